@@ -1,0 +1,37 @@
+"""A storage engine for locality-sensitive hash indexes: one checksummed file, mapped and searched at once."""
+
+from lshdb._build import Builder, BuildOptions, Built, build
+from lshdb._lshdb import Found, Index, __version__, open
+from lshdb.errors import (
+    ChangedError,
+    CorruptError,
+    DiskError,
+    Error,
+    ExistsError,
+    InputError,
+    LockedError,
+    MissingIdError,
+    NotFoundError,
+    UnsupportedError,
+)
+
+__all__ = [
+    "BuildOptions",
+    "Builder",
+    "Built",
+    "ChangedError",
+    "CorruptError",
+    "DiskError",
+    "Error",
+    "ExistsError",
+    "Found",
+    "Index",
+    "InputError",
+    "LockedError",
+    "MissingIdError",
+    "NotFoundError",
+    "UnsupportedError",
+    "__version__",
+    "build",
+    "open",
+]

@@ -1,0 +1,128 @@
+"""Making an index file."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Literal, Self, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lshdb import _lshdb
+from lshdb._arrays import as_numbers
+from lshdb.errors import InputError
+
+Metric = Literal["cosine", "l2", "ip"]
+Ids = Iterable[int] | Iterable[str]
+
+_BATCH_VALUES = 1 << 20
+
+
+class BuildOptions(TypedDict, total=False):
+    """The optional keyword arguments of `build` and `Builder`. Sizes follow from the data unless they are given."""
+
+    family: Literal["voronoi", "hyperplane"]
+    tables: int | None
+    key_bits: int | None
+    code_bits: int | None
+    seed: int
+    meta: Mapping[str, str] | None
+    first_id: int
+    force: bool
+    threads: int | None
+    progress: bool | Callable[[str, int, int], object] | None
+
+
+@dataclass(frozen=True)
+class Built:
+    """What a build made."""
+
+    rows: int
+    zero_rows: int
+    """Rows of zeros under cosine. They are stored, but no search returns them."""
+    stored_as: str
+    bytes: int
+    digest: str
+    rounded: bool
+    """Whether any value had to be rounded to float32."""
+
+
+class Builder:
+    """Makes an index from rows that come in batches. Nothing appears at `path` until `finish` succeeds.
+
+    In a `with` block it finishes at the end, unless the block raises.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, dim: int, metric: Metric, **options: Unpack[BuildOptions]):
+        self._native = _lshdb.Builder(path, dim, metric=metric, **options)
+        self._rounded = False
+        self._is_open = True
+
+    def add(self, vectors: ArrayLike, ids: Ids | None = None) -> None:
+        """Adds an array of shape (rows, dim). If this raises, the whole build is abandoned."""
+        try:
+            self._add(vectors, ids)
+        except BaseException:
+            self.abandon()
+            raise
+
+    def _add(self, vectors: ArrayLike, ids: Ids | None) -> None:
+        array = _as_rows(vectors)
+        if isinstance(ids, str | bytes | set | frozenset):
+            raise InputError(f"ids must be a sequence with one id for each row, not a {type(ids).__name__}")
+        listed = ids if ids is None or isinstance(ids, np.ndarray) else list(ids)
+        if listed is not None and len(listed) != len(array):
+            raise InputError(f"there are {len(array)} rows but {len(listed)} ids")
+        step = max(1, _BATCH_VALUES // max(1, array.shape[1]))
+        for start in range(0, max(1, len(array)), step):
+            batch = array[start : start + step]
+            more = len(array) - start - len(batch)
+            self._native.add(batch, None if listed is None else listed[start : start + step], more)
+            if not self._rounded and not np.can_cast(batch.dtype, np.float32):
+                self._rounded = bool((batch.astype(np.float32) != batch).any())
+
+    def finish(self) -> Built:
+        """Trains, hashes, writes and calibrates the index, and publishes it atomically and durably."""
+        self._is_open = False
+        return Built(**self._native.finish(), rounded=self._rounded)
+
+    def abandon(self) -> None:
+        """Stops, and leaves everything as it was."""
+        self._native.abandon()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if error is None and self._is_open:
+            self.finish()
+        self.abandon()
+
+
+def _as_rows(vectors: ArrayLike) -> NDArray[np.generic]:
+    array = as_numbers(vectors)
+    if array.ndim != 2:
+        raise InputError(f"expected an array of shape (rows, dimensions), found {array.shape}; reshape it")
+    return array
+
+
+def build(
+    path: str | os.PathLike[str],
+    vectors: ArrayLike,
+    *,
+    metric: Metric,
+    ids: Ids | None = None,
+    **options: Unpack[BuildOptions],
+) -> Built:
+    """Makes an index file from an array of shape (rows, dim), of any numeric type and layout.
+
+    `ids` are integers or strings; without them, rows are numbered from `first_id`. `meta` is stored with the index.
+    `force` replaces an existing file. `progress` is True for bars, or is called with (stage, done, total).
+    """
+    array = _as_rows(vectors)
+    builder = Builder(path, dim=array.shape[1], metric=metric, **options)
+    builder.add(array, ids)
+    return builder.finish()

@@ -1,0 +1,41 @@
+"""The exceptions of lshdb. Each derives from `Error`, and from the built-in that Python would raise."""
+
+
+class Error(Exception):
+    """Anything that lshdb refuses, or that fails inside it."""
+
+
+class InputError(Error, ValueError):
+    """A wrong argument, data that cannot be used, or a file that is not the index expected."""
+
+
+class ExistsError(InputError, FileExistsError):
+    """The output exists, and `force` was not given."""
+
+
+class MissingIdError(InputError, LookupError):
+    """No row has the id."""
+
+
+class CorruptError(Error):
+    """The index is damaged."""
+
+
+class ChangedError(Error):
+    """The file was overwritten in place while it was open. `refresh` moves to the new content."""
+
+
+class UnsupportedError(Error):
+    """The file was written for a later release."""
+
+
+class LockedError(Error):
+    """Another writer is at work on the same index."""
+
+
+class DiskError(Error, OSError):
+    """The operating system refused a read or a write."""
+
+
+class NotFoundError(DiskError, FileNotFoundError):
+    """A file or its directory does not exist."""

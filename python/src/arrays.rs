@@ -1,0 +1,72 @@
+//! Between numpy arrays and the library's rows and ids.
+
+use lshdb::Id;
+use numpy::ndarray::{ArrayD, IxDyn};
+use numpy::prelude::*;
+use numpy::{Element, PyArrayDyn, PyReadonlyArray1};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyString};
+
+use crate::errors::InputError;
+
+/// A private copy of an array's values: with the GIL released, another thread could change the original.
+pub struct Vectors {
+    pub values: Vec<f32>,
+    pub dim: usize,
+    /// Whether the array had one axis.
+    pub is_flat: bool,
+}
+
+impl Vectors {
+    /// Takes one vector or many, of any numeric type and layout. Errors count rows from `first_row`.
+    pub fn extract(vectors: &Bound<PyAny>, first_row: usize) -> PyResult<Self> {
+        if let Some(ready) = Self::from_float32(vectors) {
+            return Ok(ready);
+        }
+        let converted = vectors.py().import("lshdb._arrays")?.call_method1("as_float32", (vectors, first_row))?;
+        Self::from_float32(&converted).ok_or_else(|| InputError::new_err("vectors must be an array of numbers"))
+    }
+
+    fn from_float32(vectors: &Bound<PyAny>) -> Option<Self> {
+        let array = vectors.cast_exact::<PyArrayDyn<f32>>().ok().filter(|array| array.is_c_contiguous())?;
+        let (&[dim] | &[_, dim]) = array.shape() else { return None };
+        Some(Vectors { values: array.to_vec().ok()?, dim, is_flat: array.ndim() == 1 })
+    }
+}
+
+pub fn extract_id(id: &Bound<PyAny>) -> PyResult<Id> {
+    let found = match id.cast::<PyString>() {
+        Ok(text) => text.to_str().map(Id::from).ok(),
+        Err(_) => id.extract().ok().filter(|_| !id.is_instance_of::<PyBool>()).map(Id::Int),
+    };
+    found.ok_or_else(|| {
+        InputError::new_err(format!("an id must be a string or an integer from 0 to 2**64 - 1, not {id:?}"))
+    })
+}
+
+pub fn extract_ids(ids: &Bound<PyAny>) -> PyResult<Vec<Id>> {
+    if let Ok(numbers) = ids.extract::<PyReadonlyArray1<u64>>() {
+        return Ok(numbers.as_array().iter().map(|&number| Id::Int(number)).collect());
+    }
+    ids.try_iter()?.map(|id| extract_id(&id?)).collect()
+}
+
+pub fn array<'py, T: Element>(py: Python<'py>, shape: &[usize], values: Vec<T>) -> PyResult<Bound<'py, PyAny>> {
+    let shaped =
+        ArrayD::from_shape_vec(IxDyn(shape), values).map_err(|error| InputError::new_err(error.to_string()))?;
+    Ok(shaped.into_pyarray(py).into_any())
+}
+
+/// An array of `uint64`, or of `str` objects.
+pub fn id_array<'a, 'py>(
+    py: Python<'py>,
+    shape: &[usize],
+    ids: impl Iterator<Item = &'a Id>,
+    are_text: bool,
+) -> PyResult<Bound<'py, PyAny>> {
+    if are_text {
+        array(py, shape, ids.filter_map(Id::as_text).map(|text| PyString::new(py, text).into_any().unbind()).collect())
+    } else {
+        array(py, shape, ids.filter_map(Id::as_int).collect())
+    }
+}

@@ -1,0 +1,47 @@
+//! The library's errors as the exceptions of `lshdb.errors`.
+
+use std::io::ErrorKind;
+
+use lshdb::Error;
+use pyo3::{PyErr, PyResult};
+
+pyo3::import_exception!(lshdb.errors, InputError);
+pyo3::import_exception!(lshdb.errors, CorruptError);
+pyo3::import_exception!(lshdb.errors, ChangedError);
+pyo3::import_exception!(lshdb.errors, LockedError);
+pyo3::import_exception!(lshdb.errors, ExistsError);
+pyo3::import_exception!(lshdb.errors, NotFoundError);
+pyo3::import_exception!(lshdb.errors, DiskError);
+pyo3::import_exception!(lshdb.errors, MissingIdError);
+pyo3::import_exception!(lshdb.errors, UnsupportedError);
+
+pub fn exception(error: Error) -> PyErr {
+    let message = error.to_string();
+    match error {
+        Error::Corrupt { .. } => CorruptError::new_err(message),
+        Error::Changed { .. } => ChangedError::new_err(message),
+        Error::Locked { .. } => LockedError::new_err(message),
+        Error::Unsupported { .. } => UnsupportedError::new_err(message),
+        Error::Exists { path } => {
+            ExistsError::new_err(format!("{} already exists; pass force=True to replace it", path.display()))
+        }
+        Error::Io { source, .. } if source.kind() == ErrorKind::NotFound => NotFoundError::new_err(message),
+        _ if error.is_bad_input() => InputError::new_err(message),
+        _ => DiskError::new_err(message),
+    }
+}
+
+pub trait OrRaise<T> {
+    fn or_raise(self) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for lshdb::Result<T> {
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(exception)
+    }
+}
+
+/// An integer argument that cannot be negative.
+pub fn count<T: TryFrom<i128>>(name: &str, value: i128) -> PyResult<T> {
+    T::try_from(value).map_err(|_| InputError::new_err(format!("{name} cannot be {value}")))
+}

@@ -1,0 +1,175 @@
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use lshdb::{OpenOptions, Query, Route, Rows};
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+
+use crate::arrays::{Vectors, array, extract_id, extract_ids, id_array};
+use crate::build::extract_meta;
+use crate::errors::{InputError, MissingIdError, OrRaise, count};
+use crate::progress::Watcher;
+
+/// Opens an index file. This takes the same time at any size.
+///
+/// `verify` checks every byte now; otherwise each block is checked on first use. `warm` reads the file into the page
+/// cache. `io="pread"` copies and checks every read in place of mapping. `expect` and `digest` refuse an index with
+/// other metadata or content.
+#[pyfunction]
+#[pyo3(signature = (path, *, verify=false, warm=false, io="mmap", expect=None, digest=None))]
+pub fn open(
+    py: Python,
+    path: PathBuf,
+    verify: bool,
+    warm: bool,
+    io: &str,
+    expect: Option<&Bound<PyAny>>,
+    digest: Option<&str>,
+) -> PyResult<Index> {
+    let mut options = OpenOptions::default();
+    (options.verify, options.warm, options.io) = (verify, warm, io.parse().or_raise()?);
+    options.expect = extract_meta("expect", expect)?;
+    options.digest = digest.map(str::parse).transpose().or_raise()?;
+    Ok(Index(Mutex::new(py.detach(|| options.open(path)).or_raise()?)))
+}
+
+/// A snapshot of an index file, made by `lshdb.open`. Any number of threads may search it at once.
+#[pyclass(frozen, module = "lshdb")]
+pub struct Index(Mutex<lshdb::Index>);
+
+/// The answer to a search: nearest first, and equal distances in the order of their ids.
+#[pyclass(frozen, get_all, module = "lshdb")]
+pub struct Found {
+    /// An array of `uint64` or of `str`, of shape `(queries, k)`, or `(k,)` for one query.
+    ids: Py<PyAny>,
+    /// The exact distances, as `float32`, in the same shape.
+    distances: Py<PyAny>,
+}
+
+#[pymethods]
+impl Found {
+    fn __repr__(&self, py: Python) -> PyResult<String> {
+        Ok(format!("Found(ids={}, distances={})", self.ids.bind(py).repr()?, self.distances.bind(py).repr()?))
+    }
+}
+
+impl Index {
+    /// The lock is held only while the GIL is, so a fork cannot happen inside it.
+    fn snapshot(&self) -> lshdb::Index {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+#[pymethods]
+impl Index {
+    /// The `k` rows nearest to one query, or to each of many. If fewer rows qualify, all of them.
+    ///
+    /// `recall` is the expected share of the true results that come back. `exact` measures every row. `route` forces
+    /// `"buckets"`, `"codes"` or `"exact"`, for diagnosis. A batch uses every core unless `threads` says otherwise.
+    #[pyo3(signature = (queries, k=10, *, recall=Query::DEFAULT_RECALL, exact=false, route=None, threads=None))]
+    fn search(
+        &self,
+        queries: &Bound<PyAny>,
+        k: i128,
+        recall: f64,
+        exact: bool,
+        route: Option<&str>,
+        threads: Option<i128>,
+    ) -> PyResult<Found> {
+        let (py, index, k) = (queries.py(), self.snapshot(), count("k", k)?);
+        let mut query = Query::nearest(k).recall(recall).threads(count("threads", threads.unwrap_or(0))?);
+        if let Some(route) = exact.then_some(Route::Exact).or(route.map(str::parse).transpose().or_raise()?) {
+            query = query.route(route);
+        }
+        let Vectors { values, dim, is_flat } = Vectors::extract(queries, 0)?;
+        let found = if values.len() == dim {
+            vec![py.detach(|| index.search(&values, &query)).or_raise()?]
+        } else {
+            let (rows, watcher) = (Rows::new(&values, dim).or_raise()?, Watcher::new(None)?);
+            let query = query.progress(watcher.clone());
+            watcher.outcome(py.detach(|| index.search_batch(rows, &query)))?
+        };
+        let shape = &[found.len(), k.min(index.searchable_rows())][usize::from(is_flat)..];
+        Ok(Found {
+            ids: id_array(py, shape, found.iter().flat_map(|found| &found.ids), index.has_text_ids())?.unbind(),
+            distances: array(py, shape, found.iter().flat_map(|found| &found.distances).copied().collect())?.unbind(),
+        })
+    }
+
+    /// The row with an id, or the rows with each of several, exactly as they were stored.
+    fn get<'py>(&self, ids: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, index) = (ids.py(), self.snapshot());
+        let is_one = ids.is_instance_of::<PyString>() || ids.try_iter().is_err();
+        let ids = if is_one { vec![extract_id(ids)?] } else { extract_ids(ids)? };
+        let rows = py.detach(|| ids.iter().map(|id| index.get(id)).collect::<lshdb::Result<Vec<_>>>()).or_raise()?;
+        let mut values = Vec::with_capacity(ids.len() * index.dim());
+        for (id, row) in ids.iter().zip(rows) {
+            let kind =
+                if index.has_text_ids() == id.as_text().is_some() { "" } else { ", which is not of the index's kind" };
+            values.extend(row.ok_or_else(|| MissingIdError::new_err(format!("no row has the id {id}{kind}")))?);
+        }
+        array(py, &[ids.len(), index.dim()][usize::from(is_one)..], values)
+    }
+
+    /// Describes the index: rows, sizes, buckets, metadata and digest.
+    fn info<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let index = self.snapshot();
+        Ok(pythonize::pythonize(py, &py.detach(|| index.info()).or_raise()?)?)
+    }
+
+    /// Reads every byte from the disk, and raises `CorruptError` if any is damaged.
+    #[pyo3(signature = (*, progress=None))]
+    fn verify(&self, py: Python, progress: Option<&Bound<PyAny>>) -> PyResult<()> {
+        let (index, watcher) = (self.snapshot(), Watcher::new(progress)?);
+        watcher.outcome(py.detach(|| index.verify_with_progress(watcher.clone())))
+    }
+
+    /// Moves to the file that is now at the path, after verifying it. Returns whether it moved.
+    ///
+    /// If the new file is damaged, or is not the one expected, this raises and the index stays as it is.
+    fn refresh(&self, py: Python) -> PyResult<bool> {
+        let mut index = self.snapshot();
+        let moved = py.detach(|| index.refresh()).or_raise()?;
+        if moved {
+            *self.0.lock().unwrap_or_else(PoisonError::into_inner) = index;
+        }
+        Ok(moved)
+    }
+
+    /// The length of each row.
+    #[getter]
+    fn dim(&self) -> usize {
+        self.snapshot().dim()
+    }
+
+    /// How distance is measured.
+    #[getter]
+    fn metric(&self) -> &'static str {
+        self.snapshot().metric().name()
+    }
+
+    /// The digest that the file records, in hex.
+    #[getter]
+    fn digest(&self) -> String {
+        self.snapshot().digest().to_string()
+    }
+
+    /// The notes stored with the index.
+    #[getter]
+    fn meta(&self) -> PyResult<lshdb::Meta> {
+        self.snapshot().meta().or_raise()
+    }
+
+    fn __len__(&self) -> usize {
+        self.snapshot().len()
+    }
+
+    fn __repr__(&self) -> String {
+        let index = self.snapshot();
+        format!("<lshdb.Index {:?}: {} rows of {}, {}>", index.path(), index.len(), index.dim(), index.metric())
+    }
+
+    fn __reduce__(&self) -> PyResult<()> {
+        Err(InputError::new_err("an index cannot be pickled; pass its path, and open it in the other process"))
+    }
+}

@@ -1,0 +1,19 @@
+//! The native half of the Python package. It translates and calls the library, with the GIL released.
+
+mod arrays;
+mod build;
+mod errors;
+mod index;
+mod progress;
+
+#[pyo3::pymodule]
+mod _lshdb {
+    #[pymodule_export]
+    use crate::build::Builder;
+    #[pymodule_export]
+    use crate::index::{Found, Index, open};
+
+    #[pymodule_export]
+    #[allow(non_upper_case_globals, reason = "Python's name for it")]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}

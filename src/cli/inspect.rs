@@ -1,0 +1,72 @@
+//! `lshdb info` and `lshdb verify`
+
+use std::path::PathBuf;
+
+use indicatif::{HumanBytes, HumanCount};
+use lshdb::{BucketSizes, Digest, Index, Info, OpenOptions, ProgressBars, Result};
+
+use crate::Common;
+use crate::output::{Output, note};
+
+#[derive(clap::Args)]
+pub struct InfoArguments {
+    /// The index file
+    index: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct VerifyArguments {
+    /// The index file
+    index: PathBuf,
+    /// Also fail unless the content has this digest, as build and info print it
+    #[arg(long, value_name = "HEX")]
+    digest: Option<Digest>,
+}
+
+pub fn info(arguments: InfoArguments, common: &Common) -> Result<()> {
+    let (info, mut output) = (Index::open(&arguments.index)?.info()?, Output::new(common));
+    if output.is_json {
+        output.json(&info)?;
+    } else {
+        output.table(&[], facts(&info).into_iter().map(|(name, value)| vec![name, value]))?;
+        let segments =
+            info.segments.iter().map(|s| vec![s.name.clone(), s.offset.to_string(), HumanBytes(s.bytes).to_string()]);
+        output.table(&["segment", ">offset", ">size"], segments)?;
+    }
+    output.flush()
+}
+
+fn facts(info: &Info) -> Vec<(String, String)> {
+    let Info { family, tables, key_bits, code_bits, .. } = info;
+    let BucketSizes { per_table, empty, median, largest, .. } = info.buckets;
+    let facts = [
+        ("rows", HumanCount(info.rows as u64).to_string()),
+        ("zero rows", HumanCount(info.zero_rows as u64).to_string()),
+        ("dimensions", format!("{}, stored as {}", info.dim, info.stored_as)),
+        ("metric", info.metric.to_string()),
+        ("ids", info.ids.to_owned()),
+        (
+            "family",
+            format!("{family}: {tables} tables, {key_bits} key bits, {code_bits} code bits, seed {}", info.seed),
+        ),
+        ("buckets", format!("{per_table} a table; median {median} rows, largest {largest}, {empty} empty")),
+        ("size", format!("{}, format version {}", HumanBytes(info.bytes), info.format_version)),
+        ("digest", info.digest.to_string()),
+        ("kernel", info.kernel.to_owned()),
+    ];
+    let meta = info.meta.iter().map(|(key, value)| (format!("meta {key}"), value.clone()));
+    facts.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(meta).collect()
+}
+
+pub fn verify(arguments: VerifyArguments, common: &Common) -> Result<()> {
+    let mut options = OpenOptions::default();
+    options.digest = arguments.digest;
+    let index = options.open(&arguments.index)?;
+    index.verify_with_progress(ProgressBars::default())?;
+    note(format_args!("{}: sound; digest {}", arguments.index.display(), index.digest()));
+    let mut output = Output::new(common);
+    if output.is_json {
+        output.json(&serde_json::json!({ "rows": index.len(), "digest": index.digest() }))?;
+    }
+    output.flush()
+}

@@ -1,0 +1,80 @@
+//! The `lshdb` command. It translates arguments and results, and leaves all logic to the library's public API.
+
+mod build;
+mod inspect;
+mod output;
+mod search;
+
+use std::process::ExitCode;
+use std::str::FromStr;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
+use lshdb::Error;
+
+/// Builds and searches checksummed indexes of vectors.
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 done, 2 wrong use or bad input, 3 damaged index, 1 anything else.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Make an index file from vectors
+    Build(build::Arguments),
+    /// Find the rows nearest to each query
+    Search(search::Arguments),
+    /// Describe an index
+    Info(inspect::InfoArguments),
+    /// Check every byte of an index
+    Verify(inspect::VerifyArguments),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+struct Common {
+    /// Threads to use [default: one a core]
+    #[arg(long, global = true, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    threads: usize,
+    /// Write JSON Lines even on a terminal
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+/// Parses one of the library's named choices, and lists them in the help.
+fn one_of<T>(all: &'static [T], name: fn(T) -> &'static str) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err = Error> + Copy + Send + Sync,
+{
+    PossibleValuesParser::new(all.iter().map(|&choice| name(choice))).try_map(|word| word.parse())
+}
+
+fn key_value(pair: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = pair.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+fn main() -> ExitCode {
+    let Cli { command, common } = Cli::parse();
+    let result = match command {
+        Command::Build(arguments) => build::run(arguments, &common),
+        Command::Search(arguments) => search::run(arguments, &common),
+        Command::Info(arguments) => inspect::info(arguments, &common),
+        Command::Verify(arguments) => inspect::verify(arguments, &common),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    let (status, message) = match &error {
+        // The reader has all it wants, as with `| head`.
+        Error::Io { source, .. } if source.kind() == std::io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+        Error::Io { source, .. } if source.kind() == std::io::ErrorKind::NotFound => (2, error.to_string()),
+        Error::Exists { path } => (2, format!("{} already exists; use --force to replace it", path.display())),
+        Error::Corrupt { .. } => (3, error.to_string()),
+        _ => (if error.is_bad_input() { 2 } else { 1 }, error.to_string()),
+    };
+    output::note(format_args!("error: {message}"));
+    ExitCode::from(status)
+}

@@ -1,0 +1,76 @@
+//! Results go to standard output, as a table on a terminal and JSON Lines elsewhere. Notes go to standard error.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+
+use comfy_table::{CellAlignment, Table, presets};
+use lshdb::{Error, Id, Index, Result};
+use serde::Serialize;
+
+use crate::Common;
+
+pub struct Output {
+    pub is_json: bool,
+    stdout: BufWriter<StdoutLock<'static>>,
+}
+
+impl Output {
+    pub fn new(common: &Common) -> Self {
+        Output { is_json: common.json || !io::stdout().is_terminal(), stdout: BufWriter::new(io::stdout().lock()) }
+    }
+
+    pub fn json(&mut self, line: &impl Serialize) -> Result<()> {
+        let written = serde_json::to_writer(&mut self.stdout, line).map_err(io::Error::from);
+        checked(written.and_then(|()| writeln!(self.stdout)))
+    }
+
+    /// Columns whose heading starts with `>` are aligned to the right. No headings, no heading row.
+    pub fn table(&mut self, headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Result<()> {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING);
+        if !headings.is_empty() {
+            table.set_header(headings.iter().map(|heading| heading.trim_start_matches('>')));
+        }
+        table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
+        for (column, _) in table.column_iter_mut().zip(headings).filter(|(_, heading)| heading.starts_with('>')) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+        checked(writeln!(self.stdout, "{}", table.trim_fmt()))
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        checked(self.stdout.flush())
+    }
+}
+
+fn checked(written: io::Result<()>) -> Result<()> {
+    written.map_err(|source| Error::Io { action: "write to", path: "standard output".into(), source })
+}
+
+/// Users' text must not be able to steer the terminal.
+fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+pub fn note(text: impl Display) {
+    // There is nowhere left to report that this failed.
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+/// How an index's ids are written in JSON.
+#[derive(Clone, Copy)]
+pub struct JsonIds {
+    as_text: bool,
+}
+
+impl JsonIds {
+    /// JavaScript and `jq` round integers above 2⁵³. If an index has one, all its ids are strings, so that no reader
+    /// meets both kinds.
+    pub fn of(index: &Index) -> Result<Self> {
+        Ok(JsonIds { as_text: !matches!(index.last_id()?, Some(Id::Int(last)) if last <= 1 << 53) })
+    }
+
+    pub fn value(self, id: &Id) -> serde_json::Value {
+        id.as_int().filter(|_| !self.as_text).map_or_else(|| id.to_string().into(), Into::into)
+    }
+}

@@ -1,0 +1,122 @@
+//! A published file: opening it, noticing that it was overwritten, and verifying all of it.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use zerocopy::IntoBytes;
+
+use super::{Disk, Io, Mapping, PathKind, Segment, Source};
+use crate::format::{Digest, ENVELOPE_BYTES, Footer, Header, decode_directory};
+use crate::types::{Damage, Error, IoContext, Reporter, Result, Stage};
+
+const ENVELOPE: u64 = ENVELOPE_BYTES as u64;
+
+pub struct Sealed {
+    pub source: Arc<Source>,
+    pub header: Header,
+    pub segments: Vec<Arc<Segment>>,
+    directory: Range<u64>,
+    /// The change time at which the file was last seen to be itself.
+    seen: AtomicU64,
+}
+
+impl Sealed {
+    /// Reads the header, the footer and the directory, and nothing else.
+    pub fn open(disk: &dyn Disk, path: &Path, io: Io) -> Result<Self> {
+        let not_a_file = |found: &str| Err(Error::NotAnIndex { path: path.to_owned(), found: found.to_owned() });
+        match disk.kind(path).doing("open", path)? {
+            PathKind::Directory => not_a_file("a directory"),
+            PathKind::Special => not_a_file("a pipe or a device; save it as a file first"),
+            _ => Sealed::read(Arc::new(Source::new(disk.open(path).doing("open", path)?.into(), path, io)?)),
+        }
+    }
+
+    fn read(source: Arc<Source>) -> Result<Self> {
+        let (bytes, refused) = (source.opened.bytes, |refusal| source.refused(refusal));
+        let (first, last) = (source.copy(0..bytes.min(ENVELOPE))?, source.copy(bytes.saturating_sub(ENVELOPE)..bytes)?);
+        let header = Header::decode(&first, &last, bytes).map_err(refused)?;
+        let footer = Footer::decode(&last, &header).map_err(refused)?;
+        let directory = footer.directory(bytes).map_err(refused)?;
+        let entries = decode_directory(&source.copy(directory.clone())?, directory.start, &footer).map_err(refused)?;
+        let segments = entries.into_iter().map(|entry| Segment::new(source.clone(), entry).map(Arc::new));
+        let segments = segments.collect::<Result<_>>()?;
+        Ok(Sealed { seen: source.opened.changed.into(), source, header, segments, directory })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.source.opened.bytes
+    }
+
+    /// Whether two opens found the same file, untouched in between. A sound copy of a damaged file is another.
+    pub fn is_same_as(&self, other: &Sealed) -> bool {
+        self.source.opened == other.source.opened && self.header.digest() == other.header.digest()
+    }
+
+    pub fn warm(&self) {
+        self.source.mapping.iter().for_each(Mapping::warm);
+    }
+
+    /// Fails if another file was copied over this one, which would show through the mapping. To be called before
+    /// each use.
+    #[inline]
+    pub fn check_unchanged(&self) -> Result<()> {
+        let now = self.source.file.stamp().doing("read", self.source.path())?;
+        // The size comes first: touching a mapping past the file's end is a signal.
+        let is_itself = now.bytes == self.bytes()
+            && match &self.source.mapping {
+                Some(mapping) => mapping.starts_with(self.header.as_bytes()),
+                None => self.source.copy(0..ENVELOPE)? == self.header.as_bytes(),
+            };
+        if !is_itself {
+            return Err(Error::Changed { path: self.source.path().to_owned() });
+        }
+        // A rename or a chmod moves the time too, so it is no error; but a write may have, so trust no earlier check.
+        if now.changed != self.seen.load(Ordering::Acquire) {
+            self.segments.iter().for_each(|segment| segment.forget_checks());
+            self.seen.store(now.changed, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    /// Reads every byte afresh, and checks it.
+    pub fn verify(&self, progress: &Reporter) -> Result<()> {
+        const CHUNK: usize = 1 << 20;
+        self.check_unchanged()?;
+        let fresh = Sealed::read(self.source.clone())?;
+        let mut digest = blake3::Hasher::new();
+        // Hashes a stretch of the file without checksums of its own; if it is padding, it must be zeros.
+        let take = |digest: &mut blake3::Hasher, range: Range<u64>, is_padding: bool| {
+            for start in range.clone().step_by(CHUNK) {
+                let bytes = self.source.copy(start..range.end.min(start + CHUNK as u64))?;
+                if let Some(at) = bytes.iter().position(|&byte| is_padding && byte != 0) {
+                    return Err(self.invalid("padding", start + at as u64, "it is not zero"));
+                }
+                digest.update(&bytes);
+            }
+            Ok(())
+        };
+        let mut end = ENVELOPE;
+        for segment in &fresh.segments {
+            let data = segment.entry().data();
+            take(&mut digest, end..data.start, true)?;
+            for start in (0..segment.len()).step_by(CHUNK) {
+                digest.update(&segment.copy(start..segment.len().min(start + CHUNK))?);
+                progress.report(Stage::Verifying, data.start as usize + start, self.bytes() as usize)?;
+            }
+            end = segment.entry().end();
+            take(&mut digest, data.end..end, false)?;
+        }
+        take(&mut digest, end..fresh.directory.start, true)?;
+        take(&mut digest, fresh.directory, false)?;
+        if Digest(digest.finalize().into()) != self.header.digest() {
+            return Err(self.invalid("header", 0, "the content does not have the digest that it records"));
+        }
+        progress.report(Stage::Verifying, self.bytes() as usize, self.bytes() as usize)
+    }
+
+    fn invalid(&self, segment: &str, offset: u64, problem: &'static str) -> Error {
+        self.source.damaged(Damage::Invalid { segment: segment.to_owned(), offset, problem })
+    }
+}

@@ -1,0 +1,170 @@
+//! Reading a segment. No byte leaves here unless its checksum has held.
+
+use std::borrow::Cow;
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use zerocopy::FromZeros;
+
+use super::Source;
+use crate::format::{BLOCK, Entry, SUM_BYTES, block_sums, decode_record, levels};
+use crate::kernels;
+use crate::types::{Damage, Error, IoContext, Result};
+
+/// Bytes whose checksum has held. Only this module can make them.
+pub struct Verified<'a>(Cow<'a, [u8]>);
+
+impl Deref for Verified<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// The data, or one layer of checksums above it.
+struct Level {
+    start: usize,
+    len: usize,
+    /// A bit for each block of the mapping that has been checked. Zeroed memory costs nothing until it is used.
+    checked: Box<[AtomicU64]>,
+}
+
+impl Level {
+    #[inline]
+    fn is_checked(&self, block: usize) -> bool {
+        self.checked[block / 64].load(Relaxed) >> (block % 64) & 1 == 1
+    }
+
+    /// The whole blocks around `range`.
+    fn blocks_around(&self, range: &Range<usize>) -> Range<usize> {
+        range.start / BLOCK * BLOCK..range.end.next_multiple_of(BLOCK).min(self.len)
+    }
+}
+
+pub struct Segment {
+    source: Arc<Source>,
+    entry: Entry,
+    data: Level,
+    sums: Vec<Level>,
+}
+
+impl Segment {
+    /// `entry` must lie within the source.
+    pub(super) fn new(source: Arc<Source>, entry: Entry) -> Result<Self> {
+        let level = |range: Range<u64>| {
+            let len = (range.end - range.start) as usize;
+            let checked = <[AtomicU64]>::new_box_zeroed_with_elems(len / BLOCK / 64 + 1);
+            let checked = checked.map_err(|_| std::io::ErrorKind::OutOfMemory.into()).doing("open", source.path())?;
+            Ok(Level { start: range.start as usize, len, checked })
+        };
+        let (data, sums) = (level(entry.data())?, levels(entry.data()).skip(1).map(level).collect::<Result<_>>()?);
+        Ok(Segment { source, entry, data, sums })
+    }
+
+    pub fn entry(&self) -> &Entry {
+        &self.entry
+    }
+
+    pub fn len(&self) -> usize {
+        self.data.len
+    }
+
+    /// The error for content at `offset` that has a valid checksum but breaks the format's rules.
+    #[cold]
+    pub fn invalid(&self, offset: usize, problem: &'static str) -> Error {
+        let offset = (self.data.start + offset.min(self.len())) as u64;
+        self.source.damaged(Damage::Invalid { segment: self.entry.name(), offset, problem })
+    }
+
+    /// Reads in place if the file is mapped, checking only the blocks that were not checked before.
+    #[inline]
+    pub fn read(&self, range: Range<usize>) -> Result<Verified<'_>> {
+        if let Some(bytes) = self.unchecked(&range)
+            && (range.start / BLOCK..range.end.div_ceil(BLOCK)).all(|block| self.data.is_checked(block))
+        {
+            return Ok(Verified(Cow::Borrowed(bytes)));
+        }
+        self.fetch(0, range, true).map(Verified)
+    }
+
+    /// Reads a copy and checks all of it: a page that was sound once can be evicted and come back bad.
+    pub fn copy(&self, range: Range<usize>) -> Result<Verified<'_>> {
+        self.fetch(0, range, false).map(Verified)
+    }
+
+    /// The `index`th of the segment's `N`-byte values.
+    #[inline]
+    pub fn value<const N: usize>(&self, index: usize) -> Result<[u8; N]> {
+        let bytes = self.read(index * N..(index + 1) * N)?;
+        Ok(std::array::from_fn(|i| bytes[i]))
+    }
+
+    /// The whole segment, as one record that passes `is_sane`.
+    pub fn record<T: serde::de::DeserializeOwned>(&self, is_sane: impl FnOnce(&T) -> bool) -> Result<T> {
+        decode_record(&self.read(0..self.len())?).filter(is_sane).ok_or_else(|| self.invalid(0, "not a valid record"))
+    }
+
+    /// Hints that `range` will be read soon.
+    #[inline]
+    pub fn prefetch(&self, range: Range<usize>) {
+        self.unchecked(&range).into_iter().for_each(kernels::prefetch);
+    }
+
+    /// Has every block checked again on its next use.
+    pub(super) fn forget_checks(&self) {
+        self.sums.iter().chain([&self.data]).flat_map(|level| &level.checked).for_each(|word| word.store(0, Relaxed));
+    }
+
+    #[inline]
+    fn unchecked(&self, range: &Range<usize>) -> Option<&[u8]> {
+        self.source.mapping.as_ref()?.get(self.data.start..self.data.start + self.data.len)?.get(range.clone())
+    }
+
+    #[inline(never)]
+    fn fetch(&self, depth: usize, range: Range<usize>, in_place: bool) -> Result<Cow<'_, [u8]>> {
+        let level = if depth == 0 { &self.data } else { &self.sums[depth - 1] };
+        if range.start > range.end || range.end > level.len {
+            return Err(self.invalid(range.start, "an offset points outside it"));
+        }
+        let whole = level.blocks_around(&range);
+        let in_file = level.start + whole.start..level.start + whole.end;
+        let Some(mapping) = self.source.mapping.as_ref().filter(|_| in_place) else {
+            let mut bytes = self.source.copy(in_file.start as u64..in_file.end as u64)?;
+            self.check(depth, level, whole.start, &bytes, false)?;
+            bytes.truncate(range.end - whole.start);
+            bytes.drain(..range.start - whole.start);
+            return Ok(Cow::Owned(bytes));
+        };
+        let blocks = whole.start / BLOCK..whole.end.div_ceil(BLOCK);
+        if !blocks.clone().all(|block| level.is_checked(block)) {
+            if blocks.len() > 2 {
+                mapping.read_ahead(in_file.clone());
+            }
+            self.check(depth, level, whole.start, &mapping[in_file], true)?;
+            blocks.for_each(|block| _ = level.checked[block / 64].fetch_or(1 << (block % 64), Relaxed));
+        }
+        Ok(Cow::Borrowed(&mapping[level.start..][range]))
+    }
+
+    /// Compares whole blocks, found at `offset` in their level, with their sums, which are checked in turn.
+    fn check(&self, depth: usize, level: &Level, offset: usize, blocks: &[u8], in_place: bool) -> Result<()> {
+        let sums = offset / BLOCK * SUM_BYTES..(offset + blocks.len()).div_ceil(BLOCK) * SUM_BYTES;
+        let root = self.entry.root();
+        let expected =
+            if depth == self.sums.len() { Cow::Borrowed(&root[..]) } else { self.fetch(depth + 1, sums, in_place)? };
+        match block_sums(blocks).zip(expected.as_chunks().0).position(|(found, &expected)| found != expected) {
+            None => Ok(()),
+            Some(bad) => {
+                let segment =
+                    if depth == 0 { self.entry.name() } else { format!("checksums of the {}", self.entry.name()) };
+                Err(self
+                    .source
+                    .damaged(Damage::Checksum { segment, offset: (level.start + offset + bad * BLOCK) as u64 }))
+            }
+        }
+    }
+}

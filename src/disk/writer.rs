@@ -1,0 +1,122 @@
+//! Writing a file front to back, segment by segment.
+
+use std::sync::Arc;
+
+use super::draft::holder_note;
+use super::{Draft, Io, Segment, Source};
+use crate::format::{
+    BLOCK, Digest, ENVELOPE_BYTES, Entry, Footer, Header, Kind, SUM_BYTES, block_sums, encode_directory, encode_record,
+};
+use crate::types::{IoContext, Result};
+
+/// Writes are whole, aligned huge pages, so that the page cache can keep them as such and a search misses the TLB less.
+const CHUNK: usize = 2 << 20;
+
+pub struct Writer {
+    draft: Draft,
+    /// Bytes from `flushed` on. The file may hold some of them already.
+    buffer: Vec<u8>,
+    flushed: u64,
+    digest: blake3::Hasher,
+    entries: Vec<Entry>,
+}
+
+/// Takes one segment's data.
+pub struct SegmentWriter<'a> {
+    writer: &'a mut Writer,
+    sums: Vec<u8>,
+    partial_block: Vec<u8>,
+}
+
+impl SegmentWriter<'_> {
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let (fill, rest) = bytes.split_at(bytes.len().min(BLOCK - self.partial_block.len()));
+        self.partial_block.extend(fill);
+        if self.partial_block.len() == BLOCK {
+            let (whole, partial) = rest.split_at(rest.len() / BLOCK * BLOCK);
+            self.sums.extend(block_sums(&self.partial_block).chain(block_sums(whole)).flatten());
+            partial.clone_into(&mut self.partial_block);
+        }
+        self.writer.append(bytes)
+    }
+}
+
+impl Writer {
+    pub fn new(draft: Draft) -> Self {
+        Writer { draft, buffer: holder_note(), flushed: 0, digest: blake3::Hasher::new(), entries: Vec::new() }
+    }
+
+    fn position(&self) -> u64 {
+        self.flushed + self.buffer.len() as u64
+    }
+
+    fn append(&mut self, mut bytes: &[u8]) -> Result<()> {
+        self.digest.update(bytes);
+        while let Some(fill) = bytes.split_off(..CHUNK - self.buffer.len()) {
+            self.buffer.extend(fill);
+            self.write_buffer()?;
+            self.flushed += CHUNK as u64;
+            self.buffer.clear();
+        }
+        self.buffer.extend(bytes);
+        Ok(())
+    }
+
+    fn write_buffer(&self) -> Result<()> {
+        self.draft.file.write_at(self.flushed, &self.buffer).doing("write", &self.draft.target)
+    }
+
+    /// Adds a segment of about `size_hint` bytes, whose data `fill` writes.
+    pub fn segment(
+        &mut self,
+        (kind, table): (Kind, usize),
+        size_hint: usize,
+        fill: impl FnOnce(&mut SegmentWriter) -> Result<()>,
+    ) -> Result<()> {
+        // A large segment starts on a page, so that checking a block touches one page, not two.
+        let start = self.position().next_multiple_of(if size_hint >= 16 * BLOCK { BLOCK as u64 } else { 64 });
+        self.append(&[0; BLOCK][..(start - self.position()) as usize])?;
+        let mut segment = SegmentWriter { writer: self, sums: Vec::new(), partial_block: Vec::new() };
+        fill(&mut segment)?;
+        let SegmentWriter { mut sums, partial_block, .. } = segment;
+        let data = start..self.position();
+        sums.extend(block_sums(&partial_block).flatten());
+        while sums.len() > SUM_BYTES {
+            self.append(&sums)?;
+            sums = block_sums(&sums).flatten().collect();
+        }
+        self.entries.push(Entry::new(kind, table, data, sums.try_into().unwrap_or_default()));
+        Ok(())
+    }
+
+    pub fn bytes(&mut self, kind: Kind, bytes: &[u8]) -> Result<()> {
+        self.segment((kind, 0), bytes.len(), |segment| segment.write(bytes))
+    }
+
+    pub fn record(&mut self, kind: Kind, record: &impl serde::Serialize) -> Result<()> {
+        self.bytes(kind, &encode_record(record).doing("write", &self.draft.target)?)
+    }
+
+    /// Opens the segments written so far for reading.
+    pub fn read_back(&self) -> Result<(Arc<Source>, Vec<Arc<Segment>>)> {
+        self.write_buffer()?;
+        let source = Arc::new(Source::new(self.draft.file.clone(), &self.draft.target, Io::Mmap)?);
+        let segments = self.entries.iter().map(|&entry| Segment::new(source.clone(), entry).map(Arc::new));
+        let segments = segments.collect::<Result<_>>()?;
+        Ok((source, segments))
+    }
+
+    /// Ends the file and publishes it. Returns its size and digest.
+    pub fn seal(mut self) -> Result<(u64, Digest)> {
+        let entries = std::mem::take(&mut self.entries);
+        self.append(encode_directory(&entries))?;
+        let digest = Digest(self.digest.finalize().into());
+        self.append(&Footer::encode(entries.len(), encode_directory(&entries), digest))?;
+        self.write_buffer()?;
+        let bytes = self.position();
+        let header: [u8; ENVELOPE_BYTES] = Header::encode(bytes, digest);
+        self.draft.file.write_at(0, &header).doing("write", &self.draft.target)?;
+        self.draft.publish()?;
+        Ok((bytes, digest))
+    }
+}

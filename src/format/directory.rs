@@ -1,0 +1,135 @@
+//! The list of a file's segments.
+
+use std::ops::Range;
+
+use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::{ENVELOPE_BYTES, Footer, Refusal, VERSION, levels};
+
+const ENTRY_BYTES: usize = size_of::<Entry>();
+
+/// What a segment holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Manifest = 1,
+    Meta = 2,
+    Parameters = 3,
+    Postings = 4,
+    Spreads = 5,
+    Codes = 6,
+    Vectors = 7,
+    Ordinals = 8,
+    Ids = 9,
+    IdOrder = 10,
+    Calibration = 11,
+}
+
+/// In the order of their numbers.
+const NAMES: [&str; 11] = [
+    "manifest",
+    "metadata",
+    "parameters",
+    "postings",
+    "spreads",
+    "codes",
+    "vectors",
+    "ordinals",
+    "ids",
+    "id order",
+    "calibration",
+];
+
+#[derive(Debug, Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Entry {
+    kind: U16,
+    table: U16,
+    /// The format version that a reader needs in order to use the file; 0 if it may skip this segment.
+    needs_version: U32,
+    offset: U64,
+    bytes: U64,
+    root: [u8; 4],
+    reserved: [u8; 4],
+}
+
+impl Entry {
+    pub fn new(kind: Kind, table: usize, data: Range<u64>, root: [u8; 4]) -> Self {
+        let (kind, table, needs_version) = ((kind as u16).into(), (table as u16).into(), VERSION.into());
+        Entry {
+            kind,
+            table,
+            needs_version,
+            offset: data.start.into(),
+            bytes: (data.end - data.start).into(),
+            root,
+            reserved: [0; 4],
+        }
+    }
+
+    pub fn is(&self, kind: Kind, table: usize) -> bool {
+        self.kind.get() == kind as u16 && usize::from(self.table.get()) == table
+    }
+
+    /// Where the data lies in the file.
+    pub fn data(&self) -> Range<u64> {
+        self.offset.get()..self.offset.get() + self.bytes.get()
+    }
+
+    /// Where the data and its checksums end.
+    pub fn end(&self) -> u64 {
+        levels(self.data()).last().map_or(0, |level| level.end)
+    }
+
+    pub fn root(&self) -> [u8; 4] {
+        self.root
+    }
+
+    /// What messages call the segment.
+    pub fn name(&self) -> String {
+        match NAMES.get(usize::from(self.kind.get()).wrapping_sub(1)) {
+            Some(name) if self.kind.get() == Kind::Postings as u16 => format!("{name} of table {}", self.table),
+            Some(name) => (*name).to_owned(),
+            None => format!("segment of kind {}", self.kind),
+        }
+    }
+}
+
+impl Footer {
+    /// Where the directory lies in a file of `file_bytes` bytes.
+    pub fn directory(&self, file_bytes: u64) -> Result<Range<u64>, Refusal> {
+        const MAX_SEGMENTS: u32 = 4096;
+        let end = file_bytes - ENVELOPE_BYTES as u64;
+        let start = end.checked_sub(u64::from(self.segments.get()) * ENTRY_BYTES as u64);
+        let start = start.filter(|&start| start >= ENVELOPE_BYTES as u64 && self.segments.get() <= MAX_SEGMENTS);
+        start.map(|start| start..end).ok_or_else(|| Refusal::invalid("footer", end, "too many segments"))
+    }
+}
+
+pub fn encode_directory(entries: &[Entry]) -> &[u8] {
+    entries.as_bytes()
+}
+
+/// The entries of the directory at `offset`. They lie in order, between the header and the directory.
+pub fn decode_directory(bytes: &[u8], offset: u64, footer: &Footer) -> Result<Vec<Entry>, Refusal> {
+    if crc32fast::hash(bytes) != footer.directory_sum.get() {
+        return Err(Refusal::checksum("directory", offset));
+    }
+    let entries: Vec<Entry> =
+        bytes.chunks(ENTRY_BYTES).filter_map(|entry| Entry::read_from_bytes(entry).ok()).collect();
+    if let Some(needed) = entries.iter().map(|entry| entry.needs_version.get()).max().filter(|&needed| needed > VERSION)
+    {
+        return Err(Refusal::NeedsVersion(needed));
+    }
+    let mut free = ENVELOPE_BYTES as u64;
+    for entry in &entries {
+        if !(free..=offset).contains(&entry.offset.get()) || entry.bytes.get() > offset || entry.end() > offset {
+            return Err(Refusal::invalid("directory", offset, "a segment is out of place"));
+        }
+        if entry.needs_version != 0 && !(1..=NAMES.len()).contains(&entry.kind.get().into()) {
+            return Err(Refusal::invalid("directory", offset, "a required segment is of no known kind"));
+        }
+        free = entry.end();
+    }
+    Ok(entries)
+}

@@ -1,0 +1,60 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::hash::Shape;
+use crate::types::limits::{MAX_DIM, MAX_ROWS};
+use crate::types::{Element, Family, Metric};
+
+/// The user's own notes on an index, such as the model that made its vectors.
+pub type Meta = BTreeMap<String, String>;
+
+/// How a file keeps its ids.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum IdKind {
+    /// `first` plus the row's place in the input, so there is nothing to store.
+    Numbered {
+        first: u64,
+    },
+    Int,
+    Text,
+}
+
+/// The counts and kinds from which the size of every other segment follows.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub metric: Metric,
+    pub family: Family,
+    pub dim: usize,
+    pub element: Element,
+    pub rows: usize,
+    /// Rows without a direction, under cosine. They lie last, and are in no bucket.
+    pub zero_rows: usize,
+    pub ids: IdKind,
+    pub shape: Shape,
+    pub seed: u64,
+}
+
+impl Manifest {
+    pub fn is_sane(&self) -> bool {
+        let numbers_fit = match self.ids {
+            IdKind::Numbered { first } => first.checked_add((self.rows as u64).saturating_sub(1)).is_some(),
+            _ => true,
+        };
+        numbers_fit
+            && (1..=MAX_DIM).contains(&self.dim)
+            && self.rows <= MAX_ROWS
+            && self.zero_rows <= self.rows
+            && self.shape.is_sane(self.family, self.dim)
+            && (self.family == Family::Voronoi || self.metric != Metric::Ip)
+    }
+
+    /// The rows that a search can return.
+    pub fn hashed_rows(&self) -> usize {
+        self.rows - self.zero_rows
+    }
+
+    pub fn row_bytes(&self) -> usize {
+        self.dim * self.element.size()
+    }
+}

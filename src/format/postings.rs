@@ -1,0 +1,67 @@
+//! A table's postings: where each bucket starts, then the buckets' entries.
+//!
+//! An entry is a block of sixteen coded rows for `voronoi`, and one position for the other families.
+
+use crate::hash::{Posting, Shape};
+use crate::kernels::{BLOCK_ROWS, block_bytes};
+use crate::types::{Family, Position};
+
+/// The position of the rows that fill up a bucket's last block.
+pub const PADDING: Position = Position::MAX;
+
+/// The bytes before the first entry: a 32-bit start for each bucket and one for the end, padded to a cache line.
+pub fn starts_bytes(buckets: usize) -> usize {
+    ((buckets + 1) * 4).next_multiple_of(64)
+}
+
+/// The rows in an entry, and its bytes.
+pub fn entry_size(family: Family, shape: Shape) -> (usize, usize) {
+    match family {
+        Family::Voronoi => (BLOCK_ROWS, block_bytes(shape.code_bits)),
+        _ => (1, size_of::<Position>()),
+    }
+}
+
+/// The starts of buckets that hold the given numbers of entries.
+pub fn encode_starts(entries: impl ExactSizeIterator<Item = usize>) -> Vec<u8> {
+    let (len, mut end) = (starts_bytes(entries.len()), 0);
+    let mut bytes = vec![0; 4];
+    for count in entries {
+        end += count as u32;
+        bytes.extend(end.to_le_bytes());
+    }
+    bytes.resize(len, 0);
+    bytes
+}
+
+/// A block under construction.
+pub struct BlockMut<'a> {
+    codes: &'a mut [u8],
+    scalars: &'a mut [[u8; 4]],
+}
+
+impl<'a> BlockMut<'a> {
+    /// Appends a block of padding rows to `out`.
+    pub fn append(out: &'a mut Vec<u8>, code_bits: usize) -> Self {
+        let start = out.len();
+        out.resize(start + block_bytes(code_bits), 0);
+        let (codes, scalars) = out[start..].split_at_mut(BLOCK_ROWS * code_bits / 8);
+        let scalars = scalars.as_chunks_mut().0;
+        scalars[..BLOCK_ROWS].fill(f32::INFINITY.to_le_bytes());
+        scalars[2 * BLOCK_ROWS..].fill(PADDING.to_le_bytes());
+        BlockMut { codes, scalars }
+    }
+
+    pub fn set(&mut self, row: usize, position: Position, posting: &Posting) {
+        self.codes[row..].iter_mut().step_by(BLOCK_ROWS).zip(&posting.code).for_each(|(out, &byte)| *out = byte);
+        self.scalars[row] = posting.offset.to_le_bytes();
+        self.scalars[BLOCK_ROWS + row] = posting.factor.to_le_bytes();
+        self.scalars[2 * BLOCK_ROWS + row] = position.to_le_bytes();
+    }
+}
+
+/// The rows in a bucket, given its entries. Positions end every entry, and only the last entry can hold padding.
+pub fn count_rows(entries: &[u8], (entry_rows, entry_bytes): (usize, usize)) -> usize {
+    let padding = entries.as_chunks().0.iter().rev().take(entry_rows).filter(|&&last| last == PADDING.to_le_bytes());
+    entries.len() / entry_bytes * entry_rows - padding.count()
+}

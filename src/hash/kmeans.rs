@@ -1,0 +1,99 @@
+//! Lloyd's k-means on points rounded to bytes. Integer dot products make it fast, and the same on every CPU.
+
+use std::cmp::Reverse;
+
+use super::Trainer;
+use crate::kernels::{Kernel, Panels, Points};
+use crate::types::{Result, Stage};
+
+/// The sixteenths of the sample that each round sees. Early rounds move centres far, and need few points to do it.
+const ROUNDS: [usize; 10] = [3, 3, 4, 4, 6, 6, 8, 8, 16, 16];
+const PIECE: usize = 128;
+
+/// The squared length of each vector, as it was rounded.
+pub fn squares(kernel: Kernel, panels: &Panels) -> Vec<f32> {
+    let mut centre = Vec::new();
+    let square = |j| {
+        centre.clear();
+        centre.extend(panels.rounded(j));
+        kernel.dot(&centre, &centre)
+    };
+    (0..panels.count()).map(square).collect()
+}
+
+/// The index of the least score, the first among equals.
+pub fn least(kernel: Kernel, scores: &[f32], ties: &mut Vec<u32>) -> u32 {
+    kernel.select(scores, kernel.lane_minima(scores).into_iter().fold(f32::INFINITY, f32::min), ties);
+    ties.first().copied().unwrap_or(0)
+}
+
+/// `count` centres of `width` values for the trainer's sample, each row of which `embed` turns into a point.
+pub fn centres(
+    trainer: &Trainer,
+    count: usize,
+    width: usize,
+    embed: impl Fn(&[f32], &mut Vec<f32>) + Sync,
+) -> Result<Vec<f32>> {
+    let Trainer { kernel, workers, sample, .. } = *trainer;
+    let pieces = workers.map(0..sample.len(), PIECE, |range| {
+        let (mut points, mut vector) = (Points::default(), Vec::new());
+        points.reset(width);
+        for row in &sample[range] {
+            embed(row, &mut vector);
+            points.push(kernel, &vector);
+        }
+        points
+    });
+    let point = |i: usize| pieces[i / PIECE].rounded(i % PIECE).take(width);
+    let mut centres: Vec<f32> = (0..count.min(sample.len())).flat_map(point).collect();
+    centres.resize(count * width, 0.0);
+
+    let (mut done, total) = (0, ROUNDS.iter().sum::<usize>() * pieces.len());
+    for (round, share) in ROUNDS.into_iter().enumerate() {
+        let panels = Panels::pack(kernel, &centres, width);
+        let squares = squares(kernel, &panels);
+        let assign = |piece: std::ops::Range<usize>| {
+            let (mut nearest, mut ties) = (Vec::new(), Vec::new());
+            let visit = |_, scores: &[f32]| nearest.push(least(kernel, scores, &mut ties));
+            panels.score(kernel, &pieces[piece.start], (&squares, -2.0), &mut Default::default(), visit);
+            nearest
+        };
+        let mut members = vec![Vec::new(); count];
+        let seen = (pieces.len() * share).div_ceil(16).max((4 * count).div_ceil(PIECE)).min(pieces.len());
+        workers.stream(seen, 1, assign, |nearest, end| {
+            nearest.iter().zip((end - 1) * PIECE..).for_each(|(&centre, i)| members[centre as usize].push(i));
+            trainer.progress.report(Stage::Training, done + end * share * pieces.len() / seen, total)
+        })?;
+        done += share * pieces.len();
+
+        if round + 2 < ROUNDS.len() {
+            rebalance(&mut members);
+        }
+        let means = workers.map(0..count, 64, |range| {
+            let mut means = centres[range.start * width..range.end * width].to_vec();
+            for (mean, members) in means.chunks_exact_mut(width).zip(&members[range]).filter(|(_, m)| !m.is_empty()) {
+                mean.fill(0.0);
+                members.iter().for_each(|&i| mean.iter_mut().zip(point(i)).for_each(|(sum, value)| *sum += value));
+                mean.iter_mut().for_each(|sum| *sum /= members.len() as f32);
+            }
+            means
+        });
+        centres = means.concat();
+    }
+    Ok(centres)
+}
+
+/// Moves centres that drew almost no points to the most crowded cells, whose members they share.
+/// A centre left on a lone point would never leave it, and a crowded bucket is slow to scan.
+fn rebalance(members: &mut [Vec<usize>]) {
+    let mean = members.iter().map(Vec::len).sum::<usize>() / members.len();
+    let mut by_size: Vec<usize> = (0..members.len()).collect();
+    by_size.sort_by_key(|&centre| Reverse(members[centre].len()));
+    for (&large, &small) in by_size.iter().zip(by_size.iter().rev()) {
+        if members[small].len() > mean / 6 || members[large].len() <= 2 * mean.max(1) {
+            break;
+        }
+        let half = members[large].len() / 2;
+        members[small] = members[large].split_off(half);
+    }
+}

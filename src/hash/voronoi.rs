@@ -1,0 +1,153 @@
+//! Learned centres choose the bucket, and the signs of the rotated residual rank the rows inside it.
+//!
+//! For a residual `r` with signs `s`, `r · v ≈ factor · (s · v)` without bias, where `factor = |r|² / (s · r)`
+//! (Gao and Long, RaBitQ, 2024). A second table files each row under a centre whose residual is nearly orthogonal to
+//! the first (Sun et al., SOAR, 2023), so that a query which misses one bucket tends to hit the other.
+
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+
+use super::space::Space;
+use super::{Shape, Trainer, kmeans};
+use crate::kernels::{Kernel, Panels, Points};
+use crate::types::{Metric, Result};
+
+const ROTATION_ROUNDS: usize = 4;
+/// The second centre is the best of at least this many of the nearest.
+const RUNNERS_UP: usize = 12;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Voronoi {
+    pub space: Space,
+    /// ±1 for each coordinate of each round of the rotation.
+    signs: Vec<f32>,
+    /// In the rotated space. A centre is exactly its rounded value.
+    pub centres: Panels,
+    /// The squared length of each centre.
+    pub squares: Vec<f32>,
+}
+
+impl Voronoi {
+    pub(super) fn train(trainer: &Trainer, rng: &mut impl rand::Rng) -> Result<Self> {
+        let (kernel, width) = (trainer.kernel, trainer.shape.code_bits);
+        let space = Space::fit(trainer, true);
+        let signs: Vec<f32> = (0..ROTATION_ROUNDS * width).map(|_| if rng.random() { 1.0 } else { -1.0 }).collect();
+        let centres = kmeans::centres(trainer, trainer.shape.buckets, width, |row, out| {
+            space.place(kernel, row, out);
+            rotate(kernel, &signs, out);
+        })?;
+        let centres = Panels::pack(kernel, &centres, width);
+        Ok(Voronoi { space, signs, squares: kmeans::squares(kernel, &centres), centres })
+    }
+
+    pub(super) fn fits(&self, shape: Shape, dim: usize) -> bool {
+        self.space.fits(dim)
+            && self.signs.len() == ROTATION_ROUNDS * shape.code_bits
+            && self.squares.len() == shape.buckets
+            && self.centres.has_shape(shape.buckets, shape.code_bits)
+    }
+
+    /// Pads a vector of the space with zeros to the length of a code, and rotates it.
+    pub fn rotate(&self, kernel: Kernel, vector: &mut Vec<f32>) {
+        rotate(kernel, &self.signs, vector);
+    }
+}
+
+fn rotate(kernel: Kernel, signs: &[f32], vector: &mut Vec<f32>) {
+    vector.resize(signs.len() / ROTATION_ROUNDS, 0.0);
+    kernel.rotate(signs, vector);
+}
+
+/// What a bucket keeps of one row.
+#[derive(Debug, Default)]
+pub struct Posting {
+    pub code: Vec<u8>,
+    /// The part of the estimate that no query changes.
+    pub offset: f32,
+    pub factor: f32,
+    /// The length of the residual.
+    pub spread: f32,
+    residual: Vec<f32>,
+    signs: Vec<f32>,
+}
+
+/// Turns rows into buckets and postings.
+pub struct Encoder<'a> {
+    kernel: Kernel,
+    metric: Metric,
+    voronoi: &'a Voronoi,
+    centres: Vec<Vec<f32>>,
+}
+
+impl<'a> Encoder<'a> {
+    pub fn new(kernel: Kernel, metric: Metric, voronoi: &'a Voronoi) -> Self {
+        let centres = (0..voronoi.centres.count()).map(|j| voronoi.centres.rounded(j).collect()).collect();
+        Encoder { kernel, metric, voronoi, centres }
+    }
+
+    fn embed(&self, row: &[f32], out: &mut Vec<f32>) -> bool {
+        let faithful = self.voronoi.space.place(self.kernel, row, out);
+        self.voronoi.rotate(self.kernel, out);
+        faithful
+    }
+
+    /// For each row in turn, its bucket in each of `tables` tables.
+    pub fn buckets<'r>(&self, rows: impl Iterator<Item = &'r [f32]>, tables: usize) -> Vec<u32> {
+        let (kernel, Voronoi { centres, squares, .. }) = (self.kernel, self.voronoi);
+        let (mut points, mut vector) = (Points::default(), Vec::new());
+        points.reset(centres.width());
+        for row in rows {
+            self.embed(row, &mut vector);
+            points.push(kernel, &vector);
+        }
+        let (mut buckets, mut near) = (Vec::new(), Vec::new());
+        centres.score(kernel, &points, (squares, -2.0), &mut Default::default(), |point, scores| {
+            let mut minima = kernel.lane_minima(scores);
+            minima.sort_unstable_by(f32::total_cmp);
+            kernel.select(scores, minima[RUNNERS_UP], &mut near);
+            let first =
+                near.iter().copied().min_by(|&a, &b| scores[a as usize].total_cmp(&scores[b as usize])).unwrap_or(0);
+            buckets.push(first);
+            if tables > 1 {
+                vector.clear();
+                vector.extend(points.rounded(point).zip(&self.centres[first as usize]).map(|(x, c)| x - c));
+                buckets.push(self.second(first, &vector, scores, &near));
+            }
+        });
+        buckets
+    }
+
+    /// The centre, other than `first`, with the least `|r'|² + (r · r')² / |r|²`, where `r'` is the residual from it.
+    fn second(&self, first: u32, residual: &[f32], scores: &[f32], near: &[u32]) -> u32 {
+        let along = |centre: u32| self.kernel.dot(residual, &self.centres[centre as usize]);
+        let square = self.kernel.dot(residual, residual);
+        let along_row = square + along(first);
+        let loss = |centre: u32| {
+            let overlap = along_row - along(centre);
+            scores[centre as usize] + if square > 0.0 { overlap * (overlap / square) } else { 0.0 }
+        };
+        let others = near.iter().filter(|&&centre| centre != first).map(|&centre| (loss(centre), centre));
+        others.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(first, |(_, centre)| centre)
+    }
+
+    /// Fills `posting` for a row in the given bucket.
+    pub fn encode(&self, row: &[f32], bucket: usize, posting: &mut Posting) {
+        let (kernel, centre) = (self.kernel, &self.centres[bucket]);
+        let Posting { code, residual, signs, .. } = posting;
+        let faithful = self.embed(row, residual);
+        residual.iter_mut().zip(centre).for_each(|(x, c)| *x -= c);
+        code.resize(residual.len() / 8, 0);
+        kernel.pack_signs(residual, code);
+        signs.clear();
+        signs.extend(residual.iter().map(|&r| if r >= 0.0 { 1.0 } else { -1.0 }));
+
+        let (square, magnitude) = (kernel.dot(residual, residual), kernel.dot(signs, residual));
+        let factor = if magnitude > 0.0 { square / magnitude } else { 0.0 };
+        (posting.offset, posting.factor, posting.spread) = match self.metric {
+            // No estimate holds for such a row, so every scan passes it on to be measured.
+            _ if !faithful => (f32::MIN, 0.0, f32::MAX),
+            Metric::Ip => (0.0, factor, square.sqrt()),
+            _ => (square + 2.0 * factor * kernel.dot(signs, centre), factor, square.sqrt()),
+        };
+    }
+}

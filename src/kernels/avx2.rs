@@ -1,0 +1,138 @@
+//! Kernels for AVX2 with F16C.
+
+use std::arch::x86_64::*;
+
+use zerocopy::{IntoBytes, transmute};
+
+use super::LANES;
+use super::distance::{add_tail, element_of, sum};
+use super::panels::{QUAD, tile_operands, tiled_dots};
+use super::scan::{Block, Hit, LINES_PER_FLUSH, Sieve};
+use crate::types::Element;
+
+/// An unaligned load of the first bytes of a slice.
+#[inline(always)]
+pub(super) fn load<T: zerocopy::FromBytes>(bytes: &[u8]) -> T {
+    let bytes = &bytes[..size_of::<T>()];
+    // SAFETY: the slice is as long as a `T`, and any bytes are a valid one.
+    unsafe { bytes.as_ptr().cast::<T>().read_unaligned() }
+}
+
+#[inline]
+#[target_feature(enable = "avx2,f16c")]
+fn widen<const ELEMENT: u8>(bytes: &[u8]) -> __m256 {
+    match element_of(ELEMENT) {
+        Element::U8 => _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load(bytes)))),
+        Element::I8 => _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(load(bytes)))),
+        Element::F16 => _mm256_cvtph_ps(load(bytes)),
+        Element::Bf16 => _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(load(bytes)))),
+        Element::F32 => load(bytes),
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+pub(super) fn fold_lanes([low, high]: [__m256; 2]) -> f32 {
+    let eight = _mm256_add_ps(low, high);
+    let four = _mm_add_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps::<1>(eight));
+    let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+    _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+}
+
+#[target_feature(enable = "avx2,f16c")]
+pub fn sums<const SUM: u8, const ELEMENT: u8>(query: &[f32], row: &[u8]) -> [f32; 2] {
+    let size = element_of(ELEMENT).size();
+    let [mut first, mut second] = [[_mm256_setzero_ps(); 2]; 2];
+    for (query, row) in query.as_chunks::<LANES>().0.iter().zip(row.chunks_exact(LANES * size)) {
+        for half in 0..2 {
+            let (q, x) = (load(query[half * 8..].as_bytes()), widen::<ELEMENT>(&row[half * 8 * size..]));
+            let (a, b) = if SUM == sum::SQUARED_GAP { (_mm256_sub_ps(q, x), _mm256_sub_ps(q, x)) } else { (q, x) };
+            first[half] = _mm256_add_ps(first[half], _mm256_mul_ps(a, b));
+            if SUM == sum::DOT_AND_SQUARE {
+                second[half] = _mm256_add_ps(second[half], _mm256_mul_ps(x, x));
+            }
+        }
+    }
+    add_tail::<SUM, ELEMENT>([fold_lanes(first), fold_lanes(second)], query, row)
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn tile<const POINTS: usize, const PANELS: usize>(
+    points: &[i8],
+    panels: &[u8],
+    width: usize,
+) -> [[[i32; LANES]; PANELS]; POINTS] {
+    let quads = width / QUAD;
+    let (points, panels) = tile_operands::<POINTS, PANELS>(points, panels, width);
+    let ones = _mm256_set1_epi16(1);
+    let mut sums = [[[_mm256_setzero_si256(); 2]; PANELS]; POINTS];
+    for quad in 0..quads {
+        for (point, sums) in points.iter().zip(&mut sums) {
+            let values = _mm256_set1_epi32(i32::from_le_bytes(point[quad]));
+            for (panel, sums) in panels.iter().zip(sums) {
+                for (half, sum) in sums.iter_mut().enumerate() {
+                    let pairs = _mm256_maddubs_epi16(load(&panel[quad][half * 32..]), values);
+                    *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(pairs, ones));
+                }
+            }
+        }
+    }
+    load(sums.as_bytes())
+}
+
+#[target_feature(enable = "avx2")]
+pub fn byte_dots(panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
+    tiled_dots!(tile, 4 by 1, panels, points, width, out)
+}
+
+/// Sums by row, in order, from 16-bit sums whose halves belong to the same rows. `both` has an even row's sum plus
+/// 256 times the next row's, modulo 2¹⁶; `odd` has the odd rows' alone.
+#[inline]
+#[target_feature(enable = "avx2")]
+pub(super) fn sums_by_row(both: __m256i, odd: __m256i) -> [__m256i; 2] {
+    let halves = |v| _mm_add_epi16(_mm256_castsi256_si128(v), _mm256_extracti128_si256::<1>(v));
+    let (both, odd) = (halves(both), halves(odd));
+    let even = _mm_sub_epi16(both, _mm_slli_epi16::<8>(odd));
+    [_mm256_cvtepu16_epi32(_mm_unpacklo_epi16(even, odd)), _mm256_cvtepu16_epi32(_mm_unpackhi_epi16(even, odd))]
+}
+
+#[target_feature(enable = "avx2")]
+pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], sieve: Sieve, hits: &mut Vec<Hit>) {
+    let nibble = _mm256_set1_epi8(15);
+    let look_up = |codes: __m256i, low: &[u8], high: &[u8]| {
+        let low = _mm256_shuffle_epi8(load(low), _mm256_and_si256(codes, nibble));
+        _mm256_add_epi8(low, _mm256_shuffle_epi8(load(high), _mm256_and_si256(_mm256_srli_epi16::<4>(codes), nibble)))
+    };
+    for block in Block::all(blocks, table.len()) {
+        let mut sums = [_mm256_setzero_si256(); 2];
+        for (lines, table) in block.lines.chunks(LINES_PER_FLUSH).zip(table.chunks(LINES_PER_FLUSH)) {
+            let [mut both, mut odd] = [_mm256_setzero_si256(); 2];
+            for (line, [low, high]) in lines.iter().zip(table) {
+                let four = _mm256_add_epi8(
+                    look_up(load(line), low, high),
+                    look_up(load(&line[32..]), &low[32..], &high[32..]),
+                );
+                both = _mm256_add_epi16(both, four);
+                odd = _mm256_add_epi16(odd, _mm256_srli_epi16::<8>(four));
+            }
+            let [first, second] = sums_by_row(both, odd);
+            sums = [_mm256_add_epi32(sums[0], first), _mm256_add_epi32(sums[1], second)];
+        }
+        let mut estimates = [_mm256_setzero_ps(); 2];
+        let mut passed = 0;
+        for half in 0..2 {
+            let sloped = _mm256_mul_ps(_mm256_set1_ps(sieve.slope), _mm256_cvtepi32_ps(sums[half]));
+            let term = _mm256_mul_ps(
+                load(&block.factors[half * 32..]),
+                _mm256_add_ps(sloped, _mm256_set1_ps(sieve.intercept)),
+            );
+            estimates[half] = _mm256_add_ps(load(&block.offsets[half * 32..]), term);
+            let within = _mm256_cmp_ps::<_CMP_NGT_UQ>(estimates[half], _mm256_set1_ps(sieve.limit));
+            passed |= _mm256_movemask_ps(within).cast_unsigned() << (half * 8);
+        }
+        if passed != 0 {
+            block.report(passed, &transmute!(estimates), hits);
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The inner loops, chosen for the CPU at run time.
+//!
+//! `scalar` defines every result. The others must match it bit for bit, so all sums are integer sums or
+//! floating-point sums in one fixed order, and nothing uses fused multiply-add. `portable` holds loops that the
+//! compiler vectorises well by itself; they are compiled once for each instruction set.
+
+#![allow(unsafe_code)]
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod distance;
+mod panels;
+mod portable;
+mod scalar;
+mod scan;
+#[cfg(test)]
+mod tests;
+
+pub use distance::{Measure, norm_f64};
+pub use panels::{Panels, Points};
+pub use scan::{BLOCK_ROWS, CODE_ALIGN, Hit, SignTable, block_bytes};
+
+use crate::types::{Error, Result};
+
+/// Lanes of a floating-point sum, and vectors in a panel.
+pub const LANES: usize = 16;
+
+/// The environment variable that forces a kernel.
+const FORCE: &str = "LSHDB_KERNEL";
+
+/// An instruction set that this CPU is known to have. Every `unsafe` call in this module rests on that.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Kernel(Level);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Level {
+    Scalar,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+}
+
+impl Kernel {
+    /// The kernels that this CPU can run, slowest first.
+    pub fn available() -> Vec<Kernel> {
+        #[allow(unused_mut, reason = "only some architectures add to it")]
+        let mut kernels = vec![Kernel(Level::Scalar)];
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::is_x86_feature_detected as has;
+            if has!("avx2") && has!("f16c") && has!("popcnt") {
+                kernels.push(Kernel(Level::Avx2));
+                if has!("avx512f") && has!("avx512bw") && has!("avx512vl") && has!("avx512vnni") {
+                    kernels.push(Kernel(Level::Avx512));
+                }
+            }
+        }
+        kernels
+    }
+
+    /// The fastest kernel, or the one that `LSHDB_KERNEL` names.
+    pub fn chosen() -> Result<Kernel> {
+        let available = Kernel::available();
+        let forced = std::env::var_os(FORCE).filter(|name| !name.is_empty());
+        let allowed = |kernel: &&Kernel| forced.as_ref().is_none_or(|name| name == kernel.name());
+        available.iter().rfind(allowed).copied().ok_or_else(|| {
+            let names: Vec<_> = available.iter().map(|kernel| kernel.name()).collect();
+            Error::Input(format!("{FORCE} is {:?}, but this CPU runs {}", forced.unwrap_or_default(), names.join(", ")))
+        })
+    }
+
+    /// The name that `LSHDB_KERNEL` takes.
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Level::Scalar => "scalar",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => "avx512",
+        }
+    }
+}
+
+/// Calls the function of this name in the kernel's own module.
+macro_rules! dispatch {
+    ($kernel:expr, $function:ident $(::<$($generic:tt),+>)? ($($argument:expr),*)) => {
+        match $kernel.0 {
+            super::Level::Scalar => super::scalar::$function$(::<$($generic),+>)?($($argument),*),
+            // SAFETY: a `Kernel` of this level exists only if the CPU has the function's features.
+            #[cfg(target_arch = "x86_64")]
+            super::Level::Avx2 => unsafe { super::avx2::$function$(::<$($generic),+>)?($($argument),*) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            super::Level::Avx512 => unsafe { super::avx512::$function$(::<$($generic),+>)?($($argument),*) },
+        }
+    };
+}
+use dispatch;
+
+/// Asks for `bytes` to be brought into the cache. It reads nothing, so it may come before their checksum.
+#[inline(always)]
+pub fn prefetch(bytes: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in bytes.iter().step_by(64).chain(bytes.last()) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: SSE is part of x86-64, and a prefetch cannot fault.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(line).cast()) }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = bytes;
+}

@@ -1,0 +1,198 @@
+//! Many dot products at once, on vectors rounded to bytes.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Kernel, LANES, dispatch};
+
+/// Values that one multiply-add instruction takes from each vector.
+pub(super) const QUAD: usize = 4;
+/// Panels keep 7 bits a value, because AVX2's byte multiply saturates on 8 by 8.
+const PANEL_RANGE: f32 = 63.0;
+/// Added to panel values, because that multiply wants one side unsigned.
+const PANEL_BIAS: i32 = 64;
+const POINT_RANGE: f32 = 127.0;
+
+/// Vectors rounded to 8 bits a value, each with its own scale, one after another.
+#[derive(Debug, Clone, Default)]
+pub struct Points {
+    width: usize,
+    values: Vec<i8>,
+    scales: Vec<f32>,
+}
+
+impl Points {
+    /// Forgets all points, and takes vectors of `width` values from now on.
+    pub fn reset(&mut self, width: usize) {
+        self.width = width.next_multiple_of(QUAD);
+        self.values.clear();
+        self.scales.clear();
+    }
+
+    /// Rounds and adds a vector.
+    pub fn push(&mut self, kernel: Kernel, vector: &[f32]) {
+        let start = self.values.len();
+        self.values.resize(start + self.width, 0);
+        self.scales.push(kernel.quantise(vector, POINT_RANGE, &mut self.values[start..]));
+    }
+
+    /// The number of points.
+    pub fn count(&self) -> usize {
+        self.scales.len()
+    }
+
+    /// The values of a point, as they were rounded.
+    pub fn rounded(&self, point: usize) -> impl Iterator<Item = f32> {
+        let scale = self.scales[point];
+        self.integers(point).iter().map(move |&v| f32::from(v) * scale)
+    }
+
+    /// The squared length of a point, as it was rounded.
+    pub fn square(&self, kernel: Kernel, point: usize) -> f32 {
+        kernel.moments(self.integers(point))[1] as f32 * self.scales[point] * self.scales[point]
+    }
+
+    /// The variance that rounding added to each value of a point.
+    pub fn rounding_variance(&self, point: usize) -> f32 {
+        self.scales[point] * self.scales[point] / 12.0
+    }
+
+    fn integers(&self, point: usize) -> &[i8] {
+        &self.values[point * self.width..][..self.width]
+    }
+}
+
+/// Vectors rounded to 7 bits a value, each with its own scale, interleaved sixteen to a panel.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Panels {
+    width: u32,
+    scales: Vec<f32>,
+    #[serde(with = "serde_bytes")]
+    values: Vec<u8>,
+}
+
+impl Panels {
+    /// Rounds and packs the rows of `vectors`.
+    pub fn pack(kernel: Kernel, vectors: &[f32], width: usize) -> Self {
+        let padded = width.next_multiple_of(QUAD);
+        let values = vec![PANEL_BIAS as u8; (vectors.len() / width).next_multiple_of(LANES) * padded];
+        let mut panels = Panels { width: padded as u32, scales: Vec::new(), values };
+        let mut integers = vec![0; padded];
+        for (vector, values) in vectors.chunks_exact(width).enumerate() {
+            panels.scales.push(kernel.quantise(values, PANEL_RANGE, &mut integers));
+            for (i, &value) in integers.iter().enumerate() {
+                let at = panels.place(vector, i);
+                panels.values[at] = (i32::from(value) + PANEL_BIAS) as u8;
+            }
+        }
+        panels
+    }
+
+    /// Whether panels read from a file hold `count` vectors of `width` values.
+    pub fn has_shape(&self, count: usize, width: usize) -> bool {
+        self.width() == width && self.count() == count && self.values.len() == count.next_multiple_of(LANES) * width
+    }
+
+    /// The number of vectors.
+    pub fn count(&self) -> usize {
+        self.scales.len()
+    }
+
+    /// Values in each vector, padding included.
+    pub fn width(&self) -> usize {
+        self.width as usize
+    }
+
+    /// The values of a vector, as they were rounded.
+    pub fn rounded(&self, vector: usize) -> impl Iterator<Item = f32> {
+        let integer = move |i| i32::from(self.values[self.place(vector, i)]) - PANEL_BIAS;
+        (0..self.width()).map(move |i| integer(i) as f32 * self.scales[vector])
+    }
+
+    /// Calls `visit` for each point `p`, with `offsets[j] + weight · (p · vector j)` for every vector `j`.
+    pub fn score(
+        &self,
+        kernel: Kernel,
+        points: &Points,
+        (offsets, weight): (&[f32], f32),
+        (dots, scores): &mut (Vec<i32>, Vec<f32>),
+        mut visit: impl FnMut(usize, &[f32]),
+    ) {
+        /// Points a pass: enough to pay for reading the panels, few enough for their dot products to stay in cache.
+        const GROUP: usize = 16;
+        let (width, stride) = (self.width(), self.count().next_multiple_of(LANES));
+        assert_eq!(points.width, width);
+        scores.resize(self.count(), 0.0);
+        for (group, integers) in points.values.chunks(GROUP * width).enumerate() {
+            dots.resize(integers.len() / width * stride, 0);
+            kernel.byte_dots(&self.values, integers, width, dots);
+            for (member, integers) in integers.chunks_exact(width).enumerate() {
+                let point = group * GROUP + member;
+                let bias = PANEL_BIAS * kernel.moments(integers)[0];
+                let dots = &dots[member * stride..][..self.count()];
+                kernel.scale_dots(dots, bias, weight * points.scales[point], &self.scales, offsets, scores);
+                visit(point, scores);
+            }
+        }
+    }
+
+    fn place(&self, vector: usize, i: usize) -> usize {
+        vector / LANES * LANES * self.width() + i / QUAD * LANES * QUAD + vector % LANES * QUAD + i % QUAD
+    }
+}
+
+impl Kernel {
+    /// For each point in turn, its dot product with every vector of `panels`, whose bytes are below 128.
+    pub(super) fn byte_dots(self, panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
+        assert!(width.is_multiple_of(QUAD) && panels.len().is_multiple_of(width * LANES));
+        assert!(points.len().is_multiple_of(width) && out.len() == points.len() / width * (panels.len() / width));
+        dispatch!(self, byte_dots(panels, points, width, out))
+    }
+}
+
+/// Covers all points and panels with tiles, each small enough for its sums to stay in registers.
+/// `$tile::<POINTS, PANELS>` takes their bytes, and returns the dot products by point and panel.
+#[cfg(target_arch = "x86_64")]
+macro_rules! tiled_dots {
+    ($tile:ident, $many:literal by $few:literal, $panels:ident, $points:ident, $width:ident, $out:ident) => {{
+        let (panel_count, point_count) = ($panels.len() / $width / LANES, $points.len() / $width);
+        let out = $out.as_chunks_mut::<LANES>().0;
+        macro_rules! cover {
+            ($point_range:expr, $P:literal, $panel_range:expr, $N:literal) => {
+                for panel in $panel_range.step_by($N) {
+                    let panels = &$panels[panel * $width * LANES..][..$N * $width * LANES];
+                    for point in $point_range.step_by($P) {
+                        let dots = $tile::<$P, $N>(&$points[point * $width..][..$P * $width], panels, $width);
+                        for (i, dots) in dots.iter().enumerate() {
+                            out[(point + i) * panel_count + panel..][..$N].copy_from_slice(dots);
+                        }
+                    }
+                }
+            };
+        }
+        let (grouped, paired, wide) = (point_count / $many * $many, panel_count / $few * $few, panel_count / 4 * 4);
+        cover!((0..grouped), $many, (0..paired), $few);
+        cover!((0..grouped), $many, (paired..panel_count), 1);
+        cover!((grouped..point_count), 1, (0..wide), 4);
+        cover!((grouped..point_count), 1, (wide..panel_count), 1);
+    }};
+}
+#[cfg(target_arch = "x86_64")]
+pub(super) use tiled_dots;
+
+#[cfg(target_arch = "x86_64")]
+type Runs<'a, const BYTES: usize, const COUNT: usize> = [&'a [[u8; BYTES]]; COUNT];
+
+/// A tile's points as quads and its panels as lines, all of one length, so that its loop needs no bounds checks.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub(super) fn tile_operands<'a, const POINTS: usize, const PANELS: usize>(
+    points: &'a [i8],
+    panels: &'a [u8],
+    width: usize,
+) -> (Runs<'a, QUAD, POINTS>, Runs<'a, 64, PANELS>) {
+    let (points, quads) = (zerocopy::IntoBytes::as_bytes(points), width / QUAD);
+    (
+        std::array::from_fn(|i| &points[i * width..].as_chunks().0[..quads]),
+        std::array::from_fn(|i| &panels[i * width * LANES..].as_chunks().0[..quads]),
+    )
+}

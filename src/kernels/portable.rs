@@ -1,0 +1,238 @@
+//! Loops written once, and compiled for each instruction set. The compiler never reorders floating-point
+//! arithmetic, so the copies agree.
+
+use super::scalar::fold_lanes;
+use super::scan::{CODE_ALIGN, ENTRY_MAX};
+use super::{Kernel, LANES, Level};
+
+/// Declares methods of [`Kernel`] that run their body with the kernel's instruction set.
+macro_rules! portable {
+    ($($(#[$doc:meta])* $vis:vis fn $name:ident($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)+) => {
+        impl Kernel {$(
+            $(#[$doc])*
+            $vis fn $name(self, $($argument: $type),*) $(-> $result)? {
+                #[inline(always)]
+                fn plain($($argument: $type),*) $(-> $result)? $body
+
+                #[cfg(target_arch = "x86_64")]
+                #[target_feature(enable = "avx2,popcnt")]
+                fn avx2($($argument: $type),*) $(-> $result)? {
+                    plain($($argument),*)
+                }
+
+                #[cfg(target_arch = "x86_64")]
+                #[target_feature(enable = "avx512f,avx512bw,avx512vl,popcnt")]
+                fn avx512($($argument: $type),*) $(-> $result)? {
+                    plain($($argument),*)
+                }
+
+                match self.0 {
+                    Level::Scalar => plain($($argument),*),
+                    // SAFETY: a `Kernel` of this level exists only if the CPU has the function's features.
+                    #[cfg(target_arch = "x86_64")]
+                    Level::Avx2 => unsafe { avx2($($argument),*) },
+                    // SAFETY: as above.
+                    #[cfg(target_arch = "x86_64")]
+                    Level::Avx512 => unsafe { avx512($($argument),*) },
+                }
+            }
+        )+}
+    };
+}
+
+/// The low byte of the nearest integer, ties to even. Adding 1.5·2²³ leaves it in the low bits; a cast, which
+/// saturates, does not vectorise.
+#[inline(always)]
+fn nearest_byte(value: f32) -> u8 {
+    (value + 12_582_912.0).to_bits() as u8
+}
+
+/// The largest magnitude. Non-negative floats order as their bits do, and an integer maximum vectorises.
+#[inline(always)]
+fn largest(values: &[f32]) -> f32 {
+    f32::from_bits(values.iter().fold(0, |most, v| most.max(v.abs().to_bits())))
+}
+
+/// `1 / step`, or 0 for a step so small that its inverse could overflow.
+#[inline(always)]
+fn inverse(step: f32) -> f32 {
+    if step >= f32::MIN_POSITIVE { 1.0 / step } else { 0.0 }
+}
+
+/// Replaces each pair `(a, b)` with `(a + b, a − b)`, times `scale`.
+#[inline(always)]
+fn butterflies(low: &mut [f32], high: &mut [f32], scale: f32) {
+    for (low, high) in low.as_chunks_mut::<8>().0.iter_mut().zip(high.as_chunks_mut::<8>().0) {
+        let (a, b) = (*low, *high);
+        *low = std::array::from_fn(|i| (a[i] + b[i]) * scale);
+        *high = std::array::from_fn(|i| (a[i] - b[i]) * scale);
+    }
+}
+
+#[inline(always)]
+fn hadamard(values: &mut [f32]) {
+    #[inline(always)]
+    fn stage<const SPAN: usize>(v: [f32; 8]) -> [f32; 8] {
+        std::array::from_fn(|i| v[i ^ SPAN] + v[i] * if i & SPAN == 0 { 1.0 } else { -1.0 })
+    }
+    for eight in values.as_chunks_mut::<8>().0 {
+        *eight = stage::<4>(stage::<2>(stage::<1>(*eight)));
+        // Keeps the compiler from vectorising across iterations, which needs slow strided loads.
+        std::hint::black_box(());
+    }
+    let mut span = 8;
+    while span < values.len() {
+        let scale = if 2 * span == values.len() { 1.0 / (values.len() as f32).sqrt() } else { 1.0 };
+        for pair in values.chunks_exact_mut(2 * span) {
+            let (low, high) = pair.split_at_mut(span);
+            butterflies(low, high, scale);
+        }
+        span *= 2;
+    }
+}
+
+#[inline(always)]
+fn hamming_of<const WORDS: usize>(query: &[u8], codes: &[u8], out: &mut [u16]) {
+    let query: [u64; WORDS] = std::array::from_fn(|i| u64::from_le_bytes(query.as_chunks().0[i]));
+    for (code, out) in codes.as_chunks::<8>().0.as_chunks::<WORDS>().0.iter().zip(out) {
+        *out = (0..WORDS).map(|i| (u64::from_le_bytes(code[i]) ^ query[i]).count_ones()).sum::<u32>() as u16;
+        // A scalar population count beats the vector code that the compiler would make of several rows.
+        std::hint::black_box(());
+    }
+}
+
+portable! {
+    /// The largest magnitude among `values`.
+    pub fn largest_magnitude(values: &[f32]) -> f32 {
+        largest(values)
+    }
+
+    /// Rounds `values` to integers within `±range`, and returns the step between them.
+    pub(super) fn quantise(values: &[f32], range: f32, out: &mut [i8]) -> f32 {
+        let step = largest(values) / range;
+        let inverse = inverse(step);
+        for (out, value) in out.iter_mut().zip(values) {
+            *out = nearest_byte(value * inverse).cast_signed();
+        }
+        step
+    }
+
+    /// The sum of `values`, and of their squares.
+    pub(super) fn moments(values: &[i8]) -> [i32; 2] {
+        let add = |sums: [i32; 2], v: i32| [sums[0].wrapping_add(v), sums[1].wrapping_add(v.wrapping_mul(v))];
+        values.iter().fold([0, 0], |sums, &v| add(sums, v.into()))
+    }
+
+    /// `offset + (weight · scale) · (dot − bias)` for each dot product.
+    pub(super) fn scale_dots(dots: &[i32], bias: i32, weight: f32, scales: &[f32], offsets: &[f32], out: &mut [f32]) {
+        for (((out, dot), scale), offset) in out.iter_mut().zip(dots).zip(scales).zip(offsets) {
+            *out = offset + (weight * scale) * dot.wrapping_sub(bias) as f32;
+        }
+    }
+
+    /// The least of the values whose index is `lane` modulo 16, for each lane.
+    pub fn lane_minima(values: &[f32]) -> [f32; LANES] {
+        let mut least = [f32::INFINITY; LANES];
+        let (whole, rest) = values.as_chunks::<LANES>();
+        for chunk in whole {
+            least = std::array::from_fn(|i| if chunk[i] < least[i] { chunk[i] } else { least[i] });
+        }
+        for (least, &value) in least.iter_mut().zip(rest) {
+            *least = if value < *least { value } else { *least };
+        }
+        least
+    }
+
+    /// Replaces `out` with the indexes of the values that do not exceed `limit`. NaN does not.
+    pub fn select(values: &[f32], limit: f32, out: &mut Vec<u32>) {
+        out.clear();
+        let (whole, rest) = values.as_chunks::<LANES>();
+        let mut keep = |start: usize, chunk: &[f32]| {
+            let mut passed = (0..chunk.len()).fold(0u32, |over, i| over | u32::from(chunk[i] > limit) << i) ^ ((1 << chunk.len()) - 1);
+            while passed != 0 {
+                out.push(start as u32 + passed.trailing_zeros());
+                passed &= passed - 1;
+            }
+        };
+        for (i, chunk) in whole.iter().enumerate() {
+            if !chunk.iter().fold(true, |over, &value| over & (value > limit)) {
+                keep(i * LANES, chunk);
+            }
+        }
+        keep(whole.len() * LANES, rest);
+    }
+
+    /// Rotates `values`, whose length is a multiple of 32. Each round takes as many `signs` (±1), then a Hadamard
+    /// transform of the largest power of two that fits: from the front in even rounds, from the back in odd ones.
+    /// For other lengths the two halves are mixed as well, since the transforms may hardly overlap.
+    pub fn rotate(signs: &[f32], values: &mut [f32]) {
+        let (len, span) = (values.len(), 1 << values.len().ilog2());
+        for (round, signs) in signs.chunks_exact(len).enumerate() {
+            for (value, sign) in values.iter_mut().zip(signs) {
+                *value *= sign;
+            }
+            hadamard(&mut values[round % 2 * (len - span)..][..span]);
+            if span != len {
+                let (low, high) = values.split_at_mut(len / 2);
+                butterflies(low, high, std::f32::consts::FRAC_1_SQRT_2);
+            }
+        }
+    }
+
+    /// Returns the step between entries, and the sum of the query's magnitudes.
+    pub(super) fn fill_sign_table(query: &[f32], entries: &mut [[[u8; 64]; 2]]) -> (f32, f32) {
+        let mut widest = 0;
+        for [a, b, c, d] in query.as_chunks::<4>().0 {
+            widest = widest.max(((a.abs() + b.abs()) + (c.abs() + d.abs())).to_bits());
+        }
+        let mut magnitudes = [0.0; LANES];
+        for chunk in query.as_chunks::<LANES>().0 {
+            magnitudes = std::array::from_fn(|i| magnitudes[i] + chunk[i].abs());
+        }
+        let step = f32::from_bits(widest) / ENTRY_MAX;
+        let inverse = inverse(step);
+        for (query, line) in query.as_chunks::<CODE_ALIGN>().0.iter().zip(entries) {
+            for (group, values) in query.as_chunks::<4>().0.iter().enumerate() {
+                // An entry adds the magnitudes of the values whose sign the half byte agrees with.
+                let gain = |entry: usize, bit: usize| {
+                    let signed = values[bit] * if entry >> bit & 1 == 1 { 1.0 } else { -1.0 };
+                    if signed > 0.0 { signed } else { 0.0 }
+                };
+                line[group % 2].as_chunks_mut::<16>().0[group / 2] =
+                    std::array::from_fn(|e| nearest_byte(((gain(e, 0) + gain(e, 1)) + (gain(e, 2) + gain(e, 3))) * inverse));
+                std::hint::black_box(());
+            }
+        }
+        (step, fold_lanes(magnitudes))
+    }
+
+    /// Sets bit `i % 8` of byte `i / 8` when value `i` is at least zero, as −0.0 is.
+    pub fn pack_signs(values: &[f32], out: &mut [u8]) {
+        let pack = |eight: &[f32]| eight.iter().enumerate().fold(0, |byte, (i, &v)| byte | u8::from(v >= 0.0) << i);
+        let (whole, rest) = values.as_chunks::<8>();
+        for (eight, out) in whole.iter().zip(&mut *out) {
+            *out = pack(eight);
+        }
+        if !rest.is_empty() {
+            out[whole.len()] = pack(rest);
+        }
+    }
+
+    /// The number of bits in which each of `codes` differs from `query`, whose length is a multiple of 8 bytes.
+    pub fn hamming(query: &[u8], codes: &[u8], out: &mut [u16]) {
+        match query.len() / 8 {
+            1 => hamming_of::<1>(query, codes, out),
+            2 => hamming_of::<2>(query, codes, out),
+            3 => hamming_of::<3>(query, codes, out),
+            4 => hamming_of::<4>(query, codes, out),
+            6 => hamming_of::<6>(query, codes, out),
+            8 => hamming_of::<8>(query, codes, out),
+            _ => {
+                for (code, out) in codes.chunks_exact(query.len()).zip(out) {
+                    let words = code.as_chunks().0.iter().zip(query.as_chunks().0);
+                    *out = words.map(|(a, b)| (u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b)).count_ones()).sum::<u32>() as u16;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The plain twin of each hand-written kernel, which defines its result.
+
+use super::LANES;
+use super::distance::{add_tail, add_term, element_of};
+use super::panels::QUAD;
+use super::scan::{BLOCK_ROWS, Block, Hit, Sieve};
+
+/// Value `i` goes to lane `i % 16`; the lanes are folded in halves; what is left over is then added in order.
+pub fn sums<const SUM: u8, const ELEMENT: u8>(query: &[f32], row: &[u8]) -> [f32; 2] {
+    let element = element_of(ELEMENT);
+    let mut lanes = [[0.0; LANES]; 2];
+    for (query, row) in query.as_chunks::<LANES>().0.iter().zip(row.chunks_exact(LANES * element.size())) {
+        for (lane, &q) in query.iter().enumerate() {
+            [lanes[0][lane], lanes[1][lane]] =
+                add_term::<SUM>([lanes[0][lane], lanes[1][lane]], q, element.get(row, lane));
+        }
+    }
+    add_tail::<SUM, ELEMENT>(lanes.map(fold_lanes), query, row)
+}
+
+#[inline(always)]
+pub fn fold_lanes(mut lanes: [f32; LANES]) -> f32 {
+    for half in [8, 4, 2, 1] {
+        for lane in 0..half {
+            lanes[lane] += lanes[lane + half];
+        }
+    }
+    lanes[0]
+}
+
+pub fn byte_dots(panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
+    let pairs =
+        points.chunks_exact(width).flat_map(|point| panels.chunks_exact(width * LANES).map(move |p| (point, p)));
+    for ((point, panel), out) in pairs.zip(out.as_chunks_mut::<LANES>().0) {
+        // Kept apart by place in the quad until the end, which lets the compiler vectorise the loop.
+        let mut sums = [0i32; LANES * QUAD];
+        for (quad, line) in point.as_chunks::<QUAD>().0.iter().zip(panel.as_chunks::<{ LANES * QUAD }>().0) {
+            for (i, sum) in sums.iter_mut().enumerate() {
+                *sum = sum.wrapping_add(i32::from(i16::from(line[i]) * i16::from(quad[i % QUAD])));
+            }
+        }
+        *out = std::array::from_fn(|lane| sums[lane * QUAD..][..QUAD].iter().fold(0i32, |a, &b| a.wrapping_add(b)));
+    }
+}
+
+pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], sieve: Sieve, hits: &mut Vec<Hit>) {
+    for block in Block::all(blocks, table.len()) {
+        let mut sums = [0u32; BLOCK_ROWS];
+        for (line, [low, high]) in block.lines.iter().zip(table) {
+            for (i, &byte) in line.iter().enumerate() {
+                let start = i / BLOCK_ROWS * 16;
+                sums[i % BLOCK_ROWS] +=
+                    u32::from(low[start + usize::from(byte & 15)] + high[start + usize::from(byte >> 4)]);
+            }
+        }
+        let float = |values: &[u8; 64], row: usize| f32::from_le_bytes(values.as_chunks().0[row]);
+        let estimates: [f32; BLOCK_ROWS] = std::array::from_fn(|row| {
+            float(block.offsets, row) + float(block.factors, row) * (sieve.slope * sums[row] as f32 + sieve.intercept)
+        });
+        let failed = (0..BLOCK_ROWS).fold(0, |failed, row| failed | u32::from(estimates[row] > sieve.limit) << row);
+        block.report(!failed & 0xffff, &estimates, hits);
+    }
+}

@@ -1,0 +1,193 @@
+//! Every kernel that this CPU can run must agree with the scalar one, bit for bit.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::distance::sum;
+use super::*;
+use crate::types::Element;
+
+fn agree<T: PartialEq + std::fmt::Debug>(run: impl Fn(Kernel) -> T) -> T {
+    let expected = run(Kernel(Level::Scalar));
+    for kernel in Kernel::available() {
+        assert_eq!(run(kernel), expected, "{}", kernel.name());
+    }
+    expected
+}
+
+fn floats(seed: u64, len: usize) -> Vec<f32> {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let value = |_| match rng.random_range(0..20) {
+        0 => 0.0,
+        1 => -0.0,
+        2 => rng.random_range(-1e-3..1e-3),
+        _ => rng.random_range(-200.0..200.0),
+    };
+    (0..len).map(value).collect()
+}
+
+fn bytes(seed: u64, len: usize) -> Vec<u8> {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    (0..len).map(|_| rng.random()).collect()
+}
+
+fn bits(values: &[f32]) -> Vec<u32> {
+    values.iter().map(|v| v.to_bits()).collect()
+}
+
+/// Blocks whose rows are numbered in order, with codes from `code` and the given offsets and factors.
+fn blocks(codes: &[u8], code_bits: usize, scalars: &[f32]) -> Vec<u8> {
+    let mut out = Vec::new();
+    for (block, (codes, scalars)) in codes.chunks(code_bits * 2).zip(scalars.chunks(32)).enumerate() {
+        out.extend(codes);
+        out.extend(scalars.iter().flat_map(|v| v.to_le_bytes()));
+        out.extend((0..16).flat_map(|row| (block as u32 * 16 + row).to_le_bytes()));
+    }
+    out
+}
+
+fn scanned(kernel: Kernel, query: &[f32], blocks: &[u8], terms: (f32, f32), limit: f32) -> Vec<Hit> {
+    let (mut table, mut hits) = (SignTable::default(), Vec::new());
+    table.fill(kernel, query);
+    table.scan(kernel, blocks, terms, limit, &mut hits);
+    hits
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn sums_agree_for_every_element(seed: u64, dim in 1..200usize) {
+        let query = floats(seed, dim);
+        for &element in Element::ALL {
+            let mut row = Vec::new();
+            element.encode(&floats(!seed, dim), &mut row);
+            agree(|kernel| bits(&kernel.sums::<{ sum::DOT }>(element, &query, &row)));
+            agree(|kernel| bits(&kernel.sums::<{ sum::SQUARED_GAP }>(element, &query, &row)));
+            agree(|kernel| bits(&kernel.sums::<{ sum::DOT_AND_SQUARE }>(element, &query, &row)));
+        }
+    }
+
+    #[test]
+    fn panel_scores_agree_and_are_those_of_the_rounded_vectors(
+        seed: u64, width in 1..70usize, vectors in 1..150usize, count in 1..23usize,
+    ) {
+        let offsets = floats(seed ^ 1, vectors);
+        agree(|kernel| {
+            let panels = Panels::pack(kernel, &floats(seed, width * vectors), width);
+            let mut points = Points::default();
+            points.reset(width);
+            floats(!seed, width * count).chunks(width).for_each(|point| points.push(kernel, point));
+            let mut all = Vec::new();
+            panels.score(kernel, &points, (&offsets, -2.0), &mut Default::default(), |point, scores| {
+                for (j, score) in scores.iter().enumerate() {
+                    let dot: f64 = points.rounded(point).zip(panels.rounded(j)).map(|(a, b)| f64::from(a * b)).sum();
+                    assert!((f64::from(score - offsets[j]) + 2.0 * dot).abs() < 1.0);
+                }
+                all.extend(bits(scores));
+                all.push(points.square(kernel, point).to_bits());
+            });
+            assert_eq!(all.len(), count * (vectors + 1));
+            all
+        });
+    }
+
+    #[test]
+    fn scans_agree(seed: u64, lines in 1..30usize, count in 0..5usize, limit in -1e5..1e5f32) {
+        let query = floats(seed, lines * 32);
+        let blocks = blocks(&bytes(seed, count * lines * 64), lines * 32, &floats(!seed, count * 32));
+        agree(|kernel| scanned(kernel, &query, &blocks, (-2.0, 3.0), limit));
+    }
+
+    #[test]
+    fn a_scan_estimates_the_signed_sum(seed: u64, lines in 1..30usize) {
+        let (query, codes) = (floats(seed, lines * 32), bytes(seed, lines * 64));
+        let blocks = blocks(&codes, lines * 32, &[[0.0; 16], [1.0; 16]].concat());
+        let hits = agree(|kernel| scanned(kernel, &query, &blocks, (1.0, 0.0), f32::INFINITY));
+        let mut table = SignTable::default();
+        table.fill(Kernel(Level::Scalar), &query);
+        assert_eq!(hits.len(), 16);
+        for (row, hit) in hits.iter().enumerate() {
+            let signed = |(i, q): (usize, &f32)| if codes[i / 8 * 16 + row] >> (i % 8) & 1 == 1 { *q } else { -q };
+            let exact: f32 = query.iter().enumerate().map(signed).sum();
+            assert!((hit.estimate - exact).abs() < 5.0 * table.rounding_variance().sqrt());
+        }
+    }
+
+    #[test]
+    fn rotations_agree_and_keep_dot_products(seed: u64, lines in 1..40usize) {
+        let len = lines * 32;
+        let signs: Vec<f32> = bytes(seed, 4 * len).iter().map(|b| if b & 1 == 1 { 1.0 } else { -1.0 }).collect();
+        let rotated = |kernel: Kernel, mut values: Vec<f32>| {
+            kernel.rotate(&signs, &mut values);
+            values
+        };
+        let (a, b, scalar) = (floats(seed, len), floats(!seed, len), Kernel(Level::Scalar));
+        agree(|kernel| bits(&rotated(kernel, a.clone())));
+        let gap = scalar.dot(&a, &b) - scalar.dot(&rotated(scalar, a.clone()), &rotated(scalar, b));
+        assert!(gap.abs() < 1e-5 * scalar.dot(&a, &a));
+    }
+
+    #[test]
+    fn selections_agree(seed: u64, len in 0..100usize, limit in -200.0..200.0f32) {
+        let mut values = floats(seed, len);
+        values.iter_mut().step_by(37).for_each(|v| *v = f32::NAN);
+        agree(|kernel| bits(&kernel.lane_minima(&values)));
+        let selected = agree(|kernel| {
+            let mut out = vec![7];
+            kernel.select(&values, limit, &mut out);
+            out
+        });
+        let within = |&i: &u32| values[i as usize] <= limit || values[i as usize].is_nan();
+        assert_eq!(selected, (0..len as u32).filter(within).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn packed_signs_agree(seed: u64, len in 1..100usize) {
+        let values = floats(seed, len);
+        agree(|kernel| {
+            let mut out = vec![0; len.div_ceil(8)];
+            kernel.pack_signs(&values, &mut out);
+            (out, kernel.largest_magnitude(&values).to_bits())
+        });
+    }
+
+    #[test]
+    fn hamming_distances_agree_and_count_bits(seed: u64, words in 1..12usize, count in 0..40usize) {
+        let (query, codes) = (bytes(seed, words * 8), bytes(!seed, words * 8 * count));
+        let distances = agree(|kernel| {
+            let mut out = vec![0; count];
+            kernel.hamming(&query, &codes, &mut out);
+            out
+        });
+        let count_bits = |code: &[u8]| code.iter().zip(&query).map(|(a, b)| (a ^ b).count_ones() as u16).sum();
+        assert_eq!(distances, codes.chunks(words * 8).map(count_bits).collect::<Vec<u16>>());
+    }
+}
+
+#[test]
+fn the_longest_codes_do_not_overflow_a_scan() {
+    let blocks = blocks(&vec![255; 65_536 * 2], 65_536, &[[0.0; 16], [1.0; 16]].concat());
+    let hits = agree(|kernel| scanned(kernel, &vec![1.0; 65_536], &blocks, (1.0, 0.0), f32::INFINITY));
+    assert!(hits.len() == 16 && hits.iter().all(|hit| (hit.estimate - 65_536.0).abs() < 1.0));
+}
+
+#[test]
+fn the_largest_bytes_do_not_saturate_a_dot_product() {
+    for value in [127, -127] {
+        let dots = agree(|kernel| {
+            let mut out = vec![0; LANES];
+            kernel.byte_dots(&vec![127; 65_536 * LANES], &vec![value; 65_536], 65_536, &mut out);
+            out
+        });
+        assert_eq!(dots, [127 * i32::from(value) * 65_536; LANES]);
+    }
+}
+
+/// An emulator that lacks an instruction set would pass every test above without running its kernels.
+#[test]
+fn the_kernel_named_by_the_environment_is_among_those_compared() {
+    assert!(Kernel::available().contains(&Kernel::chosen().unwrap()));
+}

@@ -1,0 +1,61 @@
+//! A storage engine for locality-sensitive hash indexes.
+//!
+//! A [`Builder`] turns vectors into one versioned, checksummed file. An [`Index`] maps that file and answers a
+//! [`Query`] at once, at the recall asked for, and never from damaged bytes.
+//!
+//! ```
+//! use lshdb::{BuildOptions, Builder, Id, Index, Metric, Query, Rows};
+//!
+//! # fn main() -> lshdb::Result<()> {
+//! # let directory = tempfile::tempdir().unwrap();
+//! # let path = directory.path().join("compass.lsh");
+//! let mut builder = Builder::create(&path, 2, &BuildOptions::new(Metric::Cosine))?;
+//! builder.add_with_ids(Rows::new(&[0.0, 1.0, 1.0, 0.0], 2)?, &["north".into(), "east".into()])?;
+//! builder.finish()?;
+//!
+//! let index = Index::open(&path)?;
+//! let found = index.search(&[0.1, 0.9], &Query::nearest(1))?;
+//! assert_eq!(found.ids, [Id::from("north")]);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! With `default-features = false` this is the engine alone. The feature `input` adds readers for users' files,
+//! `progress-bars` draws bars on a terminal, and `cli` builds the `lshdb` command.
+
+#[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
+compile_error!("lshdb uses its files in place, which needs a little-endian, 64-bit machine");
+
+// Each module uses only those above it.
+mod types;
+
+#[doc(hidden)]
+pub mod kernels;
+
+mod hash;
+
+mod format;
+
+mod disk;
+
+mod search;
+
+mod build;
+
+mod index;
+
+#[cfg(feature = "input")]
+pub mod input;
+
+#[cfg(feature = "progress-bars")]
+mod bars;
+
+#[cfg(feature = "progress-bars")]
+pub use bars::ProgressBars;
+pub use build::{BuildOptions, Builder, Built};
+pub use disk::Io;
+pub use format::{Digest, Meta};
+pub use hash::Recipe;
+pub use index::{BucketSizes, Index, Info, OpenOptions, SegmentInfo};
+pub use search::{Found, Query, Work};
+pub use types::{Damage, Element, Error, Family, Id, Metric, Progress, Result, Route, Rows, Stage, limits};

@@ -1,0 +1,59 @@
+//! Searching one part: route the query, scan codes, and rank what is left by exact distance.
+
+mod cells;
+mod exact;
+mod ids;
+mod nearest;
+mod part;
+mod plan;
+mod query;
+mod screen;
+mod seen;
+mod tables;
+
+use std::cell::RefCell;
+
+pub use nearest::{Found, Nearest, Work};
+pub use part::Part;
+pub use plan::{Plan, cost, exact_cost};
+pub use query::Query;
+pub use tables::Gatherer;
+
+use crate::hash::Parameters;
+use crate::types::{Result, Route};
+
+/// Buffers that a thread keeps from one query to the next.
+#[derive(Default)]
+struct Scratch {
+    seen: seen::Seen,
+    cells: cells::Scratch,
+    tables: Gatherer,
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
+
+/// Fills each of `searches` by `plan`. The results are those of searching one at a time.
+pub fn run(part: &Part, plan: Plan, searches: &mut [Nearest]) -> Result<()> {
+    if plan.route == Route::Exact {
+        return exact::scan(part, searches);
+    }
+    SCRATCH.with_borrow_mut(|scratch| searches.iter_mut().try_for_each(|nearest| run_one(part, plan, nearest, scratch)))
+}
+
+fn run_one(part: &Part, plan: Plan, nearest: &mut Nearest, scratch: &mut Scratch) -> Result<()> {
+    nearest.work.route = plan.route;
+    let served = match part.parameters()? {
+        Parameters::Voronoi(voronoi) => {
+            cells::search(part, voronoi, plan, nearest, &mut scratch.seen, &mut scratch.cells)?
+        }
+        Parameters::Tables(tables) => scratch.tables.search(part, tables, plan, nearest)?,
+    };
+    // Buckets can hold too few rows, and a query can lie too far out for any estimate. Neither may cost results.
+    if !served {
+        nearest.restart();
+        exact::scan(part, std::slice::from_mut(nearest))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,160 @@
+//! One file's segments, by what they mean.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use crate::disk::{Segment, Source, Verified};
+use crate::format::postings::{entry_size, starts_bytes};
+use crate::format::{Calibration, IdKind, Kind, Manifest};
+use crate::hash::Parameters;
+use crate::kernels::Kernel;
+use crate::types::{Damage, Family, Metric, Position, Result};
+
+pub struct Part {
+    pub kernel: Kernel,
+    pub manifest: Manifest,
+    pub vectors: Arc<Segment>,
+    pub tables: Vec<Table>,
+    /// The codes that all tables share, in the families that have them.
+    codes: Option<Arc<Segment>>,
+    /// For `voronoi` under inner product: the longest residual in each bucket.
+    spreads: Option<Arc<Segment>>,
+    pub(super) ordinals: Arc<Segment>,
+    pub(super) ids: Option<Arc<Segment>>,
+    pub(super) id_order: Arc<Segment>,
+    parameters: Lazy<Parameters>,
+    /// Absent only while the builder is measuring it.
+    calibration: Option<Lazy<Calibration>>,
+}
+
+/// A record that is decoded on first use, so that opening costs the same at any size.
+struct Lazy<T>(Arc<Segment>, OnceLock<T>);
+
+impl<T: serde::de::DeserializeOwned> Lazy<T> {
+    #[inline]
+    fn get(&self, is_sane: impl FnOnce(&T) -> bool) -> Result<&T> {
+        if let Some(record) = self.1.get() {
+            return Ok(record);
+        }
+        let record = self.0.record(is_sane)?;
+        Ok(self.1.get_or_init(|| record))
+    }
+}
+
+/// One table's postings.
+pub struct Table {
+    pub segment: Arc<Segment>,
+    first_entry: usize,
+    entry_bytes: usize,
+}
+
+impl Table {
+    /// Hints that [`Table::bucket`] is about to be called.
+    #[inline]
+    pub fn prefetch_start(&self, bucket: u32) {
+        self.segment.prefetch(bucket as usize * 4..bucket as usize * 4 + 1);
+    }
+
+    /// Where in the segment a bucket's entries lie. Reading them bounds the range.
+    #[inline]
+    pub fn bucket(&self, bucket: u32) -> Result<Range<usize>> {
+        let starts = self.segment.read(bucket as usize * 4..bucket as usize * 4 + 8)?;
+        let place =
+            |i: usize| self.first_entry + u32::from_le_bytes(starts.as_chunks().0[i]) as usize * self.entry_bytes;
+        Ok(place(0)..place(1))
+    }
+}
+
+impl Part {
+    pub fn new(kernel: Kernel, source: &Source, segments: &[Arc<Segment>]) -> Result<Self> {
+        let find = |kind, table| segments.iter().find(|segment| segment.entry().is(kind, table)).cloned();
+        let missing =
+            || Damage::Invalid { segment: "directory".to_owned(), offset: 0, problem: "a segment is missing" };
+        let need = |kind, table| find(kind, table).ok_or_else(|| source.damaged(missing()));
+        // Counts are bounded by the sizes of real segments before anything is allocated by them.
+        let sized = |kind, table, fits: &dyn Fn(usize) -> bool| {
+            let segment = need(kind, table)?;
+            if fits(segment.len()) {
+                Ok(segment)
+            } else {
+                Err(segment.invalid(0, "its size does not match the manifest"))
+            }
+        };
+        let exactly = |kind, bytes: usize| sized(kind, 0, &|len| len == bytes);
+
+        let manifest = need(Kind::Manifest, 0)?.record(Manifest::is_sane)?;
+        let Manifest { family, rows, shape, .. } = manifest;
+        let (first_entry, entry_bytes) = (starts_bytes(shape.buckets), entry_size(family, shape).1);
+        let table = |table| {
+            Ok(Table { segment: sized(Kind::Postings, table, &|len| len >= first_entry)?, first_entry, entry_bytes })
+        };
+        let is_voronoi = family == Family::Voronoi;
+        Ok(Part {
+            kernel,
+            vectors: exactly(Kind::Vectors, rows * manifest.row_bytes())?,
+            tables: (0..shape.tables).map(table).collect::<Result<_>>()?,
+            codes: (!is_voronoi)
+                .then(|| exactly(Kind::Codes, manifest.hashed_rows() * shape.code_bytes()))
+                .transpose()?,
+            spreads: (manifest.metric == Metric::Ip).then(|| exactly(Kind::Spreads, shape.buckets * 4)).transpose()?,
+            ordinals: exactly(Kind::Ordinals, rows * 4)?,
+            ids: match manifest.ids {
+                IdKind::Numbered { .. } => None,
+                IdKind::Int => Some(exactly(Kind::Ids, rows * 8)?),
+                IdKind::Text => Some(sized(Kind::Ids, 0, &|len| len >= (rows + 1) * 8)?),
+            },
+            id_order: exactly(Kind::IdOrder, rows * 4)?,
+            parameters: Lazy(need(Kind::Parameters, 0)?, OnceLock::new()),
+            calibration: find(Kind::Calibration, 0).map(|segment| Lazy(segment, OnceLock::new())),
+            manifest,
+        })
+    }
+
+    #[inline]
+    pub fn parameters(&self) -> Result<&Parameters> {
+        let Manifest { family, shape, dim, .. } = self.manifest;
+        self.parameters.get(|parameters| parameters.fit(family, shape, dim))
+    }
+
+    pub fn calibration(&self) -> Result<Option<&Calibration>> {
+        self.calibration.as_ref().map(|lazy| lazy.get(Calibration::is_sane)).transpose()
+    }
+
+    pub fn codes(&self) -> Result<&Segment> {
+        self.codes.as_deref().ok_or_else(|| self.parameters.0.invalid(0, "the family has no shared codes"))
+    }
+
+    pub fn spreads(&self) -> Result<Option<Verified<'_>>> {
+        self.spreads.as_ref().map(|spreads| spreads.read(0..spreads.len())).transpose()
+    }
+
+    #[inline]
+    fn rows_range(&self, rows: Range<usize>) -> Range<usize> {
+        rows.start * self.manifest.row_bytes()..rows.end * self.manifest.row_bytes()
+    }
+
+    #[inline]
+    pub fn rows(&self, rows: Range<usize>) -> Result<Verified<'_>> {
+        self.vectors.read(self.rows_range(rows))
+    }
+
+    #[inline]
+    pub fn row(&self, position: Position) -> Result<Verified<'_>> {
+        self.rows(position as usize..position as usize + 1)
+    }
+
+    /// A row's values, as they were given.
+    pub fn vector(&self, position: Position) -> Result<Vec<f32>> {
+        let mut values = Vec::new();
+        self.manifest.element.decode(&self.row(position)?, &mut values);
+        Ok(values)
+    }
+
+    #[inline]
+    pub fn prefetch_row(&self, position: Position) {
+        /// The hardware follows a longer row by itself.
+        const MOST_BYTES: usize = 2048;
+        let range = self.rows_range(position as usize..position as usize + 1);
+        self.vectors.prefetch(range.start..range.end.min(range.start + MOST_BYTES));
+    }
+}

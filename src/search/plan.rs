@@ -1,0 +1,114 @@
+//! From the recall asked for to a route and an effort. Pure policy, on the stored calibration.
+
+use super::{Query, Work};
+use crate::format::{Calibration, Curve, Effort, Manifest, Point};
+use crate::types::{Family, Route};
+
+/// Up to this many rows, every search is exact: it is quick, and too few rows can be held out to measure recall well.
+const ALWAYS_EXACT_ROWS: usize = 5000;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Plan {
+    pub route: Route,
+    pub effort: Effort,
+}
+
+/// What measuring one row costs, in units of one byte scanned.
+fn row_cost(manifest: &Manifest) -> f64 {
+    manifest.row_bytes().max(2 * manifest.dim) as f64 + 128.0
+}
+
+pub fn exact_cost(manifest: &Manifest) -> f64 {
+    manifest.hashed_rows() as f64 * row_cost(manifest)
+}
+
+/// A model of a search's time, in units of one byte scanned. Counts stand in for a clock, so that the same input
+/// gives the same file on any machine.
+pub fn cost(manifest: &Manifest, work: Work) -> f64 {
+    const CACHE_MISS: f64 = 512.0;
+    let code_bytes = manifest.shape.code_bytes() as f64;
+    let per_candidate = match (manifest.family, work.route) {
+        (_, Route::Exact) => return exact_cost(manifest),
+        (Family::Voronoi, _) => code_bytes + 12.0,
+        (_, Route::Codes) => code_bytes + 4.0,
+        (_, Route::Buckets) => code_bytes + 96.0,
+    };
+    work.buckets as f64 * 3.0 * CACHE_MISS
+        + work.candidates as f64 * per_candidate
+        + work.rows_read as f64 * (1.5 * row_cost(manifest) + CACHE_MISS)
+}
+
+impl Plan {
+    /// Leaves nothing out.
+    pub const EXACT: Plan = Plan { route: Route::Exact, effort: Effort { reach: f32::MAX, depth: f32::MAX } };
+
+    /// The cheapest route that was measured to reach the recall, unless the query names one.
+    pub fn choose(manifest: &Manifest, calibration: &Calibration, query: &Query) -> Plan {
+        let k = query.k.min(manifest.hashed_rows()).max(1);
+        let at = |route| {
+            let point = point_for(manifest.family, calibration, route, k, query.recall as f32)?;
+            Some((Plan { route, effort: point.effort }, point))
+        };
+        match query.route {
+            Some(Route::Exact) => Plan::EXACT,
+            Some(route) => {
+                at(route).map_or(Plan { route, effort: Effort { reach: 4096.0, depth: 4096.0 } }, |(plan, _)| plan)
+            }
+            None if manifest.hashed_rows() <= ALWAYS_EXACT_ROWS || query.recall >= 1.0 => Plan::EXACT,
+            None => [Route::Buckets, Route::Codes]
+                .into_iter()
+                .filter_map(at)
+                .filter(|(_, point)| {
+                    point.recall >= query.recall as f32 && f64::from(point.cost) < exact_cost(manifest)
+                })
+                .min_by(|a, b| a.1.cost.total_cmp(&b.1.cost))
+                .map_or(Plan::EXACT, |(plan, _)| plan),
+        }
+    }
+}
+
+/// Effort is convex in recall and in log k, so a straight line between two points errs on the safe side.
+fn between(low: Point, high: Point, share: f32) -> Point {
+    let mix = |low: f32, high: f32| low + (high - low) * share;
+    let effort =
+        Effort { reach: mix(low.effort.reach, high.effort.reach), depth: mix(low.effort.depth, high.effort.depth) };
+    Point { recall: low.recall.min(high.recall), effort, cost: mix(low.cost, high.cost) }
+}
+
+/// The point that gives `recall`, or the curve's last if none does.
+fn on_curve(curve: &Curve, recall: f32) -> Option<Point> {
+    Some(match curve.points.iter().position(|point| point.recall >= recall) {
+        None => *curve.points.last()?,
+        Some(0) => curve.points[0],
+        Some(above) => {
+            let (low, high) = (curve.points[above - 1], curve.points[above]);
+            Point { recall, ..between(low, high, (recall - low.recall) / (high.recall - low.recall)) }
+        }
+    })
+}
+
+/// log₂, made of straight lines between powers of two: the real one differs in its last bit from system to system.
+fn coarse_log(value: usize) -> f32 {
+    value.ilog2() as f32 + value as f32 / (1u64 << value.ilog2()) as f32
+}
+
+fn point_for(family: Family, calibration: &Calibration, route: Route, k: usize, recall: f32) -> Option<Point> {
+    let curves = || calibration.curves.iter().filter(|curve| curve.route == route);
+    let (below, above) = (curves().rfind(|curve| curve.k as usize <= k), curves().find(|curve| curve.k as usize >= k));
+    match (below, above) {
+        (Some(below), Some(above)) if below.k < above.k => {
+            let (low, high) = (coarse_log(below.k as usize), coarse_log(above.k as usize));
+            Some(between(on_curve(below, recall)?, on_curve(above, recall)?, (coarse_log(k) - low) / (high - low)))
+        }
+        (_, Some(above)) => on_curve(above, recall),
+        (below, None) => {
+            let (mut point, growth) = (on_curve(below?, recall)?, k as f32 / below?.k as f32);
+            // Voronoi's effort is relative to the k-th distance, and so widens by itself. Counts must be scaled.
+            if family != Family::Voronoi {
+                point.effort = Effort { reach: point.effort.reach * growth, depth: point.effort.depth * growth };
+            }
+            point.cost *= if family == Family::Voronoi { growth.sqrt() } else { growth };
+            Some(point)
+        }
+    }
+}

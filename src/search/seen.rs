@@ -1,0 +1,51 @@
+use crate::types::Position;
+
+/// The rows that a query has met, since a row is in several tables. Clearing costs what was set, not the index's size.
+#[derive(Default)]
+pub struct Seen {
+    bits: Vec<u64>,
+    positions: Vec<Position>,
+}
+
+impl Seen {
+    pub fn reset(&mut self, rows: usize) {
+        if self.bits.len() < rows.div_ceil(64) {
+            self.bits = vec![0; rows.div_ceil(64)];
+        } else if self.positions.len() > self.bits.len() / 4 {
+            self.bits.fill(0);
+            self.positions.clear();
+        }
+        self.positions.drain(..).for_each(|position| self.bits[position as usize / 64] = 0);
+    }
+
+    /// Adds a position below the `rows` of the last reset. Returns whether it is new.
+    #[inline]
+    pub fn insert(&mut self, position: Position) -> bool {
+        let (word, bit) = (&mut self.bits[position as usize / 64], 1 << (position % 64));
+        let is_new = *word & bit == 0;
+        *word |= bit;
+        if is_new {
+            self.positions.push(position);
+        }
+        is_new
+    }
+
+    /// Adds many positions, without a branch on each: which of them are new cannot be predicted.
+    #[inline]
+    pub fn extend(&mut self, positions: impl ExactSizeIterator<Item = Position>) {
+        let mut len = self.positions.len();
+        self.positions.resize(len + positions.len(), 0);
+        for position in positions {
+            let word = &mut self.bits[position as usize / 64];
+            self.positions[len] = position;
+            len += (!*word >> (position % 64) & 1) as usize;
+            *word |= 1 << (position % 64);
+        }
+        self.positions.truncate(len);
+    }
+
+    /// In the order in which they were first met.
+    pub fn positions(&self) -> &[Position] {
+        &self.positions
+    }
+}

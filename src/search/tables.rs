@@ -1,0 +1,150 @@
+//! Searching the families with many tables: gather candidates, rank them by their codes, measure the best.
+
+use std::ops::Range;
+
+use super::seen::Seen;
+use super::{Nearest, Part, Plan};
+use crate::hash::{Hashed, Probes, Tables};
+use crate::types::{Position, Result, Route};
+
+/// Probes whose cache misses overlap.
+const PROBES_AT_ONCE: usize = 32;
+const CODES_AT_ONCE: usize = 256;
+const ROWS_AHEAD: usize = 4;
+
+/// Finds a query's candidates, and the Hamming distance from its code to each of theirs.
+#[derive(Default)]
+pub struct Gatherer {
+    query: Hashed,
+    probes: Probes,
+    seen: Seen,
+    /// Whether the candidates are all rows, in order, rather than those of `seen`.
+    everything: bool,
+    distances: Vec<u16>,
+    codes: Vec<u8>,
+    counts: Vec<u32>,
+    best: Vec<Position>,
+}
+
+impl Gatherer {
+    /// Starts again, with no candidates.
+    pub fn aim(&mut self, part: &Part, tables: &Tables, query: &[f32]) {
+        tables.hash(part.kernel, part.manifest.shape, query, &mut self.query);
+        self.probes.aim(part.manifest.shape, &self.query);
+        self.seen.reset(part.manifest.hashed_rows());
+        self.everything = false;
+        self.distances.clear();
+    }
+
+    /// Adds the rows of the next `count` buckets. Returns how many buckets there were.
+    pub fn probe(&mut self, part: &Part, count: usize) -> Result<usize> {
+        let (shape, rows) = (part.manifest.shape, part.manifest.hashed_rows());
+        let mut lists: Vec<(usize, u32, Range<usize>)> = Vec::with_capacity(PROBES_AT_ONCE);
+        let mut probed = 0;
+        loop {
+            lists.clear();
+            for (table, key) in self.probes.by_ref().take(PROBES_AT_ONCE.min(count - probed)) {
+                part.tables[table].prefetch_start(shape.bucket_of(key));
+                lists.push((table, shape.bucket_of(key), 0..0));
+            }
+            if lists.is_empty() {
+                break;
+            }
+            probed += lists.len();
+            for (table, bucket, entries) in &mut lists {
+                *entries = part.tables[*table].bucket(*bucket)?;
+                part.tables[*table].segment.prefetch(entries.start..entries.end.min(entries.start + 256));
+            }
+            for (table, _, entries) in &lists {
+                let segment = &part.tables[*table].segment;
+                let bytes = segment.read(entries.clone())?;
+                let positions = bytes.as_chunks().0.iter().map(|&position| Position::from_le_bytes(position));
+                if positions.clone().max().is_some_and(|last| last as usize >= rows) {
+                    return Err(segment.invalid(entries.start, "a position is out of range"));
+                }
+                self.seen.extend(positions);
+            }
+        }
+        let (codes, width) = (part.codes()?, shape.code_bytes());
+        let done = self.distances.len();
+        self.distances.resize(self.seen.positions().len(), 0);
+        for (positions, out) in
+            self.seen.positions()[done..].chunks(CODES_AT_ONCE).zip(self.distances[done..].chunks_mut(CODES_AT_ONCE))
+        {
+            self.codes.clear();
+            for &position in positions {
+                self.codes.extend(&*codes.read(position as usize * width..(position as usize + 1) * width)?);
+            }
+            part.kernel.hamming(&self.query.code, &self.codes, out);
+        }
+        Ok(probed)
+    }
+
+    /// Makes every row a candidate.
+    pub fn take_all(&mut self, part: &Part) -> Result<()> {
+        const ROWS_AT_ONCE: usize = 8192;
+        let (codes, width) = (part.codes()?, part.manifest.shape.code_bytes());
+        self.everything = true;
+        self.distances.resize(part.manifest.hashed_rows(), 0);
+        for (i, out) in self.distances.chunks_mut(ROWS_AT_ONCE).enumerate() {
+            let start = i * ROWS_AT_ONCE * width;
+            part.kernel.hamming(&self.query.code, &codes.read(start..start + out.len() * width)?, out);
+        }
+        Ok(())
+    }
+
+    /// By candidate, in the order in which they were met.
+    pub fn distances(&self) -> &[u16] {
+        &self.distances
+    }
+
+    #[inline]
+    pub fn position(&self, candidate: usize) -> Position {
+        if self.everything { candidate as Position } else { self.seen.positions()[candidate] }
+    }
+
+    /// Leaves in `best` the `count` candidates with the nearest codes, in order; among equals, the first met.
+    fn rank(&mut self, bits: usize, count: usize) {
+        self.counts.clear();
+        self.counts.resize(bits + 1, 0);
+        self.distances.iter().for_each(|&distance| self.counts[usize::from(distance)] += 1);
+        let (mut start, mut furthest) = (0, 0);
+        for (distance, slot) in self.counts.iter_mut().enumerate() {
+            furthest = if (start as usize) < count { distance as u16 } else { furthest };
+            start += std::mem::replace(slot, start);
+        }
+        let mut best = std::mem::take(&mut self.best);
+        best.resize(count.min(self.distances.len()), 0);
+        for (candidate, &distance) in self.distances.iter().enumerate().filter(|&(_, &distance)| distance <= furthest) {
+            if let Some(place) = best.get_mut(self.counts[usize::from(distance)] as usize) {
+                *place = self.position(candidate);
+                self.counts[usize::from(distance)] += 1;
+            }
+        }
+        self.best = best;
+    }
+
+    /// Returns false if the query could not be served this way.
+    pub(super) fn search(&mut self, part: &Part, tables: &Tables, plan: Plan, nearest: &mut Nearest) -> Result<bool> {
+        self.aim(part, tables, nearest.query());
+        if plan.route == Route::Buckets {
+            // More probes than there are lists would only visit the same ones again.
+            let lists = part.manifest.shape.buckets * part.tables.len();
+            nearest.work.buckets = self.probe(part, (plan.effort.reach.ceil() as usize).min(lists))?;
+        }
+        if plan.route == Route::Codes || self.distances.len() < nearest.lacking() {
+            nearest.work.route = Route::Codes;
+            self.take_all(part)?;
+        }
+        nearest.work.candidates = self.distances.len();
+        self.rank(part.manifest.shape.code_bytes() * 8, (plan.effort.depth.ceil() as usize).max(nearest.lacking()));
+        self.best.iter().take(ROWS_AHEAD).for_each(|&position| part.prefetch_row(position));
+        for (i, &position) in self.best.iter().enumerate() {
+            if let Some(&ahead) = self.best.get(i + ROWS_AHEAD) {
+                part.prefetch_row(ahead);
+            }
+            nearest.visit(position)?;
+        }
+        Ok(nearest.lacking() == 0)
+    }
+}

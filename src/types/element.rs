@@ -1,0 +1,104 @@
+use half::{bf16, f16};
+
+use super::named;
+
+named! {
+    /// The type in which a file keeps the values of its rows. Each widens to float32 without loss.
+    Element as "element type" {
+        /// Unsigned bytes.
+        U8 = "u8",
+        /// Signed bytes.
+        I8 = "i8",
+        /// IEEE 754 half precision.
+        F16 = "f16",
+        /// The upper half of a float32.
+        Bf16 = "bf16",
+        /// IEEE 754 single precision.
+        F32 = "f32",
+    }
+}
+
+impl Element {
+    /// Bytes for one value.
+    pub const fn size(self) -> usize {
+        match self {
+            Element::U8 | Element::I8 => 1,
+            Element::F16 | Element::Bf16 => 2,
+            Element::F32 => 4,
+        }
+    }
+
+    /// The `index`th value in `bytes`.
+    #[inline(always)]
+    pub(crate) fn get(self, bytes: &[u8], index: usize) -> f32 {
+        match self {
+            Element::U8 => bytes[index].into(),
+            Element::I8 => bytes[index].cast_signed().into(),
+            Element::F16 => f16::from_le_bytes(bytes.as_chunks().0[index]).to_f32(),
+            Element::Bf16 => bf16::from_le_bytes(bytes.as_chunks().0[index]).to_f32(),
+            Element::F32 => f32::from_le_bytes(bytes.as_chunks().0[index]),
+        }
+    }
+
+    /// Replaces the content of `out` with the values in `bytes`.
+    pub(crate) fn decode(self, bytes: &[u8], out: &mut Vec<f32>) {
+        out.clear();
+        let values = 0..bytes.len() / self.size();
+        // One arm a type, so that each loop is compiled without the match inside it.
+        match self {
+            Element::U8 => out.extend(values.map(|i| Element::U8.get(bytes, i))),
+            Element::I8 => out.extend(values.map(|i| Element::I8.get(bytes, i))),
+            Element::F16 => out.extend(values.map(|i| Element::F16.get(bytes, i))),
+            Element::Bf16 => out.extend(values.map(|i| Element::Bf16.get(bytes, i))),
+            Element::F32 => out.extend(values.map(|i| Element::F32.get(bytes, i))),
+        }
+    }
+
+    /// Appends `values` to `out`, rounding those that this type cannot hold.
+    pub(crate) fn encode(self, values: &[f32], out: &mut Vec<u8>) {
+        match self {
+            Element::U8 => out.extend(values.iter().map(|&v| v as u8)),
+            Element::I8 => out.extend(values.iter().map(|&v| (v as i8).cast_unsigned())),
+            Element::F16 => out.extend(values.iter().flat_map(|&v| f16::from_f32(v).to_le_bytes())),
+            Element::Bf16 => out.extend(values.iter().flat_map(|&v| bf16::from_f32(v).to_le_bytes())),
+            Element::F32 => out.extend(values.iter().flat_map(|v| v.to_le_bytes())),
+        }
+    }
+
+    /// Whether every value comes back bit for bit, so that −0.0 is no byte.
+    fn holds(self, values: &[f32]) -> bool {
+        fn survive(values: &[f32], round_trip: impl Fn(f32) -> f32) -> bool {
+            let changed =
+                |chunk: &[f32]| chunk.iter().fold(0, |bits, &v| bits | (round_trip(v).to_bits() ^ v.to_bits()));
+            values.chunks(256).all(|chunk| changed(chunk) == 0)
+        }
+        /// Adding and subtracting this rounds a small float to an integer, and vectorises where a cast does not.
+        const ROUNDER: f32 = 12_582_912.0;
+        match self {
+            Element::U8 => survive(values, |v| v.clamp(0.0, 255.0) + ROUNDER - ROUNDER),
+            Element::I8 => survive(values, |v| v.clamp(-128.0, 127.0) + ROUNDER - ROUNDER),
+            Element::F16 => survive(values, |v| f16::from_f32(v).to_f32()),
+            Element::Bf16 => survive(values, |v| f32::from_bits(v.to_bits() & 0xffff_0000)),
+            Element::F32 => true,
+        }
+    }
+}
+
+/// Finds the narrowest type that holds every value of a stream.
+pub(crate) struct Narrowest(Vec<Element>);
+
+impl Narrowest {
+    pub fn new() -> Self {
+        Narrowest(Element::ALL.to_vec())
+    }
+
+    pub fn observe(&mut self, values: &[f32]) {
+        // Bytes fit both 16-bit types, which spares the slower checks.
+        let bytes = self.element().size() == 1 && self.element().holds(values);
+        self.0.retain(|element| (bytes && element.size() > 1) || element.holds(values));
+    }
+
+    pub fn element(&self) -> Element {
+        self.0.first().copied().unwrap_or(Element::F32)
+    }
+}

@@ -1,0 +1,18 @@
+//! The largest sizes that lshdb accepts.
+
+/// Values in a row.
+pub const MAX_DIM: usize = 65_536;
+/// Rows in one file, and so also the largest `k`.
+pub const MAX_ROWS: usize = u32::MAX as usize - 1;
+/// Bytes in a string id.
+pub const MAX_ID_BYTES: usize = 4096;
+/// Bytes of metadata, keys and values together.
+pub const MAX_META_BYTES: usize = 1 << 20;
+/// Hash tables in an index.
+pub const MAX_TABLES: usize = 256;
+/// Hash values joined into one bucket key.
+pub const MAX_KEY_BITS: usize = 64;
+/// Bits in the code that every table of a family shares.
+pub const MAX_CODE_BITS: usize = 4096;
+/// Threads for one call.
+pub const MAX_THREADS: usize = 1024;

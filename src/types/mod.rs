@@ -1,0 +1,25 @@
+//! The vocabulary that every other module shares.
+
+mod element;
+mod error;
+mod id;
+pub mod limits;
+mod names;
+mod progress;
+mod rows;
+mod workers;
+
+pub use element::Element;
+pub(crate) use element::Narrowest;
+pub use error::{Damage, Error, Result};
+pub(crate) use error::{IoContext, ensure};
+pub use id::Id;
+pub(crate) use names::named;
+pub use names::{Family, Metric, Route};
+pub(crate) use progress::Reporter;
+pub use progress::{Progress, Stage};
+pub use rows::Rows;
+pub(crate) use workers::Workers;
+
+/// Where a row lies in its file. Rows are kept in bucket order, so this is neither its id nor its place in the input.
+pub(crate) type Position = u32;

@@ -1,0 +1,77 @@
+//! Choices that users spell as words. Files store a variant's place in its list, so add new ones at the end.
+
+/// Declares an enum whose variants parse from, and print as, the given words.
+macro_rules! named {
+    ($(#[$doc:meta])* $name:ident as $what:literal { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)+
+        }
+
+        impl $name {
+            /// Every choice.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            /// The word for this choice, the same in every interface.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::types::Error;
+
+            fn from_str(word: &str) -> $crate::types::Result<Self> {
+                Self::ALL.iter().copied().find(|choice| choice.name() == word).ok_or_else(|| {
+                    let choices = [$($word),+].join(", ");
+                    $crate::types::Error::Input(format!("unknown {} {word:?}; choose one of {choices}", $what))
+                })
+            }
+        }
+    };
+}
+pub(crate) use named;
+
+named! {
+    /// How far apart two rows are. A smaller distance is always nearer.
+    Metric as "metric" {
+        /// `1 − cos`.
+        Cosine = "cosine",
+        /// Euclidean distance, not squared.
+        L2 = "l2",
+        /// `−dot`, for maximum inner product search.
+        Ip = "ip",
+    }
+}
+
+named! {
+    /// How rows are sorted into buckets.
+    Family as "family" {
+        /// Centres learned from the data. The default, and the fastest.
+        Voronoi = "voronoi",
+        /// Hyperplanes, in independent tables.
+        Hyperplane = "hyperplane",
+    }
+}
+
+named! {
+    /// The way a search finds its candidates. Every route ranks them by exact distance.
+    Route as "route" {
+        /// Only the buckets near the query.
+        Buckets = "buckets",
+        /// The compact code of every row.
+        Codes = "codes",
+        /// Every row.
+        Exact = "exact",
+    }
+}

@@ -1,0 +1,62 @@
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rayon::prelude::*;
+
+use super::limits::MAX_THREADS;
+use super::{Result, ensure};
+
+/// The threads of one call. They end with it: a global pool would hang in a forked child, which inherits no threads.
+pub(crate) struct Workers(Option<rayon::ThreadPool>);
+
+impl Workers {
+    /// `threads` workers, or one a core for 0, but no more than there are `jobs`.
+    pub fn new(threads: usize, jobs: usize) -> Result<Self> {
+        ensure!(threads <= MAX_THREADS, "threads must be at most {MAX_THREADS}, not {threads}");
+        let threads = if threads == 0 && jobs > 1 { cores() } else { threads }.min(jobs);
+        // Results never depend on the thread count, so where the system has no threads to give, one will do.
+        Ok(Workers((threads > 1).then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok()).flatten()))
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.as_ref().map_or(1, rayon::ThreadPool::current_num_threads)
+    }
+
+    /// Cuts `range` into pieces of `piece` items, and returns what `work` makes of each, in order.
+    pub fn map<T: Send>(&self, range: Range<usize>, piece: usize, work: impl Fn(Range<usize>) -> T + Sync) -> Vec<T> {
+        let nth = |i: usize| work(range.start + i * piece..range.end.min(range.start + (i + 1) * piece));
+        let pieces = 0..range.len().div_ceil(piece);
+        match &self.0 {
+            Some(pool) => pool.install(|| pieces.into_par_iter().with_max_len(1).map(nth).collect()),
+            None => pieces.map(nth).collect(),
+        }
+    }
+
+    /// Like [`Workers::map`] over `0..len`, but hands results to `take` a wave at a time, on the calling thread,
+    /// with the number of items done. Memory stays bounded, and `take` can report progress or stop the work.
+    pub fn stream<T: Send>(
+        &self,
+        len: usize,
+        piece: usize,
+        work: impl Fn(Range<usize>) -> T + Sync,
+        mut take: impl FnMut(T, usize) -> Result<()>,
+    ) -> Result<()> {
+        let wave = piece * self.count() * 16;
+        for start in (0..len).step_by(wave) {
+            for (result, end) in self.map(start..len.min(start + wave), piece, |range| (work(range.clone()), range.end))
+            {
+                take(result, end)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Remembered, because asking reads the control group's files.
+fn cores() -> usize {
+    static CORES: AtomicUsize = AtomicUsize::new(0);
+    if CORES.load(Ordering::Relaxed) == 0 {
+        CORES.store(std::thread::available_parallelism().map_or(1, usize::from), Ordering::Relaxed);
+    }
+    CORES.load(Ordering::Relaxed)
+}
