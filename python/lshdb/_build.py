@@ -22,11 +22,22 @@ _BATCH_VALUES = 1 << 20
 class BuildOptions(TypedDict, total=False):
     """The optional keyword arguments of `build` and `Builder`. Sizes follow from the data unless they are given."""
 
-    family: Literal["voronoi", "hyperplane"]
+    family: Literal["voronoi", "hyperplane", "sphere", "pstable"]
     tables: int | None
     key_bits: int | None
     code_bits: int | None
     seed: int
+    planes: Literal["random", "centred", "pca", "rotated-pca"] | None
+    band_width: float | None
+    standardise: bool
+    reduce: int
+    whiten: bool
+    centres: Literal["kmeans", "sampled", "uniform"]
+    separation: float
+    rounds: int
+    share: float
+    margin: float
+    shells: bool
     meta: Mapping[str, str] | None
     first_id: int
     force: bool

@@ -14,6 +14,8 @@ class Found:
     def ids(self) -> NDArray[Any]: ...
     @property
     def distances(self) -> NDArray[np.float32]: ...
+    @property
+    def explain(self) -> list[dict[str, Any]] | None: ...
 
 @final
 class Index:
@@ -26,7 +28,22 @@ class Index:
         exact: bool = False,
         route: Literal["buckets", "codes", "exact"] | None = None,
         threads: int | None = None,
+        explain: bool = False,
     ) -> Found: ...
+    def range_search(
+        self,
+        queries: ArrayLike,
+        radius: float,
+        *,
+        k: int | None = None,
+        recall: float = ...,
+        exact: bool = False,
+        route: Literal["buckets", "codes", "exact"] | None = None,
+        threads: int | None = None,
+        explain: bool = False,
+    ) -> list[Found]: ...
+    def hash(self, vectors: ArrayLike) -> list[dict[str, Any]]: ...
+    def bit_balance(self, vectors: ArrayLike) -> list[dict[str, Any]]: ...
     def get(self, ids: int | str | Iterable[int] | Iterable[str]) -> NDArray[np.float32]: ...
     def info(self) -> dict[str, Any]: ...
     def verify(self, *, progress: bool | Callable[[str, int, int], object] | None = None) -> None: ...
@@ -49,16 +66,8 @@ class Builder:
         dim: int,
         *,
         metric: str,
-        family: str = "voronoi",
-        tables: int | None = None,
-        key_bits: int | None = None,
-        code_bits: int | None = None,
-        seed: int = 0,
-        meta: Mapping[str, str] | None = None,
-        first_id: int = 0,
-        force: bool = False,
-        threads: int | None = None,
         progress: bool | Callable[[str, int, int], object] | None = None,
+        **options: object,
     ) -> Self: ...
     def add(self, vectors: ArrayLike, ids: Iterable[Any] | None, more: int) -> None: ...
     def finish(self) -> dict[str, Any]: ...

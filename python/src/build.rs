@@ -1,10 +1,12 @@
 use std::path::PathBuf;
 
-use lshdb::{BuildOptions, Meta, Progress, Rows, Stage};
+use lshdb::{Progress, Rows, Stage};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use crate::arrays::{Vectors, extract_ids};
 use crate::errors::{InputError, OrRaise, count};
+use crate::options::build_options;
 use crate::progress::Watcher;
 
 /// The native builder behind `lshdb.Builder`.
@@ -22,37 +24,15 @@ fn closed() -> PyErr {
 #[pymethods]
 impl Builder {
     #[new]
-    #[pyo3(signature = (
-        path, dim, *, metric, family="voronoi", tables=None, key_bits=None, code_bits=None, seed=0, meta=None,
-        first_id=0, force=false, threads=None, progress=None,
-    ))]
-    #[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
+    #[pyo3(signature = (path, dim, *, metric, progress=None, **options))]
     fn new(
         path: PathBuf,
         dim: i128,
         metric: &str,
-        family: &str,
-        tables: Option<i128>,
-        key_bits: Option<i128>,
-        code_bits: Option<i128>,
-        seed: i128,
-        meta: Option<&Bound<PyAny>>,
-        first_id: i128,
-        force: bool,
-        threads: Option<i128>,
         progress: Option<&Bound<PyAny>>,
+        options: Option<&Bound<PyDict>>,
     ) -> PyResult<Self> {
-        let size = |name, value: Option<i128>| value.map(|value| count(name, value)).transpose();
-        let mut options = BuildOptions::new(metric.parse().or_raise()?);
-        options.recipe.family = family.parse().or_raise()?;
-        options.recipe.tables = size("tables", tables)?;
-        options.recipe.key_bits = size("key_bits", key_bits)?;
-        options.recipe.code_bits = size("code_bits", code_bits)?;
-        options.recipe.seed = count("seed", seed)?;
-        options.meta = extract_meta("meta", meta)?;
-        options.first_id = count("first_id", first_id)?;
-        options.force = force;
-        options.threads = size("threads", threads)?.unwrap_or(0);
+        let options = build_options(metric, options)?;
         let watcher = Watcher::new(progress)?;
         let builder = lshdb::Builder::create(path, count("dim", dim)?, &options).or_raise()?.progress(watcher.clone());
         Ok(Builder { open: Some((builder, watcher)), rows: 0 })
@@ -81,10 +61,4 @@ impl Builder {
     fn abandon(&mut self) {
         self.open = None;
     }
-}
-
-pub fn extract_meta(name: &str, meta: Option<&Bound<PyAny>>) -> PyResult<Meta> {
-    let extract = |meta: &Bound<PyAny>| meta.py().get_type::<pyo3::types::PyDict>().call1((meta,))?.extract();
-    meta.map_or(Ok(Meta::new()), extract)
-        .map_err(|_| InputError::new_err(format!("{name} must map strings to strings")))
 }

@@ -1,14 +1,15 @@
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-use lshdb::{OpenOptions, Query, Route, Rows};
+use lshdb::{OpenOptions, Query, Rows};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use crate::arrays::{Vectors, array, extract_id, extract_ids, id_array};
-use crate::build::extract_meta;
+use crate::arrays::{Vectors, array, extract_id, extract_ids};
 use crate::errors::{InputError, MissingIdError, OrRaise, count};
+use crate::options::extract_meta;
 use crate::progress::Watcher;
+use crate::search::{Found, Options};
 
 /// Opens an index file. This takes the same time at any size.
 ///
@@ -37,22 +38,6 @@ pub fn open(
 #[pyclass(frozen, module = "lshdb")]
 pub struct Index(Mutex<lshdb::Index>);
 
-/// The answer to a search: nearest first, and equal distances in the order of their ids.
-#[pyclass(frozen, get_all, module = "lshdb")]
-pub struct Found {
-    /// An array of `uint64` or of `str`, of shape `(queries, k)`, or `(k,)` for one query.
-    ids: Py<PyAny>,
-    /// The exact distances, as `float32`, in the same shape.
-    distances: Py<PyAny>,
-}
-
-#[pymethods]
-impl Found {
-    fn __repr__(&self, py: Python) -> PyResult<String> {
-        Ok(format!("Found(ids={}, distances={})", self.ids.bind(py).repr()?, self.distances.bind(py).repr()?))
-    }
-}
-
 impl Index {
     /// The lock is held only while the GIL is, so a fork cannot happen inside it.
     fn snapshot(&self) -> lshdb::Index {
@@ -66,7 +51,9 @@ impl Index {
     ///
     /// `recall` is the expected share of the true results that come back. `exact` measures every row. `route` forces
     /// `"buckets"`, `"codes"` or `"exact"`, for diagnosis. A batch uses every core unless `threads` says otherwise.
-    #[pyo3(signature = (queries, k=10, *, recall=Query::DEFAULT_RECALL, exact=false, route=None, threads=None))]
+    /// `explain` records what each query did.
+    #[pyo3(signature = (queries, k=10, *, recall=Query::DEFAULT_RECALL, exact=false, route=None, threads=None, explain=false))]
+    #[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
     fn search(
         &self,
         queries: &Bound<PyAny>,
@@ -75,25 +62,50 @@ impl Index {
         exact: bool,
         route: Option<&str>,
         threads: Option<i128>,
+        explain: bool,
     ) -> PyResult<Found> {
         let (py, index, k) = (queries.py(), self.snapshot(), count("k", k)?);
-        let mut query = Query::nearest(k).recall(recall).threads(count("threads", threads.unwrap_or(0))?);
-        if let Some(route) = exact.then_some(Route::Exact).or(route.map(str::parse).transpose().or_raise()?) {
-            query = query.route(route);
-        }
-        let Vectors { values, dim, is_flat } = Vectors::extract(queries, 0)?;
-        let found = if values.len() == dim {
-            vec![py.detach(|| index.search(&values, &query)).or_raise()?]
-        } else {
-            let (rows, watcher) = (Rows::new(&values, dim).or_raise()?, Watcher::new(None)?);
-            let query = query.progress(watcher.clone());
-            watcher.outcome(py.detach(|| index.search_batch(rows, &query)))?
-        };
-        let shape = &[found.len(), k.min(index.searchable_rows())][usize::from(is_flat)..];
-        Ok(Found {
-            ids: id_array(py, shape, found.iter().flat_map(|found| &found.ids), index.has_text_ids())?.unbind(),
-            distances: array(py, shape, found.iter().flat_map(|found| &found.distances).copied().collect())?.unbind(),
-        })
+        let queries = Vectors::extract(queries, 0)?;
+        let found = Options { recall, exact, route, threads, explain }.run(py, &index, Query::nearest(k), &queries)?;
+        Found::new(py, &index, &found, &[found.len(), k.min(index.searchable_rows())][usize::from(queries.is_flat)..])
+    }
+
+    /// The rows at a distance of `radius` or less, or only the nearest `k` of them: a list with one result a query.
+    #[pyo3(signature = (queries, radius, *, k=None, recall=Query::DEFAULT_RECALL, exact=false, route=None, threads=None, explain=false))]
+    #[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
+    fn range_search(
+        &self,
+        queries: &Bound<PyAny>,
+        radius: f32,
+        k: Option<i128>,
+        recall: f64,
+        exact: bool,
+        route: Option<&str>,
+        threads: Option<i128>,
+        explain: bool,
+    ) -> PyResult<Vec<Found>> {
+        let (py, index, k) = (queries.py(), self.snapshot(), k.map(|k| count("k", k)).transpose()?);
+        let query = k.map_or(Query::within(radius), |k| Query::nearest(k).radius(radius));
+        let found = Options { recall, exact, route, threads, explain }.run(
+            py,
+            &index,
+            query,
+            &Vectors::extract(queries, 0)?,
+        )?;
+        found.chunks(1).map(|one| Found::new(py, &index, one, &[one[0].ids.len()])).collect()
+    }
+
+    /// For each vector, what the index makes of it: each table's key and the code, with what each function measured.
+    fn hash<'py>(&self, vectors: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, index, vectors) = (vectors.py(), self.snapshot(), Vectors::extract(vectors, 0)?);
+        Ok(pythonize::pythonize(py, &py.detach(|| index.hash(Rows::new(&vectors.values, vectors.dim)?)).or_raise()?)?)
+    }
+
+    /// Over these vectors, each bit's share of ones and the bits that correlate: for the code, then for each key.
+    fn bit_balance<'py>(&self, vectors: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, index, vectors) = (vectors.py(), self.snapshot(), Vectors::extract(vectors, 0)?);
+        let balance = py.detach(|| index.bit_balance(Rows::new(&vectors.values, vectors.dim)?));
+        Ok(pythonize::pythonize(py, &balance.or_raise()?)?)
     }
 
     /// The row with an id, or the rows with each of several, exactly as they were stored.

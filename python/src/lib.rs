@@ -4,14 +4,18 @@ mod arrays;
 mod build;
 mod errors;
 mod index;
+mod options;
 mod progress;
+mod search;
 
 #[pyo3::pymodule]
 mod _lshdb {
     #[pymodule_export]
     use crate::build::Builder;
     #[pymodule_export]
-    use crate::index::{Found, Index, open};
+    use crate::index::{Index, open};
+    #[pymodule_export]
+    use crate::search::Found;
 
     #[pymodule_export]
     #[allow(non_upper_case_globals, reason = "Python's name for it")]

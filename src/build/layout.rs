@@ -8,7 +8,7 @@ use super::spool::Spooled;
 use crate::disk::Writer;
 use crate::format::postings::{BlockMut, encode_starts, entry_size};
 use crate::format::{Kind, Manifest};
-use crate::hash::{Encoder, Hashed, Parameters, Posting, Tables, Trainer};
+use crate::hash::{Encoder, Hashed, Parameters, Posting, Recipe, Tables, Trainer};
 use crate::kernels::BLOCK_ROWS;
 use crate::types::{Metric, Position, Result, Stage};
 
@@ -68,7 +68,7 @@ impl<'a> Layout<'a> {
     ) -> Result<Self> {
         let (kernel, shape, hashed) = (trainer.kernel, trainer.shape, rows.hashed());
         let hasher = match parameters {
-            Parameters::Voronoi(voronoi) => Hasher::Voronoi(Encoder::new(kernel, manifest.metric, voronoi)),
+            Parameters::Voronoi(voronoi) => Hasher::Voronoi(Encoder::new(kernel, manifest.metric(), voronoi)),
             Parameters::Tables(tables) => Hasher::Tables(tables),
         };
         let hash = |range: Range<usize>| {
@@ -77,11 +77,10 @@ impl<'a> Layout<'a> {
                 Hasher::Voronoi(encoder) => (encoder.buckets(rows, shape.tables), Vec::<u8>::new()),
                 Hasher::Tables(tables) => {
                     let (mut buckets, mut codes, mut out) = (Vec::new(), Vec::new(), Hashed::default());
-                    for row in rows {
-                        tables.hash(kernel, shape, row, &mut out);
+                    tables.hash(kernel, shape, rows, &mut out, |out| {
                         buckets.extend(out.keys.iter().map(|&key| shape.bucket_of(key)));
                         codes.extend(&out.code);
-                    }
+                    });
                     (buckets, codes)
                 }
             }
@@ -145,7 +144,7 @@ impl<'a> Layout<'a> {
     }
 
     fn write_table(&self, writer: &mut Writer, table: usize) -> Result<()> {
-        let Manifest { shape, family, metric, .. } = *self.manifest;
+        let Manifest { shape, recipe: Recipe { family, metric, .. }, .. } = *self.manifest;
         let bucket_at = |position: usize| self.buckets[self.hashed_order[position] as usize * shape.tables + table];
         let positions = Grouped::new(shape.buckets, self.hashed_order.len(), bucket_at);
         let (entry_rows, entry_bytes) = entry_size(family, shape);

@@ -140,15 +140,13 @@ impl Builder {
         let parameters = Parameters::train(&trainer, &mut rng)?;
 
         let manifest = Manifest {
-            metric: recipe.metric,
-            family: recipe.family,
+            recipe: *recipe,
             dim: rows.dim(),
             element: rows.element(),
             rows: rows.len(),
             zero_rows: rows.len() - hashed,
             ids: ids.kind(),
             shape,
-            seed: recipe.seed,
         };
         let layout = Layout::new(&trainer, &manifest, &parameters, &rows)?;
         let mut writer = Writer::new(draft);

@@ -7,9 +7,10 @@ use std::time::Instant;
 
 use indicatif::{HumanBytes, HumanCount};
 use lshdb::input::{VectorFile, in_file, read_ids};
-use lshdb::{BuildOptions, Builder, Built, Error, Family, Id, Metric, Progress, ProgressBars, Result, Stage};
+use lshdb::{BuildOptions, Builder, Built, Error, Id, Metric, Progress, ProgressBars, Result, Stage};
 
 use crate::output::{Output, note};
+use crate::recipe::RecipeArguments;
 use crate::{Common, key_value, one_of};
 
 #[derive(clap::Args)]
@@ -35,31 +36,14 @@ pub struct Arguments {
     /// Replace the output if it exists
     #[arg(long)]
     force: bool,
-    /// How rows are sorted into buckets
-    #[arg(long, default_value_t = Family::Voronoi, value_parser = one_of(Family::ALL, Family::name), help_heading = HASHING)]
-    family: Family,
-    /// Hash tables
-    #[arg(long, value_name = "L", help_heading = HASHING)]
-    tables: Option<usize>,
-    /// Hash values in a bucket key
-    #[arg(long, value_name = "K", help_heading = HASHING)]
-    key_bits: Option<usize>,
-    /// Bits in the code that filters candidates
-    #[arg(long, value_name = "BITS", help_heading = HASHING)]
-    code_bits: Option<usize>,
-    /// Seeds every random choice
-    #[arg(long, default_value_t = 0, help_heading = HASHING)]
-    seed: u64,
+    #[command(flatten)]
+    hashing: RecipeArguments,
 }
-
-const HASHING: &str = "Hashing (sizes follow from the data unless they are given)";
 
 impl Arguments {
     fn options(&self, common: &Common) -> BuildOptions {
         let mut options = BuildOptions::new(self.metric);
-        let recipe = &mut options.recipe;
-        (recipe.family, recipe.seed) = (self.family, self.seed);
-        (recipe.tables, recipe.key_bits, recipe.code_bits) = (self.tables, self.key_bits, self.code_bits);
+        options.recipe = self.hashing.recipe(self.metric);
         (options.first_id, options.force, options.threads) = (self.first_id, self.force, common.threads);
         options.meta = self.meta.iter().cloned().collect();
         options

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use indicatif::{HumanBytes, HumanCount};
-use lshdb::{BucketSizes, Digest, Index, Info, OpenOptions, ProgressBars, Result};
+use lshdb::{BitBalance, BucketSizes, Digest, Index, Info, OpenOptions, ProgressBars, Result};
 
 use crate::Common;
 use crate::output::{Output, note};
@@ -29,6 +29,10 @@ pub fn info(arguments: InfoArguments, common: &Common) -> Result<()> {
         output.json(&info)?;
     } else {
         output.table(&[], facts(&info).into_iter().map(|(name, value)| vec![name, value]))?;
+        output.table(
+            &["bits of", ">least share of ones", ">greatest", ">largest correlation", "correlated bits"],
+            info.bits.iter().map(balance),
+        )?;
         let segments =
             info.segments.iter().map(|s| vec![s.name.clone(), s.offset.to_string(), HumanBytes(s.bytes).to_string()]);
         output.table(&["segment", ">offset", ">size"], segments)?;
@@ -36,9 +40,22 @@ pub fn info(arguments: InfoArguments, common: &Common) -> Result<()> {
     output.flush()
 }
 
+fn balance(bits: &BitBalance) -> Vec<String> {
+    let extreme = |pick: fn(f32, f32) -> f32| format!("{:.3}", bits.shares.iter().copied().reduce(pick).unwrap_or(0.0));
+    let pairs: Vec<String> = bits.correlated.iter().take(6).map(|(a, b)| format!("{a}~{b}")).collect();
+    let more = if bits.correlated.len() > pairs.len() { " ..." } else { "" };
+    vec![
+        bits.table.map_or("the code".to_owned(), |table| format!("key {table}")),
+        extreme(f32::min),
+        extreme(f32::max),
+        format!("{:.3}", bits.largest_correlation),
+        pairs.join(" ") + more,
+    ]
+}
+
 fn facts(info: &Info) -> Vec<(String, String)> {
     let Info { family, tables, key_bits, code_bits, .. } = info;
-    let BucketSizes { per_table, empty, median, largest, .. } = info.buckets;
+    let BucketSizes { per_table, empty, median, largest, .. } = &info.buckets;
     let facts = [
         ("rows", HumanCount(info.rows as u64).to_string()),
         ("zero rows", HumanCount(info.zero_rows as u64).to_string()),
@@ -54,8 +71,10 @@ fn facts(info: &Info) -> Vec<(String, String)> {
         ("digest", info.digest.to_string()),
         ("kernel", info.kernel.to_owned()),
     ];
+    let planes = info.planes.map(|planes| ("planes", planes.to_string()));
+    let settings = planes.into_iter().chain(info.band_width.map(|width| ("band width", format!("{width:.6}"))));
     let meta = info.meta.iter().map(|(key, value)| (format!("meta {key}"), value.clone()));
-    facts.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(meta).collect()
+    facts.into_iter().chain(settings).map(|(name, value)| (name.to_owned(), value)).chain(meta).collect()
 }
 
 pub fn verify(arguments: VerifyArguments, common: &Common) -> Result<()> {

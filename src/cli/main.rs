@@ -1,8 +1,10 @@
 //! The `lshdb` command. It translates arguments and results, and leaves all logic to the library's public API.
 
 mod build;
+mod hash;
 mod inspect;
 mod output;
+mod recipe;
 mod search;
 
 use std::process::ExitCode;
@@ -32,6 +34,8 @@ enum Command {
     Info(inspect::InfoArguments),
     /// Check every byte of an index
     Verify(inspect::VerifyArguments),
+    /// Show the dot products or distances, bits and key bytes that an index makes of vectors
+    Hash(hash::Arguments),
 }
 
 #[derive(Args)]
@@ -65,6 +69,7 @@ fn main() -> ExitCode {
         Command::Search(arguments) => search::run(arguments, &common),
         Command::Info(arguments) => inspect::info(arguments, &common),
         Command::Verify(arguments) => inspect::verify(arguments, &common),
+        Command::Hash(arguments) => hash::run(arguments, &common),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     let (status, message) = match &error {

@@ -3,11 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use lshdb::input::{VectorFile, in_file};
-use lshdb::{Error, Found, Id, Index, Io, OpenOptions, Progress, ProgressBars, Query, Result, Route, Rows, Stage};
+use lshdb::{
+    Error, Explanation, Found, Id, Index, Io, OpenOptions, Progress, ProgressBars, Query, Result, Route, Rows, Stage,
+};
 use serde::Serialize;
 
 use crate::output::{JsonIds, Output};
 use crate::{Common, key_value, one_of};
+
+const DEFAULT_K: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,9 +23,15 @@ pub struct Arguments {
     /// Use the stored row with this id as the query; may be repeated
     #[arg(long, conflicts_with = "queries")]
     id: Vec<String>,
-    /// Results for each query
-    #[arg(short, default_value_t = 10)]
-    k: usize,
+    /// Results for each query [default: 10, or with --radius, all]
+    #[arg(short)]
+    k: Option<usize>,
+    /// Find the rows at this distance or less
+    #[arg(long, value_name = "DISTANCE", allow_negative_numbers = true)]
+    radius: Option<f32>,
+    /// Show each query's route, buckets, candidates, rows read and time in each stage
+    #[arg(long)]
+    explain: bool,
     /// The expected share of the true results that come back
     #[arg(long, default_value_t = Query::DEFAULT_RECALL)]
     recall: f64,
@@ -47,6 +57,8 @@ struct Line<'a> {
     query: u64,
     ids: Vec<serde_json::Value>,
     distances: &'a [f32],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    explain: Option<Explanation>,
 }
 
 struct Session {
@@ -61,14 +73,22 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     let mut options = OpenOptions::default();
     (options.warm, options.io, options.expect) = (arguments.warm, arguments.io, arguments.expect.into_iter().collect());
     let index = options.open(&arguments.index)?;
-    let mut query = Query::nearest(arguments.k).recall(arguments.recall).threads(common.threads);
+    let (query, most_results) = match (arguments.k, arguments.radius) {
+        (None, Some(radius)) => (Query::within(radius), index.len()),
+        (Some(k), Some(radius)) => (Query::nearest(k).radius(radius), k),
+        (k, None) => (Query::nearest(k.unwrap_or(DEFAULT_K)), k.unwrap_or(DEFAULT_K)),
+    };
+    let mut query = query.recall(arguments.recall).threads(common.threads);
+    if arguments.explain {
+        query = query.explain();
+    }
     if let Some(route) = arguments.route.or(arguments.exact.then_some(Route::Exact)) {
         query = query.route(route);
     }
     let mut session =
         Session { json_ids: JsonIds::of(&index)?, index, query, output: Output::new(common), answered: 0 };
     match &arguments.queries {
-        Some(path) => session.answer_file(path, arguments.k),
+        Some(path) => session.answer_file(path, most_results),
         None => session.answer_ids(&arguments.id),
     }
 }
@@ -119,22 +139,37 @@ impl Session {
         let numbered = found.iter().zip(self.answered..);
         self.answered += rows.len() as u64;
         if self.output.is_json {
-            for (Found { ids, distances, .. }, query) in numbered {
+            for (found @ Found { ids, distances, .. }, query) in numbered {
                 self.output.json(&Line {
                     query,
                     ids: ids.iter().map(|id| self.json_ids.value(id)).collect(),
                     distances,
+                    explain: found.explanation(),
                 })?;
             }
         } else if !found.is_empty() {
-            let lines = numbered.flat_map(|(found, query)| {
+            let lines = numbered.clone().flat_map(|(found, query)| {
                 let results = found.ids.iter().zip(&found.distances).zip(1..);
                 results.map(move |((id, distance), rank)| {
                     vec![query.to_string(), format!("{rank}"), id.to_string(), format!("{distance:?}")]
                 })
             });
             self.output.table(&[">query", ">rank", "id", "distance"], lines)?;
+            let explained: Vec<_> =
+                numbered.filter_map(|(found, query)| Some(explained(query, found.explanation()?))).collect();
+            if !explained.is_empty() {
+                self.output.table(&EXPLAINED, explained)?;
+            }
         }
         self.output.flush()
     }
+}
+
+const EXPLAINED: [&str; 8] =
+    [">query", "route", ">buckets", ">candidates", ">rows read", ">hashing µs", ">scanning µs", ">measuring µs"];
+
+fn explained(query: u64, Explanation { work, microseconds: time, .. }: Explanation) -> Vec<String> {
+    let counts = [work.buckets, work.candidates, work.rows_read].map(|count| count.to_string());
+    let times = [time.hashing, time.scanning, time.measuring].map(|time| format!("{time:.1}"));
+    [query.to_string(), work.route.to_string()].into_iter().chain(counts).chain(times).collect()
 }

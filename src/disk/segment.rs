@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicIsize, AtomicU64};
 
 use zerocopy::FromZeros;
 
@@ -31,12 +31,26 @@ struct Level {
     len: usize,
     /// A bit for each block of the mapping that has been checked. Zeroed memory costs nothing until it is used.
     checked: Box<[AtomicU64]>,
+    /// The bits that are not set.
+    unchecked: AtomicIsize,
 }
 
 impl Level {
     #[inline]
     fn is_checked(&self, block: usize) -> bool {
         self.checked[block / 64].load(Relaxed) >> (block % 64) & 1 == 1
+    }
+
+    fn mark_checked(&self, block: usize) {
+        if self.checked[block / 64].fetch_or(1 << (block % 64), Relaxed) >> (block % 64) & 1 == 0 {
+            self.unchecked.fetch_sub(1, Relaxed);
+        }
+    }
+
+    fn forget_checks(&self) {
+        for word in &self.checked {
+            self.unchecked.fetch_add(word.swap(0, Relaxed).count_ones() as isize, Relaxed);
+        }
     }
 
     /// The whole blocks around `range`.
@@ -59,7 +73,12 @@ impl Segment {
             let len = (range.end - range.start) as usize;
             let checked = <[AtomicU64]>::new_box_zeroed_with_elems(len / BLOCK / 64 + 1);
             let checked = checked.map_err(|_| std::io::ErrorKind::OutOfMemory.into()).doing("open", source.path())?;
-            Ok(Level { start: range.start as usize, len, checked })
+            Ok(Level {
+                start: range.start as usize,
+                len,
+                checked,
+                unchecked: AtomicIsize::new(len.div_ceil(BLOCK) as isize),
+            })
         };
         let (data, sums) = (level(entry.data())?, levels(entry.data()).skip(1).map(level).collect::<Result<_>>()?);
         Ok(Segment { source, entry, data, sums })
@@ -84,11 +103,18 @@ impl Segment {
     #[inline]
     pub fn read(&self, range: Range<usize>) -> Result<Verified<'_>> {
         if let Some(bytes) = self.unchecked(&range)
-            && (range.start / BLOCK..range.end.div_ceil(BLOCK)).all(|block| self.data.is_checked(block))
+            && (self.is_all_checked()
+                || (range.start / BLOCK..range.end.div_ceil(BLOCK)).all(|block| self.data.is_checked(block)))
         {
             return Ok(Verified(Cow::Borrowed(bytes)));
         }
         self.fetch(0, range, true).map(Verified)
+    }
+
+    /// Whether every block has been checked in place, so that reading the whole segment costs nothing.
+    #[inline]
+    pub fn is_all_checked(&self) -> bool {
+        self.data.unchecked.load(Relaxed) == 0
     }
 
     /// Reads a copy and checks all of it: a page that was sound once can be evicted and come back bad.
@@ -116,7 +142,7 @@ impl Segment {
 
     /// Has every block checked again on its next use.
     pub(super) fn forget_checks(&self) {
-        self.sums.iter().chain([&self.data]).flat_map(|level| &level.checked).for_each(|word| word.store(0, Relaxed));
+        self.sums.iter().chain([&self.data]).for_each(Level::forget_checks);
     }
 
     #[inline]
@@ -145,7 +171,7 @@ impl Segment {
                 mapping.read_ahead(in_file.clone());
             }
             self.check(depth, level, whole.start, &mapping[in_file], true)?;
-            blocks.for_each(|block| _ = level.checked[block / 64].fetch_or(1 << (block % 64), Relaxed));
+            blocks.for_each(|block| level.mark_checked(block));
         }
         Ok(Cow::Borrowed(&mapping[level.start..][range]))
     }

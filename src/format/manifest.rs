@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::hash::Shape;
+use crate::hash::{Recipe, Shape};
 use crate::types::limits::{MAX_DIM, MAX_ROWS};
 use crate::types::{Element, Family, Metric};
 
@@ -23,8 +23,8 @@ pub enum IdKind {
 /// The counts and kinds from which the size of every other segment follows.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
-    pub metric: Metric,
-    pub family: Family,
+    /// What was asked for. A store trains again by it.
+    pub recipe: Recipe,
     pub dim: usize,
     pub element: Element,
     pub rows: usize,
@@ -32,7 +32,6 @@ pub struct Manifest {
     pub zero_rows: usize,
     pub ids: IdKind,
     pub shape: Shape,
-    pub seed: u64,
 }
 
 impl Manifest {
@@ -45,8 +44,16 @@ impl Manifest {
             && (1..=MAX_DIM).contains(&self.dim)
             && self.rows <= MAX_ROWS
             && self.zero_rows <= self.rows
-            && self.shape.is_sane(self.family, self.dim)
-            && (self.family == Family::Voronoi || self.metric != Metric::Ip)
+            && self.shape.is_sane(self.family(), self.dim)
+            && self.recipe.check(self.dim).is_ok()
+    }
+
+    pub fn metric(&self) -> Metric {
+        self.recipe.metric
+    }
+
+    pub fn family(&self) -> Family {
+        self.recipe.family
     }
 
     /// The rows that a search can return.

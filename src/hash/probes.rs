@@ -3,64 +3,55 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::{Hashed, Shape};
+use super::{Hashed, Shape, Tables};
 
 /// Crossing one boundary.
 #[derive(Debug, Clone, Copy)]
-struct Step {
-    cost: f32,
+pub struct Step {
+    pub cost: f32,
     /// Added to the key, modulo 2⁶⁴.
-    change: u64,
+    pub change: u64,
 }
 
-/// A set of steps in one table, known by its last step. Costs are not negative, so they order as their bits do.
+/// A set of steps in one table, known by its last step, and the key that it leads to. It is one integer, so that the
+/// heap compares without a branch: from the top, the cost (not negative, so it orders as its bits do), table and step.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Pending {
-    cost_bits: u32,
-    table: u16,
-    last: u16,
-    key: u64,
-}
+struct Pending(u128);
 
 /// The buckets of all tables as `(table, key)`, the likeliest to hold a neighbour first.
 #[derive(Debug, Default)]
 pub struct Probes {
     /// For each table, cheapest first.
     steps: Vec<Step>,
-    steps_per_table: usize,
+    /// Where each table's steps end.
+    ends: Vec<usize>,
     own: Vec<(usize, u64)>,
     pending: BinaryHeap<Reverse<Pending>>,
 }
 
 impl Probes {
     /// Starts again, for a new query.
-    pub fn aim(&mut self, shape: Shape, query: &Hashed) {
-        self.steps_per_table = shape.key_bits;
+    pub fn aim(&mut self, tables: &Tables, shape: Shape, query: &Hashed) {
         self.steps.clear();
+        self.ends.clear();
         self.pending.clear();
         self.own.clear();
         self.own.extend(query.keys.iter().copied().enumerate().rev());
-        for (table, (&key, margins)) in query.keys.iter().zip(query.margins.chunks_exact(shape.key_bits)).enumerate() {
+        for (table, &key) in query.keys.iter().enumerate() {
             let start = self.steps.len();
-            self.steps.extend(margins.iter().enumerate().map(|(bit, margin)| {
-                // The log odds against a neighbour's bit differing grow about in line with the margin.
-                let change = if key >> bit & 1 == 1 { (1u64 << bit).wrapping_neg() } else { 1 << bit };
-                Step { cost: margin.abs(), change }
-            }));
+            tables.steps(shape, query, table, &mut self.steps);
             self.steps[start..].sort_by(|a, b| a.cost.total_cmp(&b.cost));
-            self.offer(table, 0, 0.0, key);
+            self.ends.push(self.steps.len());
+            if start < self.steps.len() {
+                self.pending.push(self.with_step(table, start, 0.0, key));
+            }
         }
     }
 
-    fn offer(&mut self, table: usize, step: usize, cost: f32, key: u64) {
-        let Step { cost: extra, change } = self.steps[table * self.steps_per_table + step];
-        let cost_bits = (cost + extra).max(0.0).to_bits();
-        self.pending.push(Reverse(Pending {
-            cost_bits,
-            table: table as u16,
-            last: step as u16,
-            key: key.wrapping_add(change),
-        }));
+    fn with_step(&self, table: usize, step: usize, cost: f32, key: u64) -> Reverse<Pending> {
+        let Step { cost: extra, change } = self.steps[step];
+        let order = u64::from((cost + extra).max(0.0).to_bits()) << 32 | (table as u64) << 16 | step as u64;
+        Reverse(Pending(u128::from(order) << 64 | u128::from(key.wrapping_add(change))))
     }
 }
 
@@ -71,13 +62,14 @@ impl Iterator for Probes {
         if let Some(own) = self.own.pop() {
             return Some(own);
         }
-        let Reverse(Pending { cost_bits, table, last, key }) = self.pending.pop()?;
-        let (cost, table, last) = (f32::from_bits(cost_bits), usize::from(table), usize::from(last));
+        let Reverse(Pending(top)) = self.pending.pop()?;
+        let (cost, key) = (f32::from_bits((top >> 96) as u32), top as u64);
+        let (table, last) = (usize::from((top >> 80) as u16), usize::from((top >> 64) as u16));
         // Adding the next step, or taking it in place of the last, reaches every set exactly once.
-        if last + 1 < self.steps_per_table {
-            let undone = self.steps[table * self.steps_per_table + last];
-            self.offer(table, last + 1, cost, key);
-            self.offer(table, last + 1, cost - undone.cost, key.wrapping_sub(undone.change));
+        if last + 1 < self.ends[table] {
+            let undone = self.steps[last];
+            self.pending.push(self.with_step(table, last + 1, cost, key));
+            self.pending.push(self.with_step(table, last + 1, cost - undone.cost, key.wrapping_sub(undone.change)));
         }
         Some((table, key))
     }

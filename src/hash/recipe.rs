@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::kernels::CODE_ALIGN;
+use super::sphere;
+use super::tuning::{Planes, SphereOptions};
+use crate::kernels::{CODE_ALIGN, code_bytes};
 use crate::types::limits::{MAX_CODE_BITS, MAX_DIM, MAX_KEY_BITS, MAX_TABLES};
 use crate::types::{Family, Metric, Result, ensure};
 
@@ -15,7 +17,7 @@ const SAMPLE_PER_CENTRE: usize = 48;
 const SMALLEST_SAMPLE: usize = 4096;
 
 /// How to hash. Only the metric is required; sizes left at `None` follow from the data.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Recipe {
     /// How distance is measured.
@@ -30,6 +32,12 @@ pub struct Recipe {
     pub code_bits: Option<usize>,
     /// Seeds every random choice. The same input and seed give the same file.
     pub seed: u64,
+    /// For `hyperplane`. The default is `random` under cosine, and `centred` under l2.
+    pub planes: Option<Planes>,
+    /// For `pstable`: the width of a band, in the units of the rows.
+    pub band_width: Option<f64>,
+    /// For `sphere`.
+    pub spheres: SphereOptions,
 }
 
 /// The sizes of an index's tables and codes.
@@ -45,16 +53,58 @@ pub struct Shape {
 impl Recipe {
     /// The default family and sizes.
     pub fn new(metric: Metric) -> Self {
-        Recipe { metric, family: Family::Voronoi, tables: None, key_bits: None, code_bits: None, seed: 0 }
+        Recipe {
+            metric,
+            family: Family::Voronoi,
+            tables: None,
+            key_bits: None,
+            code_bits: None,
+            seed: 0,
+            planes: None,
+            band_width: None,
+            spheres: SphereOptions::default(),
+        }
+    }
+
+    pub(crate) fn planes(&self) -> Planes {
+        self.planes.unwrap_or(if self.metric == Metric::Cosine { Planes::Random } else { Planes::Centred })
+    }
+
+    /// Refuses a metric that the family cannot serve, and settings that belong to another family.
+    fn check_family(&self) -> Result<()> {
+        let Recipe { metric, family, .. } = *self;
+        let refusal = match (family, metric) {
+            (Family::Hyperplane, Metric::Ip) => Some("signs say nothing about length"),
+            (Family::Sphere | Family::Pstable, Metric::Ip) => Some("it keeps near rows together, not long ones"),
+            (Family::Pstable, Metric::Cosine) => Some("its bands measure length, not angle"),
+            _ => None,
+        };
+        let reason = refusal.unwrap_or_default();
+        ensure!(
+            refusal.is_none(),
+            "the {family} family cannot serve {metric}, because {reason}; use the voronoi family"
+        );
+        let settings = [
+            ("planes are", Family::Hyperplane, self.planes.is_some()),
+            ("a band width is", Family::Pstable, self.band_width.is_some()),
+            ("the options of spheres are", Family::Sphere, self.spheres != SphereOptions::default()),
+        ];
+        for (what, owner, is_set) in settings {
+            ensure!(!is_set || family == owner, "{what} for the {owner} family, not {family}");
+        }
+        ensure!(
+            self.planes() != Planes::Random || metric == Metric::Cosine,
+            "random planes cannot serve {metric}, because they see only angles about the origin; use centred planes"
+        );
+        let width = self.band_width.unwrap_or(1.0);
+        ensure!(width > 0.0 && width.is_finite(), "the band width must be above 0, not {width}");
+        self.spheres.check()
     }
 
     /// Refuses what cannot be built, before any row is read.
     pub(crate) fn check(&self, dim: usize) -> Result<()> {
-        let Recipe { metric, family, .. } = *self;
-        ensure!(
-            family == Family::Voronoi || metric == Metric::Cosine,
-            "the {family} family cannot serve {metric}, because signs say nothing about length; use the voronoi family"
-        );
+        self.check_family()?;
+        let family = self.family;
         let (tables, key_bits, code_bits) = match family {
             Family::Voronoi => (1..=2, 1..=MOST_VORONOI_KEY_BITS, dim..=MAX_DIM),
             _ => (1..=MAX_TABLES, 1..=MAX_KEY_BITS, 1..=MAX_CODE_BITS),
@@ -89,7 +139,8 @@ impl Recipe {
             key_bits,
             code_bits: self.code_bits.unwrap_or(256),
             // Keys that outnumber the rows share lists, so that a table's size follows the rows alone.
-            buckets: 1 << key_bits.min(bits_for(rows).max(1)),
+            buckets: 1
+                << bits_for(rows).max(1).min(if self.family == Family::Pstable { MAX_KEY_BITS } else { key_bits }),
         }
     }
 
@@ -97,7 +148,8 @@ impl Recipe {
     pub(crate) fn sample_size(&self, shape: Shape) -> usize {
         match self.family {
             Family::Voronoi => SMALLEST_SAMPLE.max(shape.buckets * SAMPLE_PER_CENTRE),
-            _ => SMALLEST_SAMPLE,
+            Family::Sphere => sphere::SAMPLE_ROWS,
+            Family::Hyperplane | Family::Pstable => 4 * SMALLEST_SAMPLE,
         }
     }
 }
@@ -119,9 +171,9 @@ impl Shape {
             && (1..=1 << 32).contains(&(self.buckets as u64))
     }
 
-    /// The bytes of a shared code: whole 64-bit words, the spare bits zero.
+    /// The bytes of a shared code: the spare bits are zero.
     pub fn code_bytes(&self) -> usize {
-        self.code_bits.div_ceil(64) * 8
+        code_bytes(self.code_bits)
     }
 }
 

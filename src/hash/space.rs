@@ -8,6 +8,8 @@ use crate::types::Metric;
 
 /// Values up to this size can be squared and summed in float32, at any dimension.
 const LARGEST: f64 = (1u64 << 40) as f64;
+/// Typical values are near 1.
+const WILD: f32 = 1024.0;
 
 /// Takes rows to unit length (cosine) or scales them all to a typical size near 1, and then subtracts an origin.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -34,7 +36,7 @@ impl Space {
             let (mut sum, mut count, mut placed) = (vec![0.0; dim], 0.0, Vec::new());
             for row in sample {
                 space.place(kernel, row, &mut placed);
-                if kernel.largest_magnitude(&placed) < 1024.0 {
+                if kernel.largest_magnitude(&placed) < WILD {
                     sum.iter_mut().zip(&placed).for_each(|(sum, &value)| *sum += f64::from(value));
                     count += 1.0;
                 }
@@ -51,14 +53,38 @@ impl Space {
     /// Replaces `out` with the row's place in this space. Returns false for an outlier so large that it had to be
     /// drawn in toward the origin, which keeps its direction but not its distances.
     pub fn place(&self, kernel: Kernel, row: &[f32], out: &mut Vec<f32>) -> bool {
+        out.clear();
+        self.append(kernel, row, out)
+    }
+
+    /// Replaces `out` with the place of each row in turn.
+    pub fn place_all<'a>(&self, kernel: Kernel, rows: impl Iterator<Item = &'a [f32]>, out: &mut Vec<f32>) {
+        out.clear();
+        rows.for_each(|row| _ = self.append(kernel, row, out));
+    }
+
+    /// The places of up to `most` rows of the sample, without the wild outliers that would rule any mean or variance.
+    pub fn tame_sample(&self, trainer: &Trainer, most: usize) -> Vec<f32> {
+        let (mut points, mut placed) = (Vec::new(), Vec::new());
+        for row in trainer.sample.iter().take(most) {
+            self.place(trainer.kernel, row, &mut placed);
+            if trainer.kernel.largest_magnitude(&placed) < WILD {
+                points.extend(&placed);
+            }
+        }
+        points
+    }
+
+    fn append(&self, kernel: Kernel, row: &[f32], out: &mut Vec<f32>) -> bool {
         let (scale, faithful) = if self.unit_length {
             (1.0 / norm_f64(kernel, row), true)
         } else {
             let most = LARGEST / f64::from(kernel.largest_magnitude(row));
             (most.min(self.scale.into()), f64::from(self.scale) <= most)
         };
-        scale_into(row, scale, out);
-        out.iter_mut().zip(&self.origin).for_each(|(value, origin)| *value -= origin);
+        let start = out.len();
+        out.extend(row);
+        kernel.scale_and_shift(scale, &self.origin, &mut out[start..]);
         faithful
     }
 
@@ -66,7 +92,8 @@ impl Space {
     /// `−out · place(row) = a · (−query · row) + b`.
     pub fn direction(&self, kernel: Kernel, query: &[f32], out: &mut Vec<f32>) -> (f64, f64) {
         let inverse = 1.0 / norm_f64(kernel, query);
-        scale_into(query, inverse, out);
+        out.clear();
+        out.extend(query.iter().map(|&value| (f64::from(value) * inverse) as f32));
         (f64::from(self.scale) * inverse, kernel.dot(out, &self.origin).into())
     }
 
@@ -75,9 +102,4 @@ impl Space {
         let scaled = distance * f64::from(self.scale);
         if self.unit_length { 2.0 * distance } else { scaled * scaled }
     }
-}
-
-fn scale_into(row: &[f32], scale: f64, out: &mut Vec<f32>) {
-    out.clear();
-    out.extend(row.iter().map(|&value| (f64::from(value) * scale) as f32));
 }

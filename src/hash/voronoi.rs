@@ -67,7 +67,7 @@ pub struct Posting {
     pub factor: f32,
     /// The length of the residual.
     pub spread: f32,
-    residual: Vec<f32>,
+    pub residual: Vec<f32>,
     signs: Vec<f32>,
 }
 

@@ -3,10 +3,16 @@
 use serde::Serialize;
 
 use super::Index;
+use super::balance::{BitBalance, balance};
 use crate::format::postings::{count_rows, entry_size};
 use crate::format::{Digest, Meta};
+use crate::hash::{Parameters, Planes, SphereOptions};
 use crate::search::Part;
-use crate::types::{Element, Family, Metric, Result};
+use crate::types::{Element, Family, Metric, Result, Rows};
+
+/// Enough to know a share within about 0.01.
+const SAMPLE_ROWS: usize = 20_000;
+const SAMPLE_VALUES: usize = 1 << 24;
 
 /// What an index holds, and how.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -28,6 +34,14 @@ pub struct Info {
     pub key_bits: usize,
     /// Bits in the code that filters candidates.
     pub code_bits: usize,
+    /// For `hyperplane`, its kind of planes.
+    pub planes: Option<Planes>,
+    /// For `pstable`, the width of a band.
+    pub band_width: Option<f64>,
+    /// For `sphere`, its options.
+    pub spheres: Option<SphereOptions>,
+    /// The balance of the code's bits, then of each key's, over a sample of the rows.
+    pub bits: Vec<BitBalance>,
     /// The rows in a bucket, over all tables.
     pub buckets: BucketSizes,
     /// The type in which rows are stored.
@@ -62,6 +76,8 @@ pub struct BucketSizes {
     pub median: usize,
     /// Rows in the largest.
     pub largest: usize,
+    /// Element `i` counts the buckets with 2^`i` rows or more, but fewer than twice that.
+    pub histogram: Vec<usize>,
 }
 
 /// One checksummed part of a file.
@@ -77,10 +93,12 @@ pub struct SegmentInfo {
 }
 
 impl Index {
-    /// Describes the index. This reads the postings, to count the rows in each bucket.
+    /// Describes the index. This reads the postings, to count the rows in each bucket, and hashes a sample of
+    /// the rows.
     pub fn info(&self) -> Result<Info> {
         let (part, file) = (self.part()?, &self.0.file);
         let manifest = part.manifest;
+        let (_, sample) = self.sample(SAMPLE_ROWS.min(SAMPLE_VALUES / manifest.dim))?;
         let segments = file.segments.iter().map(|segment| SegmentInfo {
             name: segment.entry().name(),
             offset: segment.entry().data().start,
@@ -90,15 +108,19 @@ impl Index {
             rows: manifest.rows,
             zero_rows: manifest.zero_rows,
             dim: manifest.dim,
-            metric: manifest.metric,
-            family: manifest.family,
+            metric: manifest.metric(),
+            family: manifest.family(),
             tables: manifest.shape.tables,
             key_bits: manifest.shape.key_bits,
             code_bits: manifest.shape.code_bits,
+            planes: (manifest.family() == Family::Hyperplane).then(|| manifest.recipe.planes()),
+            band_width: if let Parameters::Tables(tables) = part.parameters()? { tables.band_width() } else { None },
+            spheres: (manifest.family() == Family::Sphere).then_some(manifest.recipe.spheres),
+            bits: balance(part, Rows::new(&sample, manifest.dim)?)?,
             buckets: bucket_sizes(part)?,
             stored_as: manifest.element,
             ids: if self.has_text_ids() { "string" } else { "integer" },
-            seed: manifest.seed,
+            seed: manifest.recipe.seed,
             meta: self.meta()?,
             bytes: file.bytes(),
             format_version: file.header.version(),
@@ -110,7 +132,7 @@ impl Index {
 }
 
 fn bucket_sizes(part: &Part) -> Result<BucketSizes> {
-    let (shape, entry) = (part.manifest.shape, entry_size(part.manifest.family, part.manifest.shape));
+    let (shape, entry) = (part.manifest.shape, entry_size(part.manifest.family(), part.manifest.shape));
     let mut sizes = Vec::new();
     for table in &part.tables {
         for bucket in 0..shape.buckets {
@@ -119,7 +141,9 @@ fn bucket_sizes(part: &Part) -> Result<BucketSizes> {
         }
     }
     sizes.sort_unstable();
+    let powers = 0..sizes.last().map_or(0, |largest| largest.ilog2() + 1);
     Ok(BucketSizes {
+        histogram: powers.map(|power| sizes.iter().filter(|size| size.ilog2() == power).count()).collect(),
         per_table: shape.buckets,
         empty: shape.buckets * shape.tables - sizes.len(),
         median: sizes.get(sizes.len() / 2).copied().unwrap_or(0),

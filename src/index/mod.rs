@@ -1,5 +1,7 @@
 //! What users open and search.
 
+mod balance;
+mod hashes;
 mod info;
 mod open;
 
@@ -7,13 +9,16 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use balance::BitBalance;
+pub use hashes::{Code, Hashes, Key};
 pub use info::{BucketSizes, Info, SegmentInfo};
 pub use open::OpenOptions;
 
 use crate::disk::Sealed;
-use crate::format::{Calibration, Digest, IdKind, Kind, Meta};
-use crate::search::{self, Found, Nearest, Part, Plan, Query};
-use crate::types::{Error, Id, Metric, Progress, Reporter, Result, Route, Rows, Stage, Workers};
+use crate::format::{Digest, IdKind, Kind, Meta};
+use crate::hash::Recipe;
+use crate::search::{self, Found, Part, Plan, Query};
+use crate::types::{Error, Id, Metric, Position, Progress, Reporter, Result, Route, Rows, Stage, Workers};
 
 /// A snapshot of an index file. It is cheap to clone, and any number of threads may search it at once.
 ///
@@ -72,7 +77,12 @@ impl Index {
 
     /// How distance is measured.
     pub fn metric(&self) -> Metric {
-        self.0.part.manifest.metric
+        self.0.part.manifest.metric()
+    }
+
+    /// What the build was asked for.
+    pub fn recipe(&self) -> Recipe {
+        self.0.part.manifest.recipe
     }
 
     /// Whether ids are strings rather than integers.
@@ -104,16 +114,25 @@ impl Index {
         part.position_of(id)?.map(|position| part.vector(position)).transpose()
     }
 
+    /// Up to `count` rows that a search can return, spread evenly over the index: their ids, and their values one row
+    /// after another.
+    pub fn sample(&self, count: usize) -> Result<(Vec<Id>, Vec<f32>)> {
+        let (part, rows) = (self.part()?, self.searchable_rows());
+        let (count, mut ids, mut values) = (count.min(rows), Vec::new(), Vec::new());
+        for position in (0..count).map(|i| ((2 * i + 1) as u128 * rows as u128 / (2 * count) as u128) as Position) {
+            ids.push(part.id(position)?);
+            values.extend(part.vector(position)?);
+        }
+        Ok((ids, values))
+    }
+
     /// The rows nearest to `vector`.
     pub fn search(&self, vector: &[f32], query: &Query) -> Result<Found> {
         if vector.len() != self.dim() {
             return Err(Error::Dimension { expected: self.dim(), found: vector.len() });
         }
         let (part, plan) = self.plan(Rows::new(vector, self.dim())?, query)?;
-        let mut nearest = [Nearest::new(part, vector, query.k)];
-        search::run(part, plan, &mut nearest)?;
-        let [nearest] = nearest;
-        nearest.finish()
+        Ok(search::answer(part, query, plan, std::iter::once(vector))?.remove(0))
     }
 
     /// The rows nearest to each of `vectors`, on every core. The answers are those of [`Index::search`].
@@ -125,12 +144,10 @@ impl Index {
         let workers = Workers::new(query.threads, if is_slow { vectors.len() } else { vectors.len() / 16 }.max(1))?;
         // Exact searches share each row that they read, so they go in large groups.
         let piece = if is_exact { vectors.len().div_ceil(workers.count()).clamp(1, 512) } else { 16 };
-        let answer = |range: Range<usize>| {
-            let vectors = vectors.iter().skip(range.start).take(range.len());
-            let mut searches: Vec<_> = vectors.map(|vector| Nearest::new(part, vector, query.k)).collect();
-            search::run(part, plan, &mut searches)?;
-            searches.into_iter().map(Nearest::finish).collect::<Result<Vec<_>>>()
-        };
+        // A search that shared its rows with others could not be timed by itself.
+        let piece = if query.explain { 1 } else { piece };
+        let answer =
+            |range: Range<usize>| search::answer(part, query, plan, vectors.iter().skip(range.start).take(range.len()));
         let mut found = Vec::with_capacity(vectors.len());
         workers.stream(vectors.len(), piece, answer, |more, done| {
             found.extend(more?);
@@ -162,8 +179,8 @@ impl Index {
         self.0.file.check_unchanged().map(|()| &self.0.part)
     }
 
-    fn plan(&self, vectors: Rows, query: &Query) -> Result<(&Part, Plan)> {
-        query.check()?;
+    /// The part, once `vectors` are known to be fit to hash.
+    fn part_for(&self, vectors: Rows) -> Result<&Part> {
         vectors.check(self.dim(), 0)?;
         let part = self.part()?;
         if self.metric() == Metric::Cosine
@@ -171,6 +188,12 @@ impl Index {
         {
             return Err(Error::ZeroQuery { row: row as u64 });
         }
-        Ok((part, Plan::choose(&part.manifest, part.calibration()?.unwrap_or(&Calibration::default()), query)))
+        Ok(part)
+    }
+
+    fn plan(&self, vectors: Rows, query: &Query) -> Result<(&Part, Plan)> {
+        query.check(self.metric())?;
+        let part = self.part_for(vectors)?;
+        Ok((part, search::first_plan(part, query)?))
     }
 }

@@ -4,10 +4,11 @@ use std::arch::x86_64::*;
 
 use zerocopy::{IntoBytes, transmute};
 
-use super::LANES;
 use super::distance::{add_tail, element_of, sum};
+use super::hamming::each_code;
 use super::panels::{QUAD, tile_operands, tiled_dots};
 use super::scan::{Block, Hit, LINES_PER_FLUSH, Sieve};
+use super::{LANES, scalar};
 use crate::types::Element;
 
 /// An unaligned load of the first bytes of a slice.
@@ -135,4 +136,47 @@ pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], sieve: Sieve, hits: &mut Vec
             block.report(passed, &transmute!(estimates), hits);
         }
     }
+}
+
+#[target_feature(enable = "popcnt")]
+pub fn hamming(query: &[u8], codes: &[u8], out: &mut [u16]) {
+    each_code(query, codes, out, |i| i);
+}
+
+/// Appends `first` plus the place of each bit that is set.
+#[inline(always)]
+pub(super) fn push_set_bits(mut bits: u32, first: u32, out: &mut Vec<u32>) {
+    while bits != 0 {
+        out.push(first + bits.trailing_zeros());
+        bits &= bits - 1;
+    }
+}
+
+#[target_feature(enable = "avx2")]
+pub fn select(values: &[f32], limit: f32, mut first: u32, out: &mut Vec<u32>) {
+    let (whole, rest) = values.as_chunks::<32>();
+    for chunk in whole {
+        let passed = |i: usize| {
+            let within = _mm256_cmp_ps::<_CMP_NGT_UQ>(load(chunk[i..].as_bytes()), _mm256_set1_ps(limit));
+            _mm256_movemask_ps(within).cast_unsigned() << i
+        };
+        push_set_bits(passed(0) | passed(8) | passed(16) | passed(24), first, out);
+        first += 32;
+    }
+    scalar::select(rest, limit, first, out);
+}
+
+#[target_feature(enable = "avx2")]
+pub fn select_codes(distances: &[u16], limit: u16, mut first: u32, out: &mut Vec<u32>) {
+    let (whole, rest) = distances.as_chunks::<32>();
+    for chunk in whole {
+        let passed = |i: usize| {
+            let excess = _mm256_subs_epu16(load(chunk[i..].as_bytes()), _mm256_set1_epi16(limit.cast_signed()));
+            _mm256_cmpeq_epi16(excess, _mm256_setzero_si256())
+        };
+        let bytes = _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packs_epi16(passed(0), passed(16)));
+        push_set_bits(_mm256_movemask_epi8(bytes).cast_unsigned(), first, out);
+        first += 32;
+    }
+    scalar::select_codes(rest, limit, first, out);
 }

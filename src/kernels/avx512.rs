@@ -1,14 +1,15 @@
-//! Kernels for AVX-512 with the BW, VL and VNNI extensions.
+//! Kernels for AVX-512 as Ice Lake, Zen 4 and their successors have it: with VNNI, VBMI and VPOPCNTDQ.
 
 use std::arch::x86_64::*;
 
 use zerocopy::{IntoBytes, transmute};
 
-use super::LANES;
 use super::avx2::{fold_lanes, load, sums_by_row};
 use super::distance::{add_tail, element_of, sum};
+use super::hamming::each_code;
 use super::panels::{QUAD, tile_operands, tiled_dots};
 use super::scan::{Block, Hit, LINES_PER_FLUSH, Sieve};
+use super::{LANES, scalar};
 use crate::types::Element;
 
 #[inline]
@@ -89,4 +90,92 @@ pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], sieve: Sieve, hits: &mut Vec
             block.report(passed.into(), &transmute!(estimates), hits);
         }
     }
+}
+
+/// The sums of neighbouring lanes, first those of `a` and then those of `b`.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn add_pairs(a: __m512i, b: __m512i) -> __m512i {
+    let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+    let odd = _mm512_or_si512(even, _mm512_set1_epi32(1));
+    _mm512_add_epi32(_mm512_permutex2var_epi32(a, even, b), _mm512_permutex2var_epi32(a, odd, b))
+}
+
+/// Sixteen codes at a time: `counts(codes, i)` gives the `i`th of `VECTORS` vectors of bit counts, in code order.
+#[inline]
+#[target_feature(enable = "avx512f,avx512vpopcntdq,popcnt")]
+fn sixteens<const VECTORS: usize>(
+    query: &[u8],
+    codes: &[u8],
+    out: &mut [u16],
+    counts: impl Fn(&[u8], usize) -> __m512i,
+) {
+    let (whole, rest) = out.as_chunks_mut::<LANES>();
+    let done = whole.len() * LANES;
+    for (codes, out) in codes.chunks_exact(LANES * query.len()).zip(whole) {
+        let two = |i| add_pairs(counts(codes, i), counts(codes, i + 1));
+        let four = |i| add_pairs(two(i), two(i + 2));
+        let eight = |i| add_pairs(four(i), four(i + 4));
+        let sums = match VECTORS {
+            2 => two(0),
+            4 => four(0),
+            8 => eight(0),
+            _ => add_pairs(eight(0), eight(8)),
+        };
+        *out = transmute!(_mm512_cvtepi32_epi16(sums));
+    }
+    each_code(query, codes, rest, |i| done + i);
+}
+
+#[target_feature(enable = "avx512f,avx512vpopcntdq,popcnt")]
+pub fn hamming(query: &[u8], codes: &[u8], out: &mut [u16]) {
+    let count = |a, b| _mm512_popcnt_epi32(_mm512_xor_si512(a, b));
+    let repeated: __m512i = transmute!(std::array::from_fn::<[u8; 8], 8, _>(|i| load(&query[(i * 8) % query.len()..])));
+    let short = |codes: &[u8], i: usize| count(load(&codes[i * 64..]), repeated);
+    match query.len() {
+        8 => sixteens::<2>(&query[..8], codes, out, short),
+        16 => sixteens::<4>(&query[..16], codes, out, short),
+        32 => sixteens::<8>(&query[..32], codes, out, short),
+        64 => sixteens::<16>(&query[..64], codes, out, short),
+        width => sixteens::<16>(query, codes, out, |codes, i| {
+            let lines = codes[i * width..][..width].as_chunks::<64>().0.iter().zip(query.as_chunks::<64>().0);
+            lines.fold(_mm512_setzero_si512(), |sum, (a, b)| _mm512_add_epi32(sum, count(load(a), load(b))))
+        }),
+    }
+}
+
+/// Appends `first` plus the place of each bit that is set, without a branch on any.
+#[inline]
+#[target_feature(enable = "avx512f,popcnt")]
+fn push_set_bits(bits: u16, first: u32, out: &mut Vec<u32>) {
+    let places = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    let packed = _mm512_maskz_compress_epi32(bits, _mm512_add_epi32(places, _mm512_set1_epi32(first.cast_signed())));
+    let len = out.len() + bits.count_ones() as usize;
+    let packed: [u32; LANES] = transmute!(packed);
+    out.extend_from_slice(&packed);
+    out.truncate(len);
+}
+
+#[target_feature(enable = "avx512f,popcnt")]
+pub fn select(values: &[f32], limit: f32, mut first: u32, out: &mut Vec<u32>) {
+    let (whole, rest) = values.as_chunks::<LANES>();
+    for chunk in whole {
+        push_set_bits(_mm512_cmp_ps_mask::<_CMP_NGT_UQ>(load(chunk.as_bytes()), _mm512_set1_ps(limit)), first, out);
+        first += LANES as u32;
+    }
+    scalar::select(rest, limit, first, out);
+}
+
+#[target_feature(enable = "avx512f,avx512bw,popcnt")]
+pub fn select_codes(distances: &[u16], limit: u16, mut first: u32, out: &mut Vec<u32>) {
+    let (whole, rest) = distances.as_chunks::<32>();
+    for chunk in whole {
+        let passed = _mm512_cmple_epu16_mask(load(chunk.as_bytes()), _mm512_set1_epi16(limit.cast_signed()));
+        if passed != 0 {
+            push_set_bits(passed as u16, first, out);
+            push_set_bits((passed >> 16) as u16, first + 16, out);
+        }
+        first += 32;
+    }
+    scalar::select_codes(rest, limit, first, out);
 }

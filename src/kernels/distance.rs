@@ -56,10 +56,10 @@ impl Kernel {
         self.sums::<{ sum::DOT }>(Element::F32, a, b.as_bytes())[0]
     }
 
-    /// The dot product of `vector` with each row of `matrix`.
-    pub fn project(self, element: Element, matrix: &[u8], vector: &[f32]) -> impl Iterator<Item = f32> {
-        let rows = matrix.chunks_exact(vector.len() * element.size());
-        rows.map(move |row| self.sums::<{ sum::DOT }>(element, vector, row)[0])
+    /// `|a − b|²`, in the fixed order.
+    #[inline]
+    pub fn squared_gap(self, a: &[f32], b: &[f32]) -> f32 {
+        self.sums::<{ sum::SQUARED_GAP }>(Element::F32, a, b.as_bytes())[0]
     }
 }
 

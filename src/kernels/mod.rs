@@ -11,6 +11,9 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod distance;
+mod hamming;
+mod lines;
+mod matrix;
 mod panels;
 mod portable;
 mod scalar;
@@ -19,6 +22,8 @@ mod scan;
 mod tests;
 
 pub use distance::{Measure, norm_f64};
+pub use hamming::code_bytes;
+pub use matrix::Matrix;
 pub use panels::{Panels, Points};
 pub use scan::{BLOCK_ROWS, CODE_ALIGN, Hit, SignTable, block_bytes};
 
@@ -53,7 +58,8 @@ impl Kernel {
             use std::arch::is_x86_feature_detected as has;
             if has!("avx2") && has!("f16c") && has!("popcnt") {
                 kernels.push(Kernel(Level::Avx2));
-                if has!("avx512f") && has!("avx512bw") && has!("avx512vl") && has!("avx512vnni") {
+                let core = has!("avx512f") && has!("avx512bw") && has!("avx512vl");
+                if core && has!("avx512vnni") && has!("avx512vbmi") && has!("avx512vpopcntdq") {
                     kernels.push(Kernel(Level::Avx512));
                 }
             }
@@ -88,17 +94,25 @@ impl Kernel {
 macro_rules! dispatch {
     ($kernel:expr, $function:ident $(::<$($generic:tt),+>)? ($($argument:expr),*)) => {
         match $kernel.0 {
-            super::Level::Scalar => super::scalar::$function$(::<$($generic),+>)?($($argument),*),
+            $crate::kernels::Level::Scalar => $crate::kernels::scalar::$function$(::<$($generic),+>)?($($argument),*),
             // SAFETY: a `Kernel` of this level exists only if the CPU has the function's features.
             #[cfg(target_arch = "x86_64")]
-            super::Level::Avx2 => unsafe { super::avx2::$function$(::<$($generic),+>)?($($argument),*) },
+            $crate::kernels::Level::Avx2 => unsafe { $crate::kernels::avx2::$function$(::<$($generic),+>)?($($argument),*) },
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
-            super::Level::Avx512 => unsafe { super::avx512::$function$(::<$($generic),+>)?($($argument),*) },
+            $crate::kernels::Level::Avx512 => unsafe { $crate::kernels::avx512::$function$(::<$($generic),+>)?($($argument),*) },
         }
     };
 }
 use dispatch;
+
+impl Kernel {
+    /// Replaces `out` with the indexes of the values that do not exceed `limit`. NaN does not.
+    pub fn select(self, values: &[f32], limit: f32, out: &mut Vec<u32>) {
+        out.clear();
+        dispatch!(self, select(values, limit, 0, out))
+    }
+}
 
 /// Asks for `bytes` to be brought into the cache. It reads nothing, so it may come before their checksum.
 #[inline(always)]

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::lines::Lines;
 use super::{Kernel, LANES, dispatch};
 
 /// Values that one multiply-add instruction takes from each vector.
@@ -66,15 +67,14 @@ impl Points {
 pub struct Panels {
     width: u32,
     scales: Vec<f32>,
-    #[serde(with = "serde_bytes")]
-    values: Vec<u8>,
+    values: Lines,
 }
 
 impl Panels {
     /// Rounds and packs the rows of `vectors`.
     pub fn pack(kernel: Kernel, vectors: &[f32], width: usize) -> Self {
         let padded = width.next_multiple_of(QUAD);
-        let values = vec![PANEL_BIAS as u8; (vectors.len() / width).next_multiple_of(LANES) * padded];
+        let values = Lines::filled(PANEL_BIAS as u8, (vectors.len() / width).next_multiple_of(LANES) * padded);
         let mut panels = Panels { width: padded as u32, scales: Vec::new(), values };
         let mut integers = vec![0; padded];
         for (vector, values) in vectors.chunks_exact(width).enumerate() {

@@ -3,7 +3,7 @@
 
 use super::scalar::fold_lanes;
 use super::scan::{CODE_ALIGN, ENTRY_MAX};
-use super::{Kernel, LANES, Level};
+use super::{Kernel, LANES};
 
 /// Declares methods of [`Kernel`] that run their body with the kernel's instruction set.
 macro_rules! portable {
@@ -21,24 +21,25 @@ macro_rules! portable {
                 }
 
                 #[cfg(target_arch = "x86_64")]
-                #[target_feature(enable = "avx512f,avx512bw,avx512vl,popcnt")]
+                #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx512vpopcntdq,popcnt")]
                 fn avx512($($argument: $type),*) $(-> $result)? {
                     plain($($argument),*)
                 }
 
                 match self.0 {
-                    Level::Scalar => plain($($argument),*),
+                    super::Level::Scalar => plain($($argument),*),
                     // SAFETY: a `Kernel` of this level exists only if the CPU has the function's features.
                     #[cfg(target_arch = "x86_64")]
-                    Level::Avx2 => unsafe { avx2($($argument),*) },
+                    super::Level::Avx2 => unsafe { avx2($($argument),*) },
                     // SAFETY: as above.
                     #[cfg(target_arch = "x86_64")]
-                    Level::Avx512 => unsafe { avx512($($argument),*) },
+                    super::Level::Avx512 => unsafe { avx512($($argument),*) },
                 }
             }
         )+}
     };
 }
+pub(super) use portable;
 
 /// The low byte of the nearest integer, ties to even. Adding 1.5·2²³ leaves it in the low bits; a cast, which
 /// saturates, does not vectorise.
@@ -91,20 +92,17 @@ fn hadamard(values: &mut [f32]) {
     }
 }
 
-#[inline(always)]
-fn hamming_of<const WORDS: usize>(query: &[u8], codes: &[u8], out: &mut [u16]) {
-    let query: [u64; WORDS] = std::array::from_fn(|i| u64::from_le_bytes(query.as_chunks().0[i]));
-    for (code, out) in codes.as_chunks::<8>().0.as_chunks::<WORDS>().0.iter().zip(out) {
-        *out = (0..WORDS).map(|i| (u64::from_le_bytes(code[i]) ^ query[i]).count_ones()).sum::<u32>() as u16;
-        // A scalar population count beats the vector code that the compiler would make of several rows.
-        std::hint::black_box(());
-    }
-}
-
 portable! {
     /// The largest magnitude among `values`.
     pub fn largest_magnitude(values: &[f32]) -> f32 {
         largest(values)
+    }
+
+    /// Multiplies each value by `scale` in float64, rounds it, and subtracts its `origin`.
+    pub fn scale_and_shift(scale: f64, origin: &[f32], values: &mut [f32]) {
+        for (value, origin) in values.iter_mut().zip(origin) {
+            *value = (f64::from(*value) * scale) as f32 - origin;
+        }
     }
 
     /// Rounds `values` to integers within `±range`, and returns the step between them.
@@ -141,25 +139,6 @@ portable! {
             *least = if value < *least { value } else { *least };
         }
         least
-    }
-
-    /// Replaces `out` with the indexes of the values that do not exceed `limit`. NaN does not.
-    pub fn select(values: &[f32], limit: f32, out: &mut Vec<u32>) {
-        out.clear();
-        let (whole, rest) = values.as_chunks::<LANES>();
-        let mut keep = |start: usize, chunk: &[f32]| {
-            let mut passed = (0..chunk.len()).fold(0u32, |over, i| over | u32::from(chunk[i] > limit) << i) ^ ((1 << chunk.len()) - 1);
-            while passed != 0 {
-                out.push(start as u32 + passed.trailing_zeros());
-                passed &= passed - 1;
-            }
-        };
-        for (i, chunk) in whole.iter().enumerate() {
-            if !chunk.iter().fold(true, |over, &value| over & (value > limit)) {
-                keep(i * LANES, chunk);
-            }
-        }
-        keep(whole.len() * LANES, rest);
     }
 
     /// Rotates `values`, whose length is a multiple of 32. Each round takes as many `signs` (±1), then a Hadamard
@@ -215,24 +194,6 @@ portable! {
         }
         if !rest.is_empty() {
             out[whole.len()] = pack(rest);
-        }
-    }
-
-    /// The number of bits in which each of `codes` differs from `query`, whose length is a multiple of 8 bytes.
-    pub fn hamming(query: &[u8], codes: &[u8], out: &mut [u16]) {
-        match query.len() / 8 {
-            1 => hamming_of::<1>(query, codes, out),
-            2 => hamming_of::<2>(query, codes, out),
-            3 => hamming_of::<3>(query, codes, out),
-            4 => hamming_of::<4>(query, codes, out),
-            6 => hamming_of::<6>(query, codes, out),
-            8 => hamming_of::<8>(query, codes, out),
-            _ => {
-                for (code, out) in codes.chunks_exact(query.len()).zip(out) {
-                    let words = code.as_chunks().0.iter().zip(query.as_chunks().0);
-                    *out = words.map(|(a, b)| (u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b)).count_ones()).sum::<u32>() as u16;
-                }
-            }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::LANES;
 use super::distance::{add_tail, add_term, element_of};
+use super::hamming::each_code;
 use super::panels::QUAD;
 use super::scan::{BLOCK_ROWS, Block, Hit, Sieve};
 
@@ -60,4 +61,16 @@ pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], sieve: Sieve, hits: &mut Vec
         let failed = (0..BLOCK_ROWS).fold(0, |failed, row| failed | u32::from(estimates[row] > sieve.limit) << row);
         block.report(!failed & 0xffff, &estimates, hits);
     }
+}
+
+pub fn hamming(query: &[u8], codes: &[u8], out: &mut [u16]) {
+    each_code(query, codes, out, |i| i);
+}
+
+pub fn select(values: &[f32], limit: f32, first: u32, out: &mut Vec<u32>) {
+    out.extend(values.iter().zip(first..).filter_map(|(&value, i)| if value > limit { None } else { Some(i) }));
+}
+
+pub fn select_codes(distances: &[u16], limit: u16, first: u32, out: &mut Vec<u32>) {
+    out.extend(distances.iter().zip(first..).filter(|&(&distance, _)| distance <= limit).map(|(_, i)| i));
 }

@@ -4,6 +4,7 @@
 //! offsets, sixteen float32 factors and sixteen positions. Each half byte of a code picks one of sixteen sums from a
 //! table made for the query, which is what a byte shuffle does on every instruction set.
 
+use super::lines::Lines;
 use super::{Kernel, dispatch};
 
 /// Rows in a block.
@@ -25,7 +26,7 @@ pub const fn block_bytes(bits: usize) -> usize {
 #[derive(Debug, Clone, Default)]
 pub struct SignTable {
     /// For each line of code: the tables of its four low half bytes, then those of the four high ones.
-    pub(super) entries: Vec<[[u8; 64]; 2]>,
+    pub(super) entries: Lines,
     step: f32,
     magnitude: f32,
 }
@@ -53,13 +54,13 @@ impl SignTable {
     /// Makes the tables for `query`, whose length is a multiple of [`CODE_ALIGN`].
     pub fn fill(&mut self, kernel: Kernel, query: &[f32]) {
         assert!(query.len().is_multiple_of(CODE_ALIGN));
-        self.entries.resize(query.len() / CODE_ALIGN, [[0; 64]; 2]);
-        (self.step, self.magnitude) = kernel.fill_sign_table(query, &mut self.entries);
+        self.entries.resize(query.len() * 4);
+        (self.step, self.magnitude) = kernel.fill_sign_table(query, self.entries.as_chunks_mut().0.as_chunks_mut().0);
     }
 
     /// The variance that rounding the entries adds to `signs · query`.
     pub fn rounding_variance(&self) -> f32 {
-        self.step * self.step * ((self.entries.len() * 8) as f32 / 3.0)
+        self.step * self.step * ((self.entries.len() / 16) as f32 / 3.0)
     }
 
     /// Appends to `hits` the rows of `blocks` whose estimate does not exceed `limit`.
@@ -71,7 +72,7 @@ impl SignTable {
             intercept: shift - weight * self.magnitude,
             limit: limit.min(f32::MAX),
         };
-        dispatch!(kernel, scan(&self.entries, blocks, sieve, hits))
+        dispatch!(kernel, scan(self.entries.as_chunks().0.as_chunks().0, blocks, sieve, hits))
     }
 }
 

@@ -155,15 +155,36 @@ proptest! {
     }
 
     #[test]
-    fn hamming_distances_agree_and_count_bits(seed: u64, words in 1..12usize, count in 0..40usize) {
-        let (query, codes) = (bytes(seed, words * 8), bytes(!seed, words * 8 * count));
-        let distances = agree(|kernel| {
-            let mut out = vec![0; count];
-            kernel.hamming(&query, &codes, &mut out);
-            out
-        });
+    fn hamming_distances_agree_and_count_bits(seed: u64, power in 0..12u32, count in 0..90usize, limit in 0..300u16) {
+        let width = code_bytes(3 << power >> 1);
+        let (query, codes) = (bytes(seed, width), bytes(!seed, width * count));
         let count_bits = |code: &[u8]| code.iter().zip(&query).map(|(a, b)| (a ^ b).count_ones() as u16).sum();
-        assert_eq!(distances, codes.chunks(words * 8).map(count_bits).collect::<Vec<u16>>());
+        let expected: Vec<u16> = codes.chunks(width).map(count_bits).collect();
+        let backwards: Vec<u32> = (0..count as u32).rev().collect();
+        let near: Vec<u32> = (0..count as u32).filter(|&i| expected[i as usize] <= limit).map(|i| i + 5).collect();
+        for kernel in Kernel::available() {
+            let (mut out, mut selected) = (vec![0; count], Vec::new());
+            kernel.hamming(&query, &codes, &mut out);
+            assert_eq!(out, expected);
+            kernel.select_codes(&out, limit, 5, &mut selected);
+            assert_eq!(selected, near);
+            kernel.hamming_at(&query, &codes, &backwards, &mut out);
+            assert!(out.iter().rev().eq(&expected));
+        }
+    }
+
+    #[test]
+    fn a_matrix_product_is_the_plain_sum_in_order(seed: u64, width in 1..40usize, rows in 1..140usize, count in 0..10usize) {
+        let (matrix, points) = (Matrix::pack(&floats(seed, rows * width), width), floats(!seed, count * width));
+        let used = rows - rows / 4;
+        let dot = |point: &[f32], row| matrix.row(row).zip(point).fold(0.0, |sum, (m, p)| sum + m * p);
+        let expected: Vec<f32> = points.chunks(width).flat_map(|point| (0..used).map(|row| dot(point, row))).collect();
+        let products = agree(|kernel| {
+            let mut out = Vec::new();
+            matrix.apply(kernel, used, &points, &mut out);
+            bits(&out)
+        });
+        assert_eq!(products, bits(&expected));
     }
 }
 

@@ -129,6 +129,7 @@ impl Walk<'_, '_> {
         self.enqueue(None, horizon);
         self.prefetch_next()?;
         self.scratch.table.fill(kernel, &self.scratch.vector);
+        self.nearest.lap(|timing| &mut timing.hashing);
         let point = &self.scratch.point;
         let query_square = point.square(kernel, 0) - point.rounding_variance(0) * self.scratch.vector.len() as f32;
 
@@ -146,7 +147,9 @@ impl Walk<'_, '_> {
                 Some((score, bucket)) if score <= furthest || furthest.is_nan() => {
                     self.prefetch_next()?;
                     self.scan(bucket, score, query_square)?;
+                    self.nearest.lap(|timing| &mut timing.scanning);
                     self.absorb()?;
+                    self.nearest.lap(|timing| &mut timing.measuring);
                 }
                 _ => return self.finish(),
             }
@@ -195,7 +198,7 @@ impl Walk<'_, '_> {
         let Scratch { table: signs, hits, fresh, point, allowances, .. } = &mut *self.scratch;
         // The centre's term; the squared lengths that the errors of the codes and of routing scale with; and the
         // weight of the residual's dot product.
-        let (base, code_square, routing_square, weight) = if self.part.manifest.metric == Metric::Ip {
+        let (base, code_square, routing_square, weight) = if self.part.manifest.metric() == Metric::Ip {
             (score - allowances[bucket as usize], 1.0, self.voronoi.squares[bucket as usize], 1.0)
         } else {
             let square = (query_square + score).max(0.0);

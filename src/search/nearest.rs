@@ -1,42 +1,11 @@
 //! The best rows so far, by exact distance.
 
 use std::collections::BinaryHeap;
+use std::time::Instant;
 
-use super::Part;
+use super::{Found, Part, Timing, Work};
 use crate::kernels::Measure;
-use crate::types::{Error, Id, Position, Result, Route};
-
-/// The answer to one query: nearest first, and equal distances in the order of their ids.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Found {
-    /// The rows' ids.
-    pub ids: Vec<Id>,
-    /// The exact distance to each.
-    pub distances: Vec<f32>,
-    /// What the search had to do.
-    pub work: Work,
-}
-
-/// What one search did.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
-#[non_exhaustive]
-pub struct Work {
-    /// The route that gave the answer.
-    pub route: Route,
-    /// Buckets probed.
-    pub buckets: usize,
-    /// Codes compared with the query.
-    pub candidates: usize,
-    /// Rows read and measured exactly.
-    pub rows_read: usize,
-}
-
-impl Work {
-    pub(crate) fn new(route: Route, buckets: usize, candidates: usize) -> Self {
-        Work { route, buckets, candidates, rows_read: 0 }
-    }
-}
+use crate::types::{Error, Position, Result, Route};
 
 /// A distance that orders as an integer.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -61,13 +30,18 @@ pub struct Nearest<'a> {
     part: &'a Part,
     measure: Measure<'a>,
     k: usize,
-    /// The k-th least distance so far; infinite until there are `k`.
+    /// Every row this near is kept, however many there are. −∞ for none.
+    radius: f64,
+    /// The k-th least distance so far, or the radius if that is more; infinite until there are `k` rows.
     bound: f64,
     least: BinaryHeap<Ordered>,
     /// Every row that was within the bound when it came. Ids settle ties later, as most never need to be read.
     kept: Vec<(f64, Position)>,
     /// Rows at exactly this distance do not count. NaN for none.
     ignored: f64,
+    /// How long `kept` may grow before it is trimmed.
+    most_kept: usize,
+    clock: Option<(Instant, Timing)>,
     pub work: Work,
 }
 
@@ -76,9 +50,12 @@ impl<'a> Nearest<'a> {
         let k = k.min(part.manifest.hashed_rows());
         Nearest {
             part,
-            measure: Measure::new(part.kernel, part.manifest.metric, part.manifest.element, query),
+            measure: Measure::new(part.kernel, part.manifest.metric(), part.manifest.element, query),
             k,
+            radius: f64::NEG_INFINITY,
             bound: f64::INFINITY,
+            most_kept: 2 * k + 32,
+            clock: None,
             least: BinaryHeap::with_capacity(k),
             kept: Vec::with_capacity(2 * k + 32),
             ignored: f64::NAN,
@@ -91,6 +68,41 @@ impl<'a> Nearest<'a> {
     pub fn without(mut self, position: Position) -> Result<Self> {
         self.ignored = self.measure.distance(&self.part.row(position)?);
         Ok(self)
+    }
+
+    /// Also keeps every row that it meets within `radius`.
+    pub fn keeping_within(self, radius: f64) -> Self {
+        Nearest { radius, ..self }
+    }
+
+    /// Starts the clock.
+    pub fn timed(self) -> Self {
+        Nearest { clock: Some((Instant::now(), Timing::default())), ..self }
+    }
+
+    /// Adds the time since the last lap to a stage, if the clock runs.
+    #[inline]
+    pub fn lap(&mut self, stage: impl FnOnce(&mut Timing) -> &mut f64) {
+        if let Some((last, timing)) = &mut self.clock {
+            let now = Instant::now();
+            *stage(timing) += (now - std::mem::replace(last, now)).as_secs_f64() * 1e6;
+        }
+    }
+
+    /// The `k` that this search is for.
+    pub fn k(&self) -> usize {
+        self.k
+    }
+
+    /// How many of the rows found so far are within the radius.
+    pub fn count_within(&self) -> usize {
+        self.kept.iter().filter(|row| row.0 <= self.radius).count()
+    }
+
+    /// Starts again for a larger `k`. The work and the time add up.
+    pub fn widen(&mut self, k: usize) {
+        self.restart();
+        self.k = k.min(self.part.manifest.hashed_rows());
     }
 
     pub fn query(&self) -> &'a [f32] {
@@ -140,26 +152,27 @@ impl<'a> Nearest<'a> {
         }
         if self.lacking() > 0 {
             self.least.push(Ordered::new(distance));
-        } else if let Some(mut worst) = self.least.peek_mut() {
+        } else if let Some(mut worst) = self.least.peek_mut().filter(|worst| distance < worst.get()) {
             *worst = Ordered::new(distance);
         }
         if self.lacking() == 0 {
-            self.bound = self.least.peek().map_or(f64::NEG_INFINITY, Ordered::get);
+            self.bound = self.least.peek().map_or(f64::NEG_INFINITY, Ordered::get).max(self.radius);
         }
         self.kept.push((distance, position));
-        if self.kept.len() >= 2 * self.k + 32 { self.trim() } else { Ok(()) }
+        if self.kept.len() >= self.most_kept { self.trim() } else { Ok(()) }
     }
 
-    /// Leaves at most `k` rows. Of those that tie for the last places, the least ids stay.
+    /// Leaves the rows within the radius, or else at most `k`. Of those that tie for the last places, the least ids stay.
     fn trim(&mut self) -> Result<()> {
         self.kept.retain(|&(distance, _)| distance <= self.bound);
-        if self.kept.len() > self.k {
+        if self.kept.len() > self.k && self.bound > self.radius {
             let tied = self.kept.extract_if(.., |&mut (distance, _)| distance == self.bound);
             let mut tied =
                 tied.map(|(_, position)| Ok((self.part.id(position)?, position))).collect::<Result<Vec<_>>>()?;
             tied.sort_unstable();
             self.kept.extend(tied.iter().take(self.k - self.kept.len()).map(|&(_, position)| (self.bound, position)));
         }
+        self.most_kept = 2 * self.kept.len().max(self.k) + 32;
         Ok(())
     }
 
@@ -170,10 +183,12 @@ impl<'a> Nearest<'a> {
         Ok(&self.kept)
     }
 
-    pub fn finish(mut self) -> Result<Found> {
+    /// The results, without those beyond `radius`.
+    pub fn finish(mut self, radius: f64) -> Result<Found> {
         let part = self.part;
         self.kept.iter().filter(|row| row.0 <= self.bound).for_each(|row| part.prefetch_id(row.1));
         let ranked = self.ranked()?;
+        let ranked = &ranked[..ranked.partition_point(|row| row.0 <= radius)];
         let distances: Vec<f32> = ranked.iter().map(|&(distance, _)| distance as f32).collect();
         if !distances.iter().all(|distance| distance.is_finite()) {
             return Err(Error::Input("a distance is too large for float32; scale the vectors down".to_owned()));
@@ -186,6 +201,7 @@ impl<'a> Nearest<'a> {
             }
             ids[start..].sort_unstable();
         }
-        Ok(Found { ids, distances, work: self.work })
+        self.lap(|timing| &mut timing.measuring);
+        Ok(Found { ids, distances, work: self.work, timing: self.clock.map(|(_, timing)| timing) })
     }
 }

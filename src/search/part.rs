@@ -83,7 +83,7 @@ impl Part {
         let exactly = |kind, bytes: usize| sized(kind, 0, &|len| len == bytes);
 
         let manifest = need(Kind::Manifest, 0)?.record(Manifest::is_sane)?;
-        let Manifest { family, rows, shape, .. } = manifest;
+        let (Manifest { rows, shape, .. }, family) = (manifest, manifest.family());
         let (first_entry, entry_bytes) = (starts_bytes(shape.buckets), entry_size(family, shape).1);
         let table = |table| {
             Ok(Table { segment: sized(Kind::Postings, table, &|len| len >= first_entry)?, first_entry, entry_bytes })
@@ -96,7 +96,9 @@ impl Part {
             codes: (!is_voronoi)
                 .then(|| exactly(Kind::Codes, manifest.hashed_rows() * shape.code_bytes()))
                 .transpose()?,
-            spreads: (manifest.metric == Metric::Ip).then(|| exactly(Kind::Spreads, shape.buckets * 4)).transpose()?,
+            spreads: (manifest.metric() == Metric::Ip)
+                .then(|| exactly(Kind::Spreads, shape.buckets * 4))
+                .transpose()?,
             ordinals: exactly(Kind::Ordinals, rows * 4)?,
             ids: match manifest.ids {
                 IdKind::Numbered { .. } => None,
@@ -112,8 +114,8 @@ impl Part {
 
     #[inline]
     pub fn parameters(&self) -> Result<&Parameters> {
-        let Manifest { family, shape, dim, .. } = self.manifest;
-        self.parameters.get(|parameters| parameters.fit(family, shape, dim))
+        let Manifest { recipe, shape, dim, .. } = &self.manifest;
+        self.parameters.get(|parameters| parameters.fit(recipe.family, *shape, *dim))
     }
 
     pub fn calibration(&self) -> Result<Option<&Calibration>> {

@@ -27,7 +27,7 @@ pub fn exact_cost(manifest: &Manifest) -> f64 {
 pub fn cost(manifest: &Manifest, work: Work) -> f64 {
     const CACHE_MISS: f64 = 512.0;
     let code_bytes = manifest.shape.code_bytes() as f64;
-    let per_candidate = match (manifest.family, work.route) {
+    let per_candidate = match (manifest.family(), work.route) {
         (_, Route::Exact) => return exact_cost(manifest),
         (Family::Voronoi, _) => code_bytes + 12.0,
         (_, Route::Codes) => code_bytes + 4.0,
@@ -43,10 +43,10 @@ impl Plan {
     pub const EXACT: Plan = Plan { route: Route::Exact, effort: Effort { reach: f32::MAX, depth: f32::MAX } };
 
     /// The cheapest route that was measured to reach the recall, unless the query names one.
-    pub fn choose(manifest: &Manifest, calibration: &Calibration, query: &Query) -> Plan {
-        let k = query.k.min(manifest.hashed_rows()).max(1);
+    pub fn choose(manifest: &Manifest, calibration: &Calibration, query: &Query, k: usize) -> Plan {
+        let k = k.min(manifest.hashed_rows()).max(1);
         let at = |route| {
-            let point = point_for(manifest.family, calibration, route, k, query.recall as f32)?;
+            let point = point_for(manifest.family(), calibration, route, k, query.recall as f32)?;
             Some((Plan { route, effort: point.effort }, point))
         };
         match query.route {

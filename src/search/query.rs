@@ -1,5 +1,5 @@
 use crate::types::limits::MAX_ROWS;
-use crate::types::{Progress, Reporter, Result, Route, ensure};
+use crate::types::{Metric, Progress, Reporter, Result, Route, ensure};
 
 /// The options of a search.
 ///
@@ -9,7 +9,9 @@ use crate::types::{Progress, Reporter, Result, Route, ensure};
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Query {
-    pub(crate) k: usize,
+    pub(crate) k: Option<usize>,
+    pub(crate) radius: Option<f32>,
+    pub(crate) explain: bool,
     pub(crate) recall: f64,
     pub(crate) route: Option<Route>,
     pub(crate) threads: usize,
@@ -22,7 +24,30 @@ impl Query {
 
     /// Asks for the `k` nearest rows, or all rows if there are fewer.
     pub fn nearest(k: usize) -> Self {
-        Query { k, recall: Self::DEFAULT_RECALL, route: None, threads: 0, progress: Reporter::default() }
+        Query {
+            k: Some(k),
+            radius: None,
+            explain: false,
+            recall: Self::DEFAULT_RECALL,
+            route: None,
+            threads: 0,
+            progress: Reporter::default(),
+        }
+    }
+
+    /// Asks for every row at a distance of `radius` or less.
+    pub fn within(radius: f32) -> Self {
+        Query { k: None, ..Query::nearest(1).radius(radius) }
+    }
+
+    /// Leaves out the rows that are further than `radius`.
+    pub fn radius(self, radius: f32) -> Self {
+        Query { radius: Some(radius), ..self }
+    }
+
+    /// Times the stages of each search, for [`Found::timing`](crate::Found::timing).
+    pub fn explain(self) -> Self {
+        Query { explain: true, ..self }
     }
 
     /// The expected share of the true results that come back, above 0 and up to 1. A recall of 1 is an exact search.
@@ -50,8 +75,14 @@ impl Query {
         Query { progress: Reporter::new(progress), ..self }
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
-        ensure!((1..=MAX_ROWS).contains(&self.k), "k must be 1 to {MAX_ROWS}, not {}", self.k);
+    pub(crate) fn check(&self, metric: Metric) -> Result<()> {
+        let (k, radius) = (self.k.unwrap_or(1), self.radius.unwrap_or(0.0));
+        ensure!((1..=MAX_ROWS).contains(&k), "k must be 1 to {MAX_ROWS}, not {k}");
+        ensure!(radius.is_finite(), "the radius must be a finite number, not {radius}");
+        ensure!(
+            radius >= 0.0 || metric == Metric::Ip,
+            "the radius is a distance, so under {metric} it cannot be {radius}"
+        );
         ensure!(self.recall > 0.0 && self.recall <= 1.0, "recall must be above 0 and at most 1, not {}", self.recall);
         Ok(())
     }

@@ -46,7 +46,7 @@ impl<'a> Screen<'a> {
     pub fn new(part: &'a Part, searches: &[Nearest]) -> Self {
         let (kernel, dim) = (part.kernel, part.manifest.dim);
         let mut centre = vec![0.0; dim];
-        for nearest in searches.iter().filter(|_| part.manifest.metric == Metric::L2) {
+        for nearest in searches.iter().filter(|_| part.manifest.metric() == Metric::L2) {
             centre.iter_mut().zip(nearest.query()).for_each(|(sum, value)| *sum += value / searches.len() as f32);
         }
         let mut vectors: Vec<f32> = searches.iter().flat_map(|nearest| nearest.query()).copied().collect();
@@ -73,9 +73,9 @@ impl<'a> Screen<'a> {
 
         // Each metric is a query's term, plus a row's term, less the dot product; for l2 that is half the square.
         let own_term =
-            |length: f32| if manifest.metric == Metric::L2 { length * length * (0.5 - RELATIVE_SLACK) } else { 0.0 };
+            |length: f32| if manifest.metric() == Metric::L2 { length * length * (0.5 - RELATIVE_SLACK) } else { 0.0 };
         for ((offset, nearest), &length) in self.offsets.iter_mut().zip(&*searches).zip(&self.query_lengths) {
-            let bound = match manifest.metric {
+            let bound = match manifest.metric() {
                 Metric::L2 => nearest.bound() * nearest.bound() / 2.0,
                 Metric::Cosine => nearest.bound() - 1.0,
                 Metric::Ip => nearest.bound(),
@@ -101,6 +101,6 @@ impl<'a> Screen<'a> {
 }
 
 fn prepare(part: &Part, centre: &[f32], vector: &mut [f32]) {
-    let scale = if part.manifest.metric == Metric::Cosine { 1.0 / norm_f64(part.kernel, vector) } else { 1.0 };
-    vector.iter_mut().zip(centre).for_each(|(value, centre)| *value = (f64::from(*value) * scale) as f32 - centre);
+    let scale = if part.manifest.metric() == Metric::Cosine { 1.0 / norm_f64(part.kernel, vector) } else { 1.0 };
+    part.kernel.scale_and_shift(scale, centre, vector);
 }

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::seen::Seen;
 use super::{Nearest, Part, Plan};
-use crate::hash::{Hashed, Probes, Tables};
+use crate::hash::{Hashed, Probes, Shape, Tables};
+use crate::kernels::Kernel;
 use crate::types::{Position, Result, Route};
 
 /// Probes whose cache misses overlap.
@@ -23,14 +24,17 @@ pub struct Gatherer {
     distances: Vec<u16>,
     codes: Vec<u8>,
     counts: Vec<u32>,
+    near: Vec<u32>,
     best: Vec<Position>,
 }
 
 impl Gatherer {
-    /// Starts again, with no candidates.
-    pub fn aim(&mut self, part: &Part, tables: &Tables, query: &[f32]) {
-        tables.hash(part.kernel, part.manifest.shape, query, &mut self.query);
-        self.probes.aim(part.manifest.shape, &self.query);
+    /// Starts again, with no candidates. Buckets can be probed only if that is the route.
+    pub fn aim(&mut self, part: &Part, tables: &Tables, query: &[f32], route: Route) {
+        let shape = part.manifest.shape;
+        let shape = if route == Route::Buckets { shape } else { Shape { tables: 0, ..shape } };
+        tables.hash(part.kernel, shape, std::iter::once(query), &mut self.query, |_| {});
+        self.probes.aim(tables, shape, &self.query);
         self.seen.reset(part.manifest.hashed_rows());
         self.everything = false;
         self.distances.clear();
@@ -68,6 +72,11 @@ impl Gatherer {
         let (codes, width) = (part.codes()?, shape.code_bytes());
         let done = self.distances.len();
         self.distances.resize(self.seen.positions().len(), 0);
+        if codes.is_all_checked() {
+            let (positions, out) = (&self.seen.positions()[done..], &mut self.distances[done..]);
+            part.kernel.hamming_at(&self.query.code, &codes.read(0..codes.len())?, positions, out);
+            return Ok(probed);
+        }
         for (positions, out) in
             self.seen.positions()[done..].chunks(CODES_AT_ONCE).zip(self.distances[done..].chunks_mut(CODES_AT_ONCE))
         {
@@ -104,21 +113,33 @@ impl Gatherer {
     }
 
     /// Leaves in `best` the `count` candidates with the nearest codes, in order; among equals, the first met.
-    fn rank(&mut self, bits: usize, count: usize) {
-        self.counts.clear();
-        self.counts.resize(bits + 1, 0);
-        self.distances.iter().for_each(|&distance| self.counts[usize::from(distance)] += 1);
-        let (mut start, mut furthest) = (0, 0);
-        for (distance, slot) in self.counts.iter_mut().enumerate() {
-            furthest = if (start as usize) < count { distance as u16 } else { furthest };
-            start += std::mem::replace(slot, start);
+    fn rank(&mut self, kernel: Kernel, bits: usize, count: usize) {
+        let Gatherer { distances, counts, near, .. } = self;
+        counts.clear();
+        counts.resize(bits + 1, 0);
+        near.clear();
+        // The limit tightens as candidates come, so that most are passed over without being counted.
+        let (mut done, mut limit, mut within) = (0, bits, 0);
+        while done < distances.len() {
+            let (end, known) = (distances.len().min(done + done.max(count).max(256)), near.len());
+            kernel.select_codes(&distances[done..end], limit as u16, done as u32, near);
+            near[known..].iter().for_each(|&candidate| counts[usize::from(distances[candidate as usize])] += 1);
+            within += near.len() - known;
+            while within - counts[limit] as usize >= count && limit > 0 {
+                within -= counts[limit] as usize;
+                limit -= 1;
+            }
+            done = end;
         }
+        let mut start = 0;
+        counts.iter_mut().for_each(|slot| start += std::mem::replace(slot, start));
         let mut best = std::mem::take(&mut self.best);
-        best.resize(count.min(self.distances.len()), 0);
-        for (candidate, &distance) in self.distances.iter().enumerate().filter(|&(_, &distance)| distance <= furthest) {
-            if let Some(place) = best.get_mut(self.counts[usize::from(distance)] as usize) {
-                *place = self.position(candidate);
-                self.counts[usize::from(distance)] += 1;
+        best.resize(count.min(within), 0);
+        for &candidate in &self.near {
+            let distance = usize::from(self.distances[candidate as usize]);
+            if let Some(place) = best.get_mut(self.counts[distance] as usize) {
+                *place = self.position(candidate as usize);
+                self.counts[distance] += 1;
             }
         }
         self.best = best;
@@ -126,18 +147,24 @@ impl Gatherer {
 
     /// Returns false if the query could not be served this way.
     pub(super) fn search(&mut self, part: &Part, tables: &Tables, plan: Plan, nearest: &mut Nearest) -> Result<bool> {
-        self.aim(part, tables, nearest.query());
+        self.aim(part, tables, nearest.query(), plan.route);
+        nearest.lap(|timing| &mut timing.hashing);
         if plan.route == Route::Buckets {
             // More probes than there are lists would only visit the same ones again.
             let lists = part.manifest.shape.buckets * part.tables.len();
-            nearest.work.buckets = self.probe(part, (plan.effort.reach.ceil() as usize).min(lists))?;
+            nearest.work.buckets += self.probe(part, (plan.effort.reach.ceil() as usize).min(lists))?;
         }
         if plan.route == Route::Codes || self.distances.len() < nearest.lacking() {
             nearest.work.route = Route::Codes;
             self.take_all(part)?;
         }
-        nearest.work.candidates = self.distances.len();
-        self.rank(part.manifest.shape.code_bytes() * 8, (plan.effort.depth.ceil() as usize).max(nearest.lacking()));
+        nearest.work.candidates += self.distances.len();
+        self.rank(
+            part.kernel,
+            part.manifest.shape.code_bytes() * 8,
+            (plan.effort.depth.ceil() as usize).max(nearest.lacking()),
+        );
+        nearest.lap(|timing| &mut timing.scanning);
         self.best.iter().take(ROWS_AHEAD).for_each(|&position| part.prefetch_row(position));
         for (i, &position) in self.best.iter().enumerate() {
             if let Some(&ahead) = self.best.get(i + ROWS_AHEAD) {

@@ -61,6 +61,10 @@ named! {
         Voronoi = "voronoi",
         /// Hyperplanes, in independent tables.
         Hyperplane = "hyperplane",
+        /// Trained hyperspheres, in independent tables.
+        Sphere = "sphere",
+        /// Random projections cut into bands, in independent tables.
+        Pstable = "pstable",
     }
 }
 

@@ -47,7 +47,7 @@ fn climb(bench: &Bench, cases: &[Case], k: usize, ks_done: usize) -> Result<Vec<
         // While a longer reach adds no work it adds no buckets, and can grow faster.
         let is_flat = points.last().is_none_or(|last| point.cost < 1.1 * last.cost);
         points.push(point);
-        let is_exhaustive = manifest.metric == Metric::Ip && effort.reach >= 1.0 && effort.depth >= 4.0;
+        let is_exhaustive = manifest.metric() == Metric::Ip && effort.reach >= 1.0 && effort.depth >= 4.0;
         if missed < 0.0004 || f64::from(point.cost) > exact_cost(manifest) || is_exhaustive {
             break;
         }

@@ -80,7 +80,7 @@ impl Grid<'_> {
         let rows = self.part.manifest.hashed_rows();
         let (mut gatherer, mut steps) = (Gatherer::default(), Vec::new());
         for case in pilot {
-            gatherer.aim(self.part, self.tables, case.query);
+            gatherer.aim(self.part, self.tables, case.query, Route::Buckets);
             let (mut step, mut probed, mut scanned, mut found) = (0, 0, 0, 0);
             let truth = sorted_truth(case);
             while step < self.reaches.len() && found < truth.len() && (scanned < rows * 3 / 4 || rows < 1000) {
@@ -100,7 +100,7 @@ impl Grid<'_> {
         let mut tallies = vec![Tally::default(); self.cells()];
         let mut gatherer = Gatherer::default();
         for case in cases {
-            gatherer.aim(self.part, self.tables, case.query);
+            gatherer.aim(self.part, self.tables, case.query, Route::Buckets);
             let (mut ranking, mut buckets) = (Ranking::new(self.part, case), 0);
             for (step, &reach) in self.reaches.iter().enumerate() {
                 buckets += gatherer.probe(self.part, reach - buckets)?;

@@ -1,0 +1,75 @@
+//! Keyword arguments as the library's build options.
+
+use std::str::FromStr;
+
+use lshdb::{BuildOptions, Meta};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::errors::{InputError, OrRaise};
+
+/// Keyword arguments that have not been used yet.
+struct Keywords<'py>(Bound<'py, PyDict>);
+
+impl<'py> Keywords<'py> {
+    fn take(&self, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+        Ok(Some(self.0.call_method1("pop", (name, self.0.py().None()))?).filter(|value| !value.is_none()))
+    }
+
+    fn value<T: FromPyObjectOwned<'py>>(&self, name: &str) -> PyResult<Option<T>> {
+        let extract = |value: Bound<'py, PyAny>| {
+            value.extract().map_err(|_| InputError::new_err(format!("{name} cannot be {value:?}")))
+        };
+        self.take(name)?.map(extract).transpose()
+    }
+
+    fn word<T: FromStr<Err = lshdb::Error>>(&self, name: &str) -> PyResult<Option<T>> {
+        self.value::<String>(name)?.map(|word| word.parse()).transpose().or_raise()
+    }
+
+    fn set<T: FromPyObjectOwned<'py>>(&self, name: &str, option: &mut T) -> PyResult<()> {
+        self.value(name)?.into_iter().for_each(|value| *option = value);
+        Ok(())
+    }
+}
+
+pub fn build_options(metric: &str, keywords: Option<&Bound<PyDict>>) -> PyResult<BuildOptions> {
+    let mut options = BuildOptions::new(metric.parse().or_raise()?);
+    let Some(keywords) = keywords.map(PyDictMethods::copy).transpose()?.map(Keywords) else { return Ok(options) };
+    options.meta = extract_meta("meta", keywords.take("meta")?.as_ref())?;
+    keywords.set("first_id", &mut options.first_id)?;
+    keywords.set("force", &mut options.force)?;
+    keywords.set("threads", &mut options.threads)?;
+
+    let recipe = &mut options.recipe;
+    recipe.family = keywords.word("family")?.unwrap_or(recipe.family);
+    recipe.tables = keywords.value("tables")?;
+    recipe.key_bits = keywords.value("key_bits")?;
+    recipe.code_bits = keywords.value("code_bits")?;
+    keywords.set("seed", &mut recipe.seed)?;
+    recipe.planes = keywords.word("planes")?;
+    recipe.band_width = keywords.value("band_width")?;
+
+    let spheres = &mut recipe.spheres;
+    keywords.set("standardise", &mut spheres.standardise)?;
+    keywords.set("reduce", &mut spheres.reduce)?;
+    keywords.set("whiten", &mut spheres.whiten)?;
+    spheres.centres = keywords.word("centres")?.unwrap_or(spheres.centres);
+    keywords.set("separation", &mut spheres.separation)?;
+    keywords.set("rounds", &mut spheres.rounds)?;
+    keywords.set("share", &mut spheres.share)?;
+    keywords.set("margin", &mut spheres.margin)?;
+    keywords.set("shells", &mut spheres.shells)?;
+
+    match keywords.0.iter().next() {
+        Some((name, _)) => Err(PyTypeError::new_err(format!("unexpected keyword argument {name:?}"))),
+        None => Ok(options),
+    }
+}
+
+pub fn extract_meta(name: &str, meta: Option<&Bound<PyAny>>) -> PyResult<Meta> {
+    let extract = |meta: &Bound<PyAny>| meta.py().get_type::<PyDict>().call1((meta,))?.extract();
+    meta.map_or(Ok(Meta::new()), extract)
+        .map_err(|_| InputError::new_err(format!("{name} must map strings to strings")))
+}

@@ -1,0 +1,72 @@
+use zerocopy::IntoBytes;
+
+use crate::kernels::Kernel;
+
+/// The bits of many rows, kept bit by bit, so that shares and correlations are population counts.
+pub struct BitColumns {
+    rows: usize,
+    columns: Vec<Vec<u64>>,
+}
+
+impl BitColumns {
+    /// No columns yet.
+    pub fn new(rows: usize) -> Self {
+        BitColumns { rows, columns: Vec::new() }
+    }
+
+    /// The first `bits` bits of each of `codes`.
+    pub fn of_codes<'a>(codes: impl ExactSizeIterator<Item = &'a [u8]>, bits: usize) -> Self {
+        let (rows, mut columns) = (codes.len(), vec![vec![0; codes.len().div_ceil(64)]; bits]);
+        for (row, code) in codes.enumerate() {
+            for (bit, column) in columns.iter_mut().enumerate() {
+                column[row / 64] |= u64::from(code[bit / 8] >> (bit % 8) & 1) << (row % 64);
+            }
+        }
+        BitColumns { rows, columns }
+    }
+
+    /// Adds a column that is 1 where a row's value is at least zero.
+    pub fn push_signs(&mut self, kernel: Kernel, values: &[f32]) {
+        let mut column = vec![0u64; self.rows.div_ceil(64)];
+        kernel.pack_signs(values, column.as_mut_bytes());
+        self.columns.push(column);
+    }
+
+    pub fn append(&mut self, other: BitColumns) {
+        self.columns.extend(other.columns);
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.rows
+    }
+
+    /// Each row as a code of `width` bytes.
+    pub fn rows(&self, width: usize) -> Vec<u8> {
+        let mut codes = vec![0; self.rows * width];
+        for (bit, column) in self.columns.iter().enumerate() {
+            for (row, byte) in codes[bit / 8..].iter_mut().step_by(width).enumerate() {
+                *byte |= ((column[row / 64] >> (row % 64)) as u8 & 1) << (bit % 8);
+            }
+        }
+        codes
+    }
+
+    /// The rows in which both bits are 1.
+    pub fn both(&self, kernel: Kernel, a: usize, b: usize) -> usize {
+        kernel.common_bits(&self.columns[a], &self.columns[b]) as usize
+    }
+
+    /// The share of the rows in which a bit is 1.
+    pub fn share(&self, bit: usize) -> f64 {
+        f64::from(self.columns[bit].iter().map(|word| word.count_ones()).sum::<u32>()) / self.rows.max(1) as f64
+    }
+
+    /// Pearson's correlation of two bits; 0 if either never changes.
+    pub fn correlation(&self, kernel: Kernel, a: usize, b: usize) -> f64 {
+        let share = |a, b| self.both(kernel, a, b) as f64 / self.rows.max(1) as f64;
+        let (share_a, share_b) = (share(a, a), share(b, b));
+        let spread = (share_a * (1.0 - share_a) * share_b * (1.0 - share_b)).sqrt();
+        if spread > 0.0 { (share(a, b) - share_a * share_b) / spread } else { 0.0 }
+    }
+}

@@ -1,0 +1,69 @@
+//! How much each bit tells: its share of ones, and whether another bit repeats it.
+
+use serde::Serialize;
+
+use super::Index;
+use super::hashes::{Hashes, hash};
+use crate::hash::BitColumns;
+use crate::search::Part;
+use crate::types::{Family, Result, Rows};
+
+/// Two bits that correlate more than this say nearly the same.
+const CORRELATED: f64 = 0.95;
+/// The work grows with the square of the bits, so only this many of a long code are compared.
+const MOST_COMPARED: usize = 1024;
+const MOST_LISTED: usize = 100;
+
+/// The bits of one key or code, over a set of rows.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct BitBalance {
+    /// The table whose key this is, or `None` for the code.
+    pub table: Option<usize>,
+    /// The rows that were hashed.
+    pub rows: usize,
+    /// Each bit's share of ones. A bit tells most at a half.
+    pub shares: Vec<f32>,
+    /// The largest magnitude of a correlation between two bits.
+    pub largest_correlation: f32,
+    /// The first pairs of bits that correlate above 0.95.
+    pub correlated: Vec<(usize, usize)>,
+}
+
+impl Index {
+    /// The balance of the bits over `vectors`: that of the code, then that of each key which is made of bits.
+    pub fn bit_balance(&self, vectors: Rows) -> Result<Vec<BitBalance>> {
+        balance(self.part_for(vectors)?, vectors)
+    }
+}
+
+pub(super) fn balance(part: &Part, vectors: Rows) -> Result<Vec<BitBalance>> {
+    let shape = part.manifest.shape;
+    let has_bit_keys = matches!(part.manifest.family(), Family::Hyperplane | Family::Sphere);
+    let tables = if has_bit_keys { shape.tables } else { 0 };
+    let mut words = vec![Vec::new(); 1 + tables];
+    for piece in vectors.values().chunks(vectors.dim() * 1024) {
+        for Hashes { keys, codes } in hash(part, Rows::new(piece, vectors.dim())?)? {
+            words[0].extend(&codes[0].bytes);
+            words[1..].iter_mut().zip(keys).for_each(|(word, key)| word.extend(key.bytes));
+        }
+    }
+    let describe = |(word, bytes): (usize, &Vec<u8>)| {
+        let bits = if word == 0 { shape.code_bits } else { shape.key_bits };
+        let columns = BitColumns::of_codes(bytes.chunks(bits.div_ceil(8)), bits);
+        let (mut largest, mut correlated) = (0.0, Vec::new());
+        for (a, b) in (0..bits.min(MOST_COMPARED)).flat_map(|b| (0..b).map(move |a| (a, b))) {
+            let correlation = columns.correlation(part.kernel, a, b).abs();
+            largest = correlation.max(largest);
+            correlated.extend((correlation > CORRELATED && correlated.len() < MOST_LISTED).then_some((a, b)));
+        }
+        BitBalance {
+            table: word.checked_sub(1),
+            rows: vectors.len(),
+            shares: (0..bits).map(|bit| columns.share(bit) as f32).collect(),
+            largest_correlation: largest as f32,
+            correlated,
+        }
+    };
+    Ok(words.iter().enumerate().map(describe).collect())
+}

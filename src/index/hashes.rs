@@ -1,0 +1,112 @@
+//! A vector's hashes, laid open: for diagnosis, and for checking a port to another language.
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+use super::Index;
+use crate::hash::{Encoder, Hashed, Parameters, Posting, Shape, Tables};
+use crate::search::Part;
+use crate::types::{Family, Result, Rows};
+
+/// What an index makes of one vector.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Hashes {
+    /// Its key in each table.
+    pub keys: Vec<Key>,
+    /// The code that all tables share. `voronoi` has one for each table instead.
+    pub codes: Vec<Code>,
+}
+
+/// A vector's key in one table.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Key {
+    /// What each hash function measured: a dot product with a normal, or a distance to a centre.
+    pub measures: Vec<f32>,
+    /// What each made of that: a bit, the number of a band, or for `voronoi` the number of the centre.
+    pub values: Vec<i64>,
+    /// The values joined into one key.
+    #[serde(serialize_with = "as_hex")]
+    pub bytes: Vec<u8>,
+    /// The list of postings that holds the key.
+    pub bucket: u32,
+}
+
+/// A vector's code.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Code {
+    /// For each bit, a dot product with a normal, or a distance to a centre.
+    pub measures: Vec<f32>,
+    /// Bit `i` is in byte `i / 8`, at place `i % 8` from the lowest.
+    #[serde(serialize_with = "as_hex")]
+    pub bytes: Vec<u8>,
+}
+
+fn as_hex<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&hex::encode(bytes))
+}
+
+impl Index {
+    /// Hashes each of `vectors`, as the builder would hash it as a row.
+    pub fn hash(&self, vectors: Rows) -> Result<Vec<Hashes>> {
+        hash(self.part_for(vectors)?, vectors)
+    }
+}
+
+pub(super) fn hash(part: &Part, vectors: Rows) -> Result<Vec<Hashes>> {
+    /// Rows whose intermediate results are held at once.
+    const PIECE: usize = 64;
+    let (shape, mut all) = (part.manifest.shape, Vec::with_capacity(vectors.len()));
+    let pieces = vectors.values().chunks(PIECE * vectors.dim()).map(|piece| piece.chunks(vectors.dim()));
+    match part.parameters()? {
+        Parameters::Tables(tables) => {
+            for rows in pieces {
+                let keep = |hashed: &Hashed| all.push(of_tables(part.manifest.family(), tables, shape, hashed));
+                tables.hash(part.kernel, shape, rows, &mut Hashed::default(), keep);
+            }
+        }
+        Parameters::Voronoi(voronoi) => {
+            let encoder = Encoder::new(part.kernel, part.manifest.metric(), voronoi);
+            for rows in pieces {
+                let buckets = encoder.buckets(rows.clone(), shape.tables);
+                all.extend(
+                    rows.zip(buckets.chunks(shape.tables)).map(|(row, buckets)| of_cells(&encoder, row, buckets)),
+                );
+            }
+        }
+    }
+    Ok(all)
+}
+
+fn of_tables(family: Family, tables: &Tables, shape: Shape, hashed: &Hashed) -> Hashes {
+    let measures = |functions: Range<usize>| hashed.values[functions].to_vec();
+    let key_bytes = if family == Family::Pstable { 8 } else { shape.key_bits.div_ceil(8) };
+    let keys = hashed.keys.iter().enumerate().map(|(table, &key)| Key {
+        measures: measures(shape.key_functions(table)),
+        values: tables.key_values(shape, hashed, table),
+        bytes: key.to_le_bytes()[..key_bytes].to_vec(),
+        bucket: shape.bucket_of(key),
+    });
+    let code =
+        Code { measures: measures(0..shape.code_bits), bytes: hashed.code[..shape.code_bits.div_ceil(8)].to_vec() };
+    Hashes { keys: keys.collect(), codes: vec![code] }
+}
+
+fn of_cells(encoder: &Encoder, row: &[f32], buckets: &[u32]) -> Hashes {
+    let in_table = |&bucket: &u32| {
+        let mut posting = Posting::default();
+        encoder.encode(row, bucket as usize, &mut posting);
+        let key = Key {
+            measures: vec![posting.spread],
+            values: vec![bucket.into()],
+            bytes: bucket.to_le_bytes().into(),
+            bucket,
+        };
+        (key, Code { measures: posting.residual, bytes: posting.code })
+    };
+    let (keys, codes) = buckets.iter().map(in_table).unzip();
+    Hashes { keys, codes }
+}

@@ -1,0 +1,64 @@
+//! Hamming distances between codes.
+
+use super::portable::portable;
+use super::{Kernel, dispatch};
+
+/// The bytes that a code of `bits` bits takes: a power of two up to a cache line, and whole lines beyond. So no code
+/// straddles more lines than it must, and whole codes fill a vector register.
+pub const fn code_bytes(bits: usize) -> usize {
+    if bits <= 512 { bits.div_ceil(64).next_power_of_two() * 8 } else { bits.div_ceil(512) * 64 }
+}
+
+#[inline(always)]
+pub(super) fn differing_bits(a: &[u8], b: &[u8]) -> u16 {
+    let words = a.as_chunks().0.iter().zip(b.as_chunks().0);
+    words.map(|(a, b)| (u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b)).count_ones()).sum::<u32>() as u16
+}
+
+/// Measures the `index(i)`th code for each `i`. The usual widths get loops of their own, without a loop inside.
+#[inline(always)]
+pub(super) fn each_code(query: &[u8], codes: &[u8], out: &mut [u16], index: impl Fn(usize) -> usize) {
+    #[inline(always)]
+    fn of_width<const BYTES: usize>(query: &[u8], codes: &[u8], out: &mut [u16], index: impl Fn(usize) -> usize) {
+        let (query, codes) = (query.as_chunks::<BYTES>().0[0], codes.as_chunks::<BYTES>().0);
+        for (i, out) in out.iter_mut().enumerate() {
+            *out = differing_bits(&query, &codes[index(i)]);
+        }
+    }
+    match query.len() {
+        8 => of_width::<8>(query, codes, out, index),
+        16 => of_width::<16>(query, codes, out, index),
+        32 => of_width::<32>(query, codes, out, index),
+        64 => of_width::<64>(query, codes, out, index),
+        width => {
+            for (i, out) in out.iter_mut().enumerate() {
+                *out = differing_bits(query, &codes[index(i) * width..][..width]);
+            }
+        }
+    }
+}
+
+impl Kernel {
+    /// The number of bits in which each of `codes` differs from `query`, whose length is one of [`code_bytes`].
+    pub fn hamming(self, query: &[u8], codes: &[u8], out: &mut [u16]) {
+        assert!(query.len() == code_bytes(query.len() * 8) && codes.len() == query.len() * out.len());
+        dispatch!(self, hamming(query, codes, out))
+    }
+
+    /// Appends `first` plus the index of each distance that does not exceed `limit`.
+    pub fn select_codes(self, distances: &[u16], limit: u16, first: u32, out: &mut Vec<u32>) {
+        dispatch!(self, select_codes(distances, limit, first, out))
+    }
+}
+
+portable! {
+    /// As [`Kernel::hamming`], for the codes at `positions`.
+    pub fn hamming_at(query: &[u8], codes: &[u8], positions: &[u32], out: &mut [u16]) {
+        each_code(query, codes, &mut out[..positions.len()], |i| positions[i] as usize);
+    }
+
+    /// The number of bits that are set in both `a` and `b`.
+    pub fn common_bits(a: &[u64], b: &[u64]) -> u32 {
+        a.iter().zip(b).map(|(a, b)| (a & b).count_ones()).sum()
+    }
+}
