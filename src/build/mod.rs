@@ -3,6 +3,7 @@
 mod calibrate;
 mod ids;
 mod layout;
+mod recalibrate;
 mod spool;
 
 use std::path::Path;
@@ -13,6 +14,7 @@ use rand_chacha::ChaCha8Rng;
 
 use self::ids::IdColumn;
 use self::layout::Layout;
+pub(crate) use self::recalibrate::recalibrate;
 use self::spool::Spool;
 use crate::disk::{Disk, Draft, OsDisk, Writer, directory_of};
 use crate::format::{Digest, Kind, Manifest, Meta};
@@ -160,7 +162,7 @@ impl Builder {
         writer.bytes(Kind::IdOrder, &by_id)?;
 
         let held_out: Vec<_> =
-            held_out.iter().map(|&ordinal| (positions[ordinal as usize], rows.get(ordinal))).collect();
+            held_out.iter().map(|&ordinal| (Some(positions[ordinal as usize]), rows.get(ordinal))).collect();
         let calibration = {
             let (source, segments) = writer.read_back()?;
             calibrate::measure(&Part::new(kernel, &source, &segments)?, &held_out, workers, progress)?

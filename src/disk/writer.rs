@@ -73,6 +73,21 @@ impl Writer {
         size_hint: usize,
         fill: impl FnOnce(&mut SegmentWriter) -> Result<()>,
     ) -> Result<()> {
+        self.add(Entry::new(kind, table), size_hint, fill)
+    }
+
+    /// Adds a copy of another file's segment, checked as it is read.
+    pub fn copy(&mut self, from: &Segment) -> Result<()> {
+        let mut pieces = (0..from.len()).step_by(CHUNK).map(|start| start..from.len().min(start + CHUNK));
+        self.add(*from.entry(), from.len(), |segment| pieces.try_for_each(|piece| segment.write(&from.copy(piece)?)))
+    }
+
+    fn add(
+        &mut self,
+        entry: Entry,
+        size_hint: usize,
+        fill: impl FnOnce(&mut SegmentWriter) -> Result<()>,
+    ) -> Result<()> {
         // A large segment starts on a page, so that checking a block touches one page, not two.
         let start = self.position().next_multiple_of(if size_hint >= 16 * BLOCK { BLOCK as u64 } else { 64 });
         self.append(&[0; BLOCK][..(start - self.position()) as usize])?;
@@ -85,7 +100,7 @@ impl Writer {
             self.append(&sums)?;
             sums = block_sums(&sums).flatten().collect();
         }
-        self.entries.push(Entry::new(kind, table, data, sums.try_into().unwrap_or_default()));
+        self.entries.push(entry.placed(data, sums.try_into().unwrap_or_default()));
         Ok(())
     }
 

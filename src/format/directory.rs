@@ -54,17 +54,14 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(kind: Kind, table: usize, data: Range<u64>, root: [u8; 4]) -> Self {
+    /// The entry of a segment that is yet to be written.
+    pub fn new(kind: Kind, table: usize) -> Self {
         let (kind, table, needs_version) = ((kind as u16).into(), (table as u16).into(), VERSION.into());
-        Entry {
-            kind,
-            table,
-            needs_version,
-            offset: data.start.into(),
-            bytes: (data.end - data.start).into(),
-            root,
-            reserved: [0; 4],
-        }
+        Entry { kind, table, needs_version, offset: U64::ZERO, bytes: U64::ZERO, root: [0; 4], reserved: [0; 4] }
+    }
+
+    pub fn placed(self, data: Range<u64>, root: [u8; 4]) -> Self {
+        Entry { offset: data.start.into(), bytes: (data.end - data.start).into(), root, ..self }
     }
 
     pub fn is(&self, kind: Kind, table: usize) -> bool {

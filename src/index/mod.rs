@@ -181,14 +181,8 @@ impl Index {
 
     /// The part, once `vectors` are known to be fit to hash.
     fn part_for(&self, vectors: Rows) -> Result<&Part> {
-        vectors.check(self.dim(), 0)?;
         let part = self.part()?;
-        if self.metric() == Metric::Cosine
-            && let Some(row) = vectors.iter().position(|vector| part.kernel.largest_magnitude(vector) == 0.0)
-        {
-            return Err(Error::ZeroQuery { row: row as u64 });
-        }
-        Ok(part)
+        part.check_queries(vectors).map(|()| part)
     }
 
     fn plan(&self, vectors: Rows, query: &Query) -> Result<(&Part, Plan)> {

@@ -4,11 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Index, Snapshot};
+use crate::build::recalibrate;
 use crate::disk::{Io, OsDisk, Sealed};
 use crate::format::{Digest, Meta};
 use crate::kernels::Kernel;
 use crate::search::Part;
-use crate::types::{Error, IoContext, Result};
+use crate::types::{Error, IoContext, Progress, Reporter, Result, Rows};
 
 /// How to open an index.
 #[derive(Debug, Clone, PartialEq)]
@@ -67,6 +68,15 @@ impl OpenOptions {
 }
 
 impl Index {
+    /// Measures recall against effort on `queries` in place of held-out rows, stores the result in the index, and moves
+    /// to it. For queries that differ from the rows, as questions do from passages. It takes 100 or more, and uses at
+    /// most 2,000. A file is rewritten and renamed into place, so its digest changes. `threads` may be 0, for one a core.
+    pub fn calibrate(&mut self, queries: Rows, threads: usize, progress: impl Progress + 'static) -> Result<()> {
+        recalibrate(Arc::new(OsDisk), self.path(), queries, threads, &Reporter::new(progress))?;
+        *self = OpenOptions { digest: None, verify: false, ..self.0.options.clone() }.open(self.path())?;
+        Ok(())
+    }
+
     /// Moves to the file that is now at the path, if it is another. Returns whether it moved.
     ///
     /// The new file is verified in full first, and held to the options that this one was opened with. If that fails,

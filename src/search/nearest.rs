@@ -65,8 +65,10 @@ impl<'a> Nearest<'a> {
 
     /// Treats the query as a stranger to the index, although it is the row at `position`: neither that row nor any
     /// copy of it counts as a neighbour.
-    pub fn without(mut self, position: Position) -> Result<Self> {
-        self.ignored = self.measure.distance(&self.part.row(position)?);
+    pub fn without(mut self, position: Option<Position>) -> Result<Self> {
+        if let Some(position) = position {
+            self.ignored = self.measure.distance(&self.part.row(position)?);
+        }
         Ok(self)
     }
 

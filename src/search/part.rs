@@ -8,7 +8,7 @@ use crate::format::postings::{entry_size, starts_bytes};
 use crate::format::{Calibration, IdKind, Kind, Manifest};
 use crate::hash::Parameters;
 use crate::kernels::Kernel;
-use crate::types::{Damage, Family, Metric, Position, Result};
+use crate::types::{Damage, Error, Family, Metric, Position, Result, Rows};
 
 pub struct Part {
     pub kernel: Kernel,
@@ -120,6 +120,14 @@ impl Part {
 
     pub fn calibration(&self) -> Result<Option<&Calibration>> {
         self.calibration.as_ref().map(|lazy| lazy.get(Calibration::is_sane)).transpose()
+    }
+
+    /// Refuses vectors that cannot be hashed or measured.
+    pub fn check_queries(&self, vectors: Rows) -> Result<()> {
+        vectors.check(self.manifest.dim, 0)?;
+        let is_cosine = self.manifest.metric() == Metric::Cosine;
+        let zero = vectors.iter().position(|vector| is_cosine && self.kernel.largest_magnitude(vector) == 0.0);
+        zero.map_or(Ok(()), |row| Err(Error::ZeroQuery { row: row as u64 }))
     }
 
     pub fn codes(&self) -> Result<&Segment> {

@@ -12,7 +12,7 @@ use crate::types::{Position, Reporter, Result, Route, Stage, Workers};
 
 /// The values of `k` that are measured. Others are interpolated.
 const KS: [usize; 3] = [1, 10, 100];
-const MOST_QUERIES: usize = 2000;
+pub const MOST_QUERIES: usize = 2000;
 
 /// How many of `rows` rows to hold out.
 pub fn queries_for(rows: usize) -> usize {
@@ -21,7 +21,8 @@ pub fn queries_for(rows: usize) -> usize {
 
 /// A held-out row and its true neighbours, nearest first.
 struct Case<'a> {
-    position: Position,
+    /// `None` for a query that is no row of the index.
+    position: Option<Position>,
     query: &'a [f32],
     truth: Vec<(f64, Position)>,
 }
@@ -42,7 +43,7 @@ impl Bench<'_> {
 
 pub fn measure(
     part: &Part,
-    held_out: &[(Position, &[f32])],
+    held_out: &[(Option<Position>, &[f32])],
     workers: &Workers,
     progress: &Reporter,
 ) -> Result<Calibration> {
