@@ -238,6 +238,10 @@ impl Walk<'_, '_> {
                 self.measure(candidate)?;
             }
         }
+        // It would take a place in the first round below, and so earn a second round that no real query gets.
+        if let Some(own) = self.nearest.own {
+            self.scratch.fresh.retain(|candidate| candidate.position != own);
+        }
         // Without a bound every row passes, so the likeliest are measured at once to get one.
         while self.nearest.lacking() > 0 && !self.scratch.fresh.is_empty() {
             let fresh = &mut self.scratch.fresh;

@@ -68,6 +68,8 @@ pub struct Nearest<'a> {
     kept: Vec<(f64, Position)>,
     /// Rows at exactly this distance do not count. NaN for none.
     ignored: f64,
+    /// The query's own row, if it has one.
+    pub own: Option<Position>,
     pub work: Work,
 }
 
@@ -82,6 +84,7 @@ impl<'a> Nearest<'a> {
             least: BinaryHeap::with_capacity(k),
             kept: Vec::with_capacity(2 * k + 32),
             ignored: f64::NAN,
+            own: None,
             work: Work::new(Route::Exact, 0, 0),
         }
     }
@@ -90,6 +93,7 @@ impl<'a> Nearest<'a> {
     /// copy of it counts as a neighbour.
     pub fn without(mut self, position: Position) -> Result<Self> {
         self.ignored = self.measure.distance(&self.part.row(position)?);
+        self.own = Some(position);
         Ok(self)
     }
 
