@@ -3,7 +3,10 @@
 mod cells;
 mod tables;
 
+use std::collections::HashSet;
 use std::ops::Range;
+
+use zerocopy::IntoBytes;
 
 use crate::format::{Calibration, Curve, Effort, Point};
 use crate::hash::Parameters;
@@ -46,6 +49,9 @@ pub fn measure(
     workers: &Workers,
     progress: &Reporter,
 ) -> Result<Calibration> {
+    // Copies of one row are one piece of evidence. Counted apart, a common row would speak for all queries.
+    let mut met = HashSet::new();
+    let held_out: Vec<_> = held_out.iter().copied().filter(|&(_, row)| met.insert(row.as_bytes())).collect();
     let solve = |range: Range<usize>| -> Result<Vec<Case>> {
         let held_out = &held_out[range];
         let start = |&(position, query)| Nearest::new(part, query, KS[KS.len() - 1]).without(position);
