@@ -1,6 +1,6 @@
 //! Publishing a file atomically: write it beside its place, sync, rename, sync the directory.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -27,6 +27,13 @@ pub fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// A name that would pass the 255 bytes that file systems allow is replaced by its hash.
+fn draft_name(target: &OsStr) -> OsString {
+    let hash = blake3::hash(target.as_encoded_bytes()).to_hex();
+    let stem = if target.len() > 128 { hash.as_str().as_ref() } else { target };
+    OsString::from_iter([".".as_ref(), stem, ".lshdb-draft".as_ref()])
+}
+
 /// Stands where the header will be, for a second writer to read.
 pub(super) fn holder_note() -> Vec<u8> {
     format!("{:ENVELOPE_BYTES$}", format!("process {}", std::process::id())).into_bytes()
@@ -42,7 +49,9 @@ fn holder(disk: &dyn Disk, path: &Path) -> String {
 impl Draft {
     pub fn create(disk: Arc<dyn Disk>, target: &Path, replace: bool) -> Result<Self> {
         let kind = disk.kind(target).doing("write", target)?;
-        let is_file_name = target.file_name().is_some() && !target.to_string_lossy().ends_with(std::path::is_separator);
+        // `file_name` overlooks a trailing `/` or `/.`, which say that a directory is meant.
+        let ends_with = |name: &OsStr| target.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes());
+        let is_file_name = target.file_name().is_some_and(ends_with);
         ensure!(
             is_file_name && matches!(kind, PathKind::Missing | PathKind::File),
             "{} is a directory or a device; name a file to write",
@@ -53,8 +62,7 @@ impl Draft {
         }
         // Absolute, so that a change of working directory cannot move the result.
         let target = std::path::absolute(target).doing("write", target)?;
-        let name = [".".as_ref(), target.file_name().unwrap_or_default(), ".lshdb-draft".as_ref()];
-        let path = target.with_file_name(OsString::from_iter(name));
+        let path = target.with_file_name(draft_name(target.file_name().unwrap_or_default()));
         let Some(file) = disk.create_locked(&path).doing("write", &target)? else {
             return Err(Error::Locked { holder: holder(&*disk, &path), path: target });
         };
