@@ -20,6 +20,8 @@ pub struct Draft {
     /// `None` once the name is no longer ours to remove.
     path: Option<PathBuf>,
     replace: bool,
+    /// A forked child inherits the draft, and must not remove it on its way out.
+    process: u32,
 }
 
 /// The directory that holds `path`.
@@ -66,7 +68,7 @@ impl Draft {
         let Some(file) = disk.create_locked(&path).doing("write", &target)? else {
             return Err(Error::Locked { holder: holder(&*disk, &path), path: target });
         };
-        let draft = Draft { disk, file: file.into(), target, path: Some(path), replace };
+        let draft = Draft { disk, file: file.into(), target, path: Some(path), replace, process: std::process::id() };
         draft.file.write_at(0, &holder_note()).doing("write", &draft.target)?;
         Ok(draft)
     }
@@ -91,7 +93,7 @@ impl Draft {
 
 impl Drop for Draft {
     fn drop(&mut self) {
-        if let Some(path) = &self.path {
+        if let Some(path) = self.path.as_ref().filter(|_| self.process == std::process::id()) {
             // If this fails too, the next writer removes it.
             let _ = self.disk.remove(path);
         }
