@@ -13,20 +13,43 @@ pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself refuses longer headers.
 const MOST_HEADER_BYTES: u64 = 10_000;
 const BATCH_VALUES: usize = 1 << 20;
+const NOT_NPY: &str = "not a .npy file as numpy.save writes";
+const NOT_PLAIN: &str = "the array holds Python objects or records; convert it with astype first";
 
 pub(super) type Array = NpyFile<BufReader<File>>;
+
+/// Refuses, by a file's first bytes, what the parser would take on trust: it allocates the length that a header
+/// claims, recurses into its brackets, and multiplies out its shape unchecked.
+fn screen_header(start: &[u8]) -> Result<(), &'static str> {
+    let text = match start.strip_prefix(MAGIC) {
+        Some(&[1, _, a, b, ref rest @ ..]) => rest.get(..u16::from_le_bytes([a, b]).into()),
+        Some(&[_, _, a, b, c, d, ref rest @ ..]) => rest.get(..u32::from_le_bytes([a, b, c, d]) as usize),
+        Some(_) => None,
+        None if start.is_empty() => return Err("the file is empty"),
+        None if start.starts_with(b"PK") => return Err("a .npz or other zip archive; unpack the .npy file from it"),
+        None => return Err(NOT_NPY),
+    };
+    let text = String::from_utf8_lossy(text.ok_or("the header is cut short or damaged")?);
+    // The dictionary, the shape, and at most a unit of time.
+    if text.matches(['{', '(', '[']).count() > 3 {
+        return Err(NOT_PLAIN);
+    }
+    let sides = text.rsplit('(').next().unwrap_or_default().split(|c: char| !c.is_ascii_digit());
+    let values = sides.filter_map(|side| side.parse::<u64>().ok()).try_fold(1u64, |n, side| n.checked_mul(side.max(1)));
+    values.map(drop).ok_or("the header gives an impossible shape")
+}
 
 /// An array of plain values, whose file is exactly as long as its header says.
 pub(super) fn open_array(file: File, path: &Path) -> Result<(Array, TypeStr)> {
     let found = file.metadata().doing("read", path)?.len();
     let mut reader = BufReader::with_capacity(1 << 16, file);
-    let header = NpyHeader::from_reader((&mut reader).take(MOST_HEADER_BYTES)).map_err(|error| match found {
-        0 => in_file(path, "the file is empty"),
-        _ => in_file(path, format!("not a .npy file as numpy.save writes ({error})")),
-    })?;
+    let mut start = Vec::new();
+    (&mut reader).take(MOST_HEADER_BYTES).read_to_end(&mut start).and_then(|_| reader.rewind()).doing("read", path)?;
+    screen_header(&start).map_err(|problem| in_file(path, problem))?;
+    let header = NpyHeader::from_reader(&mut reader).map_err(|error| in_file(path, format!("{NOT_NPY} ({error})")))?;
     let plain = match header.dtype() {
         DType::Plain(plain) if !plain.uses_pickled_array() => plain,
-        _ => return Err(in_file(path, "the array holds Python objects or records; convert it with astype first")),
+        _ => return Err(in_file(path, NOT_PLAIN)),
     };
     let values = header.shape().iter().fold(1u128, |values, &side| values.saturating_mul(side.into()));
     let start = reader.stream_position().doing("read", path)?;
