@@ -140,11 +140,20 @@ fn ids_for(path: &Path, rows: u64) -> Result<Vec<Id>> {
     Err(in_file(path, format!("it has {} ids, but the input has {rows} rows{hint}", ids.len())))
 }
 
+/// Among strings that are mostly integers, the first that is not: often a missing value.
+fn odd_one_out(ids: &[Id]) -> Option<&str> {
+    let mut others = ids.iter().filter_map(Id::as_text).filter(|text| Id::parse_int(text).is_none());
+    others.next().filter(|_| others.count() < ids.len() / 2)
+}
+
 pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     let started = Instant::now();
     let inputs = survey(&arguments)?;
     let (total, dim) = (inputs.iter().map(|input| input.rows).sum(), inputs.first().map_or(0, |input| input.dim));
     let ids = arguments.ids.as_deref().map(|path| ids_for(path, total)).transpose()?;
+    if let Some(odd) = ids.as_deref().and_then(odd_one_out) {
+        note(format_args!("note: the ids are stored as strings, because {odd:?} is not a plain integer"));
+    }
 
     let progress = Interruptible::install();
     let mut builder = Builder::create(&arguments.output, dim, &arguments.options(common))?;

@@ -14,7 +14,7 @@ use crate::types::{Id, IoContext, Result};
 /// Reads one id for each row, from a `.npy` array of integers or strings, or from text with one id a line.
 ///
 /// Lines are integers if every one is an integer in its plain spelling, and strings otherwise, so `007` stays `007`.
-/// Empty lines are skipped.
+/// Empty lines are skipped. Lines that may not be meant as they stand, such as the rows of a table, are refused.
 pub fn read_ids(path: impl AsRef<Path>) -> Result<Vec<Id>> {
     let path = path.as_ref();
     let (mut file, mut start) = (open_seekable(path)?, Vec::new());
@@ -61,21 +61,35 @@ fn from_lines(file: File, path: &Path) -> Result<Vec<Id>> {
     let mut bytes = Vec::new();
     DecodeReaderBytes::new(file).read_to_end(&mut bytes).doing("read", path)?;
     let text = String::from_utf8_lossy(&bytes);
-    let mut ids = Vec::new();
     let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
-    for (line, number) in lines.zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
-        let refuse = |problem: &str| {
-            Err(in_file(path, format!("line {number}, {:?}, {problem}", line.chars().take(60).collect::<String>())))
-        };
-        if line.contains(['\u{fffd}', '\0']) {
-            return refuse("is not UTF-8; save the file as UTF-8");
-        }
-        // Trimming could change an id that really has them, and keeping them would silently make "7 " a string.
-        if line.trim() != line {
-            return refuse("has spaces around it; remove them, or give the ids as a .npy array of strings");
-        }
-        ids.push(line);
+    let (lines, numbers): (Vec<&str>, Vec<usize>) = lines.zip(1..).filter(|(line, _)| !line.trim().is_empty()).unzip();
+    if let Some(integers) = lines.iter().map(|line| Id::parse_int(line.trim()).map(Id::Int)).collect() {
+        return Ok(integers);
     }
-    let integers: Option<Vec<Id>> = ids.iter().map(|line| Id::parse_int(line).map(Id::Int)).collect();
-    Ok(integers.unwrap_or_else(|| ids.into_iter().map(Id::from).collect()))
+    let is_table = path.extension().is_some_and(|end| ["csv", "tsv"].iter().any(|name| end.eq_ignore_ascii_case(name)));
+    let Some((at, problem)) = doubt(&lines, is_table) else { return Ok(lines.into_iter().map(Id::from).collect()) };
+    let shown: String = lines[at].chars().take(60).collect();
+    Err(in_file(
+        path,
+        format!("line {}, {shown:?}, {problem}, or give the ids as a .npy array of strings", numbers[at]),
+    ))
+}
+
+/// The first line that should not be taken for a string id as it stands, and why. Tidying it could change an id that
+/// really is so, and keeping it would silently store one that the user never looks up.
+fn doubt(lines: &[&str], is_table: bool) -> Option<(usize, &'static str)> {
+    const SEPARATORS: [char; 3] = [',', ';', '\t'];
+    let first = |is: fn(&str) -> bool, problem| Some((lines.iter().position(|line| is(line))?, problem));
+    let all = |is: fn(&str) -> bool| lines.iter().all(|line| is(line));
+    let is_whole = |line: &str| line.parse::<f64>().is_ok_and(|number| number.fract() == 0.0);
+    let is_field = |line: &str| line.ends_with(SEPARATORS) || (line.starts_with('"') && line.ends_with('"'));
+
+    let garbled = first(|line| line.contains(['\u{fffd}', '\0']), "is not UTF-8 text; save the file as UTF-8");
+    let padded = || first(|line| line.trim() != line, "has spaces around it; remove them");
+    let float = || first(|line| line.contains('.'), "is a whole number written as a float; write plain integers");
+    let row = || {
+        let problem = "has the quotes or separators of a table; write one bare id a line in a .txt file";
+        first(|line| line.starts_with('"') || line.contains(SEPARATORS), problem)
+    };
+    garbled.or_else(padded).or_else(|| all(is_whole).then(float)?).or_else(|| (is_table || all(is_field)).then(row)?)
 }
