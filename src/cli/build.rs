@@ -8,6 +8,7 @@ use std::time::Instant;
 use indicatif::{HumanBytes, HumanCount};
 use lshdb::input::{VectorFile, in_file, read_ids};
 use lshdb::{BuildOptions, Builder, Built, Error, Family, Id, Metric, Progress, ProgressBars, Result, Stage};
+use same_file::Handle;
 
 use crate::output::{Output, note};
 use crate::{Common, key_value, one_of};
@@ -99,16 +100,30 @@ struct Input<'a> {
     pipe: Option<VectorFile>,
 }
 
+fn is_dash(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+fn check_paths<'a>(mut inputs: impl Iterator<Item = &'a PathBuf> + Clone, output: &Path) -> Result<()> {
+    if is_dash(output) {
+        return Err(Error::Input("an index cannot go to standard output; name a file to write".to_owned()));
+    }
+    if inputs.clone().filter(|path| is_dash(path)).count() > 1 {
+        return Err(Error::Input("standard input (-) can be read only once".to_owned()));
+    }
+    // Opening a named pipe would wait for its writer.
+    let file_at = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();
+    let Some(output) = file_at(output) else { return Ok(()) };
+    let source = |path: &Path| if is_dash(path) { Handle::stdin().ok() } else { file_at(path) };
+    match inputs.find(|path| source(path).is_some_and(|input| input == output)) {
+        Some(path) => Err(in_file(path, "an input cannot also be the output")),
+        None => Ok(()),
+    }
+}
+
 /// Finds what is wrong with any input's header before the long work starts.
 fn survey(arguments: &Arguments) -> Result<Vec<Input<'_>>> {
-    for path in arguments.inputs.iter().chain(&arguments.ids) {
-        if path.is_file()
-            && arguments.output.is_file()
-            && same_file::is_same_file(path, &arguments.output).unwrap_or(false)
-        {
-            return Err(in_file(path, "an input cannot also be the output"));
-        }
-    }
+    check_paths(arguments.inputs.iter().chain(&arguments.ids), &arguments.output)?;
     let mut inputs: Vec<Input> = Vec::new();
     for path in &arguments.inputs {
         let file = VectorFile::open(path)?;
@@ -125,7 +140,7 @@ fn survey(arguments: &Arguments) -> Result<Vec<Input<'_>>> {
                 format!("its rows have {dim} dimensions, but those of {} have {}", first.path.display(), first.dim),
             ));
         }
-        inputs.push(Input { path, rows, dim, pipe: (!path.is_file()).then_some(file) });
+        inputs.push(Input { path, rows, dim, pipe: (is_dash(path) || !path.is_file()).then_some(file) });
     }
     Ok(inputs)
 }
