@@ -11,7 +11,7 @@ use lshdb::{BuildOptions, Builder, Built, Error, Family, Id, Metric, Progress, P
 use same_file::Handle;
 
 use crate::output::{Output, note};
-use crate::{Common, key_value, one_of};
+use crate::{Common, key_value, one_of, to_meta};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -56,14 +56,14 @@ pub struct Arguments {
 const HASHING: &str = "Hashing (sizes follow from the data unless they are given)";
 
 impl Arguments {
-    fn options(&self, common: &Common) -> BuildOptions {
+    fn options(&self, common: &Common) -> Result<BuildOptions> {
         let mut options = BuildOptions::new(self.metric);
         let recipe = &mut options.recipe;
         (recipe.family, recipe.seed) = (self.family, self.seed);
         (recipe.tables, recipe.key_bits, recipe.code_bits) = (self.tables, self.key_bits, self.code_bits);
         (options.first_id, options.force, options.threads) = (self.first_id, self.force, common.threads);
-        options.meta = self.meta.iter().cloned().collect();
-        options
+        options.meta = to_meta(&self.meta)?;
+        Ok(options)
     }
 }
 
@@ -171,7 +171,7 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     }
 
     let progress = Interruptible::install();
-    let mut builder = Builder::create(&arguments.output, dim, &arguments.options(common))?;
+    let mut builder = Builder::create(&arguments.output, dim, &arguments.options(common)?)?;
     let (mut done, mut rounded) = (0, false);
     for input in inputs {
         let mut file = input.pipe.map_or_else(|| VectorFile::open(input.path), Ok)?;

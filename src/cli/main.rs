@@ -10,7 +10,7 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use lshdb::Error;
+use lshdb::{Error, Meta};
 
 /// Builds and searches checksummed indexes of vectors.
 #[derive(Parser)]
@@ -56,6 +56,15 @@ where
 fn key_value(pair: &str) -> Result<(String, String), &'static str> {
     let (key, value) = pair.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
+}
+
+/// Keeping the last of two values for a key would silently drop a note, or a check.
+fn to_meta(pairs: &[(String, String)]) -> Result<Meta, Error> {
+    let meta: Meta = pairs.iter().cloned().collect();
+    match pairs.iter().find(|&(key, value)| meta.get(key) != Some(value)) {
+        Some((key, _)) => Err(Error::Input(format!("the key {key:?} is given twice, with different values"))),
+        None => Ok(meta),
+    }
 }
 
 fn main() -> ExitCode {

@@ -7,7 +7,7 @@ use lshdb::{Error, Found, Id, Index, Io, OpenOptions, Progress, ProgressBars, Qu
 use serde::Serialize;
 
 use crate::output::{JsonIds, Output};
-use crate::{Common, key_value, one_of};
+use crate::{Common, key_value, one_of, to_meta};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -59,7 +59,7 @@ struct Session {
 
 pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     let mut options = OpenOptions::default();
-    (options.warm, options.io, options.expect) = (arguments.warm, arguments.io, arguments.expect.into_iter().collect());
+    (options.warm, options.io, options.expect) = (arguments.warm, arguments.io, to_meta(&arguments.expect)?);
     let index = options.open(&arguments.index)?;
     let mut query = Query::nearest(arguments.k).recall(arguments.recall).threads(common.threads);
     if let Some(route) = arguments.route.or(arguments.exact.then_some(Route::Exact)) {
