@@ -81,7 +81,12 @@ impl Session {
                 Id::parse_int(text).filter(|_| !self.index.has_text_ids()).map_or_else(|| Id::from(&**text), Id::Int);
             values.extend(self.index.get(&id)?.ok_or_else(|| Error::Input(format!("no row has the id {text:?}")))?);
         }
-        self.answer(Rows::new(&values, self.index.dim())?)
+        self.answer(Rows::new(&values, self.index.dim())?).map_err(|error| match error {
+            Error::ZeroQuery { row } => {
+                Error::Input(format!("the row with the id {:?} is all zeros, so it has no cosine", ids[row as usize]))
+            }
+            _ => error,
+        })
     }
 
     fn answer_file(&mut self, path: &Path, k: usize) -> Result<()> {
