@@ -64,7 +64,8 @@ class Builder:
         try:
             self._add(vectors, ids)
         except BaseException:
-            self.abandon()
+            # Still open, so that a `with` block which swallows the error fails at its end.
+            self._native.abandon()
             raise
 
     def _add(self, vectors: ArrayLike, ids: Ids | None) -> None:
@@ -89,6 +90,7 @@ class Builder:
 
     def abandon(self) -> None:
         """Stops, and leaves everything as it was."""
+        self._is_open = False
         self._native.abandon()
 
     def __enter__(self) -> Self:

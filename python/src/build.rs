@@ -16,7 +16,7 @@ pub struct Builder {
 }
 
 fn closed() -> PyErr {
-    InputError::new_err("the builder has already finished")
+    InputError::new_err("the builder has already finished, or was abandoned")
 }
 
 #[pymethods]
