@@ -1,7 +1,7 @@
 """Making an index file."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Literal, Self, TypedDict, Unpack
@@ -70,8 +70,8 @@ class Builder:
 
     def _add(self, vectors: ArrayLike, ids: Ids | None) -> None:
         array = _as_rows(vectors)
-        if isinstance(ids, str | bytes | set | frozenset):
-            raise InputError(f"ids must be a sequence with one id for each row, not a {type(ids).__name__}")
+        if ids is not None and (isinstance(ids, str | bytes | bytearray | Set | Mapping) or not np.iterable(ids)):
+            raise InputError(f"ids must be a sequence with one id for each row, not of type {type(ids).__name__}")
         listed = ids if ids is None or isinstance(ids, np.ndarray) else list(ids)
         if listed is not None and len(listed) != len(array):
             raise InputError(f"there are {len(array)} rows but {len(listed)} ids")

@@ -3,9 +3,9 @@
 use lshdb::Id;
 use numpy::ndarray::{ArrayD, IxDyn};
 use numpy::prelude::*;
-use numpy::{Element, PyArrayDyn, PyReadonlyArray1};
+use numpy::{Element, PyArrayDyn, PyReadonlyArray1, PyUntypedArray};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyString};
+use pyo3::types::{PyBool, PyByteArray, PyBytes, PyString};
 
 use crate::errors::InputError;
 
@@ -34,7 +34,7 @@ impl Vectors {
     }
 }
 
-pub fn extract_id(id: &Bound<PyAny>) -> PyResult<Id> {
+fn extract_id(id: &Bound<PyAny>) -> PyResult<Id> {
     let found = match id.cast::<PyString>() {
         Ok(text) => text.to_str().map(Id::from).ok(),
         Err(_) => id.extract().ok().filter(|_| !id.is_instance_of::<PyBool>()).map(Id::Int),
@@ -49,6 +49,21 @@ pub fn extract_ids(ids: &Bound<PyAny>) -> PyResult<Vec<Id>> {
         return Ok(numbers.as_array().iter().map(|&number| Id::Int(number)).collect());
     }
     ids.try_iter()?.map(|id| extract_id(&id?)).collect()
+}
+
+/// One id, a sequence of ids, or an array of them of any shape; and that shape.
+pub fn extract_shaped_ids(ids: &Bound<PyAny>) -> PyResult<(Vec<Id>, Vec<usize>)> {
+    if let Ok(array) = ids.cast::<PyUntypedArray>() {
+        return Ok((extract_ids(&array.call_method0("ravel")?)?, array.shape().to_vec()));
+    }
+    // Iterating over bytes would turn them into small integer ids.
+    let is_bytes = ids.is_instance_of::<PyBytes>() || ids.is_instance_of::<PyByteArray>();
+    if is_bytes || ids.is_instance_of::<PyString>() || ids.try_iter().is_err() {
+        return Ok((vec![extract_id(ids)?], Vec::new()));
+    }
+    let ids = extract_ids(ids)?;
+    let shape = vec![ids.len()];
+    Ok((ids, shape))
 }
 
 pub fn array<'py, T: Element>(py: Python<'py>, shape: &[usize], values: Vec<T>) -> PyResult<Bound<'py, PyAny>> {

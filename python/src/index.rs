@@ -3,9 +3,8 @@ use std::sync::{Mutex, PoisonError};
 
 use lshdb::{OpenOptions, Query, Route, Rows};
 use pyo3::prelude::*;
-use pyo3::types::PyString;
 
-use crate::arrays::{Vectors, array, extract_id, extract_ids, id_array};
+use crate::arrays::{Vectors, array, extract_shaped_ids, id_array};
 use crate::build::extract_meta;
 use crate::errors::{InputError, MissingIdError, OrRaise, count};
 use crate::progress::Watcher;
@@ -99,8 +98,8 @@ impl Index {
     /// The row with an id, or the rows with each of several, exactly as they were stored.
     fn get<'py>(&self, ids: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, index) = (ids.py(), self.snapshot());
-        let is_one = ids.is_instance_of::<PyString>() || ids.try_iter().is_err();
-        let ids = if is_one { vec![extract_id(ids)?] } else { extract_ids(ids)? };
+        let (ids, mut shape) = extract_shaped_ids(ids)?;
+        shape.push(index.dim());
         let rows = py.detach(|| ids.iter().map(|id| index.get(id)).collect::<lshdb::Result<Vec<_>>>()).or_raise()?;
         let mut values = Vec::with_capacity(ids.len() * index.dim());
         for (id, row) in ids.iter().zip(rows) {
@@ -108,7 +107,7 @@ impl Index {
                 if index.has_text_ids() == id.as_text().is_some() { "" } else { ", which is not of the index's kind" };
             values.extend(row.ok_or_else(|| MissingIdError::new_err(format!("no row has the id {id}{kind}")))?);
         }
-        array(py, &[ids.len(), index.dim()][usize::from(is_one)..], values)
+        array(py, &shape, values)
     }
 
     /// Describes the index: rows, sizes, buckets, metadata and digest.
