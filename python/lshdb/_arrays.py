@@ -26,6 +26,15 @@ def as_numbers(vectors: ArrayLike) -> NDArray[Any]:
     return array
 
 
+def is_rounded(array: NDArray[Any]) -> bool:
+    """Whether float32 changes any value."""
+    narrow = array.astype(np.float32)
+    if array.dtype.kind not in "iu":
+        return bool((narrow != array).any())
+    # Compared directly, both sides would first be rounded to float64.
+    return bool((narrow >= np.iinfo(array.dtype).max + 1.0).any() or (narrow.astype(array.dtype) != array).any())
+
+
 def as_float32(vectors: ArrayLike, first_row: int) -> NDArray[np.float32]:
     """A C-ordered float32 copy. Errors count rows from `first_row`."""
     array = as_numbers(vectors)

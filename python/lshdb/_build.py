@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lshdb import _lshdb
-from lshdb._arrays import as_numbers
+from lshdb._arrays import as_numbers, is_rounded
 from lshdb.errors import InputError
 
 Metric = Literal["cosine", "l2", "ip"]
@@ -81,7 +81,7 @@ class Builder:
             more = len(array) - start - len(batch)
             self._native.add(batch, None if listed is None else listed[start : start + step], more)
             if not self._rounded and not np.can_cast(batch.dtype, np.float32):
-                self._rounded = bool((batch.astype(np.float32) != batch).any())
+                self._rounded = is_rounded(batch)
 
     def finish(self) -> Built:
         """Trains, hashes, writes and calibrates the index, and publishes it atomically and durably."""
