@@ -1,7 +1,7 @@
 """Making an index file."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Literal, Self, TypedDict, Unpack
@@ -70,7 +70,9 @@ class Builder:
 
     def _add(self, vectors: ArrayLike, ids: Ids | None) -> None:
         array = _as_rows(vectors)
-        if ids is not None and (isinstance(ids, str | bytes | bytearray | Set | Mapping) or not np.iterable(ids)):
+        if isinstance(ids, str | bytes | bytearray | set | frozenset | Mapping) or not (
+            ids is None or np.iterable(ids)
+        ):
             raise InputError(f"ids must be a sequence with one id for each row, not of type {type(ids).__name__}")
         listed = ids if ids is None or isinstance(ids, np.ndarray) else list(ids)
         if listed is not None and len(listed) != len(array):
