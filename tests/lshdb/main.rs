@@ -1,0 +1,21 @@
+//! Tests of the public API and of the command, on real files. They are one binary, because linking each costs seconds.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a helper fails its test by panicking")]
+
+mod support;
+
+mod answers;
+mod bad_input;
+mod damage;
+mod determinism;
+mod forgery;
+mod recall;
+mod shipping;
+mod storage;
+
+#[cfg(feature = "cli")]
+mod command;
+#[cfg(feature = "input")]
+mod input;
+#[cfg(all(feature = "cli", unix))]
+mod process;
