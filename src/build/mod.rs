@@ -1,6 +1,8 @@
 //! From a stream of rows to a sealed file.
 
 mod calibrate;
+#[cfg(test)]
+mod faults;
 mod ids;
 mod layout;
 mod spool;
