@@ -1,0 +1,43 @@
+import os
+import subprocess
+
+import numpy as np
+import pytest
+
+import lshdb
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a.lsh"
+
+
+@pytest.fixture
+def vectors():
+    return np.random.default_rng(1).standard_normal((200, 12), dtype=np.float32)
+
+
+@pytest.fixture
+def index(path, vectors):
+    lshdb.build(path, vectors, metric="l2", meta={"model": "one"})
+    return lshdb.open(path)
+
+
+@pytest.fixture
+def counts():
+    """Small whole numbers, which every numeric type holds exactly."""
+    return np.random.default_rng(2).integers(1, 100, (60, 7)).astype(np.float32)
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Runs the lshdb command in the test's directory: the one that LSHDB_COMMAND names, or the one on the PATH."""
+    program = os.environ.get("LSHDB_COMMAND", "lshdb")
+    program = os.path.abspath(program) if os.sep in program else program
+
+    def run(arguments, status=0):
+        ran = subprocess.run([program, *arguments.split()], cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert ran.returncode == status, ran.stderr
+        return ran
+
+    return run
