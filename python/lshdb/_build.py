@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lshdb import _lshdb
-from lshdb._arrays import as_numbers
+from lshdb._arrays import as_numbers, is_rounded
 from lshdb.errors import InputError
 
 Metric = Literal["cosine", "l2", "ip"]
@@ -75,13 +75,16 @@ class Builder:
         try:
             self._add(vectors, ids)
         except BaseException:
-            self.abandon()
+            # Still open, so that a `with` block which swallows the error fails at its end.
+            self._native.abandon()
             raise
 
     def _add(self, vectors: ArrayLike, ids: Ids | None) -> None:
         array = _as_rows(vectors)
-        if isinstance(ids, str | bytes | set | frozenset):
-            raise InputError(f"ids must be a sequence with one id for each row, not a {type(ids).__name__}")
+        if isinstance(ids, str | bytes | bytearray | set | frozenset | Mapping) or not (
+            ids is None or np.iterable(ids)
+        ):
+            raise InputError(f"ids must be a sequence with one id for each row, not of type {type(ids).__name__}")
         listed = ids if ids is None or isinstance(ids, np.ndarray) else list(ids)
         if listed is not None and len(listed) != len(array):
             raise InputError(f"there are {len(array)} rows but {len(listed)} ids")
@@ -91,7 +94,7 @@ class Builder:
             more = len(array) - start - len(batch)
             self._native.add(batch, None if listed is None else listed[start : start + step], more)
             if not self._rounded and not np.can_cast(batch.dtype, np.float32):
-                self._rounded = bool((batch.astype(np.float32) != batch).any())
+                self._rounded = is_rounded(batch)
 
     def finish(self) -> Built:
         """Trains, hashes, writes and calibrates the index, and publishes it atomically and durably."""
@@ -100,6 +103,7 @@ class Builder:
 
     def abandon(self) -> None:
         """Stops, and leaves everything as it was."""
+        self._is_open = False
         self._native.abandon()
 
     def __enter__(self) -> Self:

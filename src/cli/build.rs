@@ -8,10 +8,11 @@ use std::time::Instant;
 use indicatif::{HumanBytes, HumanCount};
 use lshdb::input::{VectorFile, in_file, read_ids};
 use lshdb::{BuildOptions, Builder, Built, Error, Id, Metric, Progress, ProgressBars, Result, Stage};
+use same_file::Handle;
 
 use crate::output::{Output, note};
 use crate::recipe::RecipeArguments;
-use crate::{Common, key_value, one_of};
+use crate::{Common, key_value, one_of, to_meta};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -41,12 +42,12 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    fn options(&self, common: &Common) -> BuildOptions {
+    fn options(&self, common: &Common) -> Result<BuildOptions> {
         let mut options = BuildOptions::new(self.metric);
         options.recipe = self.hashing.recipe(self.metric);
         (options.first_id, options.force, options.threads) = (self.first_id, self.force, common.threads);
-        options.meta = self.meta.iter().cloned().collect();
-        options
+        options.meta = to_meta(&self.meta)?;
+        Ok(options)
     }
 }
 
@@ -83,16 +84,30 @@ struct Input<'a> {
     pipe: Option<VectorFile>,
 }
 
+fn is_dash(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+fn check_paths<'a>(mut inputs: impl Iterator<Item = &'a PathBuf> + Clone, output: &Path) -> Result<()> {
+    if is_dash(output) {
+        return Err(Error::Input("an index cannot go to standard output; name a file to write".to_owned()));
+    }
+    if inputs.clone().filter(|path| is_dash(path)).count() > 1 {
+        return Err(Error::Input("standard input (-) can be read only once".to_owned()));
+    }
+    // Opening a named pipe would wait for its writer.
+    let file_at = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();
+    let Some(output) = file_at(output) else { return Ok(()) };
+    let source = |path: &Path| if is_dash(path) { Handle::stdin().ok() } else { file_at(path) };
+    match inputs.find(|path| source(path).is_some_and(|input| input == output)) {
+        Some(path) => Err(in_file(path, "an input cannot also be the output")),
+        None => Ok(()),
+    }
+}
+
 /// Finds what is wrong with any input's header before the long work starts.
 fn survey(arguments: &Arguments) -> Result<Vec<Input<'_>>> {
-    for path in arguments.inputs.iter().chain(&arguments.ids) {
-        if path.is_file()
-            && arguments.output.is_file()
-            && same_file::is_same_file(path, &arguments.output).unwrap_or(false)
-        {
-            return Err(in_file(path, "an input cannot also be the output"));
-        }
-    }
+    check_paths(arguments.inputs.iter().chain(&arguments.ids), &arguments.output)?;
     let mut inputs: Vec<Input> = Vec::new();
     for path in &arguments.inputs {
         let file = VectorFile::open(path)?;
@@ -109,7 +124,7 @@ fn survey(arguments: &Arguments) -> Result<Vec<Input<'_>>> {
                 format!("its rows have {dim} dimensions, but those of {} have {}", first.path.display(), first.dim),
             ));
         }
-        inputs.push(Input { path, rows, dim, pipe: (!path.is_file()).then_some(file) });
+        inputs.push(Input { path, rows, dim, pipe: (is_dash(path) || !path.is_file()).then_some(file) });
     }
     Ok(inputs)
 }
@@ -124,14 +139,23 @@ fn ids_for(path: &Path, rows: u64) -> Result<Vec<Id>> {
     Err(in_file(path, format!("it has {} ids, but the input has {rows} rows{hint}", ids.len())))
 }
 
+/// Among strings that are mostly integers, the first that is not: often a missing value.
+fn odd_one_out(ids: &[Id]) -> Option<&str> {
+    let mut others = ids.iter().filter_map(Id::as_text).filter(|text| Id::parse_int(text).is_none());
+    others.next().filter(|_| others.count() < ids.len() / 2)
+}
+
 pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     let started = Instant::now();
     let inputs = survey(&arguments)?;
     let (total, dim) = (inputs.iter().map(|input| input.rows).sum(), inputs.first().map_or(0, |input| input.dim));
     let ids = arguments.ids.as_deref().map(|path| ids_for(path, total)).transpose()?;
+    if let Some(odd) = ids.as_deref().and_then(odd_one_out) {
+        note(format_args!("note: the ids are stored as strings, because {odd:?} is not a plain integer"));
+    }
 
     let progress = Interruptible::install();
-    let mut builder = Builder::create(&arguments.output, dim, &arguments.options(common))?;
+    let mut builder = Builder::create(&arguments.output, dim, &arguments.options(common)?)?;
     let (mut done, mut rounded) = (0, false);
     for input in inputs {
         let mut file = input.pipe.map_or_else(|| VectorFile::open(input.path), Ok)?;

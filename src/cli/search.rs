@@ -9,7 +9,7 @@ use lshdb::{
 use serde::Serialize;
 
 use crate::output::{JsonIds, Output};
-use crate::{Common, key_value, one_of};
+use crate::{Common, key_value, one_of, to_meta};
 
 const DEFAULT_K: usize = 10;
 
@@ -71,7 +71,7 @@ struct Session {
 
 pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     let mut options = OpenOptions::default();
-    (options.warm, options.io, options.expect) = (arguments.warm, arguments.io, arguments.expect.into_iter().collect());
+    (options.warm, options.io, options.expect) = (arguments.warm, arguments.io, to_meta(&arguments.expect)?);
     let index = options.open(&arguments.index)?;
     let (query, most_results) = match (arguments.k, arguments.radius) {
         (None, Some(radius)) => (Query::within(radius), index.len()),
@@ -101,7 +101,12 @@ impl Session {
                 Id::parse_int(text).filter(|_| !self.index.has_text_ids()).map_or_else(|| Id::from(&**text), Id::Int);
             values.extend(self.index.get(&id)?.ok_or_else(|| Error::Input(format!("no row has the id {text:?}")))?);
         }
-        self.answer(Rows::new(&values, self.index.dim())?)
+        self.answer(Rows::new(&values, self.index.dim())?).map_err(|error| match error {
+            Error::ZeroQuery { row } => {
+                Error::Input(format!("the row with the id {:?} is all zeros, so it has no cosine", ids[row as usize]))
+            }
+            _ => error,
+        })
     }
 
     fn answer_file(&mut self, path: &Path, k: usize) -> Result<()> {

@@ -29,7 +29,7 @@ named! {
         Kmeans = "kmeans",
         /// Rows drawn from the data.
         Sampled = "sampled",
-        /// Points drawn uniformly from the data's range.
+        /// Points drawn uniformly from the data's range. They face every axis alike, and have measured best.
         Uniform = "uniform",
     }
 }
@@ -63,9 +63,9 @@ impl Default for SphereOptions {
     fn default() -> Self {
         SphereOptions {
             standardise: false,
-            reduce: MOST_AXES,
+            reduce: 128,
             whiten: false,
-            centres: Centres::Kmeans,
+            centres: Centres::Uniform,
             separation: 0.05,
             rounds: 300,
             share: 0.5,

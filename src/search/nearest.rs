@@ -39,6 +39,8 @@ pub struct Nearest<'a> {
     kept: Vec<(f64, Position)>,
     /// Rows at exactly this distance do not count. NaN for none.
     ignored: f64,
+    /// The query's own row, if it has one.
+    pub own: Option<Position>,
     /// How long `kept` may grow before it is trimmed.
     most_kept: usize,
     clock: Option<(Instant, Timing)>,
@@ -59,6 +61,7 @@ impl<'a> Nearest<'a> {
             least: BinaryHeap::with_capacity(k),
             kept: Vec::with_capacity(2 * k + 32),
             ignored: f64::NAN,
+            own: None,
             work: Work::new(Route::Exact, 0, 0),
         }
     }
@@ -69,6 +72,7 @@ impl<'a> Nearest<'a> {
         if let Some(position) = position {
             self.ignored = self.measure.distance(&self.part.row(position)?);
         }
+        self.own = position;
         Ok(self)
     }
 

@@ -4,6 +4,7 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use super::Cloud;
+use super::radii::quantile;
 use crate::hash::tuning::Centres;
 use crate::hash::{Trainer, kmeans};
 use crate::types::{Reporter, Result};
@@ -14,13 +15,12 @@ const MOST_DRAWS: usize = 16;
 /// `count` centres for a cloud that is not empty.
 pub fn start(trainer: &Trainer, cloud: Cloud, count: usize, rng: &mut impl rand::Rng) -> Result<Vec<f32>> {
     let (kernel, options, width) = (trainer.kernel, trainer.recipe.spheres, cloud.width);
-    let mut ranges = vec![(f32::MAX, f32::MIN); width];
-    for point in cloud.iter() {
-        ranges
-            .iter_mut()
-            .zip(point)
-            .for_each(|((low, high), &value)| (*low, *high) = (low.min(value), high.max(value)));
-    }
+    // Without the furthest thousandth on either side, so that no outlier sets the range.
+    let range = |column: usize| {
+        let mut values: Vec<f32> = cloud.iter().map(|point| point[column]).collect();
+        (quantile(&mut values, 0.001), quantile(&mut values, 0.999))
+    };
+    let ranges: Vec<(f32, f32)> = (0..width).map(range).collect();
     let mut clusters = Vec::new();
     if options.centres == Centres::Kmeans {
         // Shuffled, so that each group of spheres finds other clusters.
