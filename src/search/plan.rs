@@ -107,6 +107,10 @@ fn point_for(family: Family, calibration: &Calibration, route: Route, k: usize, 
             if family != Family::Voronoi {
                 point.effort = Effort { reach: point.effort.reach * growth, depth: point.effort.depth * growth };
             }
+            // A larger k may reach past the query's own cluster, into buckets that no measured search needed.
+            if route == Route::Buckets {
+                point.recall = 0.0;
+            }
             point.cost *= if family == Family::Voronoi { growth.sqrt() } else { growth };
             Some(point)
         }
