@@ -8,9 +8,13 @@ mod answers;
 mod bad_input;
 mod damage;
 mod determinism;
+mod diagnosis;
 mod forgery;
+mod hashing;
+mod radius;
 mod recall;
 mod shipping;
+mod spheres;
 mod storage;
 
 #[cfg(feature = "cli")]

@@ -72,6 +72,17 @@ pub fn options(family: Family, metric: Metric) -> BuildOptions {
     options
 }
 
+pub fn sized(mut options: BuildOptions, tables: usize, key_bits: usize, code_bits: usize) -> BuildOptions {
+    let recipe = &mut options.recipe;
+    (recipe.tables, recipe.key_bits, recipe.code_bits) = (Some(tables), Some(key_bits), Some(code_bits));
+    options
+}
+
+/// Progress that nobody listens to.
+pub fn unheard(_: lshdb::Stage, _: u64, _: u64) -> std::ops::ControlFlow<()> {
+    std::ops::ControlFlow::Continue(())
+}
+
 pub fn l2() -> BuildOptions {
     options(Family::Voronoi, Metric::L2)
 }
