@@ -1,7 +1,8 @@
 //! A storage engine for locality-sensitive hash indexes.
 //!
 //! A [`Builder`] turns vectors into one versioned, checksummed file. An [`Index`] maps that file and answers a
-//! [`Query`] at once, at the recall asked for, and never from damaged bytes.
+//! [`Query`] at once, at the recall asked for, and never from damaged bytes. A [`Store`] takes appends and
+//! deletes.
 //!
 //! ```
 //! use lshdb::{BuildOptions, Builder, Id, Index, Metric, Query, Rows};
@@ -42,7 +43,11 @@ mod search;
 
 mod build;
 
+mod catalog;
+
 mod index;
+
+mod write;
 
 #[cfg(feature = "input")]
 pub mod input;
@@ -52,10 +57,14 @@ mod bars;
 
 #[cfg(feature = "progress-bars")]
 pub use bars::ProgressBars;
-pub use build::{BuildOptions, Builder, Built};
+pub use build::Built;
 pub use disk::Io;
 pub use format::{Digest, Meta};
 pub use hash::{Agreement, Angle, Centres, Planes, Recipe, SphereOptions};
-pub use index::{BitBalance, BucketSizes, Code, Hashes, Index, Info, Key, OpenOptions, SegmentInfo};
+pub use index::{BitBalance, BucketSizes, Code, Hashes, Index, Info, Key, OpenOptions, PartInfo, SegmentInfo};
 pub use search::{Explanation, Found, Query, Timing, Work};
-pub use types::{Damage, Element, Error, Family, Id, Metric, Progress, Result, Route, Rows, Stage, limits};
+pub use types::{
+    Batch, Column, Damage, Element, Error, Family, Id, Metric, Payload, Progress, Records, Result, Route, Rows, Stage,
+    Value, limits,
+};
+pub use write::{BuildOptions, Builder, Committed, Store, Transaction};

@@ -1,13 +1,16 @@
 //! The ids of a build, in input order.
 
+use zerocopy::IntoBytes;
+
+use super::History;
 use crate::disk::Writer;
-use crate::format::{IdKind, Kind};
-use crate::types::limits::MAX_ID_BYTES;
+use crate::format::{IdKind, Kind, id_filter};
 use crate::types::{Error, Id, Result, ensure};
 
 pub struct IdColumn {
     /// Settled by the first row.
     kind: IdKind,
+    next: u64,
     rows: usize,
     /// The ids if they are integers; if they are strings, where each ends in `text`.
     numbers: Vec<u64>,
@@ -15,8 +18,15 @@ pub struct IdColumn {
 }
 
 impl IdColumn {
-    pub fn new(first: u64) -> Self {
-        IdColumn { kind: IdKind::Numbered { first }, rows: 0, numbers: Vec::new(), text: String::new() }
+    pub fn new(history: &History) -> Self {
+        let kind =
+            if history.text_ids == Some(true) { IdKind::Text } else { IdKind::Numbered { first: history.next_id } };
+        IdColumn { kind, next: history.next_id, rows: 0, numbers: Vec::new(), text: String::new() }
+    }
+
+    /// Above every integer id, unless one is the largest that there is.
+    pub fn next(&self) -> u64 {
+        self.next
     }
 
     pub fn kind(&self) -> IdKind {
@@ -43,17 +53,9 @@ impl IdColumn {
             ensure!(last.is_some(), "numbering the rows from {first} would pass the largest id, {}", u64::MAX);
             return Ok(());
         };
-        ensure!(ids.len() == rows, "there are {rows} rows but {} ids", ids.len());
         for (id, row) in ids.iter().zip(self.rows..) {
             match (id, kind) {
-                (Id::Int(_), IdKind::Int) => {}
-                (Id::Text(text), IdKind::Text) => {
-                    let bytes = text.len();
-                    ensure!(
-                        (1..=MAX_ID_BYTES).contains(&bytes),
-                        "the id of row {row} has {bytes} bytes; an id takes 1 to {MAX_ID_BYTES}"
-                    );
-                }
+                (Id::Int(_), IdKind::Int) | (Id::Text(_), IdKind::Text) => {}
                 (_, IdKind::Numbered { .. }) => {
                     return Err(Error::Input("earlier rows came without ids, so these cannot have any".into()));
                 }
@@ -72,6 +74,10 @@ impl IdColumn {
     pub fn append(&mut self, rows: usize, ids: Option<&[Id]>) {
         self.kind = self.kind_with(ids);
         self.rows += rows;
+        self.next = match ids {
+            None => self.next.saturating_add(rows as u64),
+            Some(ids) => ids.iter().filter_map(Id::as_int).fold(self.next, |next, id| next.max(id.saturating_add(1))),
+        };
         for id in ids.into_iter().flatten() {
             self.text.extend(id.as_text());
             self.numbers.push(id.as_int().unwrap_or(self.text.len() as u64));
@@ -84,7 +90,7 @@ impl IdColumn {
     }
 
     /// All ordinals, in the order of their ids. An id that is there twice is an error.
-    pub fn sorted(&self) -> Result<Vec<u32>> {
+    pub fn finish(&mut self) -> Result<Vec<u32>> {
         fn sort<K: Ord + Into<Id>>(rows: usize, key: impl Fn(u32) -> K) -> Result<Vec<u32>> {
             let mut ordinals: Vec<u32> = (0..rows as u32).collect();
             ordinals.sort_by_key(|&ordinal| key(ordinal));
@@ -94,6 +100,10 @@ impl IdColumn {
                 }
                 _ => Ok(ordinals),
             }
+        }
+        // Ids that count up need not be stored.
+        if self.kind == IdKind::Int && self.numbers.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1])) {
+            self.kind = IdKind::Numbered { first: self.numbers[0] };
         }
         match self.kind {
             IdKind::Numbered { .. } => Ok((0..self.rows as u32).collect()),
@@ -107,19 +117,19 @@ impl IdColumn {
         if matches!(self.kind, IdKind::Numbered { .. }) {
             return Ok(());
         }
-        writer.segment((Kind::Ids, 0), self.rows * 8 + self.text.len(), |segment| {
-            if self.kind == IdKind::Int {
-                return ordinals
-                    .iter()
-                    .try_for_each(|&ordinal| segment.write(&self.numbers[ordinal as usize].to_le_bytes()));
-            }
-            let mut end = 0u64;
-            segment.write(&end.to_le_bytes())?;
-            for &ordinal in ordinals {
-                end += self.text(ordinal).len() as u64;
-                segment.write(&end.to_le_bytes())?;
-            }
-            ordinals.iter().try_for_each(|&ordinal| segment.write(self.text(ordinal).as_bytes()))
-        })
+        let bytes = |&ordinal: &u32| match self.kind {
+            IdKind::Text => self.text(ordinal).as_bytes(),
+            _ => self.numbers[ordinal as usize].as_bytes(),
+        };
+        match self.kind {
+            IdKind::Text => writer.blobs((Kind::Ids, 0), ordinals.iter().map(bytes))?,
+            _ => writer.bytes(Kind::Ids, &ordinals.iter().flat_map(bytes).copied().collect::<Vec<u8>>())?,
+        }
+        let mut filter = vec![0u64; id_filter::words(self.rows)];
+        for ordinal in 0..self.rows as u32 {
+            let (word, bits) = id_filter::probe(bytes(&ordinal), filter.len());
+            filter[word] |= bits;
+        }
+        writer.bytes(Kind::IdFilter, filter.as_bytes())
     }
 }

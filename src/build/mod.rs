@@ -1,56 +1,80 @@
-//! From a stream of rows to a sealed file.
+//! From a stream of rows to a sealed part: a whole index in one file.
 
 mod calibrate;
-#[cfg(test)]
-mod faults;
 mod ids;
 mod layout;
+mod payloads;
 mod recalibrate;
 mod spool;
 
-use std::path::Path;
-use std::sync::Arc;
-
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
 
+pub use self::calibrate::thin_queries;
 use self::ids::IdColumn;
 use self::layout::Layout;
-pub(crate) use self::recalibrate::recalibrate;
+use self::payloads::PayloadSpool;
+pub use self::recalibrate::recalibrate;
 use self::spool::Spool;
-use crate::disk::{Disk, Draft, OsDisk, Writer, directory_of};
-use crate::format::{Digest, Kind, Manifest, Meta};
+pub use self::spool::{Room, Spill};
+use crate::disk::Writer;
+use crate::format::{Digest, IdKind, Kind, Manifest, Meta};
 use crate::hash::{Parameters, Recipe, Trainer};
 use crate::kernels::Kernel;
 use crate::search::Part;
 use crate::types::limits::{MAX_META_BYTES, MAX_ROWS};
-use crate::types::{Element, Id, Metric, Progress, Reporter, Result, Rows, Workers, ensure};
+use crate::types::{Batch, Element, Reporter, Result, Rows, Workers, ensure};
 
-/// How to build an index.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct BuildOptions {
-    /// The metric, the family and its sizes.
+/// What every part of one index has in common.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Blueprint {
+    pub dim: usize,
     pub recipe: Recipe,
-    /// Notes to store with the index, such as the model that made the vectors.
     pub meta: Meta,
-    /// The id of the first row, when rows come without ids.
-    pub first_id: u64,
-    /// Whether to replace a file that is already there.
-    pub force: bool,
-    /// The threads to use; 0 is one a core. The file does not depend on it.
-    pub threads: usize,
 }
 
-impl BuildOptions {
-    /// The defaults. There is no default metric, because a wrong guess would give wrong neighbours silently.
-    pub fn new(metric: Metric) -> Self {
-        BuildOptions { recipe: Recipe::new(metric), meta: Meta::new(), first_id: 0, force: false, threads: 0 }
+impl Blueprint {
+    /// Refuses what cannot be built, before any row is read.
+    pub fn check(&self) -> Result<()> {
+        Rows::new(&[], self.dim)?;
+        self.recipe.check(self.dim)?;
+        let meta_bytes: usize = self.meta.iter().map(|(key, value)| key.len() + value.len()).sum();
+        ensure!(meta_bytes <= MAX_META_BYTES, "metadata may take {MAX_META_BYTES} bytes, not {meta_bytes}");
+        Ok(())
     }
 }
 
+/// What an index remembers of the rows that it has held, deleted ones included.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    /// Above every integer id so far, so that no number is given twice.
+    pub next_id: u64,
+    /// Whether ids are strings, once there has been one.
+    pub text_ids: Option<bool>,
+    pub columns: Vec<String>,
+}
+
+impl History {
+    /// That of an index which is this one part.
+    pub fn of(part: &Part) -> Result<Self> {
+        let is_text = part.manifest.ids == IdKind::Text;
+        let text_ids = (is_text || part.manifest.rows > 0).then_some(is_text);
+        Ok(History { next_id: part.manifest.next_id, text_ids, columns: part.columns()?.to_vec() })
+    }
+}
+
+/// How much work goes into a part.
+#[derive(Debug, Clone, Copy)]
+pub enum Finish<'a> {
+    /// Sign codes in one bucket, with no training and no calibration: quick to make, and quick to scan while small.
+    Flat,
+    /// Trained and calibrated: on these queries, or else on held-out rows.
+    Indexed(Option<Rows<'a>>),
+}
+
 /// What a build made.
-#[derive(Debug, Clone, PartialEq, serde::Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Built {
     /// All rows, the zero ones included.
@@ -65,112 +89,100 @@ pub struct Built {
     pub digest: Digest,
 }
 
-/// Makes an index file from rows that come in batches.
-///
-/// Nothing appears at the path until [`Builder::finish`] succeeds. Dropping the builder leaves everything as it was.
-pub struct Builder {
-    options: BuildOptions,
-    kernel: Kernel,
-    workers: Workers,
-    progress: Reporter,
-    draft: Draft,
-    spool: Spool,
-    ids: IdColumn,
+impl Built {
+    pub(crate) fn new(manifest: &Manifest, (bytes, digest): (u64, Digest)) -> Self {
+        Built { rows: manifest.rows, zero_rows: manifest.zero_rows, stored_as: manifest.element, bytes, digest }
+    }
 }
 
-impl Builder {
-    /// Starts an index of `dim` dimensions at `path`, and keeps other writers away from that path.
-    pub fn create(path: impl AsRef<Path>, dim: usize, options: &BuildOptions) -> Result<Self> {
-        Builder::create_on(Arc::new(OsDisk), path.as_ref(), dim, options)
-    }
+pub struct PartBuilder {
+    blueprint: Blueprint,
+    kernel: Kernel,
+    spool: Spool,
+    ids: IdColumn,
+    payloads: PayloadSpool,
+}
 
-    pub(crate) fn create_on(disk: Arc<dyn Disk>, path: &Path, dim: usize, options: &BuildOptions) -> Result<Self> {
-        Rows::new(&[], dim)?;
-        options.recipe.check(dim)?;
-        let meta_bytes: usize = options.meta.iter().map(|(key, value)| key.len() + value.len()).sum();
-        ensure!(meta_bytes <= MAX_META_BYTES, "metadata may take {MAX_META_BYTES} bytes, not {meta_bytes}");
-        Ok(Builder {
+impl PartBuilder {
+    /// Rows that come without ids are numbered from the history's next id.
+    pub fn new(blueprint: &Blueprint, history: &History, room: Room) -> Result<Self> {
+        Ok(PartBuilder {
             kernel: Kernel::chosen()?,
-            workers: Workers::new(options.threads, usize::MAX)?,
-            progress: Reporter::default(),
-            draft: Draft::create(disk.clone(), path, options.force)?,
-            spool: Spool::create(&*disk, directory_of(path), dim, options.recipe.metric)?,
-            ids: IdColumn::new(options.first_id),
-            options: options.clone(),
+            spool: Spool::new(Spill::new(room.clone()), blueprint.dim, blueprint.recipe.metric),
+            ids: IdColumn::new(history),
+            payloads: PayloadSpool::new(Spill::new(room), history.columns.clone()),
+            blueprint: blueprint.clone(),
         })
     }
 
-    /// Reports the stages of [`Builder::finish`].
-    #[must_use]
-    pub fn progress(self, progress: impl Progress + 'static) -> Self {
-        Builder { progress: Reporter::new(progress), ..self }
+    pub fn rows(&self) -> usize {
+        self.spool.rows()
     }
 
-    /// Adds rows, numbered in the order in which they come. After an error, none of them has been added.
-    pub fn add(&mut self, rows: Rows) -> Result<()> {
-        self.add_rows(rows, None)
-    }
-
-    /// Adds rows with an id for each. After an error, none of them has been added.
-    pub fn add_with_ids(&mut self, rows: Rows, ids: &[Id]) -> Result<()> {
-        self.add_rows(rows, Some(ids))
-    }
-
-    fn add_rows(&mut self, rows: Rows, ids: Option<&[Id]>) -> Result<()> {
-        rows.check(self.spool.dim(), self.spool.rows() as u64)?;
-        ensure!(rows.len() <= MAX_ROWS - self.spool.rows(), "a file holds at most {MAX_ROWS} rows");
-        self.ids.check(rows.len(), ids)?;
-        self.spool.append(self.kernel, rows)?;
-        self.ids.append(rows.len(), ids);
+    /// Adds all of the batch, or none.
+    pub fn add(&mut self, batch: Batch) -> Result<()> {
+        let first_row = self.rows();
+        batch.check(self.blueprint.dim, first_row)?;
+        ensure!(batch.len() <= MAX_ROWS - first_row, "a file holds at most {MAX_ROWS} rows");
+        self.ids.check(batch.len(), batch.ids)?;
+        let spilled = self.payloads.spill(&batch)?;
+        self.spool.append(self.kernel, batch.rows)?;
+        self.payloads.keep(spilled, first_row);
+        self.ids.append(batch.len(), batch.ids);
         Ok(())
     }
 
-    /// Trains, hashes, writes and calibrates the index, and publishes it atomically and durably.
-    pub fn finish(self) -> Result<Built> {
-        let Builder { options, kernel, workers, progress, draft, spool, ids } = self;
-        let (recipe, workers, progress) = (&options.recipe, &workers, &progress);
-        let id_order = ids.sorted()?;
+    /// Trains, hashes, writes and calibrates the part. The caller publishes it.
+    pub fn write(self, mut writer: Writer, finish: Finish, workers: &Workers, progress: &Reporter) -> Result<Built> {
+        let PartBuilder { blueprint: Blueprint { dim, recipe, meta }, kernel, spool, mut ids, payloads } = self;
+        let id_order = ids.finish()?;
         let rows = spool.finish()?;
 
         // The queries that measure recall must be strangers to training, as real ones will be.
+        let hashed = rows.hashed().len();
+        let (is_flat, held_out) = match finish {
+            Finish::Indexed(None) => (false, calibrate::queries_for(hashed)),
+            _ => (matches!(finish, Finish::Flat), 0),
+        };
+        let recipe = &if is_flat { recipe.flattened() } else { recipe };
+        let shape = recipe.shape(dim, hashed, if is_flat { 1 } else { hashed - held_out });
         let mut rng = ChaCha8Rng::seed_from_u64(recipe.seed);
-        let (hashed, held_out) = (rows.hashed().len(), calibrate::queries_for(rows.hashed().len()));
-        let shape = recipe.shape(rows.dim(), hashed, hashed - held_out);
         let drawn = rand::seq::index::sample(&mut rng, hashed, hashed.min(held_out + recipe.sample_size(shape)));
         let drawn: Vec<u32> = drawn.into_iter().map(|i| rows.hashed()[i]).collect();
         let (held_out, sample) = drawn.split_at(held_out);
         let sample: Vec<&[f32]> = sample.iter().map(|&ordinal| rows.get(ordinal)).collect();
-        let trainer = Trainer { kernel, workers, progress, recipe, shape, dim: rows.dim(), sample: &sample };
+        let trainer = Trainer { kernel, workers, progress, recipe, shape, dim, sample: &sample };
         let parameters = Parameters::train(&trainer, &mut rng)?;
 
         let manifest = Manifest {
             recipe: *recipe,
-            dim: rows.dim(),
+            dim,
             element: rows.element(),
             rows: rows.len(),
             zero_rows: rows.len() - hashed,
             ids: ids.kind(),
+            next_id: ids.next(),
             shape,
+            is_flat,
         };
         let layout = Layout::new(&trainer, &manifest, &parameters, &rows)?;
-        let mut writer = Writer::new(draft);
         writer.record(Kind::Manifest, &manifest)?;
-        writer.record(Kind::Meta, &options.meta)?;
+        writer.record(Kind::Meta, &if is_flat { Meta::new() } else { meta })?;
         writer.record(Kind::Parameters, &parameters)?;
         layout.write(&mut writer)?;
         ids.write(&mut writer, layout.ordinals())?;
         let positions = layout.positions();
         let by_id: Vec<u8> = id_order.iter().flat_map(|&ordinal| positions[ordinal as usize].to_le_bytes()).collect();
         writer.bytes(Kind::IdOrder, &by_id)?;
+        payloads.write(&mut writer, layout.ordinals())?;
 
-        let held_out: Vec<_> =
-            held_out.iter().map(|&ordinal| (Some(positions[ordinal as usize]), rows.get(ordinal))).collect();
-        let calibration = {
+        if let Finish::Indexed(asked) = finish {
+            let own = held_out.iter().map(|&ordinal| (Some(positions[ordinal as usize]), rows.get(ordinal)));
+            let queries: Vec<_> = own.chain(asked.iter().flat_map(Rows::iter).map(|query| (None, query))).collect();
             let (source, segments) = writer.read_back()?;
-            calibrate::measure(&Part::new(kernel, &source, &segments)?, &held_out, workers, progress)?
-        };
-        writer.record(Kind::Calibration, &calibration)?;
-        let (bytes, digest) = writer.seal()?;
-        Ok(Built { rows: manifest.rows, zero_rows: manifest.zero_rows, stored_as: manifest.element, bytes, digest })
+            let calibration = calibrate::measure(&Part::new(kernel, &source, &segments)?, &queries, workers, progress)?;
+            writer.record(Kind::Calibration, &calibration)?;
+        }
+        Ok(Built::new(&manifest, writer.seal()?))
     }
 }

@@ -1,6 +1,7 @@
 //! Rows wait in a nameless file beside the output, so that the builder's own memory does not grow with them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -9,13 +10,58 @@ use crate::kernels::Kernel;
 use crate::types::{Element, IoContext, Metric, Narrowest, Result, Rows};
 
 /// Small batches are gathered into writes of this size.
-const WRITE_BYTES: usize = 1 << 20;
+const WRITE_BYTES: usize = 2 << 20;
 
-pub struct Spool {
-    file: Box<dyn File>,
-    directory: PathBuf,
+/// Where bytes may wait: a directory on a disk, or else only memory.
+pub type Room = Option<(Arc<dyn Disk>, PathBuf)>;
+
+/// Bytes that are appended, and then read in place. A few never reach the disk.
+pub struct Spill {
+    room: Room,
+    file: Option<Box<dyn File>>,
     written: u64,
     buffer: Vec<u8>,
+}
+
+impl Spill {
+    pub fn new(room: Room) -> Self {
+        Spill { room, file: None, written: 0, buffer: Vec::new() }
+    }
+
+    pub fn len(&self) -> u64 {
+        self.written + self.buffer.len() as u64
+    }
+
+    /// Adds all of `bytes`, or none.
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        match &self.room {
+            Some((disk, directory)) if self.buffer.len() + bytes.len() >= WRITE_BYTES => {
+                let file = match &self.file {
+                    Some(file) => file,
+                    None => self.file.insert(disk.create_scratch(directory).doing("write in", directory)?),
+                };
+                let middle = self.written + self.buffer.len() as u64;
+                let written = file.write_at(self.written, &self.buffer).and_then(|()| file.write_at(middle, bytes));
+                written.doing("write in", directory)?;
+                self.written = middle + bytes.len() as u64;
+                self.buffer.clear();
+            }
+            _ => self.buffer.extend(bytes),
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Mapping> {
+        let mapping = match &self.file {
+            Some(file) => file.write_at(self.written, &self.buffer).and_then(|()| file.map()),
+            None => Mapping::copy_of(&self.buffer),
+        };
+        mapping.doing("write in", &self.room.map_or_else(|| "memory".into(), |(_, directory)| directory))
+    }
+}
+
+pub struct Spool {
+    spill: Spill,
     dim: usize,
     metric: Metric,
     rows: usize,
@@ -24,24 +70,8 @@ pub struct Spool {
 }
 
 impl Spool {
-    pub fn create(disk: &dyn Disk, directory: &Path, dim: usize, metric: Metric) -> Result<Self> {
-        let file = disk.create_scratch(directory).doing("write in", directory)?;
-        let (directory, narrowest) = (directory.to_owned(), Narrowest::new());
-        Ok(Spool {
-            file,
-            directory,
-            written: 0,
-            buffer: Vec::new(),
-            dim,
-            metric,
-            rows: 0,
-            narrowest,
-            hashed: Vec::new(),
-        })
-    }
-
-    pub fn dim(&self) -> usize {
-        self.dim
+    pub fn new(spill: Spill, dim: usize, metric: Metric) -> Self {
+        Spool { spill, dim, metric, rows: 0, narrowest: Narrowest::new(), hashed: Vec::new() }
     }
 
     pub fn rows(&self) -> usize {
@@ -50,12 +80,7 @@ impl Spool {
 
     /// Adds all of `rows`, or none.
     pub fn append(&mut self, kernel: Kernel, rows: Rows) -> Result<()> {
-        let bytes = rows.values().as_bytes();
-        if self.buffer.len() + bytes.len() < WRITE_BYTES {
-            self.buffer.extend(bytes);
-        } else {
-            self.write(bytes)?;
-        }
+        self.spill.append(rows.values().as_bytes())?;
         self.narrowest.observe(rows.values());
         for row in rows.iter() {
             if self.metric != Metric::Cosine || kernel.largest_magnitude(row) > 0.0 {
@@ -66,20 +91,9 @@ impl Spool {
         Ok(())
     }
 
-    /// Writes the buffer, and then `more`.
-    fn write(&mut self, more: &[u8]) -> Result<()> {
-        let middle = self.written + self.buffer.len() as u64;
-        let written = self.file.write_at(self.written, &self.buffer).and_then(|()| self.file.write_at(middle, more));
-        written.doing("write in", &self.directory)?;
-        self.written = middle + more.len() as u64;
-        self.buffer.clear();
-        Ok(())
-    }
-
-    pub fn finish(mut self) -> Result<Spooled> {
-        self.write(&[])?;
-        let mapping = self.file.map().doing("map a file in", &self.directory)?;
-        Ok(Spooled { mapping, dim: self.dim, rows: self.rows, element: self.narrowest.element(), hashed: self.hashed })
+    pub fn finish(self) -> Result<Spooled> {
+        let Spool { dim, rows, hashed, .. } = self;
+        Ok(Spooled { mapping: self.spill.finish()?, dim, rows, element: self.narrowest.element(), hashed })
     }
 }
 
@@ -93,10 +107,6 @@ pub struct Spooled {
 }
 
 impl Spooled {
-    pub fn dim(&self) -> usize {
-        self.dim
-    }
-
     pub fn len(&self) -> usize {
         self.rows
     }

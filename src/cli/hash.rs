@@ -10,7 +10,7 @@ use crate::output::Output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The index file
+    /// The file or store
     index: PathBuf,
     /// A .npy file of one vector or many, or - for standard input
     input: PathBuf,

@@ -10,13 +10,13 @@ use crate::output::{Output, note};
 
 #[derive(clap::Args)]
 pub struct InfoArguments {
-    /// The index file
+    /// The file or store
     index: PathBuf,
 }
 
 #[derive(clap::Args)]
 pub struct VerifyArguments {
-    /// The index file
+    /// The file or store
     index: PathBuf,
     /// Also fail unless the content has this digest, as build and info print it
     #[arg(long, value_name = "HEX")]
@@ -36,6 +36,14 @@ pub fn info(arguments: InfoArguments, common: &Common) -> Result<()> {
         let segments =
             info.segments.iter().map(|s| vec![s.name.clone(), s.offset.to_string(), HumanBytes(s.bytes).to_string()]);
         output.table(&["segment", ">offset", ">size"], segments)?;
+        if info.is_store {
+            let parts = info.parts.iter().map(|part| {
+                let kind = if part.is_trained { "trained" } else { "codes only" };
+                vec![part.name.clone(), kind.to_owned(), part.rows.to_string(), part.deleted_rows.to_string(), HumanBytes(part.bytes).to_string()]
+            });
+            let unsealed = vec!["the catalog".to_owned(), "unsealed".to_owned(), info.unsealed_rows.to_string()];
+            output.table(&["part", "kind", ">rows", ">deleted", ">size"], parts.chain([unsealed]))?;
+        }
     }
     output.flush()
 }

@@ -6,6 +6,9 @@ mod inspect;
 mod output;
 mod recipe;
 mod search;
+mod signals;
+mod source;
+mod write;
 
 use std::process::ExitCode;
 use std::str::FromStr;
@@ -26,10 +29,20 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Make an index file from vectors
+    /// Make an index from vectors
     Build(build::Arguments),
     /// Find the rows nearest to each query
     Search(search::Arguments),
+    /// Add rows to an index
+    Append(write::AppendArguments),
+    /// Remove rows from an index
+    Delete(write::DeleteArguments),
+    /// Merge a store's parts, and free the space of deleted rows
+    Compact(write::CompactArguments),
+    /// Write a store as one file, to ship or to back up
+    Pack(write::SaveArguments),
+    /// Write a file as a store
+    Unpack(write::SaveArguments),
     /// Describe an index
     Info(inspect::InfoArguments),
     /// Check every byte of an index
@@ -76,6 +89,11 @@ fn main() -> ExitCode {
     let result = match command {
         Command::Build(arguments) => build::run(arguments, &common),
         Command::Search(arguments) => search::run(arguments, &common),
+        Command::Append(arguments) => write::append(arguments, &common),
+        Command::Delete(arguments) => write::delete(arguments, &common),
+        Command::Compact(arguments) => write::compact(arguments, &common),
+        Command::Pack(arguments) => write::save(arguments, false, &common),
+        Command::Unpack(arguments) => write::save(arguments, true, &common),
         Command::Info(arguments) => inspect::info(arguments, &common),
         Command::Verify(arguments) => inspect::verify(arguments, &common),
         Command::Hash(arguments) => hash::run(arguments, &common),

@@ -66,8 +66,8 @@ pub struct JsonIds {
 impl JsonIds {
     /// JavaScript and `jq` round integers above 2⁵³. If an index has one, all its ids are strings, so that no reader
     /// meets both kinds.
-    pub fn of(index: &Index) -> Result<Self> {
-        Ok(JsonIds { as_text: !matches!(index.last_id()?, Some(Id::Int(last)) if last <= 1 << 53) })
+    pub fn of(index: &Index) -> Self {
+        JsonIds { as_text: index.next_id() > (1 << 53) + 1 }
     }
 
     pub fn value(self, id: &Id) -> serde_json::Value {

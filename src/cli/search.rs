@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use lshdb::input::{VectorFile, in_file};
 use lshdb::{
-    Error, Explanation, Found, Id, Index, Io, OpenOptions, Progress, ProgressBars, Query, Result, Route, Rows, Stage,
+    Error, Explanation, Found, Index, Io, OpenOptions, Progress, ProgressBars, Query, Result, Route, Rows, Stage,
 };
 use serde::Serialize;
 
@@ -15,7 +15,7 @@ const DEFAULT_K: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The index file
+    /// The file or store
     index: PathBuf,
     /// A .npy file of one query or many, or - for standard input
     #[arg(required_unless_present = "id")]
@@ -85,8 +85,7 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     if let Some(route) = arguments.route.or(arguments.exact.then_some(Route::Exact)) {
         query = query.route(route);
     }
-    let mut session =
-        Session { json_ids: JsonIds::of(&index)?, index, query, output: Output::new(common), answered: 0 };
+    let mut session = Session { json_ids: JsonIds::of(&index), index, query, output: Output::new(common), answered: 0 };
     match &arguments.queries {
         Some(path) => session.answer_file(path, most_results),
         None => session.answer_ids(&arguments.id),
@@ -98,7 +97,7 @@ impl Session {
         let mut values = Vec::new();
         for text in ids {
             let id =
-                Id::parse_int(text).filter(|_| !self.index.has_text_ids()).map_or_else(|| Id::from(&**text), Id::Int);
+                self.index.id_from_text(text);
             values.extend(self.index.get(&id)?.ok_or_else(|| Error::Input(format!("no row has the id {text:?}")))?);
         }
         self.answer(Rows::new(&values, self.index.dim())?).map_err(|error| match error {

@@ -5,7 +5,7 @@
 use std::ops::{Deref, Range};
 use std::{fs, io};
 
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapMut};
 
 /// A file's bytes, in place.
 pub struct Mapping(Mmap);
@@ -23,6 +23,13 @@ impl Mapping {
         // appends to its own unfinished ones. Against other programs, each call first compares the file's size and
         // change time; `Io::Pread` is for those who cannot rule out a write during a call.
         Ok(Mapping(unsafe { Mmap::map(file) }?))
+    }
+
+    /// A copy of `bytes` that starts on a page, as a file would.
+    pub fn copy_of(bytes: &[u8]) -> io::Result<Self> {
+        let mut copy = MmapMut::map_anon(bytes.len())?;
+        copy.copy_from_slice(bytes);
+        copy.make_read_only().map(Mapping)
     }
 
     /// Turns off reading ahead.

@@ -1,18 +1,23 @@
 //! All I/O, behind one pair of traits, and the checked reading and atomic writing built on them.
 
 mod draft;
+mod lock;
 mod mapping;
+mod memory;
 mod os;
 mod sealed;
 mod segment;
 mod source;
 mod writer;
 
+use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
 pub use draft::{Draft, directory_of};
+pub use lock::Lock;
 pub use mapping::Mapping;
+pub use memory::MemoryFile;
 pub use os::OsDisk;
 pub use sealed::Sealed;
 pub use segment::{Segment, Verified};
@@ -40,7 +45,28 @@ pub trait Disk: Send + Sync {
     fn remove(&self, path: &Path) -> io::Result<()>;
 
     /// Makes the directory's names durable: what was created, renamed or removed in it.
+    #[track_caller]
     fn sync_directory(&self, directory: &Path) -> io::Result<()>;
+
+    fn create_directory(&self, path: &Path) -> io::Result<()>;
+
+    /// Removes a directory if it is empty.
+    fn remove_directory(&self, path: &Path) -> io::Result<()>;
+
+    /// The names in a directory.
+    fn list(&self, directory: &Path) -> io::Result<Vec<OsString>>;
+
+    /// Lets the same users read `to` as may read `from`.
+    fn copy_permissions(&self, from: &Path, to: &Path) -> io::Result<()>;
+
+    /// Opens a redb database for writing, and makes it if the file is missing or empty. redb syncs for itself.
+    fn write_database(&self, options: &redb::Builder, path: &Path) -> Result<redb::Database, redb::DatabaseError>;
+
+    fn read_database(
+        &self,
+        options: &redb::Builder,
+        path: &Path,
+    ) -> Result<redb::ReadOnlyDatabase, redb::DatabaseError>;
 }
 
 /// An open file.
@@ -53,6 +79,7 @@ pub trait File: Send + Sync {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
 
     /// Makes everything written so far durable, but not the file's name.
+    #[track_caller]
     fn sync(&self) -> io::Result<()>;
 
     /// Maps the file as long as it now is.

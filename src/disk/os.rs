@@ -1,5 +1,6 @@
 //! The operating system's own disk.
 
+use std::ffi::OsString;
 use std::fs::{self, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -74,6 +75,34 @@ impl Disk for OsDisk {
     fn sync_directory(&self, directory: &Path) -> io::Result<()> {
         // Windows cannot open a directory this way, and journals renames by itself.
         if cfg!(unix) { fs::File::open(directory)?.sync_all() } else { Ok(()) }
+    }
+
+    fn create_directory(&self, path: &Path) -> io::Result<()> {
+        fs::create_dir(path)
+    }
+
+    fn remove_directory(&self, path: &Path) -> io::Result<()> {
+        fs::remove_dir(path)
+    }
+
+    fn list(&self, directory: &Path) -> io::Result<Vec<OsString>> {
+        fs::read_dir(directory)?.map(|entry| Ok(entry?.file_name())).collect()
+    }
+
+    fn copy_permissions(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::set_permissions(to, fs::metadata(from)?.permissions())
+    }
+
+    fn write_database(&self, options: &redb::Builder, path: &Path) -> Result<redb::Database, redb::DatabaseError> {
+        options.create(path)
+    }
+
+    fn read_database(
+        &self,
+        options: &redb::Builder,
+        path: &Path,
+    ) -> Result<redb::ReadOnlyDatabase, redb::DatabaseError> {
+        options.open_read_only(path)
     }
 }
 

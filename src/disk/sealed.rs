@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use zerocopy::IntoBytes;
 
-use super::{Disk, Io, Mapping, PathKind, Segment, Source};
+use super::{Disk, File, Io, Mapping, PathKind, Segment, Source};
 use crate::format::{Digest, ENVELOPE_BYTES, Footer, Header, decode_directory};
 use crate::types::{Damage, Error, IoContext, Reporter, Result, Stage};
 
@@ -29,8 +29,18 @@ impl Sealed {
         match disk.kind(path).doing("open", path)? {
             PathKind::Directory => not_a_file("a directory"),
             PathKind::Special => not_a_file("a pipe or a device; save it as a file first"),
-            _ => Sealed::read(Arc::new(Source::new(disk.open(path).doing("open", path)?.into(), path, io)?)),
+            _ => Sealed::of(disk.open(path).doing("open", path)?.into(), path, io),
         }
+    }
+
+    /// Opens a file that messages will call `path`.
+    pub fn of(file: Arc<dyn File>, path: &Path, io: Io) -> Result<Self> {
+        Sealed::read(Arc::new(Source::new(file, path, io)?))
+    }
+
+    /// The same segments, but each read is a copy, and is checked.
+    pub fn strict_segments(&self) -> Result<Vec<Arc<Segment>>> {
+        self.segments.iter().map(|segment| segment.strict().map(Arc::new)).collect()
     }
 
     fn read(source: Arc<Source>) -> Result<Self> {

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 use std::ops::{Deref, Range};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicIsize, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use zerocopy::FromZeros;
 
@@ -64,6 +64,8 @@ pub struct Segment {
     entry: Entry,
     data: Level,
     sums: Vec<Level>,
+    /// In a strict segment, a checked copy: of all the data if it is small, and else of its checksums.
+    own: Option<OnceLock<Vec<u8>>>,
 }
 
 impl Segment {
@@ -81,7 +83,12 @@ impl Segment {
             })
         };
         let (data, sums) = (level(entry.data())?, levels(entry.data()).skip(1).map(level).collect::<Result<_>>()?);
-        Ok(Segment { source, entry, data, sums })
+        Ok(Segment { source, entry, data, sums, own: None })
+    }
+
+    /// A view that trusts no earlier check: a page that was sound once can be evicted and come back bad.
+    pub(super) fn strict(&self) -> Result<Self> {
+        Ok(Segment { own: Some(OnceLock::new()), ..Segment::new(self.source.clone(), self.entry)? })
     }
 
     pub fn entry(&self) -> &Entry {
@@ -108,7 +115,37 @@ impl Segment {
         {
             return Ok(Verified(Cow::Borrowed(bytes)));
         }
-        self.fetch(0, range, true).map(Verified)
+        match &self.own {
+            Some(own) => self.read_strictly(own, range).map(Verified),
+            None => self.fetch(0, range, true).map(Verified),
+        }
+    }
+
+    #[inline(never)]
+    fn read_strictly<'a>(&'a self, own: &'a OnceLock<Vec<u8>>, range: Range<usize>) -> Result<Cow<'a, [u8]>> {
+        const MOST_COPIED: usize = 16 << 20;
+        self.bound(&self.data, &range)?;
+        let (depth, level) = if self.len() <= MOST_COPIED { (0, &self.data) } else { (1, &self.sums[0]) };
+        let own = match own.get() {
+            Some(own) => own,
+            None => {
+                let copy = self.fetch(depth, 0..level.len, false)?.into_owned();
+                own.get_or_init(|| copy)
+            }
+        };
+        if depth == 0 {
+            return Ok(Cow::Borrowed(&own[range]));
+        }
+        let whole = self.data.blocks_around(&range);
+        let in_file = (self.data.start + whole.start) as u64..(self.data.start + whole.end) as u64;
+        let blocks = self.unchecked(&whole).map_or_else(|| self.source.copy(in_file), |blocks| Ok(blocks.to_vec()))?;
+        self.compare(0, self.data.start + whole.start, &blocks, &own[whole.start / BLOCK * SUM_BYTES..])?;
+        Ok(Cow::Owned(blocks[range.start - whole.start..range.end - whole.start].to_vec()))
+    }
+
+    fn bound(&self, level: &Level, range: &Range<usize>) -> Result<()> {
+        let is_inside = range.start <= range.end && range.end <= level.len;
+        if is_inside { Ok(()) } else { Err(self.invalid(range.start, "an offset points outside it")) }
     }
 
     /// Whether every block has been checked in place, so that reading the whole segment costs nothing.
@@ -117,7 +154,7 @@ impl Segment {
         self.data.unchecked.load(Relaxed) == 0
     }
 
-    /// Reads a copy and checks all of it: a page that was sound once can be evicted and come back bad.
+    /// Reads a copy and checks all of it.
     pub fn copy(&self, range: Range<usize>) -> Result<Verified<'_>> {
         self.fetch(0, range, false).map(Verified)
     }
@@ -153,9 +190,7 @@ impl Segment {
     #[inline(never)]
     fn fetch(&self, depth: usize, range: Range<usize>, in_place: bool) -> Result<Cow<'_, [u8]>> {
         let level = if depth == 0 { &self.data } else { &self.sums[depth - 1] };
-        if range.start > range.end || range.end > level.len {
-            return Err(self.invalid(range.start, "an offset points outside it"));
-        }
+        self.bound(level, &range)?;
         let whole = level.blocks_around(&range);
         let in_file = level.start + whole.start..level.start + whole.end;
         let Some(mapping) = self.source.mapping.as_ref().filter(|_| in_place) else {
@@ -182,14 +217,16 @@ impl Segment {
         let root = self.entry.root();
         let expected =
             if depth == self.sums.len() { Cow::Borrowed(&root[..]) } else { self.fetch(depth + 1, sums, in_place)? };
+        self.compare(depth, level.start + offset, blocks, &expected)
+    }
+
+    fn compare(&self, depth: usize, in_file: usize, blocks: &[u8], expected: &[u8]) -> Result<()> {
         match block_sums(blocks).zip(expected.as_chunks().0).position(|(found, &expected)| found != expected) {
             None => Ok(()),
             Some(bad) => {
                 let segment =
                     if depth == 0 { self.entry.name() } else { format!("checksums of the {}", self.entry.name()) };
-                Err(self
-                    .source
-                    .damaged(Damage::Checksum { segment, offset: (level.start + offset + bad * BLOCK) as u64 }))
+                Err(self.source.damaged(Damage::Checksum { segment, offset: (in_file + bad * BLOCK) as u64 }))
             }
         }
     }

@@ -1,9 +1,12 @@
 //! Writing a file front to back, segment by segment.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::draft::holder_note;
-use super::{Draft, Io, Segment, Source};
+use zerocopy::IntoBytes;
+
+use super::lock::holder_note;
+use super::{File, Io, Segment, Source};
 use crate::format::{
     BLOCK, Digest, ENVELOPE_BYTES, Entry, Footer, Header, Kind, SUM_BYTES, block_sums, encode_directory, encode_record,
 };
@@ -13,7 +16,9 @@ use crate::types::{IoContext, Result};
 const CHUNK: usize = 2 << 20;
 
 pub struct Writer {
-    draft: Draft,
+    file: Arc<dyn File>,
+    /// For messages.
+    path: PathBuf,
     /// Bytes from `flushed` on. The file may hold some of them already.
     buffer: Vec<u8>,
     flushed: u64,
@@ -42,8 +47,15 @@ impl SegmentWriter<'_> {
 }
 
 impl Writer {
-    pub fn new(draft: Draft) -> Self {
-        Writer { draft, buffer: holder_note(), flushed: 0, digest: blake3::Hasher::new(), entries: Vec::new() }
+    pub fn new(file: Arc<dyn File>, path: &Path) -> Self {
+        Writer {
+            file,
+            path: path.to_owned(),
+            buffer: holder_note(),
+            flushed: 0,
+            digest: blake3::Hasher::new(),
+            entries: Vec::new(),
+        }
     }
 
     fn position(&self) -> u64 {
@@ -51,10 +63,10 @@ impl Writer {
     }
 
     fn append(&mut self, mut bytes: &[u8]) -> Result<()> {
-        self.digest.update(bytes);
         while let Some(fill) = bytes.split_off(..CHUNK - self.buffer.len()) {
             self.buffer.extend(fill);
             self.write_buffer()?;
+            self.hash_buffer();
             self.flushed += CHUNK as u64;
             self.buffer.clear();
         }
@@ -62,8 +74,13 @@ impl Writer {
         Ok(())
     }
 
+    /// BLAKE3 is many times faster on long pieces than on short ones.
+    fn hash_buffer(&mut self) {
+        self.digest.update(&self.buffer[if self.flushed == 0 { ENVELOPE_BYTES } else { 0 }..]);
+    }
+
     fn write_buffer(&self) -> Result<()> {
-        self.draft.file.write_at(self.flushed, &self.buffer).doing("write", &self.draft.target)
+        self.file.write_at(self.flushed, &self.buffer).doing("write", &self.path)
     }
 
     /// Adds a segment of about `size_hint` bytes, whose data `fill` writes.
@@ -108,30 +125,40 @@ impl Writer {
         self.segment((kind, 0), bytes.len(), |segment| segment.write(bytes))
     }
 
+    /// Adds a segment of items of any length: where each starts and the last ends, and then their bytes.
+    pub fn blobs<'a>(&mut self, which: (Kind, usize), mut blobs: impl Iterator<Item = &'a [u8]> + Clone) -> Result<()> {
+        let mut ends = vec![0u64];
+        blobs.clone().for_each(|blob| ends.push(ends[ends.len() - 1] + blob.len() as u64));
+        self.segment(which, ends.len() * 8 + ends[ends.len() - 1] as usize, |segment| {
+            segment.write(ends.as_bytes())?;
+            blobs.try_for_each(|blob| segment.write(blob))
+        })
+    }
+
     pub fn record(&mut self, kind: Kind, record: &impl serde::Serialize) -> Result<()> {
-        self.bytes(kind, &encode_record(record).doing("write", &self.draft.target)?)
+        self.bytes(kind, &encode_record(record).doing("write", &self.path)?)
     }
 
     /// Opens the segments written so far for reading.
     pub fn read_back(&self) -> Result<(Arc<Source>, Vec<Arc<Segment>>)> {
         self.write_buffer()?;
-        let source = Arc::new(Source::new(self.draft.file.clone(), &self.draft.target, Io::Mmap)?);
+        let source = Arc::new(Source::new(self.file.clone(), &self.path, Io::Mmap)?);
         let segments = self.entries.iter().map(|&entry| Segment::new(source.clone(), entry).map(Arc::new));
         let segments = segments.collect::<Result<_>>()?;
         Ok((source, segments))
     }
 
-    /// Ends the file and publishes it. Returns its size and digest.
+    /// Ends the file. Returns its size and digest.
     pub fn seal(mut self) -> Result<(u64, Digest)> {
         let entries = std::mem::take(&mut self.entries);
         self.append(encode_directory(&entries))?;
+        self.hash_buffer();
         let digest = Digest(self.digest.finalize().into());
         self.append(&Footer::encode(entries.len(), encode_directory(&entries), digest))?;
         self.write_buffer()?;
         let bytes = self.position();
         let header: [u8; ENVELOPE_BYTES] = Header::encode(bytes, digest);
-        self.draft.file.write_at(0, &header).doing("write", &self.draft.target)?;
-        self.draft.publish()?;
+        self.file.write_at(0, &header).doing("write", &self.path)?;
         Ok((bytes, digest))
     }
 }

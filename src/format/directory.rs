@@ -23,10 +23,13 @@ pub enum Kind {
     Ids = 9,
     IdOrder = 10,
     Calibration = 11,
+    IdFilter = 12,
+    Columns = 13,
+    Payloads = 14,
 }
 
 /// In the order of their numbers.
-const NAMES: [&str; 11] = [
+const NAMES: [&str; 14] = [
     "manifest",
     "metadata",
     "parameters",
@@ -38,6 +41,9 @@ const NAMES: [&str; 11] = [
     "ids",
     "id order",
     "calibration",
+    "id filter",
+    "column names",
+    "payloads",
 ];
 
 #[derive(Debug, Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -86,6 +92,7 @@ impl Entry {
     pub fn name(&self) -> String {
         match NAMES.get(usize::from(self.kind.get()).wrapping_sub(1)) {
             Some(name) if self.kind.get() == Kind::Postings as u16 => format!("{name} of table {}", self.table),
+            Some(name) if self.kind.get() == Kind::Payloads as u16 => format!("{name} of column {}", self.table),
             Some(name) => (*name).to_owned(),
             None => format!("segment of kind {}", self.kind),
         }

@@ -18,13 +18,19 @@ const MAGIC: [u8; 8] = *b"\x89LSH\r\n\x1a\n";
 const END_MAGIC: [u8; 8] = *b"lshdbend";
 
 /// The BLAKE3 hash of a file's content: everything between its header and its footer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Digest(pub(crate) [u8; 32]);
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         blake3::Hash::from(self.0).fmt(f)
     }
+}
+
+impl fmt::Debug for Digest {
+ fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+ write!(f, "Digest({self})")
+ }
 }
 
 impl FromStr for Digest {
@@ -34,6 +40,12 @@ impl FromStr for Digest {
         let hash = blake3::Hash::from_hex(hex);
         hash.map(|hash| Digest(hash.into()))
             .map_err(|_| Error::Input(format!("a digest is 64 hex digits, not {hex:?}")))
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Digest {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }
 

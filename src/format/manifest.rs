@@ -31,7 +31,11 @@ pub struct Manifest {
     /// Rows without a direction, under cosine. They lie last, and are in no bucket.
     pub zero_rows: usize,
     pub ids: IdKind,
+    /// Above every integer id that the index has ever held.
+    pub next_id: u64,
     pub shape: Shape,
+    /// Whether this is one of a store's small parts: one bucket, and no calibration.
+    pub is_flat: bool,
 }
 
 impl Manifest {
@@ -41,6 +45,7 @@ impl Manifest {
             _ => true,
         };
         numbers_fit
+            && (!self.is_flat || self.family() == Family::Voronoi)
             && (1..=MAX_DIM).contains(&self.dim)
             && self.rows <= MAX_ROWS
             && self.zero_rows <= self.rows

@@ -3,6 +3,7 @@
 mod calibration;
 mod directory;
 mod envelope;
+pub mod id_filter;
 mod manifest;
 pub mod postings;
 mod sums;
@@ -13,6 +14,8 @@ pub use envelope::{Digest, ENVELOPE_BYTES, Footer, Header, Refusal, VERSION};
 pub use manifest::{IdKind, Manifest, Meta};
 pub use sums::{BLOCK, SUM_BYTES, block_sums, levels};
 
+use crate::types::Value;
+
 /// A variable-length record, in postcard's encoding.
 pub fn encode_record(record: &impl serde::Serialize) -> std::io::Result<Vec<u8>> {
     postcard::to_stdvec(record).map_err(std::io::Error::other)
@@ -21,4 +24,16 @@ pub fn encode_record(record: &impl serde::Serialize) -> std::io::Result<Vec<u8>>
 /// `None` unless the bytes are exactly one record.
 pub fn decode_record<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     postcard::take_from_bytes(bytes).ok().and_then(|(record, rest)| rest.is_empty().then_some(record))
+}
+
+/// Appends a payload's value. Null takes no bytes.
+pub fn encode_value(value: &Value, out: &mut Vec<u8>) {
+    if *value != Value::Null {
+        // Writing to a vector cannot fail.
+        let _ = postcard::to_io(value, out);
+    }
+}
+
+pub fn decode_value(bytes: &[u8]) -> Option<Value> {
+    if bytes.is_empty() { Some(Value::Null) } else { decode_record(bytes) }
 }

@@ -35,6 +35,10 @@ pub fn centres(
     embed: impl Fn(&[f32], &mut Vec<f32>) + Sync,
 ) -> Result<Vec<f32>> {
     let Trainer { kernel, workers, sample, .. } = *trainer;
+    if count == 1 {
+        // The points are centred already.
+        return Ok(vec![0.0; width]);
+    }
     let pieces = workers.map(0..sample.len(), PIECE, |range| {
         let (mut points, mut vector) = (Points::default(), Vec::new());
         points.reset(width);

@@ -66,6 +66,11 @@ impl Recipe {
         }
     }
 
+    /// The recipe of a store's small parts, whatever its family: they need only sign codes.
+    pub(crate) fn flattened(&self) -> Self {
+        Recipe { seed: self.seed, ..Recipe::new(self.metric) }
+    }
+
     pub(crate) fn planes(&self) -> Planes {
         self.planes.unwrap_or(if self.metric == Metric::Cosine { Planes::Random } else { Planes::Centred })
     }
@@ -147,6 +152,8 @@ impl Recipe {
     /// How many rows training would like to see.
     pub(crate) fn sample_size(&self, shape: Shape) -> usize {
         match self.family {
+            // One bucket needs only a rough mean.
+            Family::Voronoi if shape.buckets == 1 => 256,
             Family::Voronoi => SMALLEST_SAMPLE.max(shape.buckets * SAMPLE_PER_CENTRE),
             Family::Sphere => sphere::SAMPLE_ROWS,
             Family::Hyperplane | Family::Pstable => 4 * SMALLEST_SAMPLE,

@@ -94,6 +94,9 @@ impl<'a> Encoder<'a> {
     /// For each row in turn, its bucket in each of `tables` tables.
     pub fn buckets<'r>(&self, rows: impl Iterator<Item = &'r [f32]>, tables: usize) -> Vec<u32> {
         let (kernel, Voronoi { centres, squares, .. }) = (self.kernel, self.voronoi);
+        if centres.count() == 1 {
+            return vec![0; rows.count()];
+        }
         let (mut points, mut vector) = (Points::default(), Vec::new());
         points.reset(centres.width());
         for row in rows {

@@ -33,7 +33,7 @@ pub struct BitBalance {
 impl Index {
     /// The balance of the bits over `vectors`: that of the code, then that of each key which is made of bits.
     pub fn bit_balance(&self, vectors: Rows) -> Result<Vec<BitBalance>> {
-        balance(self.part_for(vectors)?, vectors)
+        balance(self.hashing_part(vectors)?, vectors)
     }
 }
 

@@ -52,7 +52,7 @@ fn as_hex<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S:
 impl Index {
     /// Hashes each of `vectors`, as the builder would hash it as a row.
     pub fn hash(&self, vectors: Rows) -> Result<Vec<Hashes>> {
-        hash(self.part_for(vectors)?, vectors)
+        hash(self.hashing_part(vectors)?, vectors)
     }
 }
 

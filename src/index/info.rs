@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::Index;
 use super::balance::{BitBalance, balance};
+use crate::catalog::Unit;
 use crate::format::postings::{count_rows, entry_size};
 use crate::format::{Digest, Meta};
 use crate::hash::{Parameters, Planes, SphereOptions};
@@ -52,7 +53,9 @@ pub struct Info {
     pub seed: u64,
     /// The notes stored with the index.
     pub meta: Meta,
-    /// The size of the file.
+    /// The names of the payload columns.
+    pub columns: Vec<String>,
+    /// The size of the file, or of a store's parts and unsealed rows.
     pub bytes: u64,
     /// The version of the file's format.
     pub format_version: u32,
@@ -60,8 +63,40 @@ pub struct Info {
     pub digest: Digest,
     /// The instruction set that searches use on this machine.
     pub kernel: &'static str,
-    /// The parts of the file, in order.
+    /// The segments of the file, in order.
     pub segments: Vec<SegmentInfo>,
+    /// Whether this is a store. Then tables, bits, buckets and segments are those of its largest part.
+    pub is_store: bool,
+    /// A store's parts, oldest first.
+    pub parts: Vec<PartInfo>,
+    /// The rows that are still in a store's catalog.
+    pub unsealed_rows: usize,
+}
+
+/// One file of a store.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct PartInfo {
+    /// Its name in the store's directory.
+    pub name: String,
+    /// The rows that are not deleted.
+    pub rows: usize,
+    /// The rows that are, and take room until the part is merged.
+    pub deleted_rows: usize,
+    /// Whether it has hash tables. A small part has only codes.
+    pub is_trained: bool,
+    /// The size of the file.
+    pub bytes: u64,
+}
+
+fn part_info(unit: &Unit) -> Option<PartInfo> {
+    unit.part().map(|part| PartInfo {
+        name: part.name.to_string(),
+        rows: unit.live_rows(),
+        deleted_rows: unit.rows() - unit.live_rows(),
+        is_trained: !part.opened.part.manifest.is_flat,
+        bytes: part.opened.file.bytes(),
+    })
 }
 
 /// How evenly rows fill the buckets.
@@ -80,7 +115,7 @@ pub struct BucketSizes {
     pub histogram: Vec<usize>,
 }
 
-/// One checksummed part of a file.
+/// One checksummed segment of a file.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct SegmentInfo {
@@ -96,8 +131,10 @@ impl Index {
     /// Describes the index. This reads the postings, to count the rows in each bucket, and hashes a sample of
     /// the rows.
     pub fn info(&self) -> Result<Info> {
-        let (part, file) = (self.part()?, &self.0.file);
-        let manifest = part.manifest;
+        self.check_unchanged()?;
+        let (part, file) = (self.largest(), &self.0.by_size[0].opened.file);
+        let parts: Vec<PartInfo> = self.0.store.iter().flat_map(|store| &store.units).filter_map(part_info).collect();
+        let (manifest, recipe) = (part.manifest, self.recipe());
         let (_, sample) = self.sample(SAMPLE_ROWS.min(SAMPLE_VALUES / manifest.dim))?;
         let segments = file.segments.iter().map(|segment| SegmentInfo {
             name: segment.entry().name(),
@@ -105,28 +142,33 @@ impl Index {
             bytes: segment.len() as u64,
         });
         Ok(Info {
-            rows: manifest.rows,
-            zero_rows: manifest.zero_rows,
+            rows: self.len(),
+            zero_rows: self.len() - self.searchable_rows(),
             dim: manifest.dim,
             metric: manifest.metric(),
-            family: manifest.family(),
+            family: recipe.family,
             tables: manifest.shape.tables,
             key_bits: manifest.shape.key_bits,
             code_bits: manifest.shape.code_bits,
-            planes: (manifest.family() == Family::Hyperplane).then(|| manifest.recipe.planes()),
+            planes: (recipe.family == Family::Hyperplane).then(|| recipe.planes()),
             band_width: if let Parameters::Tables(tables) = part.parameters()? { tables.band_width() } else { None },
-            spheres: (manifest.family() == Family::Sphere).then_some(manifest.recipe.spheres),
+            spheres: (recipe.family == Family::Sphere).then_some(recipe.spheres),
             bits: balance(part, Rows::new(&sample, manifest.dim)?)?,
             buckets: bucket_sizes(part)?,
             stored_as: manifest.element,
             ids: if self.has_text_ids() { "string" } else { "integer" },
             seed: manifest.recipe.seed,
             meta: self.meta()?,
-            bytes: file.bytes(),
+            bytes: self.0.members.iter().map(|member| member.opened.file.bytes()).sum(),
+            columns: self.history()?.columns,
             format_version: file.header.version(),
             digest: self.digest(),
             kernel: part.kernel.name(),
             segments: segments.collect(),
+            unsealed_rows: self.len()
+                - if self.is_store() { parts.iter().map(|part| part.rows).sum() } else { self.len() },
+            parts,
+            is_store: self.is_store(),
         })
     }
 }

@@ -4,6 +4,7 @@ mod balance;
 mod hashes;
 mod info;
 mod open;
+mod rows;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -11,27 +12,34 @@ use std::sync::Arc;
 
 pub use balance::BitBalance;
 pub use hashes::{Code, Hashes, Key};
-pub use info::{BucketSizes, Info, SegmentInfo};
+pub use info::{BucketSizes, Info, PartInfo, SegmentInfo};
 pub use open::OpenOptions;
 
-use crate::disk::Sealed;
-use crate::format::{Digest, IdKind, Kind, Meta};
+use crate::build::{Blueprint, History};
+use crate::catalog::{self, State};
+use crate::disk::Disk;
+use crate::format::{Digest, IdKind, Meta};
 use crate::hash::Recipe;
-use crate::search::{self, Found, Part, Plan, Query};
-use crate::types::{Error, Id, Metric, Position, Progress, Reporter, Result, Route, Rows, Stage, Workers};
+use crate::search::{Found, Member, Part, Query, Search};
+use crate::types::{Error, Metric, Progress, Reporter, Result, Rows, Stage, Workers, ensure};
 
-/// A snapshot of an index file. It is cheap to clone, and any number of threads may search it at once.
+/// A snapshot of an index: a file, or a store as one commit left it. It is cheap to clone, and any number of threads
+/// may search it at once.
 ///
-/// Renaming a new file over the path does not disturb it; [`Index::refresh`] moves to the new one.
+/// Later writes do not disturb it; [`Index::refresh`] moves to them.
 #[derive(Clone)]
-pub struct Index(Arc<Snapshot>);
+pub struct Index(pub(crate) Arc<Snapshot>);
 
-struct Snapshot {
+pub(crate) struct Snapshot {
+    pub disk: Arc<dyn Disk>,
     /// Absolute, so that a refresh finds it after a change of working directory.
     path: PathBuf,
-    options: OpenOptions,
-    file: Sealed,
-    part: Part,
+    pub options: OpenOptions,
+    /// Oldest first, and never none. A file is one.
+    pub members: Vec<Member>,
+    /// The same, largest first.
+    by_size: Vec<Member>,
+    pub store: Option<Arc<State>>,
 }
 
 impl std::fmt::Debug for Index {
@@ -45,7 +53,7 @@ impl std::fmt::Debug for Index {
 }
 
 impl Index {
-    /// Opens a file with the default [`OpenOptions`]. This takes the same time at any size.
+    /// Opens a file or a store with the default [`OpenOptions`]. This takes the same time at any size.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         OpenOptions::default().open(path)
     }
@@ -55,9 +63,14 @@ impl Index {
         &self.0.path
     }
 
+    /// Whether this is a store rather than a file.
+    pub fn is_store(&self) -> bool {
+        self.0.store.is_some()
+    }
+
     /// The number of rows, zero rows included.
     pub fn len(&self) -> usize {
-        self.0.part.manifest.rows
+        self.0.members.iter().map(Member::rows).sum()
     }
 
     /// Whether there are no rows.
@@ -67,63 +80,47 @@ impl Index {
 
     /// The rows that a search can return: all but the zero rows of a cosine index.
     pub fn searchable_rows(&self) -> usize {
-        self.0.part.manifest.hashed_rows()
+        self.0.members.iter().map(Member::hashed_rows).sum()
     }
 
     /// The length of each row.
     pub fn dim(&self) -> usize {
-        self.0.part.manifest.dim
+        self.largest().manifest.dim
     }
 
     /// How distance is measured.
     pub fn metric(&self) -> Metric {
-        self.0.part.manifest.metric()
+        self.largest().manifest.metric()
     }
 
     /// What the build was asked for.
     pub fn recipe(&self) -> Recipe {
-        self.0.part.manifest.recipe
+        self.0.store.as_ref().map_or(self.largest().manifest.recipe, |store| store.blueprint.recipe)
     }
 
     /// Whether ids are strings rather than integers.
     pub fn has_text_ids(&self) -> bool {
-        self.0.part.manifest.ids == IdKind::Text
+        self.largest().manifest.ids == IdKind::Text
     }
 
-    /// The id that comes last in order, if there are any rows.
-    pub fn last_id(&self) -> Result<Option<Id>> {
-        let part = self.part()?;
-        self.len().checked_sub(1).map(|last| Ok(part.by_id_rank(last)?.1)).transpose()
-    }
-
-    /// The digest that the file records. [`Index::verify`] checks that the content has it.
+    /// For a file, the digest that it records; [`Index::verify`] checks that the content has it. For a store, a hash
+    /// of its parts' digests and of which rows are deleted.
     pub fn digest(&self) -> Digest {
-        self.0.file.header.digest()
+        if !self.is_store() {
+            return self.0.members[0].opened.file.header.digest();
+        }
+        let mut hasher = blake3::Hasher::new();
+        for member in &self.0.members {
+            hasher.update(&member.opened.file.header.digest().0);
+            hasher.update(member.mask.as_ref().map_or(&[], |mask| mask.as_bytes()));
+        }
+        Digest(hasher.finalize().into())
     }
 
     /// The notes stored with the index.
     pub fn meta(&self) -> Result<Meta> {
-        self.part()?;
-        let segment = self.0.file.segments.iter().find(|segment| segment.entry().is(Kind::Meta, 0));
-        Ok(segment.map(|segment| segment.record(|_| true)).transpose()?.unwrap_or_default())
-    }
-
-    /// The row with this id, exactly as it was given.
-    pub fn get(&self, id: &Id) -> Result<Option<Vec<f32>>> {
-        let part = self.part()?;
-        part.position_of(id)?.map(|position| part.vector(position)).transpose()
-    }
-
-    /// Up to `count` rows that a search can return, spread evenly over the index: their ids, and their values one row
-    /// after another.
-    pub fn sample(&self, count: usize) -> Result<(Vec<Id>, Vec<f32>)> {
-        let (part, rows) = (self.part()?, self.searchable_rows());
-        let (count, mut ids, mut values) = (count.min(rows), Vec::new(), Vec::new());
-        for position in (0..count).map(|i| ((2 * i + 1) as u128 * rows as u128 / (2 * count) as u128) as Position) {
-            ids.push(part.id(position)?);
-            values.extend(part.vector(position)?);
-        }
-        Ok((ids, values))
+        self.check_unchanged()?;
+        self.0.store.as_ref().map_or_else(|| self.largest().meta(), |store| Ok(store.blueprint.meta.clone()))
     }
 
     /// The rows nearest to `vector`.
@@ -131,14 +128,15 @@ impl Index {
         if vector.len() != self.dim() {
             return Err(Error::Dimension { expected: self.dim(), found: vector.len() });
         }
-        let (part, plan) = self.plan(Rows::new(vector, self.dim())?, query)?;
-        Ok(search::answer(part, query, plan, std::iter::once(vector))?.remove(0))
+        self.check_search(Rows::new(vector, self.dim())?, query)?;
+        Ok(Search::new(&self.0.by_size, query).answer(std::iter::once(vector))?.remove(0))
     }
 
     /// The rows nearest to each of `vectors`, on every core. The answers are those of [`Index::search`].
     pub fn search_batch(&self, vectors: Rows, query: &Query) -> Result<Vec<Found>> {
-        let (part, plan) = self.plan(vectors, query)?;
-        let is_exact = plan.route == Route::Exact;
+        self.check_search(vectors, query)?;
+        let search = Search::new(&self.0.by_size, query);
+        let is_exact = search.is_exact()?;
         // Starting a thread costs about as much as a few quick queries.
         let is_slow = is_exact && self.len() * self.dim() > 1 << 20;
         let workers = Workers::new(query.threads, if is_slow { vectors.len() } else { vectors.len() / 16 }.max(1))?;
@@ -146,8 +144,7 @@ impl Index {
         let piece = if is_exact { vectors.len().div_ceil(workers.count()).clamp(1, 512) } else { 16 };
         // A search that shared its rows with others could not be timed by itself.
         let piece = if query.explain { 1 } else { piece };
-        let answer =
-            |range: Range<usize>| search::answer(part, query, plan, vectors.iter().skip(range.start).take(range.len()));
+        let answer = |range: Range<usize>| search.answer(vectors.iter().skip(range.start).take(range.len()));
         let mut found = Vec::with_capacity(vectors.len());
         workers.stream(vectors.len(), piece, answer, |more, done| {
             found.extend(more?);
@@ -156,38 +153,54 @@ impl Index {
         Ok(found)
     }
 
-    /// Reads every byte from the disk and checks it.
+    /// Reads every byte of every part from the disk and checks it; for a store, its catalog too.
     pub fn verify(&self) -> Result<()> {
         self.verify_reporting(&Reporter::default())
     }
 
-    /// As [`Index::verify`], reporting the bytes as they are checked.
+    /// As [`Index::verify`], reporting each part's bytes as they are checked.
     pub fn verify_with_progress(&self, progress: impl Progress + 'static) -> Result<()> {
         self.verify_reporting(&Reporter::new(progress))
     }
 
     fn verify_reporting(&self, progress: &Reporter) -> Result<()> {
-        self.0.file.verify(progress)?;
-        self.0.part.parameters()?;
-        self.0.part.calibration()?;
-        self.meta().map(drop)
+        if self.is_store() {
+            let latest = catalog::load(&*self.0.disk, self.path(), self.0.options.io, &[])?;
+            latest.queries.iter().try_for_each(|queries| queries.opened.verify(progress))?;
+        }
+        self.0.members.iter().try_for_each(|member| member.opened.verify(progress))
     }
 
-    /// The part, once it is known not to have been overwritten.
+    pub(crate) fn blueprint(&self) -> Result<Blueprint> {
+        Ok(Blueprint { dim: self.dim(), recipe: self.recipe(), meta: self.meta()? })
+    }
+
+    pub(crate) fn history(&self) -> Result<History> {
+        self.0.store.as_ref().map_or_else(|| History::of(self.largest()), |store| Ok(store.counters.history.clone()))
+    }
+
     #[inline]
-    fn part(&self) -> Result<&Part> {
-        self.0.file.check_unchanged().map(|()| &self.0.part)
+    pub(crate) fn largest(&self) -> &Part {
+        self.0.by_size[0].part()
     }
 
-    /// The part, once `vectors` are known to be fit to hash.
-    fn part_for(&self, vectors: Rows) -> Result<&Part> {
-        let part = self.part()?;
-        part.check_queries(vectors).map(|()| part)
+    /// To be called before any part is read.
+    #[inline]
+    pub(crate) fn check_unchanged(&self) -> Result<()> {
+        self.0.members.iter().try_for_each(|member| member.opened.file.check_unchanged())
     }
 
-    fn plan(&self, vectors: Rows, query: &Query) -> Result<(&Part, Plan)> {
+    fn check_search(&self, vectors: Rows, query: &Query) -> Result<()> {
         query.check(self.metric())?;
-        let part = self.part_for(vectors)?;
-        Ok((part, search::first_plan(part, query)?))
+        self.largest().check_queries(vectors)?;
+        self.check_unchanged()
+    }
+
+    /// The part whose hashes stand for the index, once `vectors` are known to be fit for it.
+    fn hashing_part(&self, vectors: Rows) -> Result<&Part> {
+        self.largest().check_queries(vectors)?;
+        self.check_unchanged()?;
+        ensure!(!self.largest().manifest.is_flat, "{} has no hash tables yet; compact it first", self.path().display());
+        Ok(self.largest())
     }
 }

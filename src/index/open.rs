@@ -1,15 +1,15 @@
-//! Opening a file, and moving to the one that replaced it.
+//! Opening an index, and moving to what has since been written.
 
+use std::cmp::Reverse;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::{Index, Snapshot};
-use crate::build::recalibrate;
-use crate::disk::{Io, OsDisk, Sealed};
+use crate::catalog::{self, State};
+use crate::disk::{Disk, Io, OsDisk, PathKind, Sealed};
 use crate::format::{Digest, Meta};
-use crate::kernels::Kernel;
-use crate::search::Part;
-use crate::types::{Error, IoContext, Progress, Reporter, Result, Rows};
+use crate::search::{Member, Opened};
+use crate::types::{Error, IoContext, Reporter, Result};
 
 /// How to open an index.
 #[derive(Debug, Clone, PartialEq)]
@@ -34,22 +34,25 @@ impl Default for OpenOptions {
 }
 
 impl OpenOptions {
-    /// Opens the index at `path`. Nothing is written, there or beside it.
+    /// Opens the file or store at `path`. Nothing is written, there or beside it.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Index> {
-        let index = self.open_unverified(path.as_ref())?;
-        self.prepare(&index, self.verify)?;
+        self.open_on(Arc::new(OsDisk), path.as_ref())
+    }
+
+    pub(crate) fn open_on(&self, disk: Arc<dyn Disk>, path: &Path) -> Result<Index> {
+        let index = if disk.kind(path).doing("open", path)? == PathKind::Directory {
+            let state = catalog::load(&*disk, path, self.io, &[])?;
+            Index::of_store(disk, path, self.clone(), Arc::new(state))?
+        } else {
+            let file = Member::whole(Opened::new(Sealed::open(&*disk, path, self.io)?)?);
+            Index::new(disk, path, self.clone(), vec![file], None)?
+        };
+        self.check_expected(&index, path)?;
+        index.0.members.iter().try_for_each(|member| self.prepare(member, self.verify))?;
         Ok(index)
     }
 
-    fn open_unverified(&self, path: &Path) -> Result<Index> {
-        let file = Sealed::open(&OsDisk, path, self.io)?;
-        let part = Part::new(Kernel::chosen()?, &file.source, &file.segments)?;
-        let absolute = std::path::absolute(path).doing("open", path)?;
-        Ok(Index(Arc::new(Snapshot { path: absolute, options: self.clone(), file, part })))
-    }
-
-    fn prepare(&self, index: &Index, verify: bool) -> Result<()> {
-        let path = index.0.file.source.path();
+    fn check_expected(&self, index: &Index, path: &Path) -> Result<()> {
         let unexpected =
             |what, expected, found| Err(Error::Unexpected { path: path.to_owned(), what, expected, found });
         if let Some(digest) = self.digest.filter(|&digest| digest != index.digest()) {
@@ -60,34 +63,58 @@ impl OpenOptions {
             let found = meta.get(key).map_or("not set".to_owned(), |found| format!("{found:?}"));
             return unexpected(format!("its metadata {key:?}"), format!("{value:?}"), found);
         }
+        Ok(())
+    }
+
+    fn prepare(&self, member: &Member, verify: bool) -> Result<()> {
         if self.warm {
-            index.0.file.warm();
+            member.opened.file.warm();
         }
-        if verify { index.verify() } else { Ok(()) }
+        if verify { member.opened.verify(&Reporter::default()) } else { Ok(()) }
     }
 }
 
 impl Index {
-    /// Measures recall against effort on `queries` in place of held-out rows, stores the result in the index, and moves
-    /// to it. For queries that differ from the rows, as questions do from passages. It takes 100 or more, and uses at
-    /// most 2,000. A file is rewritten and renamed into place, so its digest changes. `threads` may be 0, for one a core.
-    pub fn calibrate(&mut self, queries: Rows, threads: usize, progress: impl Progress + 'static) -> Result<()> {
-        recalibrate(Arc::new(OsDisk), self.path(), queries, threads, &Reporter::new(progress))?;
-        *self = OpenOptions { digest: None, verify: false, ..self.0.options.clone() }.open(self.path())?;
-        Ok(())
+    fn new(
+        disk: Arc<dyn Disk>,
+        path: &Path,
+        options: OpenOptions,
+        members: Vec<Member>,
+        store: Option<Arc<State>>,
+    ) -> Result<Self> {
+        let mut by_size = members.clone();
+        by_size.sort_by_key(|member| Reverse(member.hashed_rows()));
+        let path = std::path::absolute(path).doing("open", path)?;
+        Ok(Index(Arc::new(Snapshot { disk, path, options, members, by_size, store })))
     }
 
-    /// Moves to the file that is now at the path, if it is another. Returns whether it moved.
+    pub(crate) fn of_store(disk: Arc<dyn Disk>, path: &Path, options: OpenOptions, state: Arc<State>) -> Result<Self> {
+        Index::new(disk, path, options, state.members(path)?, Some(state))
+    }
+
+    /// Moves to the file or the commit that is now at the path, if it is another. Returns whether it moved.
     ///
-    /// The new file is verified in full first, and held to the options that this one was opened with. If that fails,
-    /// the index stays as it is. Clones keep the snapshot that they have.
+    /// Whatever is new is verified in full first, and held to the options that this index was opened with. If that
+    /// fails, the index stays as it is. Clones keep the snapshot that they have.
     pub fn refresh(&mut self) -> Result<bool> {
-        let options = &self.0.options;
-        let latest = options.open_unverified(self.path())?;
-        if latest.0.file.is_same_as(&self.0.file) {
-            return Ok(false);
-        }
-        options.prepare(&latest, true)?;
+        let (Snapshot { disk, options, members, store, .. }, path) = (&*self.0, self.path());
+        let latest = if disk.kind(path).doing("open", path)? == PathKind::Directory {
+            let known: Vec<_> = store.iter().flat_map(|store| store.parts().cloned()).collect();
+            let state = catalog::load(&**disk, path, options.io, &known)?;
+            if store.as_ref().is_some_and(|store| store.is_same_as(&state)) {
+                return Ok(false);
+            }
+            Index::of_store(disk.clone(), path, options.clone(), Arc::new(state))?
+        } else {
+            let file = Sealed::open(&**disk, path, options.io)?;
+            if store.is_none() && file.is_same_as(&members[0].opened.file) {
+                return Ok(false);
+            }
+            Index::new(disk.clone(), path, options.clone(), vec![Member::whole(Opened::new(file)?)], None)?
+        };
+        options.check_expected(&latest, path)?;
+        let is_new = |member: &&Member| members.iter().all(|old| !Arc::ptr_eq(&old.opened, &member.opened));
+        latest.0.members.iter().filter(is_new).try_for_each(|member| options.prepare(member, true))?;
         *self = latest;
         Ok(true)
     }

@@ -39,6 +39,8 @@ pub struct Scratch {
     due: Vec<Candidate>,
     /// Possible but unlikely. By the end, the bound will have ruled out most of them unread.
     deferred: Vec<Candidate>,
+    /// The likely distances of rows that the mask hides.
+    hidden: Vec<f32>,
 }
 
 /// Turns a distance into the units of the estimates: a squared distance in the hashing space, or for inner product
@@ -72,6 +74,7 @@ pub fn search(
     seen.reset(part.manifest.hashed_rows());
     scratch.due.clear();
     scratch.deferred.clear();
+    scratch.hidden.clear();
     Walk { part, voronoi, plan, scale, nearest, seen, scratch }.run()?;
     Ok(nearest.lacking() == 0)
 }
@@ -195,7 +198,7 @@ impl Walk<'_, '_> {
     /// Replaces `fresh` with the rows of a bucket that could be within the bound.
     fn scan(&mut self, bucket: u32, score: f32, query_square: f32) -> Result<()> {
         let (bound, tables, depth) = (self.bound(), self.tables(), self.plan.effort.depth);
-        let Scratch { table: signs, hits, fresh, point, allowances, .. } = &mut *self.scratch;
+        let Scratch { table: signs, hits, fresh, point, allowances, hidden, .. } = &mut *self.scratch;
         // The centre's term; the squared lengths that the errors of the codes and of routing scale with; and the
         // weight of the residual's dot product.
         let (base, code_square, routing_square, weight) = if self.part.manifest.metric() == Metric::Ip {
@@ -209,7 +212,7 @@ impl Walk<'_, '_> {
 
         fresh.clear();
         self.nearest.work.buckets += 1;
-        for table in &self.part.tables[..tables] {
+        for (number, table) in self.part.tables[..tables].iter().enumerate() {
             let entries = table.bucket(bucket)?;
             let blocks = table.segment.read(entries.clone())?;
             self.nearest.work.candidates += blocks.len() / block_bytes(self.part.manifest.shape.code_bits) * BLOCK_ROWS;
@@ -218,9 +221,17 @@ impl Walk<'_, '_> {
             if hits.iter().any(|hit| hit.position as usize >= self.part.manifest.hashed_rows()) {
                 return Err(table.segment.invalid(entries.start, "a position is out of range"));
             }
+            let likely = |hit: &Hit| base + hit.estimate + hit.factor * margin;
+            if let Some(mask) = self.nearest.mask() {
+                let masked = hits.extract_if(.., |hit| !mask.admits(hit.position));
+                // A scan of all codes misses no bucket, however far its results are.
+                hidden.extend(
+                    masked.filter(|_| number == 0 && self.plan.route == Route::Buckets).map(|hit| likely(&hit)),
+                );
+            }
             fresh.extend(hits.iter().map(|hit| Candidate {
                 least: base - slack + hit.estimate,
-                likely: base + hit.estimate + hit.factor * margin,
+                likely: likely(hit),
                 position: hit.position,
             }));
         }
@@ -287,6 +298,8 @@ impl Walk<'_, '_> {
                 self.measure(candidate)?;
             }
         }
+        let bound = self.bound();
+        self.nearest.hidden = self.scratch.hidden.iter().filter(|&&likely| likely < bound).count();
         Ok(())
     }
 }

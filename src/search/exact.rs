@@ -1,7 +1,7 @@
 //! Exact search: every row is either measured, or proven too far.
 
 use super::screen::Screen;
-use super::{Nearest, Part};
+use super::{Mask, Nearest, Part};
 use crate::types::{Position, Result, Route};
 
 /// Rows are taken this many bytes at a time, so that they stay in the cache from one query to the next.
@@ -11,6 +11,10 @@ const FEWEST_SCREENED: usize = 24;
 
 pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
     let (rows, row_bytes) = (part.manifest.hashed_rows(), part.manifest.row_bytes());
+    // The searches of one call share their mask. Where it admits few rows, only those are read.
+    if let Some(mask) = searches.first().and_then(Nearest::mask).filter(|mask| mask.hashed_rows() < rows / 4) {
+        return scan_admitted(part, mask, searches);
+    }
     let mut screen = (searches.len() >= FEWEST_SCREENED).then(|| Screen::new(part, searches));
     let tile_rows = (TILE_BYTES / row_bytes).clamp(1, 256);
     for start in (0..rows).step_by(tile_rows) {
@@ -29,5 +33,17 @@ pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
         // The screen depends on the company that a query keeps, so count every row as read either way.
         (nearest.work.route, nearest.work.rows_read) = (Route::Exact, rows);
     }
+    Ok(())
+}
+
+fn scan_admitted(part: &Part, mask: &Mask, searches: &mut [Nearest]) -> Result<()> {
+    const ROWS_AHEAD: usize = 6;
+    let mut ahead = mask.positions().skip(ROWS_AHEAD);
+    for position in mask.positions() {
+        ahead.next().into_iter().for_each(|position| part.prefetch_row(position));
+        let row = part.row(position)?;
+        searches.iter_mut().try_for_each(|nearest| nearest.offer(position, &row))?;
+    }
+    searches.iter_mut().for_each(|nearest| nearest.work.route = Route::Exact);
     Ok(())
 }

@@ -20,7 +20,7 @@ pub struct Found {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Work {
-    /// The route that gave the answer.
+    /// The route that gave the answer; in a store, that in its largest part.
     pub route: Route,
     /// Buckets probed.
     pub buckets: usize,
@@ -33,6 +33,12 @@ pub struct Work {
 impl Work {
     pub(crate) fn new(route: Route, buckets: usize, candidates: usize) -> Self {
         Work { route, buckets, candidates, rows_read: 0 }
+    }
+
+    /// Adds the work in a smaller part. The route stays that of the largest.
+    pub(super) fn plus(self, other: Work) -> Self {
+        let (buckets, candidates) = (self.buckets + other.buckets, self.candidates + other.candidates);
+        Work { route: self.route, buckets, candidates, rows_read: self.rows_read + other.rows_read }
     }
 }
 

@@ -1,33 +1,52 @@
-//! From a row's position to its id, and back.
+//! From a row's position to its id and payload, and from an id to its position.
 
 use std::cmp::Ordering;
 
 use super::Part;
-use crate::format::IdKind;
+use crate::disk::{Segment, Verified};
+use crate::format::{IdKind, decode_value, id_filter};
 use crate::types::limits::MAX_ID_BYTES;
-use crate::types::{Id, Position, Result};
+use crate::types::{Id, Position, Result, Value};
 
 impl Part {
-    pub fn id(&self, position: Position) -> Result<Id> {
-        let (position, rows) = (position as usize, self.manifest.rows);
-        match (self.manifest.ids, &self.ids) {
-            (IdKind::Numbered { first }, _) => {
-                let ordinal = u32::from_le_bytes(self.ordinals.value(position)?);
-                if ordinal as usize >= rows {
-                    return Err(self.ordinals.invalid(position * 4, "a row number is out of range"));
-                }
-                Ok(Id::Int(first + u64::from(ordinal)))
+    /// A row's bytes in a segment of `rows + 1` offsets and the bytes that they point into.
+    #[inline]
+    fn blob<'a>(&self, segment: &'a Segment, position: Position) -> Result<Verified<'a>> {
+        let ends = segment.read(position as usize * 8..position as usize * 8 + 16)?;
+        let place = |i: usize| {
+            (u64::from_le_bytes(ends.as_chunks().0[i]) as usize).saturating_add((self.manifest.rows + 1) * 8)
+        };
+        segment.read(place(0)..place(1))
+    }
+
+    #[inline]
+    fn ordinal(&self, position: Position) -> Result<usize> {
+        match u32::from_le_bytes(self.ordinals.value(position as usize)?) as usize {
+            ordinal if ordinal < self.manifest.rows => Ok(ordinal),
+            _ => Err(self.ordinals.invalid(position as usize * 4, "a row number is out of range")),
+        }
+    }
+
+    /// Each row's position, in the order in which the rows came.
+    pub fn positions_by_ordinal(&self) -> Result<Vec<Position>> {
+        let mut positions = vec![Position::MAX; self.manifest.rows];
+        for position in 0..self.manifest.rows as Position {
+            if std::mem::replace(&mut positions[self.ordinal(position)?], position) != Position::MAX {
+                return Err(self.ordinals.invalid(position as usize * 4, "a row number is there twice"));
             }
-            (IdKind::Int, Some(ids)) => Ok(Id::Int(u64::from_le_bytes(ids.value(position)?))),
-            (IdKind::Text, Some(ids)) => {
-                let offset = |i| Ok((u64::from_le_bytes(ids.value(i)?) as usize).saturating_add((rows + 1) * 8));
-                let text = offset(position)?..offset(position + 1)?;
-                let is_short = text.len() <= MAX_ID_BYTES;
-                let id = is_short
-                    .then(|| ids.read(text))
-                    .transpose()?
-                    .and_then(|bytes| str::from_utf8(&bytes).ok().map(Id::from));
-                id.ok_or_else(|| ids.invalid(position * 8, "an id is too long, or is not UTF-8"))
+        }
+        Ok(positions)
+    }
+
+    #[inline]
+    pub fn id(&self, position: Position) -> Result<Id> {
+        match (self.manifest.ids, &self.ids) {
+            (IdKind::Numbered { first }, _) => Ok(Id::Int(first + self.ordinal(position)? as u64)),
+            (IdKind::Int, Some((ids, _))) => Ok(Id::Int(u64::from_le_bytes(ids.value(position as usize)?))),
+            (IdKind::Text, Some((ids, _))) => {
+                let bytes = self.blob(ids, position)?;
+                let id = str::from_utf8(&bytes).ok().filter(|id| id.len() <= MAX_ID_BYTES).map(Id::from);
+                id.ok_or_else(|| ids.invalid(position as usize * 8, "an id is too long, or is not UTF-8"))
             }
             (_, None) => Err(self.ordinals.invalid(0, "the ids are missing")),
         }
@@ -36,8 +55,15 @@ impl Part {
     /// Hints that [`Part::id`] is about to be called.
     #[inline]
     pub fn prefetch_id(&self, position: Position) {
-        let (segment, width) = self.ids.as_ref().map_or((&self.ordinals, 4), |ids| (ids, 8));
+        let (segment, width) = self.ids.as_ref().map_or((&self.ordinals, 4), |(ids, _)| (ids, 8));
         segment.prefetch(position as usize * width..position as usize * width + 1);
+    }
+
+    /// A row's value in one of [`Part::columns`].
+    pub fn value(&self, column: usize, position: Position) -> Result<Value> {
+        let segment = &self.payloads[column];
+        let value = decode_value(&self.blob(segment, position)?);
+        value.ok_or_else(|| segment.invalid(position as usize * 8, "a value is not valid"))
     }
 
     /// The row that comes `rank`th in the order of ids.
@@ -51,6 +77,16 @@ impl Part {
 
     pub fn position_of(&self, id: &Id) -> Result<Option<Position>> {
         let mut ranks = 0..self.manifest.rows;
+        if let IdKind::Numbered { first } = self.manifest.ids {
+            let rank = id.as_int().and_then(|id| id.checked_sub(first)).filter(|&rank| rank < ranks.end as u64);
+            ranks = rank.map_or(0..0, |rank| rank as usize..rank as usize + 1);
+        } else if let Some((_, filter)) = &self.ids {
+            let number = id.as_int().unwrap_or(0).to_le_bytes();
+            let (word, bits) = id_filter::probe(id.as_text().map_or(&number[..], str::as_bytes), filter.len() / 8);
+            if u64::from_le_bytes(filter.value(word)?) & bits != bits {
+                return Ok(None);
+            }
+        }
         while !ranks.is_empty() {
             let middle = ranks.start + ranks.len() / 2;
             let (position, found) = self.by_id_rank(middle)?;

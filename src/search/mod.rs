@@ -1,9 +1,12 @@
 //! Searching one part: route the query, scan codes, and rank what is left by exact distance.
 
+mod answer;
 mod cells;
 mod exact;
 mod found;
 mod ids;
+mod mask;
+mod member;
 mod nearest;
 mod part;
 mod plan;
@@ -14,14 +17,16 @@ mod tables;
 
 use std::cell::RefCell;
 
+pub use answer::Search;
 pub use found::{Explanation, Found, Timing, Work};
+pub use mask::Mask;
+pub use member::{Member, Opened};
 pub use nearest::Nearest;
 pub use part::Part;
-pub use plan::{Plan, cost, exact_cost};
+pub use plan::{DEPTHS, Plan, cost, exact_cost};
 pub use query::Query;
 pub use tables::Gatherer;
 
-use crate::format::Calibration;
 use crate::hash::Parameters;
 use crate::types::{Result, Route};
 
@@ -35,46 +40,6 @@ struct Scratch {
 
 thread_local! {
     static SCRATCH: RefCell<Scratch> = RefCell::default();
-}
-
-/// A radius search starts as a search for this many rows.
-const FIRST_K: usize = 10;
-
-/// How a query will be answered, at least at first.
-pub fn first_plan(part: &Part, query: &Query) -> Result<Plan> {
-    plan_for(part, query, query.k.unwrap_or(FIRST_K))
-}
-
-fn plan_for(part: &Part, query: &Query, k: usize) -> Result<Plan> {
-    Ok(Plan::choose(&part.manifest, part.calibration()?.unwrap_or(&Calibration::default()), query, k))
-}
-
-/// Answers the query for each of `vectors`, starting with [`first_plan`].
-///
-/// Recall is calibrated for the `k` nearest rows, and no calibration could hold for every radius. But the rows within a
-/// radius are the `k` nearest for some `k`, so a radius search raises `k` until it covers all that it finds.
-pub fn answer<'a>(
-    part: &'a Part,
-    query: &Query,
-    plan: Plan,
-    vectors: impl Iterator<Item = &'a [f32]>,
-) -> Result<Vec<Found>> {
-    let radius = query.radius.map_or(f64::INFINITY, f64::from);
-    let start = |vector| {
-        let nearest = Nearest::new(part, vector, query.k.unwrap_or(FIRST_K));
-        let nearest = if query.k.is_none() { nearest.keeping_within(radius) } else { nearest };
-        if query.explain { nearest.timed() } else { nearest }
-    };
-    let mut searches: Vec<Nearest> = vectors.map(start).collect();
-    run(part, plan, &mut searches)?;
-    let finish = |mut nearest: Nearest| {
-        while query.k.is_none() && nearest.work.route != Route::Exact && nearest.count_within() > nearest.k() {
-            nearest.widen(2 * nearest.count_within());
-            run(part, plan_for(part, query, nearest.k())?, std::slice::from_mut(&mut nearest))?;
-        }
-        nearest.finish(radius)
-    };
-    searches.into_iter().map(finish).collect()
 }
 
 /// Fills each of `searches` by `plan`. The results are those of searching one at a time.

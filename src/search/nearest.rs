@@ -3,9 +3,9 @@
 use std::collections::BinaryHeap;
 use std::time::Instant;
 
-use super::{Found, Part, Timing, Work};
+use super::{Mask, Member, Part, Timing, Work};
 use crate::kernels::Measure;
-use crate::types::{Error, Position, Result, Route};
+use crate::types::{Id, Position, Result, Route};
 
 /// A distance that orders as an integer.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +28,9 @@ impl Ordered {
 
 pub struct Nearest<'a> {
     part: &'a Part,
+    mask: Option<&'a Mask>,
+    /// The distances of the results in other parts.
+    earlier: Vec<f64>,
     measure: Measure<'a>,
     k: usize,
     /// Every row this near is kept, however many there are. −∞ for none.
@@ -44,26 +47,41 @@ pub struct Nearest<'a> {
     /// How long `kept` may grow before it is trimmed.
     most_kept: usize,
     clock: Option<(Instant, Timing)>,
+    /// About how many rows that the mask hides are nearer than the k-th result.
+    pub hidden: usize,
     pub work: Work,
 }
 
 impl<'a> Nearest<'a> {
     pub fn new(part: &'a Part, query: &'a [f32], k: usize) -> Self {
-        let k = k.min(part.manifest.hashed_rows());
-        Nearest {
+        Nearest::start(part, None, query, k, &[])
+    }
+
+    /// A search among a member's rows for those that beat, or tie with, the results so far.
+    pub fn among(member: &'a Member, query: &'a [f32], k: usize, earlier: &[f64]) -> Self {
+        Nearest::start(member.part(), member.mask.as_deref(), query, k, earlier)
+    }
+
+    fn start(part: &'a Part, mask: Option<&'a Mask>, query: &'a [f32], k: usize, earlier: &[f64]) -> Self {
+        let mut nearest = Nearest {
             part,
+            mask,
+            earlier: earlier.to_vec(),
+            hidden: 0,
             measure: Measure::new(part.kernel, part.manifest.metric(), part.manifest.element, query),
-            k,
+            k: 0,
             radius: f64::NEG_INFINITY,
             bound: f64::INFINITY,
-            most_kept: 2 * k + 32,
+            most_kept: 0,
             clock: None,
-            least: BinaryHeap::with_capacity(k),
-            kept: Vec::with_capacity(2 * k + 32),
+            least: BinaryHeap::new(),
+            kept: Vec::new(),
             ignored: f64::NAN,
             own: None,
             work: Work::new(Route::Exact, 0, 0),
-        }
+        };
+        nearest.widen(k);
+        nearest
     }
 
     /// Treats the query as a stranger to the index, although it is the row at `position`: neither that row nor any
@@ -81,9 +99,23 @@ impl<'a> Nearest<'a> {
         Nearest { radius, ..self }
     }
 
-    /// Starts the clock.
-    pub fn timed(self) -> Self {
-        Nearest { clock: Some((Instant::now(), Timing::default())), ..self }
+    /// Starts the clock, if there is a timing to add to.
+    pub fn timed(self, timing: Option<Timing>) -> Self {
+        Nearest { clock: timing.map(|timing| (Instant::now(), timing)), ..self }
+    }
+
+    pub fn stop_clock(&mut self) -> Option<Timing> {
+        self.lap(|timing| &mut timing.measuring);
+        self.clock.take().map(|(_, timing)| timing)
+    }
+
+    pub fn mask(&self) -> Option<&'a Mask> {
+        self.mask
+    }
+
+    #[inline]
+    pub fn admits(&self, position: Position) -> bool {
+        self.mask.is_none_or(|mask| mask.admits(position))
     }
 
     /// Adds the time since the last lap to a stage, if the clock runs.
@@ -107,8 +139,9 @@ impl<'a> Nearest<'a> {
 
     /// Starts again for a larger `k`. The work and the time add up.
     pub fn widen(&mut self, k: usize) {
+        self.k = k.min(self.earlier.len() + self.mask.map_or(self.part.manifest.hashed_rows(), Mask::hashed_rows));
+        self.most_kept = 2 * self.k + 32;
         self.restart();
-        self.k = k.min(self.part.manifest.hashed_rows());
     }
 
     pub fn query(&self) -> &'a [f32] {
@@ -129,9 +162,13 @@ impl<'a> Nearest<'a> {
 
     /// Forgets the rows found, but not the work.
     pub fn restart(&mut self) {
-        self.bound = f64::INFINITY;
         self.least.clear();
+        self.least.reserve(self.k);
+        self.least.extend(self.earlier.iter().copied().map(Ordered::new));
+        self.bound = self.least.peek().filter(|_| self.lacking() == 0).map_or(f64::INFINITY, Ordered::get);
         self.kept.clear();
+        self.kept.reserve(self.most_kept);
+        self.hidden = 0;
     }
 
     /// Reads and measures a row that has not been offered before.
@@ -141,9 +178,12 @@ impl<'a> Nearest<'a> {
         self.offer(position, &part.row(position)?)
     }
 
-    /// Measures a row that has not been offered before.
+    /// Measures a row that has not been offered before, unless the mask hides it.
     #[inline]
     pub fn offer(&mut self, position: Position, row: &[u8]) -> Result<()> {
+        if !self.admits(position) {
+            return Ok(());
+        }
         self.work.rows_read += 1;
         let distance = self.measure.distance(row);
         if distance > self.bound || distance == self.ignored { Ok(()) } else { self.keep(position, distance) }
@@ -189,16 +229,12 @@ impl<'a> Nearest<'a> {
         Ok(&self.kept)
     }
 
-    /// The results, without those beyond `radius`.
-    pub fn finish(mut self, radius: f64) -> Result<Found> {
+    /// The distances and ids of the results in this part, in order, without those beyond `radius`.
+    pub fn results(&mut self, radius: f64) -> Result<(Vec<f64>, Vec<Id>)> {
         let part = self.part;
         self.kept.iter().filter(|row| row.0 <= self.bound).for_each(|row| part.prefetch_id(row.1));
         let ranked = self.ranked()?;
         let ranked = &ranked[..ranked.partition_point(|row| row.0 <= radius)];
-        let distances: Vec<f32> = ranked.iter().map(|&(distance, _)| distance as f32).collect();
-        if !distances.iter().all(|distance| distance.is_finite()) {
-            return Err(Error::Input("a distance is too large for float32; scale the vectors down".to_owned()));
-        }
         let mut ids = Vec::with_capacity(ranked.len());
         for tied in ranked.chunk_by(|a, b| a.0 == b.0) {
             let start = ids.len();
@@ -207,7 +243,6 @@ impl<'a> Nearest<'a> {
             }
             ids[start..].sort_unstable();
         }
-        self.lap(|timing| &mut timing.measuring);
-        Ok(Found { ids, distances, work: self.work, timing: self.clock.map(|(_, timing)| timing) })
+        Ok((ranked.iter().map(|&(distance, _)| distance).collect(), ids))
     }
 }

@@ -5,9 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use crate::disk::{Segment, Source, Verified};
 use crate::format::postings::{entry_size, starts_bytes};
-use crate::format::{Calibration, IdKind, Kind, Manifest};
+use crate::format::{Calibration, IdKind, Kind, Manifest, Meta, id_filter};
 use crate::hash::Parameters;
 use crate::kernels::Kernel;
+use crate::types::limits::MAX_COLUMNS;
 use crate::types::{Damage, Error, Family, Metric, Position, Result, Rows};
 
 pub struct Part {
@@ -20,10 +21,15 @@ pub struct Part {
     /// For `voronoi` under inner product: the longest residual in each bucket.
     spreads: Option<Arc<Segment>>,
     pub(super) ordinals: Arc<Segment>,
-    pub(super) ids: Option<Arc<Segment>>,
+    /// The ids and their filter, unless rows are numbered.
+    pub(super) ids: Option<(Arc<Segment>, Arc<Segment>)>,
     pub(super) id_order: Arc<Segment>,
+    /// One a column.
+    pub(super) payloads: Vec<Arc<Segment>>,
+    columns: Option<Lazy<Vec<String>>>,
+    meta: Arc<Segment>,
     parameters: Lazy<Parameters>,
-    /// Absent only while the builder is measuring it.
+    /// Absent in a flat part, and while the builder is measuring it.
     calibration: Option<Lazy<Calibration>>,
 }
 
@@ -88,6 +94,9 @@ impl Part {
         let table = |table| {
             Ok(Table { segment: sized(Kind::Postings, table, &|len| len >= first_entry)?, first_entry, entry_bytes })
         };
+        let blobs = |kind, table| sized(kind, table, &|len| len >= (rows + 1) * 8);
+        let filter = || exactly(Kind::IdFilter, id_filter::words(rows) * 8);
+        let columns = (0..MAX_COLUMNS).take_while(|&column| find(Kind::Payloads, column).is_some());
         let is_voronoi = family == Family::Voronoi;
         Ok(Part {
             kernel,
@@ -102,10 +111,13 @@ impl Part {
             ordinals: exactly(Kind::Ordinals, rows * 4)?,
             ids: match manifest.ids {
                 IdKind::Numbered { .. } => None,
-                IdKind::Int => Some(exactly(Kind::Ids, rows * 8)?),
-                IdKind::Text => Some(sized(Kind::Ids, 0, &|len| len >= (rows + 1) * 8)?),
+                IdKind::Int => Some((exactly(Kind::Ids, rows * 8)?, filter()?)),
+                IdKind::Text => Some((blobs(Kind::Ids, 0)?, filter()?)),
             },
             id_order: exactly(Kind::IdOrder, rows * 4)?,
+            payloads: columns.map(|column| blobs(Kind::Payloads, column)).collect::<Result<_>>()?,
+            columns: find(Kind::Columns, 0).map(|segment| Lazy(segment, OnceLock::new())),
+            meta: need(Kind::Meta, 0)?,
             parameters: Lazy(need(Kind::Parameters, 0)?, OnceLock::new()),
             calibration: find(Kind::Calibration, 0).map(|segment| Lazy(segment, OnceLock::new())),
             manifest,
@@ -120,6 +132,15 @@ impl Part {
 
     pub fn calibration(&self) -> Result<Option<&Calibration>> {
         self.calibration.as_ref().map(|lazy| lazy.get(Calibration::is_sane)).transpose()
+    }
+
+    /// The names of the payload columns.
+    pub fn columns(&self) -> Result<&[String]> {
+        self.columns.as_ref().map_or(Ok(&[]), |lazy| Ok(lazy.get(|names| names.len() == self.payloads.len())?))
+    }
+
+    pub fn meta(&self) -> Result<Meta> {
+        self.meta.record(|_| true)
     }
 
     /// Refuses vectors that cannot be hashed or measured.

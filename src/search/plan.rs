@@ -1,11 +1,23 @@
 //! From the recall asked for to a route and an effort. Pure policy, on the stored calibration.
 
-use super::{Query, Work};
-use crate::format::{Calibration, Curve, Effort, Manifest, Point};
+use super::Work;
+use crate::format::{Calibration, Effort, Manifest, Point};
 use crate::types::{Family, Route};
 
 /// Up to this many rows, every search is exact: it is quick, and too few rows can be held out to measure recall well.
 const ALWAYS_EXACT_ROWS: usize = 5000;
+
+/// For `voronoi`, the standard errors to grant each estimate, by the recall that they are enough for when no bucket is
+/// left out. An estimate's error is normal with a known variance whatever the data, so these follow from the normal
+/// tail, with some to spare.
+pub const DEPTHS: [(f32, f32); 5] = [(0.5, 0.6), (0.9, 1.4), (0.99, 2.4), (0.999, 3.2), (0.9999, 4.0)];
+
+/// To find this share of a part's nearest `rank` rows, whether its mask admits them or not.
+#[derive(Debug, Clone, Copy)]
+pub struct Demand {
+    pub rank: usize,
+    pub recall: f64,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Plan {
@@ -42,24 +54,37 @@ impl Plan {
     /// Leaves nothing out.
     pub const EXACT: Plan = Plan { route: Route::Exact, effort: Effort { reach: f32::MAX, depth: f32::MAX } };
 
-    /// The cheapest route that was measured to reach the recall, unless the query names one.
-    pub fn choose(manifest: &Manifest, calibration: &Calibration, query: &Query, k: usize) -> Plan {
-        let k = k.min(manifest.hashed_rows()).max(1);
+    /// The cheapest route that was measured to meet the demand, unless one is forced. Of the rows that the search may
+    /// return, `admitted` are in this part, and `in_all` in the whole index.
+    pub fn choose(
+        manifest: &Manifest,
+        calibration: &Calibration,
+        forced: Option<Route>,
+        demand: Demand,
+        (admitted, in_all): (usize, usize),
+    ) -> Plan {
+        let (rank, recall) = (demand.rank.min(manifest.hashed_rows()).max(1), demand.recall as f32);
         let at = |route| {
-            let point = point_for(manifest.family(), calibration, route, k, query.recall as f32)?;
+            let point = match manifest.is_flat {
+                true => on_curve(
+                    &DEPTHS.map(|(recall, depth)| Point { recall, effort: Effort { reach: 0.0, depth }, cost: 0.0 }),
+                    recall,
+                )?,
+                false => point_for(manifest.family(), calibration, route, rank, recall)?,
+            };
             Some((Plan { route, effort: point.effort }, point))
         };
-        match query.route {
+        match forced {
             Some(Route::Exact) => Plan::EXACT,
             Some(route) => {
                 at(route).map_or(Plan { route, effort: Effort { reach: 4096.0, depth: 4096.0 } }, |(plan, _)| plan)
             }
-            None if manifest.hashed_rows() <= ALWAYS_EXACT_ROWS || query.recall >= 1.0 => Plan::EXACT,
-            None => [Route::Buckets, Route::Codes]
+            None if in_all <= ALWAYS_EXACT_ROWS || demand.recall >= 1.0 => Plan::EXACT,
+            None => [Route::Codes, Route::Buckets]
                 .into_iter()
                 .filter_map(at)
                 .filter(|(_, point)| {
-                    point.recall >= query.recall as f32 && f64::from(point.cost) < exact_cost(manifest)
+                    point.recall >= recall && f64::from(point.cost) < admitted as f64 * row_cost(manifest)
                 })
                 .min_by(|a, b| a.1.cost.total_cmp(&b.1.cost))
                 .map_or(Plan::EXACT, |(plan, _)| plan),
@@ -76,12 +101,12 @@ fn between(low: Point, high: Point, share: f32) -> Point {
 }
 
 /// The point that gives `recall`, or the curve's last if none does.
-fn on_curve(curve: &Curve, recall: f32) -> Option<Point> {
-    Some(match curve.points.iter().position(|point| point.recall >= recall) {
-        None => *curve.points.last()?,
-        Some(0) => curve.points[0],
+fn on_curve(points: &[Point], recall: f32) -> Option<Point> {
+    Some(match points.iter().position(|point| point.recall >= recall) {
+        None => *points.last()?,
+        Some(0) => points[0],
         Some(above) => {
-            let (low, high) = (curve.points[above - 1], curve.points[above]);
+            let (low, high) = (points[above - 1], points[above]);
             Point { recall, ..between(low, high, (recall - low.recall) / (high.recall - low.recall)) }
         }
     })
@@ -98,11 +123,15 @@ fn point_for(family: Family, calibration: &Calibration, route: Route, k: usize, 
     match (below, above) {
         (Some(below), Some(above)) if below.k < above.k => {
             let (low, high) = (coarse_log(below.k as usize), coarse_log(above.k as usize));
-            Some(between(on_curve(below, recall)?, on_curve(above, recall)?, (coarse_log(k) - low) / (high - low)))
+            Some(between(
+                on_curve(&below.points, recall)?,
+                on_curve(&above.points, recall)?,
+                (coarse_log(k) - low) / (high - low),
+            ))
         }
-        (_, Some(above)) => on_curve(above, recall),
+        (_, Some(above)) => on_curve(&above.points, recall),
         (below, None) => {
-            let (mut point, growth) = (on_curve(below?, recall)?, k as f32 / below?.k as f32);
+            let (mut point, growth) = (on_curve(&below?.points, recall)?, k as f32 / below?.k as f32);
             // Voronoi's effort is relative to the k-th distance, and so widens by itself. Counts must be scaled.
             if family != Family::Voronoi {
                 point.effort = Effort { reach: point.effort.reach * growth, depth: point.effort.depth * growth };

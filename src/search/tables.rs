@@ -164,6 +164,9 @@ impl Gatherer {
             part.manifest.shape.code_bytes() * 8,
             (plan.effort.depth.ceil() as usize).max(nearest.lacking()),
         );
+        let ranked = self.best.len();
+        self.best.retain(|&position| nearest.admits(position));
+        nearest.hidden = nearest.k() * (ranked - self.best.len()) / self.best.len().max(1);
         nearest.lap(|timing| &mut timing.scanning);
         self.best.iter().take(ROWS_AHEAD).for_each(|&position| part.prefetch_row(position));
         for (i, &position) in self.best.iter().enumerate() {

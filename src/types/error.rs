@@ -28,7 +28,7 @@ pub enum Error {
     #[error("{path} needs format version {needed}, and this lshdb reads version {supported}; upgrade lshdb")]
     Unsupported { path: PathBuf, needed: u32, supported: u32 },
     /// The bytes are not those that were written.
-    #[error("{path}: {damage}; copy the file again, or rebuild it")]
+    #[error("{path}: {damage}; copy it again, or rebuild it")]
     Corrupt { path: PathBuf, damage: Damage },
     /// The file was overwritten in place while it was open.
     #[error("{path} was overwritten while it was open; refresh the index, and replace files by renaming, not copying")]
@@ -42,9 +42,12 @@ pub enum Error {
     /// Another writer is at work on the same index.
     #[error("{path} is being written by {holder}; wait for it to finish")]
     Locked { path: PathBuf, holder: String },
-    /// The new file is in place, but the disk did not confirm that it would outlast a power cut.
-    #[error("{path} was replaced, but the outcome after a power cut is unknown: {source}")]
+    /// The disk failed after the point of no return, so the write may be there or not. It is whole or absent.
+    #[error("the outcome of the write to {path} is unknown, because the disk failed: {source}; open it again to see")]
     OutcomeUnknown { path: PathBuf, source: io::Error },
+    /// This writer has met a failed commit or sync, or belongs to the process that this one was forked from.
+    #[error("{path} takes no more writes from this handle, because {reason}; open it again")]
+    Refused { path: PathBuf, reason: &'static str },
     /// The progress callback asked to stop. Nothing was written.
     #[error("interrupted; nothing was written")]
     Interrupted,
@@ -73,6 +76,12 @@ pub enum Damage {
     /// The checksums hold, but the content breaks the format's rules.
     #[error("invalid content in the {segment} at byte {offset}: {problem}")]
     Invalid { segment: String, offset: u64, problem: &'static str },
+    /// A store's catalog is missing, fails its checks, or breaks the format's rules.
+    #[error("damage in the catalog: {problem}")]
+    Catalog { problem: String },
+    /// A part that a store's catalog lists is missing, or is not the file that was written.
+    #[error("the part {name} {problem}")]
+    Part { name: String, problem: &'static str },
 }
 
 impl Error {

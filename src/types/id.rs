@@ -3,7 +3,7 @@ use std::fmt;
 /// The user's name for a row. All ids of one index are of the same kind.
 ///
 /// Integers are ordered by value and strings by their UTF-8 bytes; that order breaks ties in distance.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Id {
     /// An unsigned 64-bit integer.
     Int(u64),

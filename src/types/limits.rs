@@ -16,3 +16,9 @@ pub const MAX_KEY_BITS: usize = 64;
 pub const MAX_CODE_BITS: usize = 4096;
 /// Threads for one call.
 pub const MAX_THREADS: usize = 1024;
+/// Payload columns in an index.
+pub const MAX_COLUMNS: usize = 1024;
+/// Bytes in a column's name.
+pub const MAX_NAME_BYTES: usize = 1024;
+/// Bytes in one row's payload.
+pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;

@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares.
 
+mod batch;
 mod element;
 mod error;
 mod id;
@@ -7,8 +8,11 @@ pub mod limits;
 mod names;
 mod progress;
 mod rows;
+mod value;
 mod workers;
 
+pub(crate) use batch::add_columns;
+pub use batch::{Batch, Records};
 pub use element::Element;
 pub(crate) use element::Narrowest;
 pub use error::{Damage, Error, Result};
@@ -19,6 +23,7 @@ pub use names::{Family, Metric, Route};
 pub(crate) use progress::Reporter;
 pub use progress::{Progress, Stage};
 pub use rows::Rows;
+pub use value::{Column, Payload, Value};
 pub(crate) use workers::Workers;
 
 /// Where a row lies in its file. Rows are kept in bucket order, so this is neither its id nor its place in the input.

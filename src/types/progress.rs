@@ -16,6 +16,8 @@ named! {
         Writing = "writing",
         /// Measuring recall against effort.
         Calibrating = "calibrating",
+        /// Waiting for a store's merges.
+        Merging = "merging",
         /// Checking every byte.
         Verifying = "verifying",
         /// Answering queries.

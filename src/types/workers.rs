@@ -18,6 +18,11 @@ impl Workers {
         Ok(Workers((threads > 1).then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok()).flatten()))
     }
 
+    /// All cores but one, and at least one.
+    pub fn spare_cores() -> usize {
+        (cores() - 1).max(1)
+    }
+
     pub fn count(&self) -> usize {
         self.0.as_ref().map_or(1, rayon::ThreadPool::current_num_threads)
     }

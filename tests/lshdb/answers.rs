@@ -85,7 +85,7 @@ fn an_index_without_rows_verifies_and_finds_nothing() {
         let index = folder.index("a.lsh", &Data::of::<3>(&[]), &options);
         index.verify().unwrap();
         assert!(index.is_empty() && index.info().unwrap().rows == 0);
-        assert_eq!((index.get(&Id::Int(0)).unwrap(), index.last_id().unwrap()), (None, None));
+        assert_eq!((index.get(&Id::Int(0)).unwrap(), index.next_id()), (None, 0));
         for query in every_route(5) {
             let answers = index.search_batch(queries.rows(), &query).unwrap();
             assert!(answers.len() == 30 && answers.iter().all(|found| found.ids.is_empty()), "{}", label(&options));

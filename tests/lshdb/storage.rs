@@ -76,7 +76,7 @@ fn ids_come_back_exactly_and_each_leads_to_its_row() {
             assert_eq!(index.search(row, &Query::nearest(1)).unwrap().ids[0], *id);
             assert_eq!(index.get(id).unwrap().as_deref(), Some(row));
         }
-        assert_eq!(index.last_id().unwrap().as_ref(), ids.iter().max());
+        assert_eq!(index.next_id(), ids.iter().filter_map(Id::as_int).max().map_or(0, |last| last.saturating_add(1)));
         for absent in [Id::Int(8), Id::from("07"), Id::from("0"), Id::from("")] {
             assert_eq!(index.get(&absent).unwrap(), None);
         }

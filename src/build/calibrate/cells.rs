@@ -4,12 +4,8 @@ use std::ops::Range;
 
 use super::{Bench, Case, KS, Tally, frontier};
 use crate::format::{Curve, Effort, Point};
-use crate::search::{self, Nearest, Plan, cost, exact_cost};
+use crate::search::{self, DEPTHS, Nearest, Plan, cost, exact_cost};
 use crate::types::{Metric, Result, Route};
-
-/// The standard errors to grant each estimate, by the recall that they are enough for. An estimate's error is
-/// normal with a known variance whatever the data, so these follow from the normal tail, with some to spare.
-const DEPTHS: [(f32, f32); 5] = [(0.5, 0.6), (0.9, 1.4), (0.99, 2.4), (0.999, 3.2), (0.9999, 4.0)];
 
 pub fn curves(bench: &Bench) -> Result<Vec<Curve>> {
     let mut curves = Vec::new();

@@ -11,15 +11,24 @@ use zerocopy::IntoBytes;
 use crate::format::{Calibration, Curve, Effort, Point};
 use crate::hash::Parameters;
 use crate::search::{self, Nearest, Part, Plan};
-use crate::types::{Position, Reporter, Result, Route, Stage, Workers};
+use crate::types::{Position, Reporter, Result, Route, Rows, Stage, Workers, ensure};
 
 /// The values of `k` that are measured. Others are interpolated.
 const KS: [usize; 3] = [1, 10, 100];
-pub const MOST_QUERIES: usize = 2000;
+const MOST_QUERIES: usize = 2000;
 
 /// How many of `rows` rows to hold out.
 pub fn queries_for(rows: usize) -> usize {
     (rows / 10).min(MOST_QUERIES)
+}
+
+/// As many of the user's queries as calibration can use, spread evenly.
+pub fn thin_queries(queries: Rows) -> Result<Vec<f32>> {
+    /// With fewer, the margin of error alone would rule out the usual recalls.
+    const FEWEST: usize = 100;
+    ensure!(queries.len() >= FEWEST, "calibrating takes at least {FEWEST} queries, not {}", queries.len());
+    let count = queries.len().min(MOST_QUERIES);
+    Ok((0..count).flat_map(|i| queries.iter().nth(i * queries.len() / count)).flatten().copied().collect())
 }
 
 /// A held-out row and its true neighbours, nearest first.

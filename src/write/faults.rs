@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
-use super::{BuildOptions, Builder, Built};
+use super::{BuildOptions, Builder};
+use crate::build::Built;
 use crate::disk::{Disk, File, Mapping, OsDisk, PathKind, Stamp};
 use crate::types::{Error, Metric, Result, Rows};
 
@@ -65,6 +66,10 @@ impl Disk for FaultyDisk {
     fn sync_directory(&self, directory: &Path) -> io::Result<()> {
         assert!(directory.join(NAME).exists(), "{} does not hold the index", directory.display());
         self.step("sync directory")
+    }
+
+    fn copy_permissions(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.step("copy permissions").and_then(|()| OsDisk.copy_permissions(from, to))
     }
 }
 

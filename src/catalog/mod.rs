@@ -1,0 +1,14 @@
+//! A store on the disk: a directory of immutable parts, and a redb catalog as the one commit point.
+//!
+//! `format-spec/store.md` describes the tables, and says why a crash at any step is safe.
+
+mod names;
+mod read;
+mod state;
+mod tables;
+mod write;
+
+pub use names::{CATALOG, PartName, survey};
+pub use read::load;
+pub use state::{Content, Counters, State, StoredPart, Unit, Unsealed};
+pub use write::{Catalog, Claim};

@@ -1,0 +1,164 @@
+//! A store's state as rows of redb's tables, and back. Keys are integers and values are bytes, because redb's other
+//! encodings have changed between its versions.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use redb::{ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
+use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
+
+use super::{Content, Counters, PartName, State, StoredPart, Unit, Unsealed};
+use crate::build::Blueprint;
+use crate::format::{Digest, VERSION, decode_record, encode_record};
+use crate::types::{Damage, Error, Records, Result};
+
+type Table = TableDefinition<'static, u64, &'static [u8]>;
+const HEAD: Table = TableDefinition::new("head");
+/// By age.
+const UNITS: Table = TableDefinition::new("units");
+const DELETED: Table = TableDefinition::new("deleted");
+
+/// The keys of the head table.
+const FORMAT: u64 = 0;
+const SETTINGS: u64 = 1;
+const COUNTERS: u64 = 2;
+const MAGIC: [u8; 8] = *b"lshstore";
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Listed {
+    pub name: PartName,
+    pub digest: Digest,
+}
+
+impl From<&StoredPart> for Listed {
+    fn from(part: &StoredPart) -> Self {
+        Listed { name: part.name, digest: part.opened.file.header.digest() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+enum Stored<'a> {
+    Part(Listed),
+    Unsealed(Cow<'a, Records>),
+}
+
+/// Writes what differs from `old`, or everything if there is none.
+pub fn write(transaction: &WriteTransaction, old: Option<&State>, new: &State) -> Result<(), redb::Error> {
+    let mut head = transaction.open_table(HEAD)?;
+    if old.is_none() {
+        head.insert(FORMAT, &*encode_record(&(MAGIC, VERSION))?)?;
+        head.insert(SETTINGS, &*encode_record(&(new.identity, &*new.blueprint))?)?;
+    }
+    head.insert(COUNTERS, &*encode_record(&(&new.counters, new.queries.as_ref().map(Listed::from)))?)?;
+
+    let (mut units, mut deleted) = (transaction.open_table(UNITS)?, transaction.open_table(DELETED)?);
+    let mut gone: BTreeMap<u64, &Unit> = old.iter().flat_map(|old| &old.units).map(|unit| (unit.age, unit)).collect();
+    for unit in &new.units {
+        let before = gone.remove(&unit.age);
+        if before.is_none_or(|before| !before.content.is_same(&unit.content)) {
+            let stored = match &unit.content {
+                Content::Part(part) => Stored::Part(part.into()),
+                Content::Unsealed(unsealed) => Stored::Unsealed(Cow::Borrowed(&unsealed.records)),
+            };
+            units.insert(unit.age, &*encode_record(&stored)?)?;
+        }
+        if before.map_or(!unit.deleted.rows.is_empty(), |before| !Arc::ptr_eq(&before.deleted, &unit.deleted)) {
+            let mut bytes = Vec::new();
+            unit.deleted.rows.serialize_into(&mut bytes)?;
+            deleted.insert(unit.age, &*bytes)?;
+        }
+    }
+    for age in gone.into_keys() {
+        units.remove(age)?;
+        deleted.remove(age)?;
+    }
+    Ok(())
+}
+
+/// A copy of a catalog's tables, so that the database can be let go of at once.
+#[derive(PartialEq)]
+pub struct Copied([BTreeMap<u64, Vec<u8>>; 3]);
+
+pub fn copy(database: &impl ReadableDatabase) -> Result<Copied, redb::Error> {
+    let transaction = database.begin_read()?;
+    let all = |table: Table| -> Result<_, redb::Error> {
+        let table = transaction.open_table(table)?;
+        table.iter()?.map(|row| Ok(row.map(|(key, value)| (key.value(), value.value().to_vec()))?)).collect()
+    };
+    Ok(Copied([all(HEAD)?, all(UNITS)?, all(DELETED)?]))
+}
+
+pub fn damaged(directory: &Path, problem: impl ToString) -> Error {
+    Error::Corrupt { path: directory.to_owned(), damage: Damage::Catalog { problem: problem.to_string() } }
+}
+
+/// What redb's failure to open or read a catalog means.
+pub fn unreadable(directory: &Path, error: redb::Error) -> Error {
+    match error {
+        redb::Error::Io(source)
+            if !matches!(source.kind(), io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof) =>
+        {
+            Error::Io { action: "open", path: directory.join(super::CATALOG), source }
+        }
+        redb::Error::DatabaseAlreadyOpen | redb::Error::LockProtocolMismatch => {
+            Error::Locked { path: directory.to_owned(), holder: "another program".to_owned() }
+        }
+        _ => damaged(directory, error),
+    }
+}
+
+impl Copied {
+    /// The state that the tables hold. `open` opens a part that they list.
+    pub fn decode(&self, directory: &Path, mut open: impl FnMut(Listed) -> Result<StoredPart>) -> Result<State> {
+        let Copied([head, units, deleted]) = self;
+        let invalid = |what: &str| damaged(directory, format!("{what} missing or not valid"));
+        let field = |key| head.get(&key).map_or(&[][..], Vec::as_slice);
+        match decode_record::<([u8; 8], u32)>(field(FORMAT)) {
+            Some((MAGIC, 1..=VERSION)) => {}
+            Some((MAGIC, needed @ 1..)) => {
+                return Err(Error::Unsupported { path: directory.to_owned(), needed, supported: VERSION });
+            }
+            _ => return Err(invalid("its mark is")),
+        }
+        let settings =
+            decode_record(field(SETTINGS)).filter(|(_, blueprint): &(_, Blueprint)| blueprint.check().is_ok());
+        let (identity, blueprint) = settings.ok_or_else(|| invalid("its settings are"))?;
+        let counters = decode_record::<(Counters, Option<Listed>)>(field(COUNTERS));
+        let is_sane = |(counters, _): &(Counters, _)| {
+            counters.generation < 1 << 63 && units.keys().all(|&age| age <= counters.generation)
+        };
+        let (counters, queries) = counters.filter(is_sane).ok_or_else(|| invalid("its counters are"))?;
+
+        let mut open = |listed: Listed| {
+            let part = open(listed)?;
+            let manifest = &part.opened.part.manifest;
+            let fits = manifest.dim == blueprint.dim && manifest.metric() == blueprint.recipe.metric;
+            if fits { Ok(part) } else { Err(invalid("the entry of a part is")) }
+        };
+        let is_batch = |records: &Records| {
+            records.ids.is_some() && records.batch().is_ok_and(|batch| batch.check(blueprint.dim, 0).is_ok())
+        };
+        let mut unit = |(&age, bytes): (&u64, &Vec<u8>)| {
+            let content = match decode_record(bytes) {
+                Some(Stored::Part(listed)) => Content::Part(open(listed)?),
+                Some(Stored::Unsealed(records)) if is_batch(&records) => {
+                    Content::Unsealed(Unsealed::new(records.into_owned()))
+                }
+                _ => return Err(invalid("an append is")),
+            };
+            let unit = Unit::new(age, content);
+            let rows = deleted
+                .get(&age)
+                .map_or(Some(RoaringBitmap::new()), |bytes| RoaringBitmap::deserialize_from(&bytes[..]).ok());
+            let rows = rows.filter(|rows| rows.max().is_none_or(|last| (last as usize) < unit.rows()));
+            Ok(Unit { deleted: Arc::new(rows.ok_or_else(|| invalid("a list of deleted rows is"))?.into()), ..unit })
+        };
+        let units = units.iter().map(&mut unit).collect::<Result<_>>()?;
+        let queries = queries.map(open).transpose()?;
+        Ok(State { identity, blueprint: Arc::new(blueprint), counters, units, queries })
+    }
+}

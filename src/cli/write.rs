@@ -1,0 +1,128 @@
+//! `lshdb append`, `delete`, `compact`, `pack` and `unpack`
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use indicatif::HumanCount;
+use lshdb::input::read_ids;
+use lshdb::{Committed, Error, Id, Index, Result, Store, Transaction};
+
+use crate::Common;
+use crate::build::summarise;
+use crate::output::{Output, note};
+use crate::signals::Interruptible;
+use crate::source::{SourceArguments, check_paths};
+
+#[derive(clap::Args)]
+pub struct AppendArguments {
+    /// The store or file
+    index: PathBuf,
+    #[command(flatten)]
+    source: SourceArguments,
+    /// Replace the rows whose ids the index has already
+    #[arg(long)]
+    upsert: bool,
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
+pub struct DeleteArguments {
+    /// The store or file
+    index: PathBuf,
+    /// The ids of the rows to delete
+    #[arg(value_name = "ID", group = "which")]
+    listed: Vec<String>,
+    /// More ids: text with one a line, or a .npy array
+    #[arg(long, value_name = "FILE", group = "which")]
+    ids: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct CompactArguments {
+    /// The store or file
+    index: PathBuf,
+    /// Train and build again even if the index is compact already
+    #[arg(long)]
+    retrain: bool,
+}
+
+#[derive(clap::Args)]
+pub struct SaveArguments {
+    /// The store or file to read
+    index: PathBuf,
+    /// Where to write
+    #[arg(short, long)]
+    output: PathBuf,
+    /// Replace the output if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+fn open(path: &Path, common: &Common) -> Result<(Store, Interruptible)> {
+    let progress = Interruptible::install();
+    Ok((Store::open(path)?.threads(common.threads).progress(progress.clone()), progress))
+}
+
+/// Commits, says so, and only then waits for merging, whose failure loses nothing.
+fn commit(store: Store, transaction: Transaction, common: &Common, describe: impl Fn(&Committed) -> String) -> Result<()> {
+    let committed = store.commit(transaction)?;
+    note(describe(&committed));
+    let mut output = Output::new(common);
+    if common.json {
+        output.json(&committed)?;
+    }
+    output.flush()?;
+    match store.close() {
+        Err(error @ Error::Corrupt { .. }) => return Err(error),
+        Err(Error::Interrupted) => note("note: the write is durable; merging was interrupted, and the next write resumes it"),
+        Err(error) => note(format_args!("note: the write is durable, but merging failed: {error}")),
+        Ok(()) => {}
+    }
+    Ok(())
+}
+
+pub fn append(arguments: AppendArguments, common: &Common) -> Result<()> {
+    let source = arguments.source.survey(&arguments.index)?;
+    let (store, progress) = open(&arguments.index, common)?;
+    let (index, mut transaction) = (store.index()?, store.transaction());
+    source.read(&progress, |batch| {
+        // A list of ids that happen all to be digits still belongs to an index of strings.
+        let ids: Option<Vec<Id>> = batch.id_list().map(|ids| ids.iter().map(|id| index.id_from_text(&id.to_string())).collect());
+        let batch = ids.as_deref().filter(|_| index.has_text_ids()).map_or(batch, |ids| batch.ids(ids));
+        if arguments.upsert { transaction.upsert(batch) } else { transaction.append(batch) }
+    })?;
+    commit(store, transaction, common, |done| {
+        let numbered = done.first_id.map_or(String::new(), |first| format!(", numbered from {first}"));
+        let (appended, replaced) = (HumanCount(done.appended as u64), HumanCount(done.replaced as u64));
+        format!("{}: {appended} rows appended{numbered}; {replaced} replaced", arguments.index.display())
+    })
+}
+
+pub fn delete(arguments: DeleteArguments, common: &Common) -> Result<()> {
+    let from_file = arguments.ids.as_deref().map(read_ids).transpose()?.unwrap_or_default();
+    let (store, _) = open(&arguments.index, common)?;
+    let (index, mut transaction) = (store.index()?, store.transaction());
+    let texts = arguments.listed.into_iter().chain(from_file.iter().map(Id::to_string));
+    let ids: Vec<Id> = texts.map(|text| index.id_from_text(&text)).collect();
+    transaction.delete(&ids);
+    commit(store, transaction, common, |done| {
+        let missing = ids.len().saturating_sub(done.deleted);
+        let missing = if missing > 0 { format!("; {missing} of the ids named no row") } else { String::new() };
+        format!("{}: {} rows deleted{missing}", arguments.index.display(), HumanCount(done.deleted as u64))
+    })
+}
+
+pub fn compact(arguments: CompactArguments, common: &Common) -> Result<()> {
+    let (store, _) = open(&arguments.index, common)?;
+    store.compact(arguments.retrain)?;
+    note(format_args!("{}: compact, with {} rows", arguments.index.display(), HumanCount(store.index()?.len() as u64)));
+    store.close()
+}
+
+pub fn save(arguments: SaveArguments, as_store: bool, common: &Common) -> Result<()> {
+    let (started, SaveArguments { index: path, output, force }) = (Instant::now(), arguments);
+    check_paths([&path].into_iter(), &output)?;
+    let (index, progress) = (Index::open(&path)?, Interruptible::install());
+    let save = if as_store { Index::unpack } else { Index::pack };
+    summarise(&save(&index, &output, force, common.threads, progress)?, index.dim(), &output, started, common)
+}

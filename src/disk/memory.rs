@@ -1,0 +1,39 @@
+use std::io;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::{File, Mapping, Stamp};
+
+/// A file that is never on a disk: for the part that a reader makes of a store's unsealed rows.
+#[derive(Default)]
+pub struct MemoryFile(Mutex<Vec<u8>>);
+
+impl MemoryFile {
+    fn bytes(&self) -> MutexGuard<'_, Vec<u8>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl File for MemoryFile {
+    fn stamp(&self) -> io::Result<Stamp> {
+        Ok(Stamp { bytes: self.bytes().len() as u64, changed: 0 })
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        io::Read::read_exact(&mut self.bytes().get(offset as usize..).unwrap_or_default(), buffer)
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let mut content = self.bytes();
+        let mut cursor = io::Cursor::new(&mut *content);
+        cursor.set_position(offset);
+        io::Write::write_all(&mut cursor, bytes)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn map(&self) -> io::Result<Mapping> {
+        Mapping::copy_of(&self.bytes())
+    }
+}

@@ -1,0 +1,66 @@
+//! Reading an index's rows without a search.
+
+use super::Index;
+use crate::search::{Member, Part};
+use crate::types::{Id, Position, Records, Result};
+
+impl Index {
+    /// The row with this id, exactly as it was given.
+    pub fn get(&self, id: &Id) -> Result<Option<Vec<f32>>> {
+        self.check_unchanged()?;
+        self.locate(id)?.map(|(part, position)| part.vector(position)).transpose()
+    }
+
+    /// The id that this text names here: an integer if it is one in plain spelling, unless the index's ids are strings.
+    pub fn id_from_text(&self, text: &str) -> Id {
+        Id::parse_int(text).filter(|_| !self.has_text_ids()).map_or_else(|| text.into(), Id::Int)
+    }
+
+    /// Whether a row has this id.
+    pub fn contains(&self, id: &Id) -> Result<bool> {
+        self.check_unchanged()?;
+        Ok(self.locate(id)?.is_some())
+    }
+
+    pub(crate) fn locate(&self, id: &Id) -> Result<Option<(&Part, Position)>> {
+        for member in &self.0.by_size {
+            if let Some(position) = member.position_of(id)? {
+                return Ok(Some((member.part(), position)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The id that the next row without one would get. It is above every integer id that the index has ever held,
+    /// unless that is the largest integer.
+    pub fn next_id(&self) -> u64 {
+        self.0.store.as_ref().map_or(self.largest().manifest.next_id, |store| store.counters.history.next_id)
+    }
+
+    /// Hands `take` every row with its id and payload, a batch at a time, in the order in which they came. Every byte
+    /// is checked as it is copied.
+    pub fn records(&self, mut take: impl FnMut(Records) -> Result<()>) -> Result<()> {
+        self.0.members.iter().try_for_each(|member| member.records(&mut take))
+    }
+
+    /// Up to `count` rows that a search can return, spread evenly over the index: their ids, and their values one row
+    /// after another.
+    pub fn sample(&self, count: usize) -> Result<(Vec<Id>, Vec<f32>)> {
+        self.check_unchanged()?;
+        let rows = self.searchable_rows();
+        let count = count.min(rows);
+        let mut wanted =
+            (0..count).map(|i| ((2 * i + 1) as u128 * rows as u128 / (2 * count) as u128) as usize).peekable();
+        let (mut ids, mut values, mut start) = (Vec::new(), Vec::new(), 0);
+        for member @ Member { mask, .. } in &self.0.members {
+            let admitted: Option<Vec<Position>> = mask.as_ref().map(|mask| mask.positions().collect());
+            while let Some(row) = wanted.next_if(|&row| row < start + member.hashed_rows()) {
+                let position = admitted.as_ref().map_or((row - start) as Position, |admitted| admitted[row - start]);
+                ids.push(member.part().id(position)?);
+                values.extend(member.part().vector(position)?);
+            }
+            start += member.hashed_rows();
+        }
+        Ok((ids, values))
+    }
+}

@@ -1,0 +1,123 @@
+//! Answering a query over all parts of a snapshot.
+
+use super::plan::{Demand, Plan};
+use super::{Found, Member, Nearest, Query, Timing, Work, run};
+use crate::format::Calibration;
+use crate::types::{Error, Id, Result, Route};
+
+/// A radius search starts as a search for this many rows.
+const FIRST_K: usize = 10;
+
+/// The results of the parts searched so far.
+struct Answer {
+    distances: Vec<f64>,
+    ids: Vec<Id>,
+    work: Option<Work>,
+    timing: Option<Timing>,
+}
+
+/// A query over parts, which come largest first so that the first gives the others a tight bound.
+pub struct Search<'a> {
+    members: &'a [Member],
+    query: &'a Query,
+    rows: usize,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(members: &'a [Member], query: &'a Query) -> Self {
+        Search { members, query, rows: members.iter().map(Member::hashed_rows).sum() }
+    }
+
+    /// Whether the largest part will be searched exactly.
+    pub fn is_exact(&self) -> Result<bool> {
+        let Some(largest) = self.members.first() else { return Ok(true) };
+        Ok(self.plan(largest, self.first_demand(largest))?.route == Route::Exact)
+    }
+
+    /// Among rows of which only a share is admitted, the k-th result is about as far as row `k / share` of them all.
+    fn first_demand(&self, member: &Member) -> Demand {
+        let (k, rows) = (self.query.k.unwrap_or(FIRST_K), member.part().manifest.hashed_rows());
+        Demand { rank: (k * rows).div_ceil(member.hashed_rows().max(1)), recall: self.query.recall }
+    }
+
+    fn plan(&self, member: &Member, demand: Demand) -> Result<Plan> {
+        let (part, none) = (member.part(), Calibration::default());
+        let sizes = (member.hashed_rows(), self.rows);
+        Ok(Plan::choose(&part.manifest, part.calibration()?.unwrap_or(&none), self.query.route, demand, sizes))
+    }
+
+    pub fn answer(&self, vectors: impl Iterator<Item = &'a [f32]> + Clone) -> Result<Vec<Found>> {
+        let Search { query, .. } = *self;
+        let radius = query.radius.map_or(f64::INFINITY, f64::from);
+        let timing = query.explain.then(Timing::default);
+        let empty = |_| Answer { distances: Vec::new(), ids: Vec::new(), work: None, timing };
+        let mut answers: Vec<Answer> = vectors.clone().map(empty).collect();
+        for member in self.members.iter().filter(|member| member.hashed_rows() > 0) {
+            let start = |(vector, answer): (_, &Answer)| {
+                let nearest = match query.k {
+                    Some(k) => Nearest::among(member, vector, k, &answer.distances),
+                    None => Nearest::among(member, vector, FIRST_K, &[]).keeping_within(radius),
+                };
+                nearest.timed(answer.timing)
+            };
+            let mut searches: Vec<Nearest> = vectors.clone().zip(&answers).map(start).collect();
+            let demand = self.first_demand(member);
+            run(member.part(), self.plan(member, demand)?, &mut searches)?;
+            for (mut nearest, answer) in searches.into_iter().zip(&mut answers) {
+                self.widen(member, demand, &mut nearest)?;
+                answer.absorb(nearest, query.k.unwrap_or(usize::MAX), radius)?;
+            }
+        }
+        answers.into_iter().map(Answer::finish).collect()
+    }
+
+    /// Recall is calibrated for the nearest rows of all. So where a search finds that its results lie further down that
+    /// ranking than was planned for, it runs again for a deeper rank. That covers any radius, and any mask.
+    fn widen(&self, member: &Member, mut demand: Demand, nearest: &mut Nearest) -> Result<()> {
+        while nearest.work.route != Route::Exact {
+            let (k, within) = (nearest.k(), nearest.count_within());
+            if within > k {
+                demand.rank = demand.rank * 2 * within / k;
+                nearest.widen(2 * within);
+            } else if nearest.hidden > 2 * demand.rank + 8 {
+                // The results are then the furthest of the rows that the plan covers, and so the likeliest to be missed.
+                demand = Demand { rank: 2 * (k + nearest.hidden), recall: 1.0 - (1.0 - self.query.recall) / 3.0 };
+                nearest.widen(k);
+            } else {
+                break;
+            }
+            run(member.part(), self.plan(member, demand)?, std::slice::from_mut(nearest))?;
+        }
+        Ok(())
+    }
+}
+
+impl Answer {
+    fn absorb(&mut self, mut nearest: Nearest, k: usize, radius: f64) -> Result<()> {
+        let (distances, ids) = nearest.results(radius)?;
+        if self.ids.is_empty() {
+            (self.distances, self.ids) = (distances, ids);
+        } else if !ids.is_empty() {
+            let earlier = self.distances.drain(..).zip(self.ids.drain(..));
+            let mut all: Vec<(f64, Id)> = earlier.chain(distances.into_iter().zip(ids)).collect();
+            all.sort_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(&b.1)));
+            (self.distances, self.ids) = all.into_iter().take(k).unzip();
+        }
+        self.work = Some(self.work.map_or(nearest.work, |work| work.plus(nearest.work)));
+        self.timing = nearest.stop_clock();
+        Ok(())
+    }
+
+    fn finish(self) -> Result<Found> {
+        let distances: Vec<f32> = self.distances.iter().map(|&distance| distance as f32).collect();
+        if !distances.iter().all(|distance| distance.is_finite()) {
+            return Err(Error::Input("a distance is too large for float32; scale the vectors down".to_owned()));
+        }
+        Ok(Found {
+            ids: self.ids,
+            distances,
+            work: self.work.unwrap_or(Work::new(Route::Exact, 0, 0)),
+            timing: self.timing,
+        })
+    }
+}

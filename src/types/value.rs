@@ -1,0 +1,84 @@
+use serde::{Deserialize, Serialize};
+
+/// One value of a payload. As in SQLite, the type belongs to the value and not to its column.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Value {
+    /// No value.
+    #[default]
+    Null,
+    /// True or false.
+    Bool(bool),
+    /// Any signed or unsigned 64-bit integer.
+    Int(i128),
+    /// A float64.
+    Float(f64),
+    /// Text.
+    Text(String),
+    /// Bytes.
+    Bytes(Vec<u8>),
+    /// Days since 1970-01-01.
+    Date(i32),
+    /// A moment.
+    Timestamp {
+        /// Nanoseconds since 1970-01-01 00:00.
+        nanos: i128,
+        /// Whether that is in UTC, rather than on a clock whose zone is unknown.
+        is_utc: bool,
+    },
+    /// An exact decimal number, as its digits.
+    Decimal(String),
+    /// A list or a record, as JSON text.
+    Json(String),
+}
+
+/// A row's payload: columns by name, in the index's order or in the order asked for.
+pub type Payload = Vec<(String, Value)>;
+
+impl Value {
+    /// About how much room it takes.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Value::Text(text) | Value::Decimal(text) | Value::Json(text) => text.len(),
+            Value::Bytes(bytes) => bytes.len(),
+            Value::Null => 0,
+            _ => 8,
+        }
+    }
+}
+
+macro_rules! conversions {
+    ($($type:ty => $variant:ident,)+) => {$(
+        impl From<$type> for Value {
+            fn from(value: $type) -> Self {
+                Value::$variant(value.into())
+            }
+        }
+    )+};
+}
+
+conversions! {
+    bool => Bool,
+    i32 => Int,
+    i64 => Int,
+    u64 => Int,
+    f64 => Float,
+    &str => Text,
+    String => Text,
+}
+
+/// A named value for each row of a batch.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    /// The column's name.
+    pub name: String,
+    /// One a row.
+    pub values: Vec<Value>,
+}
+
+impl Column {
+    /// A column of anything that converts to values.
+    pub fn new(name: impl Into<String>, values: impl IntoIterator<Item = impl Into<Value>>) -> Self {
+        Column { name: name.into(), values: values.into_iter().map(Into::into).collect() }
+    }
+}

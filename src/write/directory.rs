@@ -1,0 +1,142 @@
+//! Committing to a store.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+
+use roaring::RoaringBitmap;
+
+use super::builder::add_reporting;
+use super::merging::Jobs;
+use super::policy::{Policy, unsealed_bytes};
+use super::{Committed, Transaction};
+use crate::build::{Finish, PartBuilder, Room};
+use crate::catalog::{Catalog, Claim, Content, State, StoredPart, Unit, Unsealed};
+use crate::disk::Disk;
+use crate::index::{Index, OpenOptions};
+use crate::types::{Error, Records, Reporter, Result, Workers};
+
+/// No lock here guards anything that a panic could leave half changed.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The writer of a store. Its locks are taken in the order of its fields.
+pub struct Directory {
+    pub policy: Policy,
+    /// Held from working out a commit until it is durable.
+    pub catalog: Mutex<Catalog>,
+    pub jobs: Mutex<Jobs>,
+    /// Signalled when a merge ends.
+    pub merged: Condvar,
+    /// The last commit, and its snapshot once one has been asked for. Held only for a moment.
+    latest: Mutex<(Arc<State>, Option<Index>)>,
+    /// Last, so that the writer's lock outlasts the catalog.
+    pub claim: Arc<Claim>,
+}
+
+impl Directory {
+    pub fn open(disk: Arc<dyn Disk>, path: &Path, policy: Policy) -> Result<Arc<Self>> {
+        let (catalog, state) = Catalog::open(disk, path)?;
+        Ok(Arc::new(Directory {
+            policy,
+            claim: catalog.claim.clone(),
+            catalog: Mutex::new(catalog),
+            jobs: Mutex::default(),
+            merged: Condvar::new(),
+            latest: Mutex::new((Arc::new(state), None)),
+        }))
+    }
+
+    pub fn state(&self) -> Arc<State> {
+        lock(&self.latest).0.clone()
+    }
+
+    pub fn index(&self) -> Result<Index> {
+        // In a forked child, a lock may be held by a thread that is not there.
+        if self.claim.is_inherited() {
+            return OpenOptions::default().open_on(self.claim.disk.clone(), &self.claim.directory);
+        }
+        let state = match &*lock(&self.latest) {
+            (_, Some(index)) => return Ok(index.clone()),
+            (state, None) => state.clone(),
+        };
+        let index =
+            Index::of_store(self.claim.disk.clone(), &self.claim.directory, OpenOptions::default(), state.clone())?;
+        let mut latest = lock(&self.latest);
+        if Arc::ptr_eq(&latest.0, &state) {
+            latest.1 = Some(index.clone());
+        }
+        Ok(index)
+    }
+
+    pub fn room(&self) -> Room {
+        Some((self.claim.disk.clone(), self.claim.directory.clone()))
+    }
+
+    pub fn check_own(&self) -> Result<()> {
+        let reason = "it was opened before this process was forked";
+        if self.claim.is_inherited() {
+            Err(Error::Refused { path: self.claim.directory.clone(), reason })
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn commit(
+        self: &Arc<Self>,
+        mut transaction: Transaction,
+        threads: usize,
+        progress: &Reporter,
+    ) -> Result<Committed> {
+        self.check_own()?;
+        self.wait_until(threads, progress, |state| state.parts().count() < self.policy.most_parts)?;
+        let mut catalog = lock(&self.catalog);
+        catalog.check_writable()?;
+        let old = self.state();
+        old.parts().try_for_each(|part| part.opened.file.check_unchanged())?;
+        let outcome = transaction.resolve(old.blueprint.dim, &old.counters.history, |id| old.find(id))?;
+        if outcome.ids.is_empty() && outcome.removed.is_empty() {
+            return Ok(outcome.committed);
+        }
+
+        let (mut new, added) = (old.next(), outcome.added_rows());
+        new.counters.history = outcome.history;
+        let mut removed: BTreeMap<usize, RoaringBitmap> = BTreeMap::new();
+        outcome.removed.into_iter().for_each(|(unit, row)| _ = removed.entry(unit).or_default().insert(row));
+        for (unit, rows) in removed {
+            new.units[unit].deleted = Arc::new((rows | &old.units[unit].deleted.rows).into());
+        }
+        let is_behind = unsealed_bytes(&lock(&self.jobs).sizes(&old)) >= self.policy.most_unsealed_bytes;
+        let content = if added == 0 {
+            None
+        } else if transaction.bytes >= self.policy.direct_bytes || is_behind {
+            let mut part = PartBuilder::new(&new.blueprint, &new.counters.history, self.room())?;
+            transaction.into_records(outcome.ids, |records| add_reporting(&mut part, &records, added, progress))?;
+            let workers = Workers::new(threads, added.div_ceil(4096))?;
+            let written = self.claim.add_part(|writer| part.write(writer, Finish::Flat, &workers, progress));
+            Some(Content::Part(catalog.watch(written)?.0))
+        } else {
+            let mut all = Records::new(old.blueprint.dim);
+            transaction.into_records(outcome.ids, |records| {
+                all.append(records);
+                Ok(())
+            })?;
+            Some(Content::Unsealed(Unsealed::new(all)))
+        };
+        new.units.extend(content.map(|content| Unit::new(new.counters.generation, content)));
+        self.publish(&mut catalog, &old, new)?;
+        drop(catalog);
+        self.start_merges(threads);
+        Ok(outcome.committed)
+    }
+
+    /// Commits `new` and shows it to readers. Returns the parts that it no longer lists.
+    pub fn publish(&self, catalog: &mut Catalog, old: &State, new: State) -> Result<Vec<StoredPart>> {
+        catalog.commit(old, &new)?;
+        let unlisted = old.parts().filter(|part| new.parts().all(|kept| kept.name != part.name)).cloned().collect();
+        let replaced = std::mem::replace(&mut *lock(&self.latest), (Arc::new(new), None));
+        drop(replaced);
+        Ok(unlisted)
+    }
+}

@@ -1,0 +1,17 @@
+//! Everything that changes an index: building one, and writing to a file or a store.
+
+mod builder;
+mod changes;
+mod directory;
+#[cfg(test)]
+mod faults;
+mod file;
+mod merging;
+mod policy;
+mod store;
+#[cfg(test)]
+mod tests;
+
+pub use builder::{BuildOptions, Builder};
+pub use changes::{Committed, Transaction};
+pub use store::Store;
