@@ -10,7 +10,7 @@ fn one_by_one(index: &Index, queries: &Data, query: &Query) -> Vec<Found> {
 
 #[test]
 fn one_thread_and_two_build_the_same_bytes_from_batches_of_any_size() {
-    let (folder, data) = (Folder::new(), Data::clustered(5500, 20, 1));
+    let (folder, data) = (Folder::new(), Data::clustered(3000, 20, 1));
     for mut options in every_recipe() {
         options.threads = 1;
         build(&folder.path("one.lsh"), &data, None, &options).unwrap();
@@ -38,7 +38,7 @@ fn another_seed_hashes_differently() {
 
 #[test]
 fn batches_threads_and_pread_give_the_answers_of_single_queries() {
-    let (folder, (data, queries)) = (Folder::new(), Data::clustered(5570, 20, 2).hold_out(70));
+    let (folder, (data, queries)) = (Folder::new(), Data::clustered(2040, 20, 2).hold_out(40));
     for options in every_recipe() {
         let index = folder.index("a.lsh", &data, &options);
         let copying = open_with(index.path(), Io::Pread).unwrap();
@@ -88,7 +88,7 @@ fn a_large_exact_batch_equals_single_exact_searches() {
     recipes.retain(|options| options.recipe.family == lshdb::Family::Voronoi);
     for (options, (what, change)) in recipes.iter().flat_map(|options| changes.map(|change| (options, change))) {
         for dim in [2, 37] {
-            let (data, queries) = Data::clustered(840, dim, 4).map(change).hold_out(40);
+            let (data, queries) = Data::clustered(540, dim, 4).map(change).hold_out(40);
             let index = folder.index("a.lsh", &data, options);
             for query in [1, 10].map(|k| Query::nearest(k).exact().threads(1)) {
                 let batch = index.search_batch(queries.rows(), &query).unwrap();
@@ -104,7 +104,7 @@ fn every_kernel_builds_the_same_bytes_and_gives_the_same_answers() {
     use crate::support::command::Ran;
     use crate::support::npy;
 
-    let (folder, (data, queries)) = (Folder::new(), Data::clustered(1230, 37, 5).hold_out(30));
+    let (folder, (data, queries)) = (Folder::new(), Data::clustered(530, 37, 5).hold_out(30));
     folder.write("rows.npy", npy::float32(&data));
     folder.write("queries.npy", npy::float32(&queries));
     for options in every_recipe() {

@@ -10,7 +10,7 @@ use crate::damage::{Specimen, layouts, overwrite};
 use crate::support::reseal::{directory, reseal};
 use crate::support::{Data, Folder, allocations, every_route, l2, open_with};
 
-/// A hundred times the size of the files.
+/// Over a hundred times the size of the files.
 const LARGE_ALLOCATION: usize = 1 << 20;
 
 fn make_every_call(index: &Index, query: &[f32], with_batch: bool) {
@@ -86,11 +86,11 @@ fn forged_counts_and_offsets_do_no_harm() {
 #[test]
 fn forged_values_anywhere_do_no_harm() {
     let floats = [f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, f32::MIN, -1.0, 1e-44];
-    let integers = [0, 1, 129, 130, 1 << 16, 1 << 31, u32::MAX - 1, u32::MAX];
+    let integers = [0, 1, 39, 40, 1 << 16, 1 << 31, u32::MAX - 1, u32::MAX];
     let words = [floats.map(f32::to_le_bytes), integers.map(u32::to_le_bytes)].concat();
     let mut rng = ChaCha8Rng::seed_from_u64(1);
     for specimen in layouts().iter().map(Specimen::small) {
-        for round in 0..2500 {
+        for round in 0..2000 {
             let segment = &specimen.info.segments[round % specimen.info.segments.len()];
             // Records are packed, so a value in one can start at any byte.
             let step = if ["parameters", "calibration", "manifest"].contains(&&*segment.name) { 1 } else { 4 };

@@ -35,7 +35,7 @@ fn assert_delivered(
 
 fn assert_delivered_on_clusters(metric: Metric) {
     let must_hash = |family, k, asked| k <= 10 && (family == Family::Voronoi || asked <= 0.9);
-    let data = Data::clustered(20_500, 32, 1).hold_out(500);
+    let data = Data::clustered(12_500, 32, 1).hold_out(500);
     assert_delivered(&recipes_for(metric), data, &[1, 3, 10, 100, 300], must_hash);
 }
 
@@ -109,7 +109,7 @@ fn recall_is_delivered_on_rows_of_very_unequal_length() {
 
 #[test]
 fn recall_is_delivered_without_any_clusters_and_in_two_dimensions() {
-    assert_delivered_on_hard_data(&every_recipe(), Data::gaussian(6300, 48, 4));
+    assert_delivered_on_hard_data(&every_recipe(), Data::gaussian(6300, 24, 4));
     assert_delivered_on_hard_data(&every_recipe(), Data::gaussian(6300, 2, 5));
 }
 

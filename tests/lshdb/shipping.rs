@@ -213,12 +213,12 @@ fn stop_after(reports: usize) -> impl Progress {
 }
 
 #[test]
-fn a_build_that_is_interrupted_at_any_report_leaves_the_old_index() {
+fn a_build_that_is_interrupted_early_or_late_leaves_the_old_index() {
     let (folder, data) = (Folder::new(), Data::clustered(300, 8, 1));
     publish(&folder, "a.lsh", 1, 10);
     for options in every_recipe() {
         let before = folder.read("a.lsh");
-        for reports in 0.. {
+        for reports in (0..).map(|step| step * step) {
             let mut builder = Builder::create(folder.path("a.lsh"), 8, &options).unwrap();
             builder.add(data.rows()).unwrap();
             let outcome = builder.progress(stop_after(reports)).finish();

@@ -104,6 +104,6 @@ fn info_agrees_with_the_options_the_build_and_the_file() {
         assert_eq!((info.family, info.metric, info.meta), (options.recipe.family, options.recipe.metric, options.meta));
         assert_eq!((info.bytes, built.bytes, info.digest), (bytes.len() as u64, bytes.len() as u64, built.digest));
         assert_eq!(info.digest.to_string(), blake3::hash(&bytes[64..bytes.len() - 64]).to_hex().as_str());
-        assert!((250..=500).contains(&info.buckets.largest), "{:?}", info.buckets);
+        assert!((500 / info.buckets.per_table..=500).contains(&info.buckets.largest), "{:?}", info.buckets);
     }
 }

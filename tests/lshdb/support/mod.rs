@@ -69,6 +69,10 @@ pub fn build(path: &Path, data: &Data, ids: Option<&[Id]>, options: &BuildOption
 pub fn options(family: Family, metric: Metric) -> BuildOptions {
     let mut options = BuildOptions::new(metric);
     (options.recipe.family, options.force) = (family, true);
+    if family == Family::Sphere {
+        // The full training would be most of the suite's time, and no promise depends on it.
+        options.recipe.spheres.rounds = 2;
+    }
     options
 }
 
