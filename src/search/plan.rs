@@ -108,6 +108,11 @@ fn point_for(family: Family, calibration: &Calibration, route: Route, k: usize, 
                 point.effort = Effort { reach: point.effort.reach * growth, depth: point.effort.depth * growth };
             }
             point.cost *= if family == Family::Voronoi { growth.sqrt() } else { growth };
+            // Further neighbours can lie in other clusters, of which a smaller k says nothing. Only voronoi's scan of
+            // all codes misses at a rate that does not depend on the data; the rest serve when their route is forced.
+            if (family, route) != (Family::Voronoi, Route::Codes) {
+                point.recall = 0.0;
+            }
             Some(point)
         }
     }
