@@ -183,7 +183,7 @@ fn only_force_replaces_an_index() {
     let before = folder.read("a.lsh");
     folder.run("build queries.npy -o a.lsh --metric l2").fails(2, &["a.lsh", "--force"]);
     assert!(folder.read("a.lsh") == before);
-    assert_eq!(folder.run("build queries.npy -o a.lsh --metric l2 --force").succeeds(), [json!(0); 0]);
+    assert!(folder.run("build queries.npy -o a.lsh --metric l2 --force").succeeds().is_empty());
     assert_eq!(folder.run("info a.lsh").succeeds()[0]["rows"], 2);
 }
 
