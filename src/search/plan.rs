@@ -136,10 +136,6 @@ fn point_for(family: Family, calibration: &Calibration, route: Route, k: usize, 
             if family != Family::Voronoi {
                 point.effort = Effort { reach: point.effort.reach * growth, depth: point.effort.depth * growth };
             }
-            // A larger k may reach past the query's own cluster, into buckets that no measured search needed.
-            if route == Route::Buckets {
-                point.recall = 0.0;
-            }
             point.cost *= if family == Family::Voronoi { growth.sqrt() } else { growth };
             // Further neighbours can lie in other clusters, of which a smaller k says nothing. Only voronoi's scan of
             // all codes misses at a rate that does not depend on the data; the rest serve when their route is forced.
