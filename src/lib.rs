@@ -22,7 +22,7 @@
 //! ```
 //!
 //! With `default-features = false` this is the engine alone. The feature `input` adds readers for users' files,
-//! `progress-bars` draws bars on a terminal, and `cli` builds the `lshdb` command.
+//! `sql` parses filters, `progress-bars` draws bars on a terminal, and `cli` builds the `lshdb` command.
 
 #[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
 compile_error!("lshdb uses its files in place, which needs a little-endian, 64-bit machine");
@@ -41,7 +41,11 @@ mod disk;
 
 mod search;
 
+mod filter;
+
 mod build;
+
+mod join;
 
 mod catalog;
 
@@ -59,12 +63,14 @@ mod bars;
 pub use bars::ProgressBars;
 pub use build::Built;
 pub use disk::Io;
+pub use filter::Filter;
 pub use format::{Digest, Meta};
 pub use hash::{Agreement, Angle, Centres, Planes, Recipe, SphereOptions};
 pub use index::{BitBalance, BucketSizes, Code, Hashes, Index, Info, Key, OpenOptions, PartInfo, SegmentInfo};
+pub use join::{DedupOptions, Deduper, Duplicates, Pair};
 pub use search::{Explanation, Found, Query, Timing, Work};
 pub use types::{
-    Batch, Column, Damage, Element, Error, Family, Id, Metric, Payload, Progress, Records, Result, Route, Rows, Stage,
-    Value, limits,
+    Batch, Column, Content, Damage, Document, Element, Error, Family, Id, Item, Metric, Payload, Progress, Records,
+    Result, Route, Rows, Shingle, Stage, StoreAs, Value, limits,
 };
 pub use write::{BuildOptions, Builder, Committed, Store, Transaction};

@@ -1,7 +1,8 @@
 """A storage engine for locality-sensitive hash indexes: one checksummed file, mapped and searched at once."""
 
-from lshdb._build import Builder, BuildOptions, Built, build
+from lshdb._build import Builder, BuildOptions, Built, IndexOptions, build
 from lshdb._lshdb import Found, Index, __version__, open
+from lshdb._store import Committed, Store, Transaction
 from lshdb.errors import (
     ChangedError,
     CorruptError,
@@ -12,6 +13,7 @@ from lshdb.errors import (
     LockedError,
     MissingIdError,
     NotFoundError,
+    OutcomeUnknownError,
     UnsupportedError,
 )
 
@@ -20,6 +22,10 @@ __all__ = [
     "Builder",
     "Built",
     "ChangedError",
+    "Committed",
+    "IndexOptions",
+    "Store",
+    "Transaction",
     "CorruptError",
     "DiskError",
     "Error",
@@ -30,6 +36,7 @@ __all__ = [
     "LockedError",
     "MissingIdError",
     "NotFoundError",
+    "OutcomeUnknownError",
     "UnsupportedError",
     "__version__",
     "build",

@@ -1,28 +1,25 @@
 """Making an index file."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Literal, Self, TypedDict, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lshdb import _lshdb
-from lshdb._arrays import as_numbers, is_rounded
-from lshdb.errors import InputError
+from lshdb._arrays import is_rounded
+from lshdb._batches import Ids, as_rows, batches
 
-Metric = Literal["cosine", "l2", "ip"]
-Ids = Iterable[int] | Iterable[str]
-
-_BATCH_VALUES = 1 << 20
+Metric = Literal["cosine", "l2", "ip", "jaccard"]
 
 
-class BuildOptions(TypedDict, total=False):
-    """The optional keyword arguments of `build` and `Builder`. Sizes follow from the data unless they are given."""
+class IndexOptions(TypedDict, total=False):
+    """The optional keyword arguments of `Store.create`. Sizes follow from the data unless they are given."""
 
-    family: Literal["voronoi", "hyperplane", "sphere", "pstable"]
+    family: Literal["voronoi", "hyperplane", "sphere", "pstable", "minhash"]
     tables: int | None
     key_bits: int | None
     code_bits: int | None
@@ -38,10 +35,19 @@ class BuildOptions(TypedDict, total=False):
     share: float
     margin: float
     shells: bool
+    shingle: str | None
+    threshold: float | None
+    store_as: Literal["f16", "i8"] | None
     meta: Mapping[str, str] | None
     first_id: int
     force: bool
     threads: int | None
+
+
+class BuildOptions(IndexOptions, total=False):
+    """The optional keyword arguments of `build` and `Builder`."""
+
+    store: bool
     progress: bool | Callable[[str, int, int], object] | None
 
 
@@ -55,7 +61,7 @@ class Built:
     stored_as: str
     bytes: int
     digest: str
-    rounded: bool
+    rounded: bool = False
     """Whether any value had to be rounded to float32."""
 
 
@@ -80,21 +86,10 @@ class Builder:
             raise
 
     def _add(self, vectors: ArrayLike, ids: Ids | None) -> None:
-        array = _as_rows(vectors)
-        if isinstance(ids, str | bytes | bytearray | set | frozenset | Mapping) or not (
-            ids is None or np.iterable(ids)
-        ):
-            raise InputError(f"ids must be a sequence with one id for each row, not of type {type(ids).__name__}")
-        listed = ids if ids is None or isinstance(ids, np.ndarray) else list(ids)
-        if listed is not None and len(listed) != len(array):
-            raise InputError(f"there are {len(array)} rows but {len(listed)} ids")
-        step = max(1, _BATCH_VALUES // max(1, array.shape[1]))
-        for start in range(0, max(1, len(array)), step):
-            batch = array[start : start + step]
-            more = len(array) - start - len(batch)
-            self._native.add(batch, None if listed is None else listed[start : start + step], more)
-            if not self._rounded and not np.can_cast(batch.dtype, np.float32):
-                self._rounded = is_rounded(batch)
+        for batch in batches(vectors, ids):
+            self._native.add(*batch)
+            if not self._rounded and not np.can_cast(batch.rows.dtype, np.float32):
+                self._rounded = is_rounded(batch.rows)
 
     def finish(self) -> Built:
         """Trains, hashes, writes and calibrates the index, and publishes it atomically and durably."""
@@ -117,13 +112,6 @@ class Builder:
         self.abandon()
 
 
-def _as_rows(vectors: ArrayLike) -> NDArray[np.generic]:
-    array = as_numbers(vectors)
-    if array.ndim != 2:
-        raise InputError(f"expected an array of shape (rows, dimensions), found {array.shape}; reshape it")
-    return array
-
-
 def build(
     path: str | os.PathLike[str],
     vectors: ArrayLike,
@@ -135,9 +123,9 @@ def build(
     """Makes an index file from an array of shape (rows, dim), of any numeric type and layout.
 
     `ids` are integers or strings; without them, rows are numbered from `first_id`. `meta` is stored with the index.
-    `force` replaces an existing file. `progress` is True for bars, or is called with (stage, done, total).
+    `store` makes a store. `force` replaces an index. `progress` is True for bars, or is called with (stage, done, total).
     """
-    array = _as_rows(vectors)
+    array = as_rows(vectors)
     builder = Builder(path, dim=array.shape[1], metric=metric, **options)
     builder.add(array, ids)
     return builder.finish()

@@ -30,7 +30,7 @@ class UnsupportedError(Error):
 
 
 class LockedError(Error):
-    """Another writer is at work on the same index."""
+    """Another writer is at work on the same index, or this one may write no more."""
 
 
 class DiskError(Error, OSError):
@@ -39,3 +39,7 @@ class DiskError(Error, OSError):
 
 class NotFoundError(DiskError, FileNotFoundError):
     """A file or its directory does not exist."""
+
+
+class OutcomeUnknownError(DiskError):
+    """The disk failed after the point of no return. The write is there whole, or not at all; open the index to see."""

@@ -34,7 +34,7 @@ impl Vectors {
     }
 }
 
-fn extract_id(id: &Bound<PyAny>) -> PyResult<Id> {
+pub fn extract_id(id: &Bound<PyAny>) -> PyResult<Id> {
     let found = match id.cast::<PyString>() {
         Ok(text) => text.to_str().map(Id::from).ok(),
         Err(_) => id.extract().ok().filter(|_| !id.is_instance_of::<PyBool>()).map(Id::Int),

@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 
-use lshdb::{Progress, Rows, Stage};
+use lshdb::{Progress, Stage};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arrays::{Vectors, extract_ids};
 use crate::errors::{InputError, OrRaise, count};
 use crate::options::build_options;
 use crate::progress::Watcher;
+use crate::records::extract_records;
 
 /// The native builder behind `lshdb.Builder`.
 #[pyclass(module = "lshdb._lshdb")]
@@ -41,14 +41,9 @@ impl Builder {
     /// Adds one batch. `more` rows are known to follow.
     fn add(&mut self, py: Python, vectors: &Bound<PyAny>, ids: Option<&Bound<PyAny>>, more: usize) -> PyResult<()> {
         let (builder, watcher) = self.open.as_mut().ok_or_else(closed)?;
-        let (vectors, ids) = (Vectors::extract(vectors, self.rows)?, ids.map(extract_ids).transpose()?);
-        let rows = Rows::new(&vectors.values, vectors.dim).or_raise()?;
-        let added = py.detach(|| match &ids {
-            Some(ids) => builder.add_with_ids(rows, ids),
-            None => builder.add(rows),
-        });
-        added.or_raise()?;
-        self.rows += rows.len();
+        let records = extract_records(vectors, ids, self.rows)?;
+        py.detach(|| builder.add(records.batch()?)).or_raise()?;
+        self.rows += records.len();
         let _ = watcher.report(Stage::Reading, self.rows as u64, (self.rows + more) as u64);
         watcher.outcome(Ok(()))
     }

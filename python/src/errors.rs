@@ -14,6 +14,7 @@ pyo3::import_exception!(lshdb.errors, NotFoundError);
 pyo3::import_exception!(lshdb.errors, DiskError);
 pyo3::import_exception!(lshdb.errors, MissingIdError);
 pyo3::import_exception!(lshdb.errors, UnsupportedError);
+pyo3::import_exception!(lshdb.errors, OutcomeUnknownError);
 
 pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
@@ -21,6 +22,8 @@ pub fn exception(error: Error) -> PyErr {
         Error::Corrupt { .. } => CorruptError::new_err(message),
         Error::Changed { .. } => ChangedError::new_err(message),
         Error::Locked { .. } => LockedError::new_err(message),
+        Error::OutcomeUnknown { .. } => OutcomeUnknownError::new_err(message),
+        Error::Refused { .. } => LockedError::new_err(message),
         Error::Unsupported { .. } => UnsupportedError::new_err(message),
         Error::Exists { path } => {
             ExistsError::new_err(format!("{} already exists; pass force=True to replace it", path.display()))

@@ -1,16 +1,16 @@
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use lshdb::{OpenOptions, Query, Rows};
 use pyo3::prelude::*;
 
-use crate::arrays::{Vectors, array, extract_shaped_ids};
+use crate::arrays::{Vectors, array, extract_id, extract_shaped_ids};
 use crate::errors::{InputError, MissingIdError, OrRaise, count};
 use crate::options::extract_meta;
 use crate::progress::Watcher;
 use crate::search::{Found, Options};
 
-/// Opens an index file. This takes the same time at any size.
+/// Opens a file or a store. This takes the same time at any size.
 ///
 /// `verify` checks every byte now; otherwise each block is checked on first use. `warm` reads the file into the page
 /// cache. `io="pread"` copies and checks every read in place of mapping. `expect` and `digest` refuse an index with
@@ -30,17 +30,63 @@ pub fn open(
     (options.verify, options.warm, options.io) = (verify, warm, io.parse().or_raise()?);
     options.expect = extract_meta("expect", expect)?;
     options.digest = digest.map(str::parse).transpose().or_raise()?;
-    Ok(Index(Mutex::new(py.detach(|| options.open(path)).or_raise()?)))
+    py.detach(|| options.open(path)).map(Index::from).or_raise()
 }
 
-/// A snapshot of an index file, made by `lshdb.open`. Any number of threads may search it at once.
-#[pyclass(frozen, module = "lshdb")]
-pub struct Index(Mutex<lshdb::Index>);
+/// A writer, until it is closed.
+pub type Shared = Arc<Mutex<Option<lshdb::Store>>>;
+
+/// A snapshot of a file or a store, made by `lshdb.open`. Any number of threads may search it at once.
+#[pyclass(frozen, subclass, module = "lshdb")]
+pub struct Index(Source);
+
+/// Its locks are held only while the GIL is, so a fork cannot happen inside one.
+enum Source {
+    Snapshot(Mutex<lshdb::Index>),
+    Writer(Shared),
+}
+
+pub fn writer_of(shared: &Shared) -> PyResult<lshdb::Store> {
+    shared
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .clone()
+        .ok_or_else(|| InputError::new_err("the store is closed"))
+}
+
+impl From<lshdb::Index> for Index {
+    fn from(index: lshdb::Index) -> Self {
+        Index(Source::Snapshot(Mutex::new(index)))
+    }
+}
 
 impl Index {
-    /// The lock is held only while the GIL is, so a fork cannot happen inside it.
-    fn snapshot(&self) -> lshdb::Index {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub fn following(writer: Shared) -> Self {
+        Index(Source::Writer(writer))
+    }
+
+    fn snapshot(&self) -> PyResult<lshdb::Index> {
+        match &self.0 {
+            Source::Snapshot(index) => Ok(index.lock().unwrap_or_else(PoisonError::into_inner).clone()),
+            Source::Writer(shared) => writer_of(shared)?.index().or_raise(),
+        }
+    }
+
+    fn move_to(&self, latest: lshdb::Index) {
+        if let Source::Snapshot(index) = &self.0 {
+            *index.lock().unwrap_or_else(PoisonError::into_inner) = latest;
+        }
+    }
+
+    fn save<'py>(
+        &self,
+        py: Python<'py>,
+        progress: Option<&Bound<PyAny>>,
+        save: impl FnOnce(lshdb::Index, Watcher) -> lshdb::Result<lshdb::Built> + Send,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (index, watcher) = (self.snapshot()?, Watcher::new(progress)?);
+        let built = pythonize::pythonize(py, &watcher.outcome(py.detach(|| save(index, watcher.clone())))?)?;
+        py.import("lshdb._build")?.call_method("Built", (), Some(built.cast()?))
     }
 }
 
@@ -63,7 +109,7 @@ impl Index {
         threads: Option<i128>,
         explain: bool,
     ) -> PyResult<Found> {
-        let (py, index, k) = (queries.py(), self.snapshot(), count("k", k)?);
+        let (py, index, k) = (queries.py(), self.snapshot()?, count("k", k)?);
         let queries = Vectors::extract(queries, 0)?;
         let found = Options { recall, exact, route, threads, explain }.run(py, &index, Query::nearest(k), &queries)?;
         Found::new(py, &index, &found, &[found.len(), k.min(index.searchable_rows())][usize::from(queries.is_flat)..])
@@ -83,7 +129,7 @@ impl Index {
         threads: Option<i128>,
         explain: bool,
     ) -> PyResult<Vec<Found>> {
-        let (py, index, k) = (queries.py(), self.snapshot(), k.map(|k| count("k", k)).transpose()?);
+        let (py, index, k) = (queries.py(), self.snapshot()?, k.map(|k| count("k", k)).transpose()?);
         let query = k.map_or(Query::within(radius), |k| Query::nearest(k).radius(radius));
         let found = Options { recall, exact, route, threads, explain }.run(
             py,
@@ -96,20 +142,20 @@ impl Index {
 
     /// For each vector, what the index makes of it: each table's key and the code, with what each function measured.
     fn hash<'py>(&self, vectors: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let (py, index, vectors) = (vectors.py(), self.snapshot(), Vectors::extract(vectors, 0)?);
+        let (py, index, vectors) = (vectors.py(), self.snapshot()?, Vectors::extract(vectors, 0)?);
         Ok(pythonize::pythonize(py, &py.detach(|| index.hash(Rows::new(&vectors.values, vectors.dim)?)).or_raise()?)?)
     }
 
     /// Over these vectors, each bit's share of ones and the bits that correlate: for the code, then for each key.
     fn bit_balance<'py>(&self, vectors: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let (py, index, vectors) = (vectors.py(), self.snapshot(), Vectors::extract(vectors, 0)?);
+        let (py, index, vectors) = (vectors.py(), self.snapshot()?, Vectors::extract(vectors, 0)?);
         let balance = py.detach(|| index.bit_balance(Rows::new(&vectors.values, vectors.dim)?));
         Ok(pythonize::pythonize(py, &balance.or_raise()?)?)
     }
 
     /// The row with an id, or the rows with each of several, exactly as they were stored.
     fn get<'py>(&self, ids: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let (py, index) = (ids.py(), self.snapshot());
+        let (py, index) = (ids.py(), self.snapshot()?);
         let (ids, mut shape) = extract_shaped_ids(ids)?;
         shape.push(index.dim());
         let rows = py.detach(|| ids.iter().map(|id| index.get(id)).collect::<lshdb::Result<Vec<_>>>()).or_raise()?;
@@ -124,60 +170,92 @@ impl Index {
 
     /// Describes the index: rows, sizes, buckets, metadata and digest.
     fn info<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let index = self.snapshot();
+        let index = self.snapshot()?;
         Ok(pythonize::pythonize(py, &py.detach(|| index.info()).or_raise()?)?)
     }
 
     /// Reads every byte from the disk, and raises `CorruptError` if any is damaged.
     #[pyo3(signature = (*, progress=None))]
     fn verify(&self, py: Python, progress: Option<&Bound<PyAny>>) -> PyResult<()> {
-        let (index, watcher) = (self.snapshot(), Watcher::new(progress)?);
+        let (index, watcher) = (self.snapshot()?, Watcher::new(progress)?);
         watcher.outcome(py.detach(|| index.verify_with_progress(watcher.clone())))
     }
 
-    /// Moves to the file that is now at the path, after verifying it. Returns whether it moved.
+    /// Moves to the file or commit that is now at the path, after verifying what is new. Returns whether it moved.
     ///
     /// If the new file is damaged, or is not the one expected, this raises and the index stays as it is.
     fn refresh(&self, py: Python) -> PyResult<bool> {
-        let mut index = self.snapshot();
+        let mut index = self.snapshot()?;
         let moved = py.detach(|| index.refresh()).or_raise()?;
         if moved {
-            *self.0.lock().unwrap_or_else(PoisonError::into_inner) = index;
+            self.move_to(index);
         }
         Ok(moved)
     }
 
+    /// Writes this snapshot as one file, to ship or to back up. A store may be written to meanwhile.
+    #[pyo3(signature = (path, *, force=false, threads=None, progress=None))]
+    fn pack<'py>(
+        &self,
+        py: Python<'py>,
+        path: PathBuf,
+        force: bool,
+        threads: Option<i128>,
+        progress: Option<&Bound<PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let threads = count("threads", threads.unwrap_or(0))?;
+        self.save(py, progress, |index, watcher| index.pack(path, force, threads, watcher))
+    }
+
+    /// Writes this snapshot as a new store.
+    #[pyo3(signature = (path, *, force=false, threads=None, progress=None))]
+    fn unpack<'py>(
+        &self,
+        py: Python<'py>,
+        path: PathBuf,
+        force: bool,
+        threads: Option<i128>,
+        progress: Option<&Bound<PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let threads = count("threads", threads.unwrap_or(0))?;
+        self.save(py, progress, |index, watcher| index.unpack(path, force, threads, watcher))
+    }
+
+    fn __contains__(&self, id: &Bound<PyAny>) -> PyResult<bool> {
+        self.snapshot()?.contains(&extract_id(id)?).or_raise()
+    }
+
     /// The length of each row.
     #[getter]
-    fn dim(&self) -> usize {
-        self.snapshot().dim()
+    fn dim(&self) -> PyResult<usize> {
+        Ok(self.snapshot()?.dim())
     }
 
     /// How distance is measured.
     #[getter]
-    fn metric(&self) -> &'static str {
-        self.snapshot().metric().name()
+    fn metric(&self) -> PyResult<&'static str> {
+        Ok(self.snapshot()?.metric().name())
     }
 
     /// The digest that the file records, in hex.
     #[getter]
-    fn digest(&self) -> String {
-        self.snapshot().digest().to_string()
+    fn digest(&self) -> PyResult<String> {
+        Ok(self.snapshot()?.digest().to_string())
     }
 
     /// The notes stored with the index.
     #[getter]
     fn meta(&self) -> PyResult<lshdb::Meta> {
-        self.snapshot().meta().or_raise()
+        self.snapshot()?.meta().or_raise()
     }
 
-    fn __len__(&self) -> usize {
-        self.snapshot().len()
+    fn __len__(&self) -> PyResult<usize> {
+        Ok(self.snapshot()?.len())
     }
 
-    fn __repr__(&self) -> String {
-        let index = self.snapshot();
-        format!("<lshdb.Index {:?}: {} rows of {}, {}>", index.path(), index.len(), index.dim(), index.metric())
+    fn __repr__(&self) -> PyResult<String> {
+        let index = self.snapshot()?;
+        Ok(format!("<lshdb.Index {:?}: {} rows of {}, {}>", index.path(), index.len(), index.dim(), index.metric()))
     }
 
     fn __reduce__(&self) -> PyResult<()> {

@@ -6,7 +6,9 @@ mod errors;
 mod index;
 mod options;
 mod progress;
+mod records;
 mod search;
+mod store;
 
 #[pyo3::pymodule]
 mod _lshdb {
@@ -16,6 +18,8 @@ mod _lshdb {
     use crate::index::{Index, open};
     #[pymodule_export]
     use crate::search::Found;
+    #[pymodule_export]
+    use crate::store::{Changes, Writer};
 
     #[pymodule_export]
     #[allow(non_upper_case_globals, reason = "Python's name for it")]

@@ -39,6 +39,7 @@ pub fn build_options(metric: &str, keywords: Option<&Bound<PyDict>>) -> PyResult
     let Some(keywords) = keywords.map(PyDictMethods::copy).transpose()?.map(Keywords) else { return Ok(options) };
     options.meta = extract_meta("meta", keywords.take("meta")?.as_ref())?;
     keywords.set("first_id", &mut options.first_id)?;
+    keywords.set("store", &mut options.store)?;
     keywords.set("force", &mut options.force)?;
     keywords.set("threads", &mut options.threads)?;
 
@@ -50,6 +51,9 @@ pub fn build_options(metric: &str, keywords: Option<&Bound<PyDict>>) -> PyResult
     keywords.set("seed", &mut recipe.seed)?;
     recipe.planes = keywords.word("planes")?;
     recipe.band_width = keywords.value("band_width")?;
+    recipe.shingle = keywords.word("shingle")?;
+    recipe.threshold = keywords.value("threshold")?;
+    recipe.store_as = keywords.word("store_as")?;
 
     let spheres = &mut recipe.spheres;
     keywords.set("standardise", &mut spheres.standardise)?;

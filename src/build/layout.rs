@@ -7,10 +7,10 @@ use zerocopy::IntoBytes;
 use super::spool::Spooled;
 use crate::disk::Writer;
 use crate::format::postings::{BlockMut, encode_starts, entry_size};
-use crate::format::{Kind, Manifest};
-use crate::hash::{Encoder, Hashed, Parameters, Posting, Recipe, Tables, Trainer};
+use crate::format::{Kind, Manifest, decode_record};
+use crate::hash::{Encoder, Hashed, Minhash, Parameters, Posting, Recipe, Shingler, Tables, Trainer};
 use crate::kernels::BLOCK_ROWS;
-use crate::types::{Metric, Position, Result, Stage};
+use crate::types::{Document, Metric, Position, Result, Stage};
 
 /// Rows that one job handles hold about this many values.
 const PIECE_VALUES: usize = 1 << 16;
@@ -18,6 +18,7 @@ const PIECE_VALUES: usize = 1 << 16;
 enum Hasher<'a> {
     Voronoi(Encoder<'a>),
     Tables(&'a Tables),
+    Minhash(&'a Minhash),
 }
 
 /// Items `0..n`, grouped by bucket, and in order within each.
@@ -70,20 +71,33 @@ impl<'a> Layout<'a> {
         let hasher = match parameters {
             Parameters::Voronoi(voronoi) => Hasher::Voronoi(Encoder::new(kernel, manifest.metric(), voronoi)),
             Parameters::Tables(tables) => Hasher::Tables(tables),
+            Parameters::Minhash(minhash) => Hasher::Minhash(minhash),
         };
         let hash = |range: Range<usize>| {
-            let rows = hashed[range].iter().map(|&ordinal| rows.get(ordinal));
+            let (ordinals, mut out) = (&hashed[range], Hashed::default());
+            let vectors = ordinals.iter().map(|&ordinal| rows.get(ordinal));
+            let (mut buckets, mut codes) = (Vec::new(), Vec::<u8>::new());
+            let mut keep = |hashed: &Hashed| {
+                buckets.extend(hashed.keys.iter().map(|&key| shape.bucket_of(key)));
+                codes.extend(&hashed.code);
+            };
             match &hasher {
-                Hasher::Voronoi(encoder) => (encoder.buckets(rows, shape.tables), Vec::<u8>::new()),
-                Hasher::Tables(tables) => {
-                    let (mut buckets, mut codes, mut out) = (Vec::new(), Vec::new(), Hashed::default());
-                    tables.hash(kernel, shape, rows, &mut out, |out| {
-                        buckets.extend(out.keys.iter().map(|&key| shape.bucket_of(key)));
-                        codes.extend(&out.code);
-                    });
-                    (buckets, codes)
+                Hasher::Voronoi(encoder) => return (encoder.buckets(vectors, shape.tables), codes),
+                Hasher::Tables(tables) => tables.hash(kernel, shape, vectors, &mut out, keep),
+                Hasher::Minhash(minhash) => {
+                    let (mut shingler, mut items) =
+                        (Shingler::new(manifest.recipe.shingle.unwrap_or_default()), Vec::new());
+                    for &ordinal in ordinals {
+                        shingler.items(
+                            &decode_record(rows.document(ordinal)).unwrap_or(Document::Set(Vec::new())),
+                            &mut items,
+                        );
+                        minhash.hash(kernel, shape, &items, &mut out);
+                        keep(&out);
+                    }
                 }
             }
+            (buckets, codes)
         };
         let (mut buckets, mut codes) = (Vec::with_capacity(hashed.len() * shape.tables), Vec::new());
         trainer.workers.stream(hashed.len(), piece_rows(manifest), hash, |(more_buckets, more_codes), done| {
@@ -117,11 +131,16 @@ impl<'a> Layout<'a> {
         for table in 0..shape.tables {
             self.write_table(writer, table)?;
         }
-        if let Hasher::Tables(_) = self.hasher {
+        if !matches!(self.hasher, Hasher::Voronoi(_)) {
             let code = |&row: &u32| &self.codes[row as usize * shape.code_bytes()..][..shape.code_bytes()];
             writer.segment((Kind::Codes, 0), self.codes.len(), |segment| {
                 self.hashed_order.iter().map(code).try_for_each(|code| segment.write(code))
             })?;
+        }
+        writer.bytes(Kind::Ordinals, self.ordinals.as_bytes())?;
+        if let Hasher::Minhash(_) = self.hasher {
+            return writer
+                .blobs((Kind::Documents, 0), self.ordinals.iter().map(|&ordinal| self.rows.document(ordinal)));
         }
         writer.segment((Kind::Vectors, 0), rows * self.manifest.row_bytes(), |segment| {
             let encode = |range: Range<usize>| {
@@ -133,8 +152,7 @@ impl<'a> Layout<'a> {
                 segment.write(&bytes)?;
                 self.report(shape.tables, done)
             })
-        })?;
-        writer.bytes(Kind::Ordinals, self.ordinals.as_bytes())
+        })
     }
 
     /// Writing makes one pass over the rows for each table, and one for the rows themselves.
@@ -193,5 +211,5 @@ impl<'a> Layout<'a> {
 }
 
 fn piece_rows(manifest: &Manifest) -> usize {
-    (PIECE_VALUES / manifest.dim).clamp(16, 256)
+    (PIECE_VALUES / manifest.dim.max(1)).clamp(16, 256)
 }

@@ -24,7 +24,7 @@ use crate::hash::{Parameters, Recipe, Trainer};
 use crate::kernels::Kernel;
 use crate::search::Part;
 use crate::types::limits::{MAX_META_BYTES, MAX_ROWS};
-use crate::types::{Batch, Element, Reporter, Result, Rows, Workers, ensure};
+use crate::types::{Batch, Element, Family, Reporter, Result, Rows, Workers, ensure};
 
 /// What every part of one index has in common.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -37,7 +37,6 @@ pub struct Blueprint {
 impl Blueprint {
     /// Refuses what cannot be built, before any row is read.
     pub fn check(&self) -> Result<()> {
-        Rows::new(&[], self.dim)?;
         self.recipe.check(self.dim)?;
         let meta_bytes: usize = self.meta.iter().map(|(key, value)| key.len() + value.len()).sum();
         ensure!(meta_bytes <= MAX_META_BYTES, "metadata may take {MAX_META_BYTES} bytes, not {meta_bytes}");
@@ -79,7 +78,7 @@ pub enum Finish<'a> {
 pub struct Built {
     /// All rows, the zero ones included.
     pub rows: usize,
-    /// Rows of zeros under cosine. They are stored, but have no direction and are never returned as neighbours.
+    /// Rows of zeros under cosine, or empty ones under jaccard. They are stored, but are never returned as neighbours.
     pub zero_rows: usize,
     /// The type in which the rows are stored: the narrowest that loses nothing.
     pub stored_as: Element,
@@ -108,7 +107,7 @@ impl PartBuilder {
     pub fn new(blueprint: &Blueprint, history: &History, room: Room) -> Result<Self> {
         Ok(PartBuilder {
             kernel: Kernel::chosen()?,
-            spool: Spool::new(Spill::new(room.clone()), blueprint.dim, blueprint.recipe.metric),
+            spool: Spool::new(Spill::new(room.clone()), blueprint.dim, blueprint.recipe),
             ids: IdColumn::new(history),
             payloads: PayloadSpool::new(Spill::new(room), history.columns.clone()),
             blueprint: blueprint.clone(),
@@ -126,7 +125,7 @@ impl PartBuilder {
         ensure!(batch.len() <= MAX_ROWS - first_row, "a file holds at most {MAX_ROWS} rows");
         self.ids.check(batch.len(), batch.ids)?;
         let spilled = self.payloads.spill(&batch)?;
-        self.spool.append(self.kernel, batch.rows)?;
+        self.spool.append(self.kernel, batch.content)?;
         self.payloads.keep(spilled, first_row);
         self.ids.append(batch.len(), batch.ids);
         Ok(())
@@ -141,6 +140,8 @@ impl PartBuilder {
         // The queries that measure recall must be strangers to training, as real ones will be.
         let hashed = rows.hashed().len();
         let (is_flat, held_out) = match finish {
+            // It has nothing to train or to calibrate, so every part is a full one.
+            _ if recipe.family == Family::Minhash => (false, 0),
             Finish::Indexed(None) => (false, calibrate::queries_for(hashed)),
             _ => (matches!(finish, Finish::Flat), 0),
         };

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::disk::{Disk, File, Mapping};
+use crate::format::append_record;
+use crate::hash::Recipe;
 use crate::kernels::Kernel;
-use crate::types::{Element, IoContext, Metric, Narrowest, Result, Rows};
+use crate::types::{Content, Document, Element, IoContext, Metric, Narrowest, Result, Rows, StoreAs};
 
 /// Small batches are gathered into writes of this size.
 const WRITE_BYTES: usize = 2 << 20;
@@ -63,15 +65,17 @@ impl Spill {
 pub struct Spool {
     spill: Spill,
     dim: usize,
-    metric: Metric,
+    recipe: Recipe,
     rows: usize,
+    /// Where each document ends.
+    ends: Vec<u64>,
     narrowest: Narrowest,
     hashed: Vec<u32>,
 }
 
 impl Spool {
-    pub fn new(spill: Spill, dim: usize, metric: Metric) -> Self {
-        Spool { spill, dim, metric, rows: 0, narrowest: Narrowest::new(), hashed: Vec::new() }
+    pub fn new(spill: Spill, dim: usize, recipe: Recipe) -> Self {
+        Spool { spill, dim, recipe, ends: Vec::new(), rows: 0, narrowest: Narrowest::new(), hashed: Vec::new() }
     }
 
     pub fn rows(&self) -> usize {
@@ -79,11 +83,36 @@ impl Spool {
     }
 
     /// Adds all of `rows`, or none.
-    pub fn append(&mut self, kernel: Kernel, rows: Rows) -> Result<()> {
+    pub fn append(&mut self, kernel: Kernel, rows: Content) -> Result<()> {
+        match (rows, self.recipe.store_as) {
+            (Content::Documents(documents), _) => self.append_documents(documents),
+            (Content::Vectors(rows), None) => self.append_vectors(kernel, rows),
+            (Content::Vectors(rows), Some(smaller)) => {
+                self.append_vectors(kernel, Rows::new(&smaller.round(rows, self.rows)?, self.dim)?)
+            }
+        }
+    }
+
+    fn append_documents(&mut self, documents: &[Document]) -> Result<()> {
+        let (mut bytes, mut ends) = (Vec::new(), Vec::new());
+        for document in documents {
+            append_record(document, &mut bytes);
+            ends.push(self.spill.len() + bytes.len() as u64);
+        }
+        self.spill.append(&bytes)?;
+        self.ends.extend(ends);
+        self.hashed.extend(
+            documents.iter().zip(self.rows as u32..).filter(|(document, _)| !document.is_empty()).map(|(_, row)| row),
+        );
+        self.rows += documents.len();
+        Ok(())
+    }
+
+    fn append_vectors(&mut self, kernel: Kernel, rows: Rows) -> Result<()> {
         self.spill.append(rows.values().as_bytes())?;
         self.narrowest.observe(rows.values());
         for row in rows.iter() {
-            if self.metric != Metric::Cosine || kernel.largest_magnitude(row) > 0.0 {
+            if self.recipe.metric != Metric::Cosine || kernel.largest_magnitude(row) > 0.0 {
                 self.hashed.push(self.rows as u32);
             }
             self.rows += 1;
@@ -92,8 +121,10 @@ impl Spool {
     }
 
     pub fn finish(self) -> Result<Spooled> {
-        let Spool { dim, rows, hashed, .. } = self;
-        Ok(Spooled { mapping: self.spill.finish()?, dim, rows, element: self.narrowest.element(), hashed })
+        let (dim, rows, narrowest) = (self.dim, self.rows, self.narrowest.element());
+        let asked = self.recipe.store_as.map(StoreAs::element).filter(|asked| asked.size() < narrowest.size());
+        let element = asked.unwrap_or(narrowest);
+        Ok(Spooled { mapping: self.spill.finish()?, dim, rows, element, hashed: self.hashed, ends: self.ends })
     }
 }
 
@@ -103,6 +134,7 @@ pub struct Spooled {
     dim: usize,
     rows: usize,
     element: Element,
+    ends: Vec<u64>,
     hashed: Vec<u32>,
 }
 
@@ -118,6 +150,12 @@ impl Spooled {
     /// The ordinals of all rows but those without a direction, in order.
     pub fn hashed(&self) -> &[u32] {
         &self.hashed
+    }
+
+    /// A document, as the format stores it.
+    pub fn document(&self, ordinal: u32) -> &[u8] {
+        let start = ordinal.checked_sub(1).map_or(0, |before| self.ends[before as usize]);
+        &self.mapping[start as usize..self.ends[ordinal as usize] as usize]
     }
 
     pub fn get(&self, ordinal: u32) -> &[f32] {

@@ -50,10 +50,10 @@ enum Stored<'a> {
 pub fn write(transaction: &WriteTransaction, old: Option<&State>, new: &State) -> Result<(), redb::Error> {
     let mut head = transaction.open_table(HEAD)?;
     if old.is_none() {
-        head.insert(FORMAT, &*encode_record(&(MAGIC, VERSION))?)?;
-        head.insert(SETTINGS, &*encode_record(&(new.identity, &*new.blueprint))?)?;
+        head.insert(FORMAT, &*encode_record(&(MAGIC, VERSION)))?;
+        head.insert(SETTINGS, &*encode_record(&(new.identity, &*new.blueprint)))?;
     }
-    head.insert(COUNTERS, &*encode_record(&(&new.counters, new.queries.as_ref().map(Listed::from)))?)?;
+    head.insert(COUNTERS, &*encode_record(&(&new.counters, new.queries.as_ref().map(Listed::from))))?;
 
     let (mut units, mut deleted) = (transaction.open_table(UNITS)?, transaction.open_table(DELETED)?);
     let mut gone: BTreeMap<u64, &Unit> = old.iter().flat_map(|old| &old.units).map(|unit| (unit.age, unit)).collect();
@@ -64,7 +64,7 @@ pub fn write(transaction: &WriteTransaction, old: Option<&State>, new: &State) -
                 Content::Part(part) => Stored::Part(part.into()),
                 Content::Unsealed(unsealed) => Stored::Unsealed(Cow::Borrowed(&unsealed.records)),
             };
-            units.insert(unit.age, &*encode_record(&stored)?)?;
+            units.insert(unit.age, &*encode_record(&stored))?;
         }
         if before.map_or(!unit.deleted.rows.is_empty(), |before| !Arc::ptr_eq(&before.deleted, &unit.deleted)) {
             let mut bytes = Vec::new();

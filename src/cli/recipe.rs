@@ -1,15 +1,15 @@
 //! The options that say how to hash.
 
-use lshdb::{Centres, Family, Metric, Planes, Recipe, SphereOptions};
+use lshdb::{Centres, Family, Metric, Planes, Recipe, Shingle, SphereOptions, StoreAs};
 
 use crate::one_of;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Hashing (sizes follow from the data unless they are given)")]
 pub struct RecipeArguments {
-    /// How rows are sorted into buckets
-    #[arg(long, default_value_t = Family::Voronoi, value_parser = one_of(Family::ALL, Family::name))]
-    family: Family,
+    /// How rows are sorted into buckets [default: voronoi for vectors, minhash for texts and sets]
+    #[arg(long, value_parser = one_of(Family::ALL, Family::name))]
+    family: Option<Family>,
     /// Hash tables
     #[arg(long, value_name = "L")]
     tables: Option<usize>,
@@ -28,6 +28,15 @@ pub struct RecipeArguments {
     /// For pstable: the width of a band, in the units of the rows
     #[arg(long, value_name = "W")]
     band_width: Option<f64>,
+    /// For texts: char:N or word:N [default: char:5]
+    #[arg(long)]
+    shingle: Option<Shingle>,
+    /// For texts and sets: the least Jaccard similarity that searches will be quick for [default: 0.7]
+    #[arg(long, value_name = "SIMILARITY")]
+    threshold: Option<f64>,
+    /// Round vectors to a smaller type. Without it, nothing is lost
+    #[arg(long, value_name = "TYPE", value_parser = one_of(StoreAs::ALL, StoreAs::name))]
+    store_as: Option<StoreAs>,
     #[command(flatten)]
     spheres: SphereArguments,
 }
@@ -67,9 +76,10 @@ struct SphereArguments {
 impl RecipeArguments {
     pub fn recipe(&self, metric: Metric) -> Recipe {
         let mut recipe = Recipe::new(metric);
-        (recipe.family, recipe.seed) = (self.family, self.seed);
+        (recipe.family, recipe.seed) = (self.family.unwrap_or(recipe.family), self.seed);
         (recipe.tables, recipe.key_bits, recipe.code_bits) = (self.tables, self.key_bits, self.code_bits);
         (recipe.planes, recipe.band_width) = (self.planes, self.band_width);
+        (recipe.shingle, recipe.threshold, recipe.store_as) = (self.shingle, self.threshold, self.store_as);
         let (spheres, asked) = (&mut recipe.spheres, &self.spheres);
         (spheres.standardise, spheres.reduce, spheres.whiten) = (asked.standardise, asked.reduce, asked.whiten);
         (spheres.centres, spheres.separation, spheres.rounds) = (asked.centres, asked.separation, asked.rounds);

@@ -129,4 +129,3 @@ fn odd_one_out(ids: &[Id]) -> Option<&str> {
     let mut others = ids.iter().filter_map(Id::as_text).filter(|text| Id::parse_int(text).is_none());
     others.next().filter(|_| others.count() < ids.len() / 2)
 }
-

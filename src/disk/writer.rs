@@ -136,7 +136,7 @@ impl Writer {
     }
 
     pub fn record(&mut self, kind: Kind, record: &impl serde::Serialize) -> Result<()> {
-        self.bytes(kind, &encode_record(record).doing("write", &self.path)?)
+        self.bytes(kind, &encode_record(record))
     }
 
     /// Opens the segments written so far for reading.

@@ -26,10 +26,11 @@ pub enum Kind {
     IdFilter = 12,
     Columns = 13,
     Payloads = 14,
+    Documents = 15,
 }
 
 /// In the order of their numbers.
-const NAMES: [&str; 14] = [
+const NAMES: [&str; 15] = [
     "manifest",
     "metadata",
     "parameters",
@@ -44,6 +45,7 @@ const NAMES: [&str; 14] = [
     "id filter",
     "column names",
     "payloads",
+    "documents",
 ];
 
 #[derive(Debug, Clone, Copy, FromBytes, IntoBytes, Immutable)]

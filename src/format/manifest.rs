@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::hash::{Recipe, Shape};
-use crate::types::limits::{MAX_DIM, MAX_ROWS};
+use crate::types::limits::MAX_ROWS;
 use crate::types::{Element, Family, Metric};
 
 /// The user's own notes on an index, such as the model that made its vectors.
@@ -25,6 +25,7 @@ pub enum IdKind {
 pub struct Manifest {
     /// What was asked for. A store trains again by it.
     pub recipe: Recipe,
+    /// 0 under jaccard.
     pub dim: usize,
     pub element: Element,
     pub rows: usize,
@@ -46,11 +47,10 @@ impl Manifest {
         };
         numbers_fit
             && (!self.is_flat || self.family() == Family::Voronoi)
-            && (1..=MAX_DIM).contains(&self.dim)
             && self.rows <= MAX_ROWS
             && self.zero_rows <= self.rows
-            && self.shape.is_sane(self.family(), self.dim)
             && self.recipe.check(self.dim).is_ok()
+            && self.shape.is_sane(self.family(), self.dim)
     }
 
     pub fn metric(&self) -> Metric {
@@ -67,6 +67,6 @@ impl Manifest {
     }
 
     pub fn row_bytes(&self) -> usize {
-        self.dim * self.element.size()
+        self.element.row_bytes(self.dim)
     }
 }

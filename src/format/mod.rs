@@ -17,8 +17,15 @@ pub use sums::{BLOCK, SUM_BYTES, block_sums, levels};
 use crate::types::Value;
 
 /// A variable-length record, in postcard's encoding.
-pub fn encode_record(record: &impl serde::Serialize) -> std::io::Result<Vec<u8>> {
-    postcard::to_stdvec(record).map_err(std::io::Error::other)
+pub fn encode_record(record: &impl serde::Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    append_record(record, &mut bytes);
+    bytes
+}
+
+pub fn append_record(record: &impl serde::Serialize, out: &mut Vec<u8>) {
+    // It fails only on a sequence of unknown length, which no record has, or if the writer does.
+    let _ = postcard::to_io(record, out);
 }
 
 /// `None` unless the bytes are exactly one record.
@@ -29,8 +36,7 @@ pub fn decode_record<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Option<T> 
 /// Appends a payload's value. Null takes no bytes.
 pub fn encode_value(value: &Value, out: &mut Vec<u8>) {
     if *value != Value::Null {
-        // Writing to a vector cannot fail.
-        let _ = postcard::to_io(value, out);
+        append_record(value, out);
     }
 }
 

@@ -52,6 +52,17 @@ impl<'a> BlockMut<'a> {
         BlockMut { codes, scalars }
     }
 
+    /// Takes row `source` of a finished block.
+    pub fn copy(&mut self, row: usize, block: &[u8], source: usize) {
+        let (codes, scalars) = block.split_at(self.codes.len());
+        self.codes[row..].iter_mut().zip(&codes[source..]).step_by(BLOCK_ROWS).for_each(|(out, &byte)| *out = byte);
+        self.scalars[row..]
+            .iter_mut()
+            .zip(&scalars.as_chunks().0[source..])
+            .step_by(BLOCK_ROWS)
+            .for_each(|(out, &scalar)| *out = scalar);
+    }
+
     pub fn set(&mut self, row: usize, position: Position, posting: &Posting) {
         self.codes[row..].iter_mut().step_by(BLOCK_ROWS).zip(&posting.code).for_each(|(out, &byte)| *out = byte);
         self.scalars[row] = posting.offset.to_le_bytes();

@@ -49,7 +49,7 @@ impl Agreement {
 impl Angle {
     /// The angle with this cosine, which is first held to −1 to 1.
     pub fn from_cosine(cosine: f64) -> Self {
-        Angle(cosine.clamp(-1.0, 1.0).acos())
+        Angle(libm::acos(cosine.clamp(-1.0, 1.0)))
     }
 
     /// The angle in radians.

@@ -7,7 +7,10 @@ mod axes;
 mod columns;
 mod estimates;
 mod hyperplane;
+mod items;
 mod kmeans;
+pub mod minhash;
+pub mod odds;
 mod probes;
 mod pstable;
 mod recipe;
@@ -19,10 +22,14 @@ mod voronoi;
 
 use serde::{Deserialize, Serialize};
 
+pub use axes::gaussian;
 pub use columns::BitColumns;
 pub use estimates::{Agreement, Angle};
+pub use items::{Shingler, jaccard_distance};
+pub use minhash::Minhash;
 pub use probes::Probes;
-pub use recipe::{Recipe, Shape};
+pub use pstable::band;
+pub use recipe::{LEAST_THRESHOLD, Recipe, Shape};
 pub use tables::{Hashed, Tables};
 pub use tuning::{Centres, Planes, SphereOptions};
 pub use voronoi::{Encoder, Posting, Voronoi};
@@ -35,6 +42,7 @@ use crate::types::{Family, Reporter, Result, Stage, Workers};
 pub enum Parameters {
     Voronoi(Voronoi),
     Tables(Tables),
+    Minhash(Minhash),
 }
 
 /// What training has to work with.
@@ -80,6 +88,7 @@ impl Parameters {
             Family::Hyperplane => Parameters::Tables(hyperplane::train(trainer, rng)?),
             Family::Sphere => Parameters::Tables(sphere::train(trainer, rng)?),
             Family::Pstable => Parameters::Tables(pstable::train(trainer, rng)),
+            Family::Minhash => Parameters::Minhash(Minhash::draw(trainer.shape, rng)),
         })
     }
 
@@ -88,6 +97,7 @@ impl Parameters {
         match self {
             Parameters::Voronoi(voronoi) => family == Family::Voronoi && voronoi.fits(shape, dim),
             Parameters::Tables(tables) => tables.fit(family, shape, dim),
+            Parameters::Minhash(minhash) => family == Family::Minhash && minhash.fits(shape),
         }
     }
 }

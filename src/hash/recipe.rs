@@ -2,11 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::minhash::bands_for;
+use super::odds::tables_for;
 use super::sphere;
 use super::tuning::{Planes, SphereOptions};
 use crate::kernels::{CODE_ALIGN, code_bytes};
 use crate::types::limits::{MAX_CODE_BITS, MAX_DIM, MAX_KEY_BITS, MAX_TABLES};
-use crate::types::{Family, Metric, Result, ensure};
+use crate::types::{Family, Metric, Result, Rows, Shingle, StoreAs, ensure};
 
 /// Shorter codes estimate distances too poorly, so low dimensions are padded to this.
 const FEWEST_VORONOI_BITS: usize = 64;
@@ -15,6 +17,10 @@ const MOST_VORONOI_KEY_BITS: usize = 20;
 const SAMPLE_PER_CENTRE: usize = 48;
 /// Enough for a mean and a scale.
 const SMALLEST_SAMPLE: usize = 4096;
+/// Below this, the most tables there can be would miss too many pairs.
+pub const LEAST_THRESHOLD: f64 = 0.02;
+/// What `minhash` bands find at their threshold: enough for a search at recall 0.99.
+const BAND_RECALL: f64 = 0.992;
 
 /// How to hash. Only the metric is required; sizes left at `None` follow from the data.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -38,6 +44,12 @@ pub struct Recipe {
     pub band_width: Option<f64>,
     /// For `sphere`.
     pub spheres: SphereOptions,
+    /// For `minhash`: how a text becomes a set. The default is `char:5`.
+    pub shingle: Option<Shingle>,
+    /// For `minhash`: the least similarity that its bands are made for; 0.7 by default. A search below it is slower.
+    pub threshold: Option<f64>,
+    /// Rounds vectors to a smaller type. Without it, nothing is lost.
+    pub store_as: Option<StoreAs>,
 }
 
 /// The sizes of an index's tables and codes.
@@ -55,7 +67,10 @@ impl Recipe {
     pub fn new(metric: Metric) -> Self {
         Recipe {
             metric,
-            family: Family::Voronoi,
+            family: if metric == Metric::Jaccard { Family::Minhash } else { Family::Voronoi },
+            shingle: None,
+            threshold: None,
+            store_as: None,
             tables: None,
             key_bits: None,
             code_bits: None,
@@ -68,7 +83,11 @@ impl Recipe {
 
     /// The recipe of a store's small parts, whatever its family: they need only sign codes.
     pub(crate) fn flattened(&self) -> Self {
-        Recipe { seed: self.seed, ..Recipe::new(self.metric) }
+        Recipe { seed: self.seed, store_as: self.store_as, ..Recipe::new(self.metric) }
+    }
+
+    pub(crate) fn threshold(&self) -> f64 {
+        self.threshold.unwrap_or(0.7)
     }
 
     pub(crate) fn planes(&self) -> Planes {
@@ -82,16 +101,22 @@ impl Recipe {
             (Family::Hyperplane, Metric::Ip) => Some("signs say nothing about length"),
             (Family::Sphere | Family::Pstable, Metric::Ip) => Some("it keeps near rows together, not long ones"),
             (Family::Pstable, Metric::Cosine) => Some("its bands measure length, not angle"),
+            (Family::Minhash, Metric::Jaccard) => None,
+            (Family::Minhash, _) => Some("it hashes sets, not vectors"),
+            (_, Metric::Jaccard) => Some("it hashes vectors, not sets"),
             _ => None,
         };
         let reason = refusal.unwrap_or_default();
         ensure!(
             refusal.is_none(),
-            "the {family} family cannot serve {metric}, because {reason}; use the voronoi family"
+            "the {family} family cannot serve {metric}, because {reason}; use the {} family",
+            Recipe::new(metric).family
         );
         let settings = [
             ("planes are", Family::Hyperplane, self.planes.is_some()),
             ("a band width is", Family::Pstable, self.band_width.is_some()),
+            ("shingles are", Family::Minhash, self.shingle.is_some()),
+            ("a threshold is", Family::Minhash, self.threshold.is_some()),
             ("the options of spheres are", Family::Sphere, self.spheres != SphereOptions::default()),
         ];
         for (what, owner, is_set) in settings {
@@ -103,6 +128,13 @@ impl Recipe {
         );
         let width = self.band_width.unwrap_or(1.0);
         ensure!(width > 0.0 && width.is_finite(), "the band width must be above 0, not {width}");
+        ensure!(self.store_as.is_none() || metric != Metric::Jaccard, "only vectors can be stored as a smaller type");
+        let threshold = self.threshold();
+        ensure!(
+            (LEAST_THRESHOLD..=1.0).contains(&threshold),
+            "the threshold must be {LEAST_THRESHOLD} to 1, not {threshold}"
+        );
+        self.shingle.unwrap_or_default().check()?;
         self.spheres.check()
     }
 
@@ -110,6 +142,11 @@ impl Recipe {
     pub(crate) fn check(&self, dim: usize) -> Result<()> {
         self.check_family()?;
         let family = self.family;
+        if family == Family::Minhash {
+            ensure!(dim == 0, "jaccard compares texts or sets, which have no dimension, not vectors of {dim}");
+        } else {
+            Rows::new(&[], dim)?;
+        }
         let (tables, key_bits, code_bits) = match family {
             Family::Voronoi => (1..=2, 1..=MOST_VORONOI_KEY_BITS, dim..=MAX_DIM),
             _ => (1..=MAX_TABLES, 1..=MAX_KEY_BITS, 1..=MAX_CODE_BITS),
@@ -138,11 +175,22 @@ impl Recipe {
             let tables = self.tables.unwrap_or(2).min(buckets);
             return Shape { tables, key_bits: bits_for(buckets).max(1), code_bits, buckets };
         }
+        let code_bits = self.code_bits.unwrap_or(256);
+        if self.family == Family::Minhash {
+            let (key_bits, tables) = match self.key_bits {
+                Some(size) => {
+                    (size, self.tables.unwrap_or(tables_for(self.threshold(), size, BAND_RECALL).min(MAX_TABLES)))
+                }
+                None => bands_for(self.threshold(), BAND_RECALL, self.tables),
+            };
+            // The code cheaply turns away the few strangers that share a list.
+            return Shape { tables, key_bits, code_bits, buckets: 1 << bits_for(rows / 4).max(1) };
+        }
         let key_bits = self.key_bits.unwrap_or(bits_for(rows / 64).max(2));
         Shape {
             tables: self.tables.unwrap_or(16),
             key_bits,
-            code_bits: self.code_bits.unwrap_or(256),
+            code_bits,
             // Keys that outnumber the rows share lists, so that a table's size follows the rows alone.
             buckets: 1
                 << bits_for(rows).max(1).min(if self.family == Family::Pstable { MAX_KEY_BITS } else { key_bits }),
@@ -155,6 +203,7 @@ impl Recipe {
             // One bucket needs only a rough mean.
             Family::Voronoi if shape.buckets == 1 => 256,
             Family::Voronoi => SMALLEST_SAMPLE.max(shape.buckets * SAMPLE_PER_CENTRE),
+            Family::Minhash => 0,
             Family::Sphere => sphere::SAMPLE_ROWS,
             Family::Hyperplane | Family::Pstable => 4 * SMALLEST_SAMPLE,
         }

@@ -34,6 +34,8 @@ pub struct Hashed {
     pub values: Vec<f32>,
     /// For each function, where the vector lies against its boundaries. A bit is 1 from zero up.
     pub(super) gaps: Vec<f32>,
+    /// For `minhash`, in place of those two: the least hash under each function.
+    pub signature: Vec<u32>,
     /// One a table.
     pub keys: Vec<u64>,
     pub code: Vec<u8>,

@@ -6,7 +6,7 @@ use super::Index;
 use super::hashes::{Hashes, hash};
 use crate::hash::BitColumns;
 use crate::search::Part;
-use crate::types::{Family, Result, Rows};
+use crate::types::{Content, Family, Result};
 
 /// Two bits that correlate more than this say nearly the same.
 const CORRELATED: f64 = 0.95;
@@ -31,19 +31,20 @@ pub struct BitBalance {
 }
 
 impl Index {
-    /// The balance of the bits over `vectors`: that of the code, then that of each key which is made of bits.
-    pub fn bit_balance(&self, vectors: Rows) -> Result<Vec<BitBalance>> {
-        balance(self.hashing_part(vectors)?, vectors)
+    /// The balance of the bits over `rows`: that of the code, then that of each key which is made of bits.
+    pub fn bit_balance<'a>(&self, rows: impl Into<Content<'a>>) -> Result<Vec<BitBalance>> {
+        let rows = rows.into();
+        balance(self.hashing_part(rows)?, rows)
     }
 }
 
-pub(super) fn balance(part: &Part, vectors: Rows) -> Result<Vec<BitBalance>> {
+pub(super) fn balance(part: &Part, rows: Content) -> Result<Vec<BitBalance>> {
     let shape = part.manifest.shape;
     let has_bit_keys = matches!(part.manifest.family(), Family::Hyperplane | Family::Sphere);
     let tables = if has_bit_keys { shape.tables } else { 0 };
     let mut words = vec![Vec::new(); 1 + tables];
-    for piece in vectors.values().chunks(vectors.dim() * 1024) {
-        for Hashes { keys, codes } in hash(part, Rows::new(piece, vectors.dim())?)? {
+    for start in (0..rows.len()).step_by(1024) {
+        for Hashes { keys, codes } in hash(part, rows.slice(start..rows.len().min(start + 1024)))? {
             words[0].extend(&codes[0].bytes);
             words[1..].iter_mut().zip(keys).for_each(|(word, key)| word.extend(key.bytes));
         }
@@ -59,7 +60,7 @@ pub(super) fn balance(part: &Part, vectors: Rows) -> Result<Vec<BitBalance>> {
         }
         BitBalance {
             table: word.checked_sub(1),
-            rows: vectors.len(),
+            rows: rows.len(),
             shares: (0..bits).map(|bit| columns.share(bit) as f32).collect(),
             largest_correlation: largest as f32,
             correlated,

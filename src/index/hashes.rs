@@ -5,9 +5,9 @@ use std::ops::Range;
 use serde::Serialize;
 
 use super::Index;
-use crate::hash::{Encoder, Hashed, Parameters, Posting, Shape, Tables};
+use crate::hash::{Encoder, Hashed, Minhash, Parameters, Posting, Shape, Shingler, Tables};
 use crate::search::Part;
-use crate::types::{Family, Result, Rows};
+use crate::types::{Content, Document, Family, Result, Rows};
 
 /// What an index makes of one vector.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -25,7 +25,7 @@ pub struct Hashes {
 pub struct Key {
     /// What each hash function measured: a dot product with a normal, or a distance to a centre.
     pub measures: Vec<f32>,
-    /// What each made of that: a bit, the number of a band, or for `voronoi` the number of the centre.
+    /// What each made of that: a bit, the number of a band, a least hash, or for `voronoi` the number of the centre.
     pub values: Vec<i64>,
     /// The values joined into one key.
     #[serde(serialize_with = "as_hex")]
@@ -50,13 +50,42 @@ fn as_hex<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S:
 }
 
 impl Index {
-    /// Hashes each of `vectors`, as the builder would hash it as a row.
-    pub fn hash(&self, vectors: Rows) -> Result<Vec<Hashes>> {
-        hash(self.hashing_part(vectors)?, vectors)
+    /// Hashes each of some [`Rows`] or documents, as the builder would.
+    pub fn hash<'a>(&self, rows: impl Into<Content<'a>>) -> Result<Vec<Hashes>> {
+        let rows = rows.into();
+        hash(self.hashing_part(rows)?, rows)
     }
 }
 
-pub(super) fn hash(part: &Part, vectors: Rows) -> Result<Vec<Hashes>> {
+pub(super) fn hash(part: &Part, rows: Content) -> Result<Vec<Hashes>> {
+    match (rows, part.parameters()?) {
+        (Content::Vectors(vectors), _) => of_vectors(part, vectors),
+        (Content::Documents(documents), Parameters::Minhash(minhash)) => Ok(of_documents(part, minhash, documents)),
+        _ => Ok(Vec::new()),
+    }
+}
+
+fn of_documents(part: &Part, minhash: &Minhash, documents: &[Document]) -> Vec<Hashes> {
+    let (shape, mut shingler) = (part.manifest.shape, Shingler::new(part.manifest.recipe.shingle.unwrap_or_default()));
+    let (mut items, mut hashed) = (Vec::new(), Hashed::default());
+    let of_document = |document| {
+        shingler.items(document, &mut items);
+        minhash.hash(part.kernel, shape, &items, &mut hashed);
+        let keys = hashed.keys.iter().zip(hashed.signature.chunks(shape.key_bits)).map(|(&key, band)| Key {
+            measures: Vec::new(),
+            values: band.iter().map(|&value| value.into()).collect(),
+            bytes: key.to_le_bytes().into(),
+            bucket: shape.bucket_of(key),
+        });
+        Hashes {
+            keys: keys.collect(),
+            codes: vec![Code { measures: Vec::new(), bytes: hashed.code[..shape.code_bits.div_ceil(8)].to_vec() }],
+        }
+    };
+    documents.iter().map(of_document).collect()
+}
+
+fn of_vectors(part: &Part, vectors: Rows) -> Result<Vec<Hashes>> {
     /// Rows whose intermediate results are held at once.
     const PIECE: usize = 64;
     let (shape, mut all) = (part.manifest.shape, Vec::with_capacity(vectors.len()));
@@ -68,6 +97,7 @@ pub(super) fn hash(part: &Part, vectors: Rows) -> Result<Vec<Hashes>> {
                 tables.hash(part.kernel, shape, rows, &mut Hashed::default(), keep);
             }
         }
+        Parameters::Minhash(_) => {}
         Parameters::Voronoi(voronoi) => {
             let encoder = Encoder::new(part.kernel, part.manifest.metric(), voronoi);
             for rows in pieces {

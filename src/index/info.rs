@@ -9,11 +9,11 @@ use crate::format::postings::{count_rows, entry_size};
 use crate::format::{Digest, Meta};
 use crate::hash::{Parameters, Planes, SphereOptions};
 use crate::search::Part;
-use crate::types::{Element, Family, Metric, Result, Rows};
+use crate::types::{Element, Family, Metric, Result};
 
 /// Enough to know a share within about 0.01.
 const SAMPLE_ROWS: usize = 20_000;
-const SAMPLE_VALUES: usize = 1 << 24;
+const SAMPLE_BYTES: usize = 32 << 20;
 
 /// What an index holds, and how.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -41,6 +41,10 @@ pub struct Info {
     pub band_width: Option<f64>,
     /// For `sphere`, its options.
     pub spheres: Option<SphereOptions>,
+    /// For `minhash`, how a text becomes a set.
+    pub shingle: Option<String>,
+    /// For `minhash`, the least similarity that its bands are made for.
+    pub threshold: Option<f64>,
     /// The balance of the code's bits, then of each key's, over a sample of the rows.
     pub bits: Vec<BitBalance>,
     /// The rows in a bucket, over all tables.
@@ -135,7 +139,8 @@ impl Index {
         let (part, file) = (self.largest(), &self.0.by_size[0].opened.file);
         let parts: Vec<PartInfo> = self.0.store.iter().flat_map(|store| &store.units).filter_map(part_info).collect();
         let (manifest, recipe) = (part.manifest, self.recipe());
-        let (_, sample) = self.sample(SAMPLE_ROWS.min(SAMPLE_VALUES / manifest.dim))?;
+        let row_bytes = part.vectors.len() / manifest.rows.max(1);
+        let sample = self.sample(SAMPLE_ROWS.min(SAMPLE_BYTES / row_bytes.max(1)))?;
         let segments = file.segments.iter().map(|segment| SegmentInfo {
             name: segment.entry().name(),
             offset: segment.entry().data().start,
@@ -153,7 +158,9 @@ impl Index {
             planes: (recipe.family == Family::Hyperplane).then(|| recipe.planes()),
             band_width: if let Parameters::Tables(tables) = part.parameters()? { tables.band_width() } else { None },
             spheres: (recipe.family == Family::Sphere).then_some(recipe.spheres),
-            bits: balance(part, Rows::new(&sample, manifest.dim)?)?,
+            shingle: (recipe.family == Family::Minhash).then(|| recipe.shingle.unwrap_or_default().to_string()),
+            threshold: (recipe.family == Family::Minhash).then(|| recipe.threshold()),
+            bits: balance(part, sample.batch()?.content())?,
             buckets: bucket_sizes(part)?,
             stored_as: manifest.element,
             ids: if self.has_text_ids() { "string" } else { "integer" },

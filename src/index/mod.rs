@@ -1,6 +1,7 @@
 //! What users open and search.
 
 mod balance;
+mod filtering;
 mod hashes;
 mod info;
 mod open;
@@ -15,13 +16,14 @@ pub use hashes::{Code, Hashes, Key};
 pub use info::{BucketSizes, Info, PartInfo, SegmentInfo};
 pub use open::OpenOptions;
 
+use self::filtering::Admitted;
 use crate::build::{Blueprint, History};
 use crate::catalog::{self, State};
 use crate::disk::Disk;
 use crate::format::{Digest, IdKind, Meta};
 use crate::hash::Recipe;
 use crate::search::{Found, Member, Part, Query, Search};
-use crate::types::{Error, Metric, Progress, Reporter, Result, Rows, Stage, Workers, ensure};
+use crate::types::{Content, Document, Error, Metric, Progress, Reporter, Result, Rows, Stage, Workers, ensure};
 
 /// A snapshot of an index: a file, or a store as one commit left it. It is cheap to clone, and any number of threads
 /// may search it at once.
@@ -40,6 +42,7 @@ pub(crate) struct Snapshot {
     /// The same, largest first.
     by_size: Vec<Member>,
     pub store: Option<Arc<State>>,
+    recent: filtering::Recent,
 }
 
 impl std::fmt::Debug for Index {
@@ -83,7 +86,7 @@ impl Index {
         self.0.members.iter().map(Member::hashed_rows).sum()
     }
 
-    /// The length of each row.
+    /// The length of each row; 0 under jaccard.
     pub fn dim(&self) -> usize {
         self.largest().manifest.dim
     }
@@ -125,30 +128,47 @@ impl Index {
 
     /// The rows nearest to `vector`.
     pub fn search(&self, vector: &[f32], query: &Query) -> Result<Found> {
-        if vector.len() != self.dim() {
+        if vector.len() != self.dim() && self.dim() > 0 {
             return Err(Error::Dimension { expected: self.dim(), found: vector.len() });
         }
-        self.check_search(Rows::new(vector, self.dim())?, query)?;
-        Ok(Search::new(&self.0.by_size, query).answer(std::iter::once(vector))?.remove(0))
+        self.search_one(Rows::new(vector, vector.len())?.into(), query)
     }
 
-    /// The rows nearest to each of `vectors`, on every core. The answers are those of [`Index::search`].
-    pub fn search_batch(&self, vectors: Rows, query: &Query) -> Result<Vec<Found>> {
-        self.check_search(vectors, query)?;
-        let search = Search::new(&self.0.by_size, query);
+    /// The rows nearest to a text or a set.
+    pub fn search_document(&self, document: &Document, query: &Query) -> Result<Found> {
+        self.search_one(std::slice::from_ref(document).into(), query)
+    }
+
+    #[inline]
+    fn search_one(&self, subject: Content, query: &Query) -> Result<Found> {
+        let (filtered, columns) = self.prepare_search(subject, query)?;
+        let mut found = Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), query).answer(subject)?;
+        self.add_payloads(&mut found, columns.as_deref())?;
+        Ok(found.remove(0))
+    }
+
+    /// The rows nearest to each of some [`Rows`] or documents, on every core. The answers are those of searching one at
+    /// a time.
+    pub fn search_batch<'a>(&self, queries: impl Into<Content<'a>>, query: &Query) -> Result<Vec<Found>> {
+        let queries = queries.into();
+        let (filtered, columns) = self.prepare_search(queries, query)?;
+        let search = Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), query);
         let is_exact = search.is_exact()?;
         // Starting a thread costs about as much as a few quick queries.
-        let is_slow = is_exact && self.len() * self.dim() > 1 << 20;
-        let workers = Workers::new(query.threads, if is_slow { vectors.len() } else { vectors.len() / 16 }.max(1))?;
+        let is_slow = is_exact && self.largest().vectors.len() > 1 << 20;
+        let workers = Workers::new(query.threads, if is_slow { queries.len() } else { queries.len() / 16 }.max(1))?;
         // Exact searches share each row that they read, so they go in large groups.
-        let piece = if is_exact { vectors.len().div_ceil(workers.count()).clamp(1, 512) } else { 16 };
+        let piece = if is_exact { queries.len().div_ceil(workers.count()).clamp(1, 512) } else { 16 };
         // A search that shared its rows with others could not be timed by itself.
         let piece = if query.explain { 1 } else { piece };
-        let answer = |range: Range<usize>| search.answer(vectors.iter().skip(range.start).take(range.len()));
-        let mut found = Vec::with_capacity(vectors.len());
-        workers.stream(vectors.len(), piece, answer, |more, done| {
+        let answer = |range: Range<usize>| {
+            let mut found = search.answer(queries.slice(range))?;
+            self.add_payloads(&mut found, columns.as_deref()).map(|()| found)
+        };
+        let mut found = Vec::with_capacity(queries.len());
+        workers.stream(queries.len(), piece, answer, |more, done| {
             found.extend(more?);
-            query.progress.report(Stage::Searching, done, vectors.len())
+            query.progress.report(Stage::Searching, done, queries.len())
         })?;
         Ok(found)
     }
@@ -190,15 +210,19 @@ impl Index {
         self.0.members.iter().try_for_each(|member| member.opened.file.check_unchanged())
     }
 
-    fn check_search(&self, vectors: Rows, query: &Query) -> Result<()> {
+    /// The members that the query's filter leaves, and the columns that it selects, if it has either.
+    #[inline]
+    fn prepare_search(&self, queries: Content, query: &Query) -> Result<(Option<Admitted>, Option<Vec<String>>)> {
         query.check(self.metric())?;
-        self.largest().check_queries(vectors)?;
-        self.check_unchanged()
+        self.largest().check_queries(queries)?;
+        self.check_unchanged()?;
+        let filtered = query.filter.as_ref().map(|filter| self.filtered(filter)).transpose()?;
+        Ok((filtered, query.select.as_ref().map(|names| self.resolve_columns(names)).transpose()?))
     }
 
-    /// The part whose hashes stand for the index, once `vectors` are known to be fit for it.
-    fn hashing_part(&self, vectors: Rows) -> Result<&Part> {
-        self.largest().check_queries(vectors)?;
+    /// The part whose hashes stand for the index, once `rows` are known to be fit for it.
+    fn hashing_part(&self, rows: Content) -> Result<&Part> {
+        self.largest().check_queries(rows)?;
         self.check_unchanged()?;
         ensure!(!self.largest().manifest.is_flat, "{} has no hash tables yet; compact it first", self.path().display());
         Ok(self.largest())

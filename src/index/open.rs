@@ -85,7 +85,7 @@ impl Index {
         let mut by_size = members.clone();
         by_size.sort_by_key(|member| Reverse(member.hashed_rows()));
         let path = std::path::absolute(path).doing("open", path)?;
-        Ok(Index(Arc::new(Snapshot { disk, path, options, members, by_size, store })))
+        Ok(Index(Arc::new(Snapshot { disk, path, options, members, by_size, store, recent: Default::default() })))
     }
 
     pub(crate) fn of_store(disk: Arc<dyn Disk>, path: &Path, options: OpenOptions, state: Arc<State>) -> Result<Self> {

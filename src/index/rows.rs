@@ -2,13 +2,21 @@
 
 use super::Index;
 use crate::search::{Member, Part};
-use crate::types::{Id, Position, Records, Result};
+use crate::types::{Document, Id, Position, Records, Result, ensure};
 
 impl Index {
     /// The row with this id, exactly as it was given.
     pub fn get(&self, id: &Id) -> Result<Option<Vec<f32>>> {
+        ensure!(self.dim() > 0, "the index holds texts or sets, not vectors");
         self.check_unchanged()?;
         self.locate(id)?.map(|(part, position)| part.vector(position)).transpose()
+    }
+
+    /// The text or set with this id, exactly as it was given.
+    pub fn get_document(&self, id: &Id) -> Result<Option<Document>> {
+        ensure!(self.dim() == 0, "the index holds vectors, not texts or sets");
+        self.check_unchanged()?;
+        self.locate(id)?.map(|(part, position)| part.document(position, &part.row(position)?)).transpose()
     }
 
     /// The id that this text names here: an integer if it is one in plain spelling, unless the index's ids are strings.
@@ -43,24 +51,23 @@ impl Index {
         self.0.members.iter().try_for_each(|member| member.records(&mut take))
     }
 
-    /// Up to `count` rows that a search can return, spread evenly over the index: their ids, and their values one row
-    /// after another.
-    pub fn sample(&self, count: usize) -> Result<(Vec<Id>, Vec<f32>)> {
+    /// Up to `count` rows that a search can return, spread evenly over the index, with their ids.
+    pub fn sample(&self, count: usize) -> Result<Records> {
         self.check_unchanged()?;
         let rows = self.searchable_rows();
         let count = count.min(rows);
         let mut wanted =
             (0..count).map(|i| ((2 * i + 1) as u128 * rows as u128 / (2 * count) as u128) as usize).peekable();
-        let (mut ids, mut values, mut start) = (Vec::new(), Vec::new(), 0);
+        let (mut ids, mut records, mut start) = (Vec::new(), Records::new(self.dim()), 0);
         for member @ Member { mask, .. } in &self.0.members {
             let admitted: Option<Vec<Position>> = mask.as_ref().map(|mask| mask.positions().collect());
             while let Some(row) = wanted.next_if(|&row| row < start + member.hashed_rows()) {
                 let position = admitted.as_ref().map_or((row - start) as Position, |admitted| admitted[row - start]);
                 ids.push(member.part().id(position)?);
-                values.extend(member.part().vector(position)?);
+                member.part().copy_row(position, &mut records)?;
             }
             start += member.hashed_rows();
         }
-        Ok((ids, values))
+        Ok(Records { ids: Some(ids), ..records })
     }
 }

@@ -21,13 +21,14 @@ pub(super) fn load<T: zerocopy::FromBytes>(bytes: &[u8]) -> T {
 
 #[inline]
 #[target_feature(enable = "avx2,f16c")]
-fn widen<const ELEMENT: u8>(bytes: &[u8]) -> __m256 {
+fn widen<const ELEMENT: u8>(bytes: &[u8], scale: f32) -> __m256 {
     match element_of(ELEMENT) {
         Element::U8 => _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load(bytes)))),
         Element::I8 => _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(load(bytes)))),
         Element::F16 => _mm256_cvtph_ps(load(bytes)),
         Element::Bf16 => _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(load(bytes)))),
         Element::F32 => load(bytes),
+        Element::ScaledI8 => _mm256_mul_ps(widen::<1>(bytes, 1.0), _mm256_set1_ps(scale)),
     }
 }
 
@@ -42,11 +43,12 @@ pub(super) fn fold_lanes([low, high]: [__m256; 2]) -> f32 {
 
 #[target_feature(enable = "avx2,f16c")]
 pub fn sums<const SUM: u8, const ELEMENT: u8>(query: &[f32], row: &[u8]) -> [f32; 2] {
+    let scale = element_of(ELEMENT).scale(row);
     let size = element_of(ELEMENT).size();
     let [mut first, mut second] = [[_mm256_setzero_ps(); 2]; 2];
     for (query, row) in query.as_chunks::<LANES>().0.iter().zip(row.chunks_exact(LANES * size)) {
         for half in 0..2 {
-            let (q, x) = (load(query[half * 8..].as_bytes()), widen::<ELEMENT>(&row[half * 8 * size..]));
+            let (q, x) = (load(query[half * 8..].as_bytes()), widen::<ELEMENT>(&row[half * 8 * size..], scale));
             let (a, b) = if SUM == sum::SQUARED_GAP { (_mm256_sub_ps(q, x), _mm256_sub_ps(q, x)) } else { (q, x) };
             first[half] = _mm256_add_ps(first[half], _mm256_mul_ps(a, b));
             if SUM == sum::DOT_AND_SQUARE {

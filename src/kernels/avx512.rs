@@ -14,21 +14,23 @@ use crate::types::Element;
 
 #[inline]
 #[target_feature(enable = "avx512f")]
-fn widen<const ELEMENT: u8>(bytes: &[u8]) -> __m512 {
+fn widen<const ELEMENT: u8>(bytes: &[u8], scale: f32) -> __m512 {
     match element_of(ELEMENT) {
         Element::U8 => _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(load(bytes))),
         Element::I8 => _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(load(bytes))),
         Element::F16 => _mm512_cvtph_ps(load(bytes)),
         Element::Bf16 => _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(load(bytes)))),
         Element::F32 => load(bytes),
+        Element::ScaledI8 => _mm512_mul_ps(widen::<1>(bytes, 1.0), _mm512_set1_ps(scale)),
     }
 }
 
 #[target_feature(enable = "avx512f")]
 pub fn sums<const SUM: u8, const ELEMENT: u8>(query: &[f32], row: &[u8]) -> [f32; 2] {
+    let scale = element_of(ELEMENT).scale(row);
     let [mut first, mut second] = [_mm512_setzero_ps(); 2];
     for (query, row) in query.as_chunks::<LANES>().0.iter().zip(row.chunks_exact(LANES * element_of(ELEMENT).size())) {
-        let (q, x) = (load(query.as_bytes()), widen::<ELEMENT>(row));
+        let (q, x) = (load(query.as_bytes()), widen::<ELEMENT>(row, scale));
         let (a, b) = if SUM == sum::SQUARED_GAP { (_mm512_sub_ps(q, x), _mm512_sub_ps(q, x)) } else { (q, x) };
         first = _mm512_add_ps(first, _mm512_mul_ps(a, b));
         if SUM == sum::DOT_AND_SQUARE {

@@ -40,13 +40,14 @@ pub(super) fn add_tail<const SUM: u8, const ELEMENT: u8>(sums: [f32; 2], query: 
 impl Kernel {
     #[inline]
     pub(super) fn sums<const SUM: u8>(self, element: Element, query: &[f32], row: &[u8]) -> [f32; 2] {
-        assert_eq!(row.len(), query.len() * element.size());
+        assert_eq!(row.len(), element.row_bytes(query.len()));
         match element {
             Element::U8 => dispatch!(self, sums::<SUM, 0>(query, row)),
             Element::I8 => dispatch!(self, sums::<SUM, 1>(query, row)),
             Element::F16 => dispatch!(self, sums::<SUM, 2>(query, row)),
             Element::Bf16 => dispatch!(self, sums::<SUM, 3>(query, row)),
             Element::F32 => dispatch!(self, sums::<SUM, 4>(query, row)),
+            Element::ScaledI8 => dispatch!(self, sums::<SUM, 5>(query, row)),
         }
     }
 
@@ -100,7 +101,8 @@ impl<'a> Measure<'a> {
                 [dot, _] if trusted(dot) => -f64::from(dot),
                 _ => 0.0 - self.sum_f64(row, |q, x| q * x),
             },
-            Metric::Cosine => {
+            // Sets never come here.
+            Metric::Cosine | Metric::Jaccard => {
                 let (dot, squares) = match kernel.sums::<{ sum::DOT_AND_SQUARE }>(element, query, row) {
                     [dot, square] if trusted(square) && trusted(query_square) && dot.is_finite() => {
                         (f64::from(dot), f64::from(square) * f64::from(query_square))

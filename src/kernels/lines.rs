@@ -19,6 +19,7 @@ impl Lines {
         Lines(vec![Line([value; LINE]); bytes.div_ceil(LINE)])
     }
 
+    /// Makes it at least `bytes` long, in whole lines.
     pub fn resize(&mut self, bytes: usize) {
         self.0.resize(bytes.div_ceil(LINE), Line([0; LINE]));
     }

@@ -14,6 +14,7 @@ mod distance;
 mod hamming;
 mod lines;
 mod matrix;
+mod minima;
 mod panels;
 mod portable;
 mod scalar;
@@ -23,6 +24,7 @@ mod tests;
 
 pub use distance::{Measure, norm_f64};
 pub use hamming::code_bytes;
+pub use lines::Lines;
 pub use matrix::Matrix;
 pub use panels::{Panels, Points};
 pub use scan::{BLOCK_ROWS, CODE_ALIGN, Hit, SignTable, block_bytes};

@@ -10,10 +10,10 @@ use super::scan::{BLOCK_ROWS, Block, Hit, Sieve};
 pub fn sums<const SUM: u8, const ELEMENT: u8>(query: &[f32], row: &[u8]) -> [f32; 2] {
     let element = element_of(ELEMENT);
     let mut lanes = [[0.0; LANES]; 2];
-    for (query, row) in query.as_chunks::<LANES>().0.iter().zip(row.chunks_exact(LANES * element.size())) {
+    for (group, query) in query.as_chunks::<LANES>().0.iter().enumerate() {
         for (lane, &q) in query.iter().enumerate() {
             [lanes[0][lane], lanes[1][lane]] =
-                add_term::<SUM>([lanes[0][lane], lanes[1][lane]], q, element.get(row, lane));
+                add_term::<SUM>([lanes[0][lane], lanes[1][lane]], q, element.get(row, group * LANES + lane));
         }
     }
     add_tail::<SUM, ELEMENT>(lanes.map(fold_lanes), query, row)

@@ -1,9 +1,11 @@
 //! Answering a query over all parts of a snapshot.
 
+use super::nearest::Subject;
 use super::plan::{Demand, Plan};
 use super::{Found, Member, Nearest, Query, Timing, Work, run};
 use crate::format::Calibration;
-use crate::types::{Error, Id, Result, Route};
+use crate::hash::Shingler;
+use crate::types::{Content, Error, Family, Id, Result, Route};
 
 /// A radius search starts as a search for this many rows.
 const FIRST_K: usize = 10;
@@ -42,27 +44,54 @@ impl<'a> Search<'a> {
 
     fn plan(&self, member: &Member, demand: Demand) -> Result<Plan> {
         let (part, none) = (member.part(), Calibration::default());
+        if part.manifest.family() == Family::Minhash {
+            let bytes = self
+                .members
+                .iter()
+                .map(|member| member.part().vectors.len() / member.part().manifest.rows.max(1) * member.hashed_rows());
+            return Ok(Plan::for_sets(self.query.route, demand, bytes.sum()));
+        }
         let sizes = (member.hashed_rows(), self.rows);
         Ok(Plan::choose(&part.manifest, part.calibration()?.unwrap_or(&none), self.query.route, demand, sizes))
     }
 
-    pub fn answer(&self, vectors: impl Iterator<Item = &'a [f32]> + Clone) -> Result<Vec<Found>> {
+    fn run(&self, member: &Member, demand: Demand, searches: &mut [Nearest]) -> Result<()> {
+        searches.iter_mut().for_each(|nearest| nearest.most_hidden = 2 * demand.rank + 8);
+        run(member.part(), self.plan(member, demand)?, searches)
+    }
+
+    pub fn answer(&self, queries: Content) -> Result<Vec<Found>> {
+        match queries {
+            Content::Vectors(rows) => self.answer_each(rows.iter().map(Subject::Vector)),
+            Content::Documents(documents) => {
+                let shingle = self.members.first().and_then(|member| member.part().manifest.recipe.shingle);
+                let (mut shingler, mut sets) =
+                    (Shingler::new(shingle.unwrap_or_default()), vec![Vec::new(); documents.len()]);
+                documents.iter().zip(&mut sets).for_each(|(document, set)| shingler.set(document, set));
+                self.answer_each(sets.iter().map(|set| Subject::Set(set)))
+            }
+        }
+    }
+
+    fn answer_each<'q>(&'q self, queries: impl Iterator<Item = Subject<'q>> + Clone) -> Result<Vec<Found>> {
         let Search { query, .. } = *self;
         let radius = query.radius.map_or(f64::INFINITY, f64::from);
         let timing = query.explain.then(Timing::default);
         let empty = |_| Answer { distances: Vec::new(), ids: Vec::new(), work: None, timing };
-        let mut answers: Vec<Answer> = vectors.clone().map(empty).collect();
+        let mut answers: Vec<Answer> = queries.clone().map(empty).collect();
         for member in self.members.iter().filter(|member| member.hashed_rows() > 0) {
-            let start = |(vector, answer): (_, &Answer)| {
+            let start = |(subject, answer): (_, &Answer)| {
                 let nearest = match query.k {
-                    Some(k) => Nearest::among(member, vector, k, &answer.distances),
-                    None => Nearest::among(member, vector, FIRST_K, &[]).keeping_within(radius),
+                    Some(k) => Nearest::among(member, subject, k, &answer.distances),
+                    None => Nearest::among(member, subject, FIRST_K, &[]).keeping_within(radius),
                 };
+                // Calibrated efforts are relative to the k-th distance. The odds of sets hold for any bound.
+                let nearest = if matches!(subject, Subject::Set(_)) { nearest.up_to(radius) } else { nearest };
                 nearest.timed(answer.timing)
             };
-            let mut searches: Vec<Nearest> = vectors.clone().zip(&answers).map(start).collect();
+            let mut searches: Vec<Nearest> = queries.clone().zip(&answers).map(start).collect();
             let demand = self.first_demand(member);
-            run(member.part(), self.plan(member, demand)?, &mut searches)?;
+            self.run(member, demand, &mut searches)?;
             for (mut nearest, answer) in searches.into_iter().zip(&mut answers) {
                 self.widen(member, demand, &mut nearest)?;
                 answer.absorb(nearest, query.k.unwrap_or(usize::MAX), radius)?;
@@ -74,19 +103,19 @@ impl<'a> Search<'a> {
     /// Recall is calibrated for the nearest rows of all. So where a search finds that its results lie further down that
     /// ranking than was planned for, it runs again for a deeper rank. That covers any radius, and any mask.
     fn widen(&self, member: &Member, mut demand: Demand, nearest: &mut Nearest) -> Result<()> {
-        while nearest.work.route != Route::Exact {
+        while nearest.work.route != Route::Exact && nearest.items().is_empty() {
             let (k, within) = (nearest.k(), nearest.count_within());
             if within > k {
                 demand.rank = demand.rank * 2 * within / k;
                 nearest.widen(2 * within);
-            } else if nearest.hidden > 2 * demand.rank + 8 {
+            } else if nearest.is_crowded() {
                 // The results are then the furthest of the rows that the plan covers, and so the likeliest to be missed.
                 demand = Demand { rank: 2 * (k + nearest.hidden), recall: 1.0 - (1.0 - self.query.recall) / 3.0 };
                 nearest.widen(k);
             } else {
                 break;
             }
-            run(member.part(), self.plan(member, demand)?, std::slice::from_mut(nearest))?;
+            self.run(member, demand, std::slice::from_mut(nearest))?;
         }
         Ok(())
     }
@@ -115,6 +144,7 @@ impl Answer {
         }
         Ok(Found {
             ids: self.ids,
+            payloads: None,
             distances,
             work: self.work.unwrap_or(Work::new(Route::Exact, 0, 0)),
             timing: self.timing,

@@ -1,5 +1,6 @@
 //! Searching `voronoi` buckets: nearest centre first, until the next is too far beyond the k-th result.
 
+use super::repacked::Repacked;
 use super::seen::Seen;
 use super::{Nearest, Part, Plan};
 use crate::format::Effort;
@@ -75,8 +76,16 @@ pub fn search(
     scratch.due.clear();
     scratch.deferred.clear();
     scratch.hidden.clear();
-    Walk { part, voronoi, plan, scale, nearest, seen, scratch }.run()?;
-    Ok(nearest.lacking() == 0)
+    let repacked =
+        nearest.mask().filter(|_| plan.route == Route::Codes).map(|mask| mask.repacked(part)).transpose()?.flatten();
+    if let Some(repacked) = repacked {
+        let scores = scratch.buffers.1.iter_mut().zip(0..);
+        scores.for_each(|(score, bucket)| {
+            *score = if repacked.bucket(bucket).is_empty() { f32::INFINITY } else { *score }
+        });
+    }
+    Walk { part, voronoi, plan, scale, repacked, nearest, seen, scratch }.run()?;
+    Ok(nearest.lacking() == 0 || nearest.is_crowded())
 }
 
 /// Scores every centre. A score is the squared distance less the query's own square; for inner product it is the
@@ -116,6 +125,7 @@ struct Walk<'a, 'q> {
     voronoi: &'a Voronoi,
     plan: Plan,
     scale: Scale<'a>,
+    repacked: Option<&'a Repacked>,
     nearest: &'a mut Nearest<'q>,
     seen: &'a mut Seen,
     scratch: &'a mut Scratch,
@@ -153,6 +163,9 @@ impl Walk<'_, '_> {
                     self.nearest.lap(|timing| &mut timing.scanning);
                     self.absorb()?;
                     self.nearest.lap(|timing| &mut timing.measuring);
+                    if self.is_crowded_out() {
+                        return Ok(());
+                    }
                 }
                 _ => return self.finish(),
             }
@@ -162,6 +175,19 @@ impl Walk<'_, '_> {
     #[inline]
     fn bound(&self) -> f32 {
         self.scale.bound(self.nearest)
+    }
+
+    /// Whether the mask hides so many rows here that the plan cannot hold, and the search must start again.
+    #[inline]
+    fn is_crowded_out(&mut self) -> bool {
+        if self.scratch.hidden.len() <= self.nearest.most_hidden {
+            return false;
+        }
+        let bound = self.bound();
+        self.scratch.hidden.retain(|&likely| likely < bound);
+        // The nearest buckets have yet to tighten the bound, but that spares hidden and admitted rows alike.
+        self.nearest.hidden = self.scratch.hidden.len() * (1 + self.nearest.lacking());
+        self.nearest.is_crowded()
     }
 
     /// The tables to scan. The first holds every row, which is enough when no bucket is left out.
@@ -178,8 +204,12 @@ impl Walk<'_, '_> {
             selected
                 .iter()
                 .map(|&j| (scores[j as usize], j))
-                .filter(|&(score, _)| after.is_none_or(|after| score > after)),
+                .filter(|&(score, _)| after.is_none_or(|after| score > after) && score < f32::INFINITY),
         );
+        if self.plan.route == Route::Codes && after.is_some() {
+            // All will be visited, and memory is quickest in its own order.
+            return queue.reverse();
+        }
         queue.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
         for &(_, bucket) in queue.iter().rev().take(32) {
             self.part.tables.iter().for_each(|table| table.prefetch_start(bucket));
@@ -187,7 +217,7 @@ impl Walk<'_, '_> {
     }
 
     fn prefetch_next(&self) -> Result<()> {
-        let Some(&(_, bucket)) = self.scratch.queue.last() else { return Ok(()) };
+        let Some(&(_, bucket)) = self.scratch.queue.last().filter(|_| self.repacked.is_none()) else { return Ok(()) };
         for table in &self.part.tables[..self.tables()] {
             let entries = table.bucket(bucket)?;
             table.segment.prefetch(entries.start..entries.end.min(entries.start + PREFETCH_BYTES));
@@ -213,13 +243,19 @@ impl Walk<'_, '_> {
         fresh.clear();
         self.nearest.work.buckets += 1;
         for (number, table) in self.part.tables[..tables].iter().enumerate() {
-            let entries = table.bucket(bucket)?;
-            let blocks = table.segment.read(entries.clone())?;
+            let stored;
+            let blocks = match self.repacked {
+                Some(repacked) => repacked.bucket(bucket),
+                None => {
+                    stored = table.segment.read(table.bucket(bucket)?)?;
+                    &stored
+                }
+            };
             self.nearest.work.candidates += blocks.len() / block_bytes(self.part.manifest.shape.code_bits) * BLOCK_ROWS;
             hits.clear();
-            signs.scan(self.part.kernel, &blocks, (-weight, -margin), bound - (base - slack), hits);
+            signs.scan(self.part.kernel, blocks, (-weight, -margin), bound - (base - slack), hits);
             if hits.iter().any(|hit| hit.position as usize >= self.part.manifest.hashed_rows()) {
-                return Err(table.segment.invalid(entries.start, "a position is out of range"));
+                return Err(table.segment.invalid(table.bucket(bucket)?.start, "a position is out of range"));
             }
             let likely = |hit: &Hit| base + hit.estimate + hit.factor * margin;
             if let Some(mask) = self.nearest.mask() {

@@ -1,7 +1,7 @@
 //! Exact search: every row is either measured, or proven too far.
 
 use super::screen::Screen;
-use super::{Mask, Nearest, Part};
+use super::{Nearest, Part};
 use crate::types::{Position, Result, Route};
 
 /// Rows are taken this many bytes at a time, so that they stay in the cache from one query to the next.
@@ -11,9 +11,12 @@ const FEWEST_SCREENED: usize = 24;
 
 pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
     let (rows, row_bytes) = (part.manifest.hashed_rows(), part.manifest.row_bytes());
+    if part.manifest.dim == 0 {
+        return scan_each(part, 0..rows as Position, searches);
+    }
     // The searches of one call share their mask. Where it admits few rows, only those are read.
     if let Some(mask) = searches.first().and_then(Nearest::mask).filter(|mask| mask.hashed_rows() < rows / 4) {
-        return scan_admitted(part, mask, searches);
+        return scan_each(part, mask.positions(), searches);
     }
     let mut screen = (searches.len() >= FEWEST_SCREENED).then(|| Screen::new(part, searches));
     let tile_rows = (TILE_BYTES / row_bytes).clamp(1, 256);
@@ -36,10 +39,10 @@ pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
     Ok(())
 }
 
-fn scan_admitted(part: &Part, mask: &Mask, searches: &mut [Nearest]) -> Result<()> {
+fn scan_each(part: &Part, positions: impl Iterator<Item = Position> + Clone, searches: &mut [Nearest]) -> Result<()> {
     const ROWS_AHEAD: usize = 6;
-    let mut ahead = mask.positions().skip(ROWS_AHEAD);
-    for position in mask.positions() {
+    let mut ahead = positions.clone().skip(ROWS_AHEAD);
+    for position in positions {
         ahead.next().into_iter().for_each(|position| part.prefetch_row(position));
         let row = part.row(position)?;
         searches.iter_mut().try_for_each(|nearest| nearest.offer(position, &row))?;

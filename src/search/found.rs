@@ -1,6 +1,6 @@
 //! What a search returns.
 
-use crate::types::{Id, Route};
+use crate::types::{Id, Payload, Route};
 
 /// The answer to one query: nearest first, and equal distances in the order of their ids.
 #[derive(Debug, Clone, PartialEq)]
@@ -10,6 +10,8 @@ pub struct Found {
     pub ids: Vec<Id>,
     /// The exact distance to each.
     pub distances: Vec<f32>,
+    /// The selected columns of each, if the query selected any.
+    pub payloads: Option<Vec<Payload>>,
     /// What the search had to do.
     pub work: Work,
     /// Where its time went, if the query asked for that.

@@ -11,7 +11,7 @@ use crate::types::{Id, Position, Result, Value};
 impl Part {
     /// A row's bytes in a segment of `rows + 1` offsets and the bytes that they point into.
     #[inline]
-    fn blob<'a>(&self, segment: &'a Segment, position: Position) -> Result<Verified<'a>> {
+    pub(super) fn blob<'a>(&self, segment: &'a Segment, position: Position) -> Result<Verified<'a>> {
         let ends = segment.read(position as usize * 8..position as usize * 8 + 16)?;
         let place = |i: usize| {
             (u64::from_le_bytes(ends.as_chunks().0[i]) as usize).saturating_add((self.manifest.rows + 1) * 8)
@@ -73,6 +73,11 @@ impl Part {
             return Err(self.id_order.invalid(rank * 4, "a position is out of range"));
         }
         Ok((position, self.id(position)?))
+    }
+
+    pub fn check_id_kind(&self, id: &Id) -> Result<()> {
+        let is_text = self.manifest.ids == IdKind::Text;
+        id.check_kind((is_text || self.manifest.rows > 0).then_some(is_text))
     }
 
     pub fn position_of(&self, id: &Id) -> Result<Option<Position>> {

@@ -1,13 +1,18 @@
+use std::sync::OnceLock;
+
+use super::Part;
+use super::repacked::Repacked;
 use crate::format::Manifest;
-use crate::types::Position;
+use crate::types::{Position, Result};
 
 /// The rows of a part that a search may return: those that are not deleted, and that pass its filter.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Mask {
     /// A bit for each position.
     words: Vec<u64>,
     rows: usize,
     hashed_rows: usize,
+    repacked: OnceLock<Repacked>,
 }
 
 impl Mask {
@@ -22,12 +27,25 @@ impl Mask {
             let partial = words.get(end / 64).map_or(0, |word| word & ((1 << (end % 64)) - 1));
             words[..end / 64].iter().chain([&partial]).map(|word| word.count_ones() as usize).sum()
         };
-        Mask { rows: before(manifest.rows), hashed_rows: before(manifest.hashed_rows()), words }
+        Mask {
+            rows: before(manifest.rows),
+            hashed_rows: before(manifest.hashed_rows()),
+            words,
+            repacked: OnceLock::new(),
+        }
     }
 
     #[inline]
     pub fn admits(&self, position: Position) -> bool {
         self.words[position as usize / 64] >> (position % 64) & 1 == 1
+    }
+
+    /// The postings of the admitted rows alone, if that is worth while. They are made on first use.
+    pub(super) fn repacked(&self, part: &Part) -> Result<Option<&Repacked>> {
+        if self.repacked.get().is_none() && Repacked::suits(&part.manifest, self.hashed_rows) {
+            let _ = self.repacked.set(Repacked::new(part, self)?);
+        }
+        Ok(self.repacked.get())
     }
 
     pub fn as_bytes(&self) -> &[u8] {
@@ -45,7 +63,7 @@ impl Mask {
     }
 
     /// The positions admitted that are not zero rows, in order.
-    pub fn positions(&self) -> impl Iterator<Item = Position> {
+    pub fn positions(&self) -> impl Iterator<Item = Position> + Clone {
         let bits = |word: u64| {
             std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1))).take_while(|&rest| rest != 0)
         };

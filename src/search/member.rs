@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Mask, Part};
 use crate::disk::Sealed;
 use crate::kernels::Kernel;
-use crate::types::{Column, Id, Position, Records, Reporter, Result};
+use crate::types::{Column, Document, Id, Position, Records, Reporter, Result};
 
 /// A file, and what its segments mean.
 pub struct Opened {
@@ -70,17 +70,16 @@ impl Member {
         let file = &self.opened.file;
         file.check_unchanged()?;
         let part = Part::new(self.part().kernel, &file.source, &file.strict_segments()?)?;
-        let (names, mut row) = (part.columns()?, Vec::new());
+        let names = part.columns()?;
         let mut positions =
             part.positions_by_ordinal()?.into_iter().filter(|&position| self.admits(position)).peekable();
         while positions.peek().is_some() {
             let (mut records, mut ids, mut bytes) = (Records::new(part.manifest.dim), Vec::new(), 0);
             records.payloads = names.iter().map(|name| Column { name: name.clone(), values: Vec::new() }).collect();
             while let Some(position) = positions.next_if(|_| bytes < BATCH_BYTES) {
-                part.manifest.element.decode(&part.row(position)?, &mut row);
-                records.values.extend(&row);
+                part.copy_row(position, &mut records)?;
                 ids.push(part.id(position)?);
-                bytes += 4 * row.len() + 64;
+                bytes += 4 * records.dim + records.documents.last().map_or(0, Document::size) + 64;
                 for (i, column) in records.payloads.iter_mut().enumerate() {
                     let value = part.value(i, position)?;
                     bytes += value.size() + 32;

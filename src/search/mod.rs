@@ -11,8 +11,10 @@ mod nearest;
 mod part;
 mod plan;
 mod query;
+mod repacked;
 mod screen;
 mod seen;
+mod sets;
 mod tables;
 
 use std::cell::RefCell;
@@ -36,6 +38,7 @@ struct Scratch {
     seen: seen::Seen,
     cells: cells::Scratch,
     tables: Gatherer,
+    sets: sets::Scratch,
 }
 
 thread_local! {
@@ -57,6 +60,9 @@ fn run_one(part: &Part, plan: Plan, nearest: &mut Nearest, scratch: &mut Scratch
             cells::search(part, voronoi, plan, nearest, &mut scratch.seen, &mut scratch.cells)?
         }
         Parameters::Tables(tables) => scratch.tables.search(part, tables, plan, nearest)?,
+        Parameters::Minhash(minhash) => {
+            return sets::search(part, minhash, plan, nearest, &mut scratch.seen, &mut scratch.sets);
+        }
     };
     // Buckets can hold too few rows, and a query can lie too far out for any estimate. Neither may cost results.
     if !served {

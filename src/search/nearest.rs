@@ -4,6 +4,8 @@ use std::collections::BinaryHeap;
 use std::time::Instant;
 
 use super::{Mask, Member, Part, Timing, Work};
+use crate::format::Manifest;
+use crate::hash::{Shingler, jaccard_distance};
 use crate::kernels::Measure;
 use crate::types::{Id, Position, Result, Route};
 
@@ -26,15 +28,54 @@ impl Ordered {
     }
 }
 
+/// A query: a vector, or the sorted items of a set.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    Vector(&'a [f32]),
+    Set(&'a [u64]),
+}
+
+/// Measures stored rows against a query.
+enum Ruler<'a> {
+    Vector(Measure<'a>),
+    Set(&'a [u64], Box<(Shingler, Vec<u64>)>),
+}
+
+impl<'a> Ruler<'a> {
+    fn new(part: &Part, query: Subject<'a>) -> Self {
+        let Manifest { recipe, element, .. } = &part.manifest;
+        match query {
+            Subject::Vector(vector) => Ruler::Vector(Measure::new(part.kernel, recipe.metric, *element, vector)),
+            Subject::Set(items) => {
+                Ruler::Set(items, Box::new((Shingler::new(recipe.shingle.unwrap_or_default()), Vec::new())))
+            }
+        }
+    }
+
+    #[inline]
+    fn distance(&mut self, part: &Part, position: Position, row: &[u8]) -> Result<f64> {
+        match self {
+            Ruler::Vector(measure) => Ok(measure.distance(row)),
+            Ruler::Set(query, buffers) => {
+                let (shingler, items) = &mut **buffers;
+                shingler.set(&part.document(position, row)?, items);
+                Ok(jaccard_distance(query, items).into())
+            }
+        }
+    }
+}
+
 pub struct Nearest<'a> {
     part: &'a Part,
     mask: Option<&'a Mask>,
     /// The distances of the results in other parts.
     earlier: Vec<f64>,
-    measure: Measure<'a>,
+    ruler: Ruler<'a>,
     k: usize,
     /// Every row this near is kept, however many there are. −∞ for none.
     radius: f64,
+    /// No row further than this is wanted, and the bound never exceeds it.
+    ceiling: f64,
     /// The k-th least distance so far, or the radius if that is more; infinite until there are `k` rows.
     bound: f64,
     least: BinaryHeap<Ordered>,
@@ -49,26 +90,30 @@ pub struct Nearest<'a> {
     clock: Option<(Instant, Timing)>,
     /// About how many rows that the mask hides are nearer than the k-th result.
     pub hidden: usize,
+    /// More hidden rows than this are more than the plan allows for.
+    pub most_hidden: usize,
     pub work: Work,
 }
 
 impl<'a> Nearest<'a> {
     pub fn new(part: &'a Part, query: &'a [f32], k: usize) -> Self {
-        Nearest::start(part, None, query, k, &[])
+        Nearest::start(part, None, Subject::Vector(query), k, &[])
     }
 
     /// A search among a member's rows for those that beat, or tie with, the results so far.
-    pub fn among(member: &'a Member, query: &'a [f32], k: usize, earlier: &[f64]) -> Self {
+    pub fn among(member: &'a Member, query: Subject<'a>, k: usize, earlier: &[f64]) -> Self {
         Nearest::start(member.part(), member.mask.as_deref(), query, k, earlier)
     }
 
-    fn start(part: &'a Part, mask: Option<&'a Mask>, query: &'a [f32], k: usize, earlier: &[f64]) -> Self {
+    fn start(part: &'a Part, mask: Option<&'a Mask>, query: Subject<'a>, k: usize, earlier: &[f64]) -> Self {
         let mut nearest = Nearest {
             part,
             mask,
             earlier: earlier.to_vec(),
             hidden: 0,
-            measure: Measure::new(part.kernel, part.manifest.metric(), part.manifest.element, query),
+            most_hidden: usize::MAX,
+            ruler: Ruler::new(part, query),
+            ceiling: f64::INFINITY,
             k: 0,
             radius: f64::NEG_INFINITY,
             bound: f64::INFINITY,
@@ -88,7 +133,7 @@ impl<'a> Nearest<'a> {
     /// copy of it counts as a neighbour.
     pub fn without(mut self, position: Option<Position>) -> Result<Self> {
         if let Some(position) = position {
-            self.ignored = self.measure.distance(&self.part.row(position)?);
+            self.ignored = self.ruler.distance(self.part, position, &self.part.row(position)?)?;
         }
         self.own = position;
         Ok(self)
@@ -99,6 +144,11 @@ impl<'a> Nearest<'a> {
         Nearest { radius, ..self }
     }
 
+    /// Looks no further than `ceiling`, even if that leaves it with fewer than `k` rows.
+    pub fn up_to(self, ceiling: f64) -> Self {
+        Nearest { ceiling, bound: self.bound.min(ceiling), ..self }
+    }
+
     /// Starts the clock, if there is a timing to add to.
     pub fn timed(self, timing: Option<Timing>) -> Self {
         Nearest { clock: timing.map(|timing| (Instant::now(), timing)), ..self }
@@ -107,6 +157,10 @@ impl<'a> Nearest<'a> {
     pub fn stop_clock(&mut self) -> Option<Timing> {
         self.lap(|timing| &mut timing.measuring);
         self.clock.take().map(|(_, timing)| timing)
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.hidden > self.most_hidden
     }
 
     pub fn mask(&self) -> Option<&'a Mask> {
@@ -144,8 +198,14 @@ impl<'a> Nearest<'a> {
         self.restart();
     }
 
+    /// The query, if it is a vector.
     pub fn query(&self) -> &'a [f32] {
-        self.measure.query()
+        if let Ruler::Vector(measure) = &self.ruler { measure.query() } else { &[] }
+    }
+
+    /// The query's items, if it is a set.
+    pub fn items(&self) -> &'a [u64] {
+        if let Ruler::Set(items, ..) = self.ruler { items } else { &[] }
     }
 
     /// A row further than this cannot be among the results.
@@ -165,7 +225,8 @@ impl<'a> Nearest<'a> {
         self.least.clear();
         self.least.reserve(self.k);
         self.least.extend(self.earlier.iter().copied().map(Ordered::new));
-        self.bound = self.least.peek().filter(|_| self.lacking() == 0).map_or(f64::INFINITY, Ordered::get);
+        self.bound =
+            self.least.peek().filter(|_| self.lacking() == 0).map_or(f64::INFINITY, Ordered::get).min(self.ceiling);
         self.kept.clear();
         self.kept.reserve(self.most_kept);
         self.hidden = 0;
@@ -185,7 +246,7 @@ impl<'a> Nearest<'a> {
             return Ok(());
         }
         self.work.rows_read += 1;
-        let distance = self.measure.distance(row);
+        let distance = self.ruler.distance(self.part, position, row)?;
         if distance > self.bound || distance == self.ignored { Ok(()) } else { self.keep(position, distance) }
     }
 
@@ -202,7 +263,7 @@ impl<'a> Nearest<'a> {
             *worst = Ordered::new(distance);
         }
         if self.lacking() == 0 {
-            self.bound = self.least.peek().map_or(f64::NEG_INFINITY, Ordered::get).max(self.radius);
+            self.bound = self.least.peek().map_or(f64::NEG_INFINITY, Ordered::get).max(self.radius).min(self.ceiling);
         }
         self.kept.push((distance, position));
         if self.kept.len() >= self.most_kept { self.trim() } else { Ok(()) }

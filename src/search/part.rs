@@ -3,17 +3,19 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use super::seen::Seen;
 use crate::disk::{Segment, Source, Verified};
 use crate::format::postings::{entry_size, starts_bytes};
-use crate::format::{Calibration, IdKind, Kind, Manifest, Meta, id_filter};
+use crate::format::{Calibration, IdKind, Kind, Manifest, Meta, decode_record, id_filter};
 use crate::hash::Parameters;
 use crate::kernels::Kernel;
 use crate::types::limits::MAX_COLUMNS;
-use crate::types::{Damage, Error, Family, Metric, Position, Result, Rows};
+use crate::types::{Content, Damage, Document, Error, Family, Metric, Position, Records, Result};
 
 pub struct Part {
     pub kernel: Kernel,
     pub manifest: Manifest,
+    /// Or the documents.
     pub vectors: Arc<Segment>,
     pub tables: Vec<Table>,
     /// The codes that all tables share, in the families that have them.
@@ -69,6 +71,18 @@ impl Table {
             |i: usize| self.first_entry + u32::from_le_bytes(starts.as_chunks().0[i]) as usize * self.entry_bytes;
         Ok(place(0)..place(1))
     }
+
+    /// Adds the positions in `entries` to `seen`, in a part with `rows` hashed rows and shared codes.
+    #[inline]
+    pub(super) fn add_positions(&self, entries: Range<usize>, rows: usize, seen: &mut Seen) -> Result<()> {
+        let bytes = self.segment.read(entries.clone())?;
+        let positions = bytes.as_chunks().0.iter().map(|&position| Position::from_le_bytes(position));
+        if positions.clone().max().is_some_and(|last| last as usize >= rows) {
+            return Err(self.segment.invalid(entries.start, "a position is out of range"));
+        }
+        seen.extend(positions);
+        Ok(())
+    }
 }
 
 impl Part {
@@ -100,7 +114,11 @@ impl Part {
         let is_voronoi = family == Family::Voronoi;
         Ok(Part {
             kernel,
-            vectors: exactly(Kind::Vectors, rows * manifest.row_bytes())?,
+            vectors: if manifest.dim == 0 {
+                blobs(Kind::Documents, 0)?
+            } else {
+                exactly(Kind::Vectors, rows * manifest.row_bytes())?
+            },
             tables: (0..shape.tables).map(table).collect::<Result<_>>()?,
             codes: (!is_voronoi)
                 .then(|| exactly(Kind::Codes, manifest.hashed_rows() * shape.code_bytes()))
@@ -143,11 +161,17 @@ impl Part {
         self.meta.record(|_| true)
     }
 
-    /// Refuses vectors that cannot be hashed or measured.
-    pub fn check_queries(&self, vectors: Rows) -> Result<()> {
-        vectors.check(self.manifest.dim, 0)?;
+    /// Refuses queries that cannot be hashed or measured.
+    pub fn check_queries<'a>(&self, queries: impl Into<Content<'a>>) -> Result<()> {
+        let queries = queries.into();
+        queries.check(self.manifest.dim, 0)?;
         let is_cosine = self.manifest.metric() == Metric::Cosine;
-        let zero = vectors.iter().position(|vector| is_cosine && self.kernel.largest_magnitude(vector) == 0.0);
+        let zero = match queries {
+            Content::Vectors(rows) => {
+                rows.iter().position(|row| is_cosine && self.kernel.largest_magnitude(row) == 0.0)
+            }
+            Content::Documents(documents) => documents.iter().position(Document::is_empty),
+        };
         zero.map_or(Ok(()), |row| Err(Error::ZeroQuery { row: row as u64 }))
     }
 
@@ -171,7 +195,24 @@ impl Part {
 
     #[inline]
     pub fn row(&self, position: Position) -> Result<Verified<'_>> {
+        if self.manifest.dim == 0 {
+            return self.blob(&self.vectors, position);
+        }
         self.rows(position as usize..position as usize + 1)
+    }
+
+    /// The text or set whose bytes are `row`.
+    pub fn document(&self, position: Position, row: &[u8]) -> Result<Document> {
+        decode_record(row).ok_or_else(|| self.vectors.invalid(position as usize * 8, "a document is not valid"))
+    }
+
+    /// Appends a row's vector or document to `records`.
+    pub fn copy_row(&self, position: Position, records: &mut Records) -> Result<()> {
+        match self.manifest.dim {
+            0 => records.documents.push(self.document(position, &self.row(position)?)?),
+            _ => records.values.extend(self.vector(position)?),
+        }
+        Ok(())
     }
 
     /// A row's values, as they were given.

@@ -1,6 +1,7 @@
 //! From the recall asked for to a route and an effort. Pure policy, on the stored calibration.
 
 use super::Work;
+use super::repacked::Repacked;
 use crate::format::{Calibration, Effort, Manifest, Point};
 use crate::types::{Family, Route};
 
@@ -54,6 +55,13 @@ impl Plan {
     /// Leaves nothing out.
     pub const EXACT: Plan = Plan { route: Route::Exact, effort: Effort { reach: f32::MAX, depth: f32::MAX } };
 
+    /// For `minhash`, whose effort is the recall itself. `bytes` is the size of the documents that may be returned.
+    pub fn for_sets(forced: Option<Route>, demand: Demand, bytes: usize) -> Plan {
+        const ALWAYS_EXACT_BYTES: usize = 64 << 10;
+        let route = if demand.recall >= 1.0 || bytes <= ALWAYS_EXACT_BYTES { Route::Exact } else { Route::Buckets };
+        Plan { route: forced.unwrap_or(route), effort: Effort { reach: 0.0, depth: demand.recall as f32 } }
+    }
+
     /// The cheapest route that was measured to meet the demand, unless one is forced. Of the rows that the search may
     /// return, `admitted` are in this part, and `in_all` in the whole index.
     pub fn choose(
@@ -72,7 +80,15 @@ impl Plan {
                 )?,
                 false => point_for(manifest.family(), calibration, route, rank, recall)?,
             };
-            Some((Plan { route, effort: point.effort }, point))
+            // Such a scan is of the admitted rows alone.
+            let is_repacked =
+                (manifest.family(), route) == (Family::Voronoi, Route::Codes) && Repacked::suits(manifest, admitted);
+            let cost = if is_repacked {
+                cost(manifest, Work::new(route, 0, admitted + 32 * manifest.shape.buckets.min(admitted))) as f32
+            } else {
+                point.cost
+            };
+            Some((Plan { route, effort: point.effort }, Point { cost, ..point }))
         };
         match forced {
             Some(Route::Exact) => Plan::EXACT,

@@ -1,3 +1,4 @@
+use crate::filter::Filter;
 use crate::types::limits::MAX_ROWS;
 use crate::types::{Metric, Progress, Reporter, Result, Route, ensure};
 
@@ -12,6 +13,8 @@ pub struct Query {
     pub(crate) k: Option<usize>,
     pub(crate) radius: Option<f32>,
     pub(crate) explain: bool,
+    pub(crate) filter: Option<Filter>,
+    pub(crate) select: Option<Vec<String>>,
     pub(crate) recall: f64,
     pub(crate) route: Option<Route>,
     pub(crate) threads: usize,
@@ -28,6 +31,8 @@ impl Query {
             k: Some(k),
             radius: None,
             explain: false,
+            filter: None,
+            select: None,
             recall: Self::DEFAULT_RECALL,
             route: None,
             threads: 0,
@@ -43,6 +48,17 @@ impl Query {
     /// Leaves out the rows that are further than `radius`.
     pub fn radius(self, radius: f32) -> Self {
         Query { radius: Some(radius), ..self }
+    }
+
+    /// Returns only rows that the filter admits. It is applied during the search, so there are `k` results if `k` rows
+    /// qualify.
+    pub fn filter(self, filter: Filter) -> Self {
+        Query { filter: Some(filter), ..self }
+    }
+
+    /// Returns these payload columns with each result.
+    pub fn select(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Query { select: Some(columns.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// Times the stages of each search, for [`Found::timing`](crate::Found::timing).

@@ -77,7 +77,7 @@ impl<'a> Screen<'a> {
         for ((offset, nearest), &length) in self.offsets.iter_mut().zip(&*searches).zip(&self.query_lengths) {
             let bound = match manifest.metric() {
                 Metric::L2 => nearest.bound() * nearest.bound() / 2.0,
-                Metric::Cosine => nearest.bound() - 1.0,
+                Metric::Cosine | Metric::Jaccard => nearest.bound() - 1.0,
                 Metric::Ip => nearest.bound(),
             };
             *offset = own_term(length) - (bound + bound.abs() * f64::from(RELATIVE_SLACK)) as f32;

@@ -60,13 +60,7 @@ impl Gatherer {
                 part.tables[*table].segment.prefetch(entries.start..entries.end.min(entries.start + 256));
             }
             for (table, _, entries) in &lists {
-                let segment = &part.tables[*table].segment;
-                let bytes = segment.read(entries.clone())?;
-                let positions = bytes.as_chunks().0.iter().map(|&position| Position::from_le_bytes(position));
-                if positions.clone().max().is_some_and(|last| last as usize >= rows) {
-                    return Err(segment.invalid(entries.start, "a position is out of range"));
-                }
-                self.seen.extend(positions);
+                part.tables[*table].add_positions(entries.clone(), rows, &mut self.seen)?;
             }
         }
         let (codes, width) = (part.codes()?, shape.code_bytes());
@@ -175,6 +169,6 @@ impl Gatherer {
             }
             nearest.visit(position)?;
         }
-        Ok(nearest.lacking() == 0)
+        Ok(nearest.lacking() == 0 || nearest.is_crowded())
     }
 }

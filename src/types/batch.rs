@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use zerocopy::IntoBytes;
 
 use super::limits::{MAX_COLUMNS, MAX_ID_BYTES, MAX_NAME_BYTES, MAX_PAYLOAD_BYTES};
-use super::{Column, Id, Result, Rows, Value, ensure};
+use super::{Column, Content, Document, Id, Result, Rows, Value, ensure};
 
 /// Rows to add to an index, with what belongs to them.
 ///
@@ -17,14 +17,14 @@ use super::{Column, Id, Result, Rows, Value, ensure};
 #[derive(Debug, Clone, Copy)]
 #[must_use]
 pub struct Batch<'a> {
-    pub(crate) rows: Rows<'a>,
+    pub(crate) content: Content<'a>,
     pub(crate) ids: Option<&'a [Id]>,
     pub(crate) payloads: &'a [Column],
 }
 
-impl<'a> From<Rows<'a>> for Batch<'a> {
-    fn from(rows: Rows<'a>) -> Self {
-        Batch { rows, ids: None, payloads: &[] }
+impl<'a, T: Into<Content<'a>>> From<T> for Batch<'a> {
+    fn from(content: T) -> Self {
+        Batch { content: content.into(), ids: None, payloads: &[] }
     }
 }
 
@@ -39,6 +39,11 @@ impl<'a> Batch<'a> {
         Batch { payloads, ..self }
     }
 
+    /// The vectors, texts or sets.
+    pub fn content(&self) -> Content<'a> {
+        self.content
+    }
+
     /// The ids, if it has any.
     pub fn id_list(&self) -> Option<&'a [Id]> {
         self.ids
@@ -46,7 +51,7 @@ impl<'a> Batch<'a> {
 
     /// The number of rows.
     pub fn len(&self) -> usize {
-        self.rows.len()
+        self.content.len()
     }
 
     /// Whether there are no rows.
@@ -56,7 +61,7 @@ impl<'a> Batch<'a> {
 
     /// Refuses what no index of `dim` dimensions could take. Errors count rows from `first_row`.
     pub(crate) fn check(&self, dim: usize, first_row: usize) -> Result<()> {
-        self.rows.check(dim, first_row as u64)?;
+        self.content.check(dim, first_row)?;
         let rows = self.len();
         if let Some(ids) = self.ids {
             ensure!(ids.len() == rows, "there are {rows} rows but {} ids", ids.len());
@@ -101,11 +106,13 @@ pub(crate) fn add_columns<'a>(names: &mut Vec<String>, columns: impl Iterator<It
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Records {
-    /// The length of each row.
+    /// The length of each row; 0 for texts and sets.
     pub dim: usize,
     /// The rows, one after another.
     #[serde(with = "as_bytes")]
     pub values: Vec<f32>,
+    /// The texts or sets, if `dim` is 0.
+    pub documents: Vec<Document>,
     /// One a row, if the rows have any.
     pub ids: Option<Vec<Id>>,
     /// The payload columns.
@@ -115,7 +122,11 @@ pub struct Records {
 impl From<Batch<'_>> for Records {
     fn from(batch: Batch) -> Self {
         let (ids, payloads) = (batch.ids.map(<[Id]>::to_vec), batch.payloads.to_vec());
-        Records { dim: batch.rows.dim(), values: batch.rows.values().to_vec(), ids, payloads }
+        let rest = Records { ids, payloads, ..Records::default() };
+        match batch.content {
+            Content::Vectors(rows) => Records { dim: rows.dim(), values: rows.values().to_vec(), ..rest },
+            Content::Documents(documents) => Records { documents: documents.to_vec(), ..rest },
+        }
     }
 }
 
@@ -127,12 +138,14 @@ impl Records {
 
     /// Views the records as a batch.
     pub fn batch(&self) -> Result<Batch<'_>> {
-        Ok(Batch { rows: Rows::new(&self.values, self.dim)?, ids: self.ids.as_deref(), payloads: &self.payloads })
+        let is_documents = self.dim == 0 && self.values.is_empty();
+        let content = if is_documents { self.documents[..].into() } else { Rows::new(&self.values, self.dim)?.into() };
+        Ok(Batch { content, ids: self.ids.as_deref(), payloads: &self.payloads })
     }
 
     /// The number of rows.
     pub fn len(&self) -> usize {
-        self.values.len() / self.dim.max(1)
+        self.values.len().checked_div(self.dim).unwrap_or(self.documents.len())
     }
 
     /// Whether there are no rows.
@@ -144,11 +157,12 @@ impl Records {
     pub(crate) fn size(&self) -> usize {
         let ids = self.ids.iter().flatten().map(|id| id.as_text().map_or(8, str::len));
         let payloads = self.payloads.iter().flat_map(|column| &column.values).map(|value| 1 + value.size());
-        self.values.as_bytes().len() + ids.chain(payloads).sum::<usize>()
+        self.values.as_bytes().len()
+            + ids.chain(payloads).chain(self.documents.iter().map(Document::size)).sum::<usize>()
     }
 
     /// Keeps the rows whose number passes `keep`. The records must be a valid batch.
-    pub(crate) fn retain(&mut self, keep: impl Fn(usize) -> bool) {
+    pub fn retain(&mut self, keep: impl Fn(usize) -> bool) {
         fn retain<T>(items: &mut Vec<T>, per_row: usize, kept: &[bool]) {
             let mut flags = kept.iter().flat_map(|&is_kept| std::iter::repeat_n(is_kept, per_row));
             items.retain(|_| flags.next() == Some(true));
@@ -156,18 +170,20 @@ impl Records {
         let kept: Vec<bool> = (0..self.len()).map(keep).collect();
         if kept.contains(&false) {
             retain(&mut self.values, self.dim, &kept);
+            retain(&mut self.documents, 1, &kept);
             self.ids.iter_mut().for_each(|ids| retain(ids, 1, &kept));
             self.payloads.iter_mut().for_each(|column| retain(&mut column.values, 1, &kept));
         }
     }
 
-    /// Adds the rows of `other`, which has ids if these have.
-    pub(crate) fn append(&mut self, other: Records) {
+    /// Adds the rows of `other`, which is of the same dimension, and has ids if these have.
+    pub fn append(&mut self, other: Records) {
         if self.is_empty() && self.payloads.is_empty() {
             return *self = other;
         }
         let before = self.len();
         self.values.extend(other.values);
+        self.documents.extend(other.documents);
         self.ids.iter_mut().zip(other.ids).for_each(|(ids, more)| ids.extend(more));
         for Column { name, values } in other.payloads {
             match self.payloads.iter_mut().find(|column| column.name == name) {

@@ -1,6 +1,9 @@
 use half::{bf16, f16};
 
-use super::named;
+use super::{Result, Rows, ensure, named};
+
+/// Adding and subtracting this rounds a small float to an integer, and vectorises where a cast does not.
+const ROUNDER: f32 = 12_582_912.0;
 
 named! {
     /// The type in which a file keeps the values of its rows. Each widens to float32 without loss.
@@ -15,6 +18,54 @@ named! {
         Bf16 = "bf16",
         /// IEEE 754 single precision.
         F32 = "f32",
+        /// Signed bytes, times one float32 for each row.
+        ScaledI8 = "scaled-i8",
+    }
+}
+
+named! {
+    /// A smaller type to round rows to. Rows are then stored, searched and returned as rounded.
+    StoreAs as "type to store rows as" {
+        /// Half precision: about three digits, up to 65,504.
+        F16 = "f16",
+        /// 255 steps across each row's range.
+        I8 = "i8",
+    }
+}
+
+impl StoreAs {
+    pub(crate) fn element(self) -> Element {
+        if self == StoreAs::F16 { Element::F16 } else { Element::ScaledI8 }
+    }
+
+    /// The rows as they will be stored. Rounding them again changes nothing. Errors count rows from `first_row`.
+    pub(crate) fn round(self, rows: Rows, first_row: usize) -> Result<Vec<f32>> {
+        let (mut rounded, mut bytes, mut values) = (Vec::with_capacity(rows.values().len()), Vec::new(), Vec::new());
+        for (row, number) in rows.iter().zip(first_row..) {
+            bytes.clear();
+            self.element().encode(row, &mut bytes);
+            self.element().decode(&bytes, &mut values);
+            let (before, after) = (largest(row), largest(&values));
+            ensure!(
+                (after - before).abs() <= before / 64.0,
+                "row {number} reaches {before:e}, which {self} cannot hold; store it as it is"
+            );
+            rounded.extend(&values);
+        }
+        Ok(rounded)
+    }
+}
+
+fn largest(row: &[f32]) -> f32 {
+    row.iter().fold(0.0, |most, value| value.abs().max(most))
+}
+
+/// It has 16 significant bits, so that its product with any byte is exact.
+fn scale_for(row: &[f32]) -> f32 {
+    if Element::I8.holds(row) {
+        1.0
+    } else {
+        f32::from_bits((largest(row) / 127.0).to_bits() & 0xffff_ff00).max(f32::MIN_POSITIVE)
     }
 }
 
@@ -22,13 +73,24 @@ impl Element {
     /// Bytes for one value.
     pub const fn size(self) -> usize {
         match self {
-            Element::U8 | Element::I8 => 1,
+            Element::U8 | Element::I8 | Element::ScaledI8 => 1,
             Element::F16 | Element::Bf16 => 2,
             Element::F32 => 4,
         }
     }
 
-    /// The `index`th value in `bytes`.
+    /// Bytes for a row of `dim` values.
+    pub const fn row_bytes(self, dim: usize) -> usize {
+        dim * self.size() + if matches!(self, Element::ScaledI8) { 4 } else { 0 }
+    }
+
+    /// What a row's stored numbers are multiplied by.
+    #[inline(always)]
+    pub(crate) fn scale(self, row: &[u8]) -> f32 {
+        row.last_chunk().filter(|_| self == Element::ScaledI8).map_or(1.0, |&scale| f32::from_le_bytes(scale))
+    }
+
+    /// The `index`th value of a row.
     #[inline(always)]
     pub(crate) fn get(self, bytes: &[u8], index: usize) -> f32 {
         match self {
@@ -36,14 +98,15 @@ impl Element {
             Element::I8 => bytes[index].cast_signed().into(),
             Element::F16 => f16::from_le_bytes(bytes.as_chunks().0[index]).to_f32(),
             Element::Bf16 => bf16::from_le_bytes(bytes.as_chunks().0[index]).to_f32(),
+            Element::ScaledI8 => f32::from(bytes[index].cast_signed()) * self.scale(bytes),
             Element::F32 => f32::from_le_bytes(bytes.as_chunks().0[index]),
         }
     }
 
-    /// Replaces the content of `out` with the values in `bytes`.
+    /// Replaces the content of `out` with the values of a row.
     pub(crate) fn decode(self, bytes: &[u8], out: &mut Vec<f32>) {
         out.clear();
-        let values = 0..bytes.len() / self.size();
+        let values = 0..(bytes.len() - self.row_bytes(0)) / self.size();
         // One arm a type, so that each loop is compiled without the match inside it.
         match self {
             Element::U8 => out.extend(values.map(|i| Element::U8.get(bytes, i))),
@@ -51,17 +114,23 @@ impl Element {
             Element::F16 => out.extend(values.map(|i| Element::F16.get(bytes, i))),
             Element::Bf16 => out.extend(values.map(|i| Element::Bf16.get(bytes, i))),
             Element::F32 => out.extend(values.map(|i| Element::F32.get(bytes, i))),
+            Element::ScaledI8 => out.extend(values.map(|i| Element::ScaledI8.get(bytes, i))),
         }
     }
 
-    /// Appends `values` to `out`, rounding those that this type cannot hold.
+    /// Appends a row to `out`, rounding the values that this type cannot hold.
     pub(crate) fn encode(self, values: &[f32], out: &mut Vec<u8>) {
         match self {
             Element::U8 => out.extend(values.iter().map(|&v| v as u8)),
             Element::I8 => out.extend(values.iter().map(|&v| (v as i8).cast_unsigned())),
             Element::F16 => out.extend(values.iter().flat_map(|&v| f16::from_f32(v).to_le_bytes())),
             Element::Bf16 => out.extend(values.iter().flat_map(|&v| bf16::from_f32(v).to_le_bytes())),
-            Element::F32 => out.extend(values.iter().flat_map(|v| v.to_le_bytes())),
+            Element::F32 => out.extend(zerocopy::IntoBytes::as_bytes(values)),
+            Element::ScaledI8 => {
+                let scale = scale_for(values);
+                out.extend(values.iter().map(|&v| ((v / scale + ROUNDER - ROUNDER) as i8).cast_unsigned()));
+                out.extend(scale.to_le_bytes());
+            }
         }
     }
 
@@ -72,14 +141,14 @@ impl Element {
                 |chunk: &[f32]| chunk.iter().fold(0, |bits, &v| bits | (round_trip(v).to_bits() ^ v.to_bits()));
             values.chunks(256).all(|chunk| changed(chunk) == 0)
         }
-        /// Adding and subtracting this rounds a small float to an integer, and vectorises where a cast does not.
-        const ROUNDER: f32 = 12_582_912.0;
         match self {
             Element::U8 => survive(values, |v| v.clamp(0.0, 255.0) + ROUNDER - ROUNDER),
             Element::I8 => survive(values, |v| v.clamp(-128.0, 127.0) + ROUNDER - ROUNDER),
             Element::F16 => survive(values, |v| f16::from_f32(v).to_f32()),
             Element::Bf16 => survive(values, |v| f32::from_bits(v.to_bits() & 0xffff_0000)),
             Element::F32 => true,
+            // Only rows that were rounded to it are stored so.
+            Element::ScaledI8 => false,
         }
     }
 }

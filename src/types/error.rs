@@ -18,8 +18,8 @@ pub enum Error {
     /// A value that float32 cannot hold. Rows and columns count from 0.
     #[error("row {row}, column {column} is {value:?}; every value must be a finite number that fits float32")]
     NotFinite { row: u64, column: usize, value: f64 },
-    /// A query without a direction, under cosine. Rows count from 0.
-    #[error("query {row} is all zeros, so it has no cosine with any row")]
+    /// A query without a direction under cosine, or an empty one under jaccard. Rows count from 0.
+    #[error("query {row} is all zeros or empty, so it has no cosine or similarity with any row")]
     ZeroQuery { row: u64 },
     /// The file is something other than an index.
     #[error("{path} is not an lshdb index: it is {found}")]

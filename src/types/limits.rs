@@ -22,3 +22,13 @@ pub const MAX_COLUMNS: usize = 1024;
 pub const MAX_NAME_BYTES: usize = 1024;
 /// Bytes in one row's payload.
 pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
+/// Bytes in one text or set.
+pub const MAX_DOCUMENT_BYTES: usize = 1 << 30;
+/// Characters or words in a shingle.
+pub const MAX_SHINGLE: usize = 256;
+/// Bytes in a filter's text.
+pub const MAX_FILTER_BYTES: usize = 1 << 20;
+/// Names, keywords, operators and brackets in a filter. The items of a list do not count.
+pub const MAX_FILTER_WORDS: usize = 2000;
+/// How deeply a filter may nest.
+pub const MAX_FILTER_NESTING: usize = 64;

@@ -1,6 +1,7 @@
 //! The vocabulary that every other module shares.
 
 mod batch;
+mod document;
 mod element;
 mod error;
 mod id;
@@ -9,12 +10,14 @@ mod names;
 mod progress;
 mod rows;
 mod value;
+mod value_text;
 mod workers;
 
 pub(crate) use batch::add_columns;
 pub use batch::{Batch, Records};
-pub use element::Element;
+pub use document::{Content, Document, Item, Shingle};
 pub(crate) use element::Narrowest;
+pub use element::{Element, StoreAs};
 pub use error::{Damage, Error, Result};
 pub(crate) use error::{IoContext, ensure};
 pub use id::Id;

@@ -1,5 +1,7 @@
 //! Choices that users spell as words. Files store a variant's place in its list, so add new ones at the end.
 
+use super::{Result, ensure};
+
 /// Declares an enum whose variants parse from, and print as, the given words.
 macro_rules! named {
     ($(#[$doc:meta])* $name:ident as $what:literal { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ }) => {
@@ -51,6 +53,21 @@ named! {
         L2 = "l2",
         /// `−dot`, for maximum inner product search.
         Ip = "ip",
+        /// `1 − J` between sets, or between texts as sets of shingles.
+        Jaccard = "jaccard",
+    }
+}
+
+impl Metric {
+    /// The radius that a cosine or Jaccard similarity of `threshold` stands for.
+    pub fn radius_for(self, threshold: f64) -> Result<f32> {
+        ensure!(
+            matches!(self, Metric::Cosine | Metric::Jaccard),
+            "a threshold is a cosine or Jaccard similarity; under {self}, give a radius"
+        );
+        let least = if self == Metric::Cosine { -1.0 } else { 0.0 };
+        ensure!((least..=1.0).contains(&threshold), "under {self} the threshold must be {least} to 1, not {threshold}");
+        Ok((1.0 - threshold) as f32)
     }
 }
 
@@ -65,6 +82,8 @@ named! {
         Sphere = "sphere",
         /// Random projections cut into bands, in independent tables.
         Pstable = "pstable",
+        /// Bands of MinHash values. The family for jaccard.
+        Minhash = "minhash",
     }
 }
 

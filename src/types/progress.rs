@@ -20,6 +20,8 @@ named! {
         Merging = "merging",
         /// Checking every byte.
         Verifying = "verifying",
+        /// Choosing which near-duplicates to keep.
+        Grouping = "grouping",
         /// Answering queries.
         Searching = "searching",
     }

@@ -38,6 +38,12 @@ impl<'a> Rows<'a> {
         self.values
     }
 
+    /// The rows in `range`, which must lie within them.
+    #[must_use]
+    pub fn slice(self, range: std::ops::Range<usize>) -> Self {
+        Rows { values: &self.values[range.start * self.dim..range.end * self.dim], ..self }
+    }
+
     /// Each row in turn.
     pub fn iter(&self) -> ChunksExact<'a, f32> {
         self.values.chunks_exact(self.dim)

@@ -36,6 +36,11 @@ pub enum Value {
 pub type Payload = Vec<(String, Value)>;
 
 impl Value {
+    /// Whether it counts as null in a comparison. As in SQLite, NaN does: it is how pandas marks a missing number.
+    pub fn is_null(&self) -> bool {
+        matches!(self, Value::Null) || matches!(self, Value::Float(number) if number.is_nan())
+    }
+
     /// About how much room it takes.
     pub(crate) fn size(&self) -> usize {
         match self {

@@ -99,7 +99,7 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// Starts an index of `dim` dimensions at `path`, and keeps other writers away from that path.
+    /// Starts an index of `dim` dimensions, or 0 under jaccard, and keeps other writers away from its path.
     pub fn create(path: impl AsRef<Path>, dim: usize, options: &BuildOptions) -> Result<Self> {
         Builder::create_on(Arc::new(OsDisk), path.as_ref(), dim, options)
     }
@@ -120,7 +120,7 @@ impl Builder {
         Builder { progress: Reporter::new(progress), ..self }
     }
 
-    /// Adds [`Rows`], which are numbered in the order in which they come, or a [`Batch`] with ids and payloads.
+    /// Adds [`Rows`] or documents, which are numbered in the order in which they come, or a [`Batch`] with ids and payloads.
     /// After an error, none of them has been added.
     pub fn add<'a>(&mut self, batch: impl Into<Batch<'a>>) -> Result<()> {
         self.part.add(batch.into())

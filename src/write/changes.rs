@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::build::{History, Room, Spill};
 use crate::format::{decode_record, encode_record};
 use crate::types::limits::MAX_ROWS;
-use crate::types::{Batch, Error, Id, IoContext, Records, Result, add_columns, ensure};
+use crate::types::{Batch, Content, Error, Id, IoContext, Records, Result, StoreAs, add_columns, ensure};
 
 /// Rows beyond this many bytes wait on the disk.
 const MOST_IN_MEMORY: usize = 16 << 20;
@@ -23,6 +23,7 @@ enum Step {
 /// It holds no lock, and dropping it changes nothing.
 pub struct Transaction {
     dim: usize,
+    store_as: Option<StoreAs>,
     steps: Vec<Step>,
     columns: Vec<String>,
     rows: usize,
@@ -59,9 +60,9 @@ pub(super) struct Outcome<Place> {
 }
 
 impl Transaction {
-    pub(super) fn new(dim: usize, room: Room) -> Self {
+    pub(super) fn new(dim: usize, store_as: Option<StoreAs>, room: Room) -> Self {
         let (steps, columns, in_memory, spilled) = Default::default();
-        Transaction { dim, steps, columns, rows: 0, bytes: 0, in_memory, spilled, spill: Spill::new(room) }
+        Transaction { dim, store_as, steps, columns, rows: 0, bytes: 0, in_memory, spilled, spill: Spill::new(room) }
     }
 
     /// Adds rows. If the index has one of their ids already, the commit fails.
@@ -85,13 +86,17 @@ impl Transaction {
         ensure!(batch.len() <= MAX_ROWS - self.rows, "a transaction adds at most {MAX_ROWS} rows");
         let mut columns = self.columns.clone();
         add_columns(&mut columns, batch.payloads.iter().map(|column| &column.name))?;
-        let records = Records::from(Batch { ids: None, ..batch });
+        let mut records = Records::from(Batch { ids: None, ..batch });
+        // A row that cannot be rounded must be refused now, not when it is sealed.
+        if let (Some(smaller), Content::Vectors(rows)) = (self.store_as, batch.content) {
+            records.values = smaller.round(rows, self.rows)?;
+        }
         let bytes = self.bytes + records.size();
         if self.bytes < MOST_IN_MEMORY {
             self.in_memory.push(records);
         } else {
             let start = self.spill.len() as usize;
-            self.spill.append(&encode_record(&records).doing("hold", "the rows".as_ref())?)?;
+            self.spill.append(&encode_record(&records))?;
             self.spilled.push(start..self.spill.len() as usize);
         }
         self.steps.push(Step::Add { rows: batch.len(), ids: batch.ids.map(<[Id]>::to_vec), replaces });
@@ -128,7 +133,7 @@ impl Transaction {
             let (ids, replaces) = match step {
                 Step::Delete(ids) => {
                     for id in &ids {
-                        check_kind(id, history.text_ids)?;
+                        id.check_kind(history.text_ids)?;
                         committed.deleted += usize::from(vacate(id, None, &mut all_ids)?.is_some());
                     }
                     continue;
@@ -145,12 +150,15 @@ impl Transaction {
             };
             for id in ids {
                 let row = all_ids.len();
-                check_kind(&id, Some(*history.text_ids.get_or_insert(id.as_text().is_some())))?;
+                id.check_kind(Some(*history.text_ids.get_or_insert(id.as_text().is_some())))?;
                 match if is_tracked { vacate(&id, Some(row), &mut all_ids)? } else { None } {
                     None => committed.appended += 1,
                     Some(_) if replaces => committed.replaced += 1,
                     Some(Some(earlier)) => {
-                        return Err(Error::Input(format!("rows {earlier} and {row} have the same id, {}", id.quoted())));
+                        return Err(Error::Input(format!(
+                            "rows {earlier} and {row} have the same id, {}",
+                            id.quoted()
+                        )));
                     }
                     Some(None) => {
                         return Err(Error::Input(format!(
@@ -186,15 +194,4 @@ impl<Place> Outcome<Place> {
     pub fn added_rows(&self) -> usize {
         self.ids.iter().flatten().count()
     }
-}
-
-/// Deleting 7 from an index of strings would otherwise do nothing, silently.
-fn check_kind(id: &Id, text_ids: Option<bool>) -> Result<()> {
-    let kind = if text_ids == Some(true) { "strings" } else { "integers" };
-    ensure!(
-        text_ids.is_none_or(|is_text| is_text == id.as_text().is_some()),
-        "the index's ids are {kind}, but {} is not",
-        id.quoted()
-    );
-    Ok(())
 }

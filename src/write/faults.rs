@@ -68,6 +68,30 @@ impl Disk for FaultyDisk {
         self.step("sync directory")
     }
 
+    fn create_directory(&self, path: &Path) -> io::Result<()> {
+        OsDisk.create_directory(path)
+    }
+
+    fn remove_directory(&self, path: &Path) -> io::Result<()> {
+        OsDisk.remove_directory(path)
+    }
+
+    fn list(&self, directory: &Path) -> io::Result<Vec<std::ffi::OsString>> {
+        OsDisk.list(directory)
+    }
+
+    fn write_database(&self, options: &redb::Builder, path: &Path) -> Result<redb::Database, redb::DatabaseError> {
+        OsDisk.write_database(options, path)
+    }
+
+    fn read_database(
+        &self,
+        options: &redb::Builder,
+        path: &Path,
+    ) -> Result<redb::ReadOnlyDatabase, redb::DatabaseError> {
+        OsDisk.read_database(options, path)
+    }
+
     fn copy_permissions(&self, from: &Path, to: &Path) -> io::Result<()> {
         self.step("copy permissions").and_then(|()| OsDisk.copy_permissions(from, to))
     }

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::builder::{Target, add_reporting};
+use super::directory::lock;
 use super::{Committed, Transaction};
 use crate::build::{Finish, PartBuilder, recalibrate};
 use crate::disk::{Disk, Draft};
@@ -14,11 +15,22 @@ use crate::types::{Id, Reporter, Result, Rows, Workers};
 pub struct FileWriter {
     pub disk: Arc<dyn Disk>,
     pub path: PathBuf,
+    /// The file as it was last seen, which remembers the blocks that have been checked.
+    seen: Mutex<Index>,
 }
 
 impl FileWriter {
+    pub fn new(index: Index) -> Self {
+        FileWriter { disk: index.0.disk.clone(), path: index.path().to_owned(), seen: Mutex::new(index) }
+    }
+
     pub fn index(&self) -> Result<Index> {
-        OpenOptions::default().open_on(self.disk.clone(), &self.path)
+        let latest = OpenOptions::default().open_on(self.disk.clone(), &self.path)?;
+        let mut seen = lock(&self.seen);
+        if !latest.0.members[0].opened.file.is_same_as(&seen.0.members[0].opened.file) {
+            *seen = latest;
+        }
+        Ok(seen.clone())
     }
 
     /// The lock comes first, so that the file which is read is the one that gets replaced.

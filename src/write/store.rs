@@ -11,6 +11,7 @@ use super::{BuildOptions, Committed, Transaction};
 use crate::build::{Blueprint, Built, History, thin_queries};
 use crate::catalog::{Claim, State};
 use crate::disk::{Disk, OsDisk, PathKind, directory_of};
+use crate::hash::Recipe;
 use crate::index::{Index, OpenOptions};
 use crate::types::{Batch, Id, IoContext, Progress, Reporter, Result, Rows, Workers};
 
@@ -38,6 +39,7 @@ use crate::types::{Batch, Id, IoContext, Progress, Reporter, Result, Rows, Worke
 pub struct Store {
     pub(super) writer: Arc<Writer>,
     dim: usize,
+    recipe: Recipe,
     threads: usize,
     progress: Reporter,
 }
@@ -59,7 +61,7 @@ impl Drop for Writer {
 }
 
 impl Store {
-    /// Makes an empty store of `dim` dimensions: a directory at `path`.
+    /// Makes an empty store of `dim` dimensions, or 0 under jaccard: a directory at `path`.
     pub fn create(path: impl AsRef<Path>, dim: usize, options: &BuildOptions) -> Result<Self> {
         Store::create_on(Arc::new(OsDisk), path.as_ref(), dim, options, Policy::DEFAULT)
     }
@@ -85,14 +87,14 @@ impl Store {
     }
 
     pub(super) fn open_on(disk: Arc<dyn Disk>, path: &Path, policy: Policy) -> Result<Self> {
-        let (dim, writer) = if disk.kind(path).doing("open", path)? == PathKind::Directory {
+        let (dim, recipe, writer) = if disk.kind(path).doing("open", path)? == PathKind::Directory {
             let directory = Directory::open(disk, path, policy)?;
-            (directory.state().blueprint.dim, Writer::Directory(directory))
+            (directory.state().blueprint.dim, directory.state().blueprint.recipe, Writer::Directory(directory))
         } else {
             let index = OpenOptions::default().open_on(disk.clone(), path)?;
-            (index.dim(), Writer::File(FileWriter { disk, path: index.path().to_owned() }))
+            (index.dim(), index.recipe(), Writer::File(FileWriter::new(index)))
         };
-        Ok(Store { writer: Arc::new(writer), dim, threads: 0, progress: Reporter::default() })
+        Ok(Store { writer: Arc::new(writer), dim, recipe, threads: 0, progress: Reporter::default() })
     }
 
     /// The threads for this handle's long calls, and for the merges that they start. The default, 0, is one a core.
@@ -141,7 +143,7 @@ impl Store {
             Writer::File(file) => Some((file.disk.clone(), directory_of(&file.path).to_owned())),
             Writer::Directory(directory) => directory.room(),
         };
-        Transaction::new(self.dim, room)
+        Transaction::new(self.dim, self.recipe.store_as, room)
     }
 
     /// Makes all the changes or none. After any error but [`Error::OutcomeUnknown`](crate::Error::OutcomeUnknown),

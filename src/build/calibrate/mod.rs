@@ -83,6 +83,7 @@ pub fn measure(
     let bench = Bench { part, cases, workers, progress };
     let curves = match part.parameters()? {
         _ if bench.cases.is_empty() => Vec::new(),
+        Parameters::Minhash(_) => Vec::new(),
         Parameters::Voronoi(_) => cells::curves(&bench)?,
         Parameters::Tables(tables) => tables::curves(&bench, tables)?,
     };

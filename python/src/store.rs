@@ -1,0 +1,121 @@
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::arrays::extract_shaped_ids;
+use crate::errors::{InputError, OrRaise, count};
+use crate::index::{Index, Shared, writer_of};
+use crate::options::build_options;
+use crate::progress::Watcher;
+use crate::records::extract_records;
+
+/// The native writer behind `lshdb.Store`. As an `Index`, it always shows its last commit.
+#[pyclass(frozen, subclass, extends = Index, module = "lshdb._lshdb")]
+pub struct Writer(Shared);
+
+/// The native list of changes behind `lshdb.Transaction`.
+#[pyclass(module = "lshdb._lshdb")]
+pub struct Changes {
+    /// `None` once it has been committed or abandoned.
+    open: Option<lshdb::Transaction>,
+    rows: usize,
+}
+
+fn ended() -> PyErr {
+    InputError::new_err("the transaction has already been committed, or was abandoned")
+}
+
+#[pymethods]
+impl Changes {
+    fn add(&mut self, py: Python, rows: &Bound<PyAny>, ids: Option<&Bound<PyAny>>, upsert: bool) -> PyResult<()> {
+        let (transaction, records) = (self.open.as_mut().ok_or_else(ended)?, extract_records(rows, ids, self.rows)?);
+        let batch = records.batch().or_raise()?;
+        py.detach(|| if upsert { transaction.upsert(batch) } else { transaction.append(batch) }).or_raise()?;
+        self.rows += records.len();
+        Ok(())
+    }
+
+    fn delete(&mut self, ids: &Bound<PyAny>) -> PyResult<()> {
+        self.open.as_mut().ok_or_else(ended)?.delete(&extract_shaped_ids(ids)?.0);
+        Ok(())
+    }
+
+    fn abandon(&mut self) {
+        self.open = None;
+    }
+}
+
+impl Writer {
+    /// Runs a long call without the GIL, where Ctrl-C can reach it.
+    fn call<T: Send>(
+        &self,
+        py: Python,
+        progress: Option<&Bound<PyAny>>,
+        work: impl FnOnce(lshdb::Store) -> lshdb::Result<T> + Send,
+    ) -> PyResult<T> {
+        let watcher = Watcher::new(progress)?;
+        let store = writer_of(&self.0)?.progress(watcher.clone());
+        watcher.outcome(py.detach(|| work(store)))
+    }
+}
+
+#[pymethods]
+impl Writer {
+    /// Opens an index or, given `dim` and `metric`, creates a store.
+    #[new]
+    #[pyo3(signature = (path, *, dim=None, metric=None, **options))]
+    fn new(
+        py: Python,
+        path: PathBuf,
+        dim: Option<i128>,
+        metric: Option<&str>,
+        options: Option<&Bound<PyDict>>,
+    ) -> PyResult<PyClassInitializer<Self>> {
+        let options = build_options(metric.unwrap_or("l2"), options)?;
+        let dim = dim.map(|dim| count("dim", dim)).transpose()?;
+        let store = py.detach(|| match metric {
+            Some(_) => lshdb::Store::create(&path, dim.unwrap_or(0), &options),
+            None => Ok(lshdb::Store::open(&path)?.threads(options.threads)),
+        });
+        let shared = Arc::new(Mutex::new(Some(store.or_raise()?)));
+        Ok(PyClassInitializer::from(Index::following(shared.clone())).add_subclass(Writer(shared)))
+    }
+
+    /// An `Index` that keeps showing the last commit, whatever is written later.
+    fn snapshot(&self, py: Python) -> PyResult<Index> {
+        self.call(py, None, |store| store.index()).map(Index::from)
+    }
+
+    fn _changes(&self) -> PyResult<Changes> {
+        Ok(Changes { open: Some(writer_of(&self.0)?.transaction()), rows: 0 })
+    }
+
+    fn _commit<'py>(&self, changes: &Bound<'py, Changes>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, transaction) = (changes.py(), changes.try_borrow_mut()?.open.take().ok_or_else(ended)?);
+        Ok(pythonize::pythonize(py, &self.call(py, None, |store| store.commit(transaction))?)?)
+    }
+
+    /// Merges a store into one part, as good as a fresh build, and removes every byte of its deleted rows.
+    ///
+    /// With `retrain`, an index that is compact already is built again too.
+    #[pyo3(signature = (*, retrain=false, progress=None))]
+    fn compact(&self, py: Python, retrain: bool, progress: Option<&Bound<PyAny>>) -> PyResult<()> {
+        self.call(py, progress, |store| store.compact(retrain))
+    }
+
+    /// Waits until no merge is due. A merge that failed in the background raises here; it has lost nothing.
+    fn settle(&self, py: Python) -> PyResult<()> {
+        self.call(py, None, |store| store.settle())
+    }
+
+    /// Lets go of the index. With `wait`, merges finish first; without, the next writer resumes them.
+    #[pyo3(signature = (*, wait=true))]
+    fn close(&self, py: Python, wait: bool) -> PyResult<()> {
+        let Some(store) = self.0.lock().ok().and_then(|mut store| store.take()) else { return Ok(()) };
+        let watcher = Watcher::new(None)?;
+        let store = store.progress(watcher.clone());
+        watcher.outcome(py.detach(move || if wait { store.close() } else { Ok(()) }))
+    }
+}

@@ -1,0 +1,192 @@
+//! Filters in SQL's spelling.
+
+use sqlparser::ast::{BinaryOperator, Expr, InTarget, UnaryOperator, Value as Literal};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, Tokenizer};
+
+use super::compare::{Comparison, Operand};
+use super::{Condition, Filter};
+use crate::types::limits::{MAX_FILTER_BYTES, MAX_FILTER_NESTING, MAX_FILTER_WORDS};
+use crate::types::{Error, Result, Value, ensure};
+
+impl Filter {
+    /// Parses the condition of a `WHERE`: comparisons, `IN`, `BETWEEN`, `IS NULL`, `IS TRUE`, `AND`, `OR` and `NOT`, on
+    /// payload columns and `id`.
+    ///
+    /// Each `?` takes the next of `params`, and `$1` the first. A parameter is only ever a value, so users' text is
+    /// safe there. In an `IN`, a [`Value::Json`] list stands for its items.
+    pub fn sql(condition: &str, params: &[Value]) -> Result<Self> {
+        Filter::sql_named(
+            condition,
+            &params.iter().zip(1..).map(|(value, i)| (format!("{i}"), value.clone())).collect::<Vec<_>>(),
+        )
+    }
+
+    /// As [`Filter::sql`], with parameters that are written `:name`.
+    pub fn sql_named(condition: &str, params: &[(String, Value)]) -> Result<Self> {
+        let invalid = |error: &dyn std::fmt::Display| Error::Input(format!("the filter is not valid: {error}"));
+        ensure!(
+            condition.len() <= MAX_FILTER_BYTES,
+            "a filter takes at most {MAX_FILTER_BYTES} bytes, not {}",
+            condition.len()
+        );
+        let mut tokens =
+            Tokenizer::new(&GenericDialect, condition).tokenize_with_location().map_err(|error| invalid(&error))?;
+        // A chain of operators is parsed without recursion, but makes a tree as deep as it is long.
+        let is_plain = |token: &Token| {
+            matches!(
+                token,
+                Token::Whitespace(_)
+                    | Token::Comma
+                    | Token::Number(..)
+                    | Token::SingleQuotedString(_)
+                    | Token::Placeholder(_)
+            )
+        };
+        let words = tokens.iter().filter(|token| !is_plain(&token.token)).count();
+        ensure!(
+            words <= MAX_FILTER_WORDS,
+            "a filter takes at most {MAX_FILTER_WORDS} names and operators, not {words}; use IN for long lists"
+        );
+        let marks = tokens.iter_mut().filter(|token| {
+            matches!(&token.token, Token::Question) || matches!(&token.token, Token::Placeholder(mark) if mark == "?")
+        });
+        marks.zip(1..).for_each(|(token, i): (_, usize)| token.token = Token::Placeholder(format!("${i}")));
+
+        let mut parser =
+            Parser::new(&GenericDialect).with_recursion_limit(MAX_FILTER_NESTING).with_tokens_with_locations(tokens);
+        let parsed = parser.parse_expr().and_then(|parsed| parser.expect_token(&Token::EOF).map(|_| parsed));
+        let mut translator =
+            Translator { params: params.iter().map(|(name, value)| (&**name, (value, false))).collect() };
+        let condition = translator
+            .condition(&parsed.map_err(|error| invalid(&error.to_string().replace("sql parser error: ", "")))?)?;
+        let unused = translator.params.iter().find(|(_, (_, is_used))| !is_used).map(|(name, _)| name);
+        ensure!(unused.is_none(), "the filter does not use its parameter {}", unused.unwrap_or(&""));
+        Ok(Filter::new(condition))
+    }
+}
+
+struct Translator<'a> {
+    /// Each with whether it has been used.
+    params: std::collections::BTreeMap<&'a str, (&'a Value, bool)>,
+}
+
+const EQUAL: Comparison = Comparison([false, true, false]);
+const AT_LEAST: Comparison = Comparison([false, true, true]);
+const AT_MOST: Comparison = Comparison([true, true, false]);
+
+fn unsupported(expr: &Expr) -> Error {
+    let shown: String = expr.to_string().chars().take(80).collect();
+    Error::Input(format!("a filter cannot have {shown:?}; it takes comparisons, IN, BETWEEN, IS NULL, AND, OR and NOT"))
+}
+
+fn negated_if(is_negated: bool, condition: Condition) -> Condition {
+    if is_negated { Condition::Not(Box::new(condition)) } else { condition }
+}
+
+impl Translator<'_> {
+    fn condition(&mut self, expr: &Expr) -> Result<Condition> {
+        Ok(match expr {
+            Expr::Nested(inner) => self.condition(inner)?,
+            Expr::UnaryOp { op: UnaryOperator::Not, expr } => negated_if(true, self.condition(expr)?),
+            Expr::BinaryOp { op: BinaryOperator::And, .. } => Condition::All(self.chain(expr, &BinaryOperator::And)?),
+            Expr::BinaryOp { op: BinaryOperator::Or, .. } => Condition::Any(self.chain(expr, &BinaryOperator::Or)?),
+            Expr::BinaryOp { left, op, right } => {
+                let comparison = match op {
+                    BinaryOperator::Eq => EQUAL,
+                    BinaryOperator::NotEq => Comparison([true, false, true]),
+                    BinaryOperator::Lt => Comparison([true, false, false]),
+                    BinaryOperator::Gt => Comparison([false, false, true]),
+                    BinaryOperator::LtEq => AT_MOST,
+                    BinaryOperator::GtEq => AT_LEAST,
+                    _ => return Err(unsupported(expr)),
+                };
+                Condition::Compare(self.operand(left)?, comparison, self.operand(right)?)
+            }
+            Expr::Between { expr, negated, low, high } => {
+                let mut side =
+                    |comparison, limit| Ok(Condition::Compare(self.operand(expr)?, comparison, self.operand(limit)?));
+                negated_if(
+                    *negated,
+                    Condition::All([side(AT_LEAST, low), side(AT_MOST, high)].into_iter().collect::<Result<_>>()?),
+                )
+            }
+            Expr::In { expr, target: InTarget::List(list), negated, global: false } => {
+                let mut values = Vec::new();
+                for item in list {
+                    let Operand::Constant(value) = self.operand(item)? else { return Err(unsupported(item)) };
+                    match value.to_json() {
+                        serde_json::Value::Array(items) => values.extend(items.into_iter().map(Value::from)),
+                        _ => values.push(value),
+                    }
+                }
+                negated_if(*negated, Condition::In(self.operand(expr)?, values))
+            }
+            Expr::IsNull(inner) | Expr::IsNotNull(inner) => {
+                negated_if(matches!(expr, Expr::IsNotNull(_)), Condition::IsNull(self.operand(inner)?))
+            }
+            Expr::IsTrue(inner) | Expr::IsNotTrue(inner) | Expr::IsFalse(inner) | Expr::IsNotFalse(inner) => {
+                let inner = negated_if(matches!(expr, Expr::IsFalse(_) | Expr::IsNotFalse(_)), self.condition(inner)?);
+                negated_if(matches!(expr, Expr::IsNotTrue(_) | Expr::IsNotFalse(_)), Condition::IsTrue(Box::new(inner)))
+            }
+            _ => Condition::Compare(self.operand(expr)?, EQUAL, Operand::Constant(true.into())),
+        })
+    }
+
+    /// The terms of `a AND b AND ...`, without recursion.
+    fn chain(&mut self, mut expr: &Expr, joint: &BinaryOperator) -> Result<Vec<Condition>> {
+        let mut terms = Vec::new();
+        while let Expr::BinaryOp { left, op, right } = expr
+            && op == joint
+        {
+            terms.push(self.condition(right)?);
+            expr = left;
+        }
+        terms.push(self.condition(expr)?);
+        Ok(terms)
+    }
+
+    fn operand(&mut self, expr: &Expr) -> Result<Operand> {
+        let value = match expr {
+            Expr::Identifier(name) => return Ok(Operand::Column(name.value.clone())),
+            Expr::Nested(inner) => return self.operand(inner),
+            Expr::Value(literal) => self.literal(&literal.value)?,
+            Expr::TypedString(typed) => self.literal(&typed.value.value)?.and_then(|text| text.as_moment()),
+            Expr::UnaryOp { op: op @ (UnaryOperator::Minus | UnaryOperator::Plus), expr } => match &**expr {
+                Expr::Value(literal) => {
+                    if let Literal::Number(digits, _) = &literal.value {
+                        number(&format!("{op}{digits}"))
+                    } else {
+                        None
+                    }
+                }
+                _ => None,
+            },
+            _ => None,
+        };
+        value.map(Operand::Constant).ok_or_else(|| unsupported(expr))
+    }
+
+    fn literal(&mut self, literal: &Literal) -> Result<Option<Value>> {
+        Ok(match literal {
+            Literal::Null => Some(Value::Null),
+            Literal::Boolean(truth) => Some((*truth).into()),
+            Literal::Number(digits, _) => number(digits),
+            Literal::SingleQuotedString(text) => Some(text.clone().into()),
+            Literal::HexStringLiteral(digits) => hex::decode(digits).ok().map(Value::Bytes),
+            Literal::Placeholder(mark) => {
+                let param = self.params.get_mut(mark.get(1..).unwrap_or_default());
+                let (value, is_used) =
+                    param.ok_or_else(|| Error::Input(format!("the filter's parameter {mark} has no value")))?;
+                *is_used = true;
+                Some((*value).clone())
+            }
+            _ => None,
+        })
+    }
+}
+
+fn number(digits: &str) -> Option<Value> {
+    digits.parse().map(Value::Int).or_else(|_| digits.parse().map(Value::Float)).ok()
+}

@@ -1,0 +1,88 @@
+//! Filters and payloads on a snapshot.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use super::Index;
+use crate::filter::{Filter, resolve};
+use crate::search::{Found, Member};
+use crate::types::{Id, Payload, Position, Result, Value};
+
+const REMEMBERED: usize = 16;
+
+/// The members as a filter leaves them, largest first.
+pub type Admitted = Arc<[Member]>;
+
+/// What the last few filters admit, the most recently used first.
+#[derive(Default)]
+pub struct Recent(Mutex<VecDeque<([u8; 32], Admitted)>>);
+
+impl Index {
+    /// The names of the payload columns.
+    pub fn columns(&self) -> Result<Vec<String>> {
+        self.check_unchanged()?;
+        Ok(self.history()?.columns)
+    }
+
+    /// The named columns of the row with this id, if there is such a row. An unknown column is an error.
+    pub fn payload(&self, id: &Id, columns: &[String]) -> Result<Option<Payload>> {
+        self.payload_of(id, &self.resolve_columns(columns)?)
+    }
+
+    /// The ids of the rows that a filter admits, zero rows included, in no particular order.
+    pub fn ids_where(&self, filter: &Filter) -> Result<Vec<Id>> {
+        self.check_unchanged()?;
+        let members = self.filtered(filter)?;
+        let admitted = members.iter().flat_map(|member| {
+            (0..member.part().manifest.rows as Position)
+                .filter(|&position| member.admits(position))
+                .map(|position| member.part().id(position))
+        });
+        admitted.collect()
+    }
+
+    pub(super) fn resolve_columns(&self, names: &[String]) -> Result<Vec<String>> {
+        let columns = self.columns()?;
+        names.iter().map(|name| resolve(name, &columns).cloned()).collect()
+    }
+
+    #[inline]
+    pub(super) fn add_payloads(&self, found: &mut [Found], columns: Option<&[String]>) -> Result<()> {
+        for (found, columns) in found.iter_mut().zip(columns.into_iter().cycle()) {
+            let payloads = found.ids.iter().map(|id| Ok(self.payload_of(id, columns)?.unwrap_or_default()));
+            found.payloads = Some(payloads.collect::<Result<_>>()?);
+        }
+        Ok(())
+    }
+
+    fn payload_of(&self, id: &Id, columns: &[String]) -> Result<Option<Payload>> {
+        let Some((part, position)) = self.locate(id)? else { return Ok(None) };
+        let value = |name: &String| {
+            let column = part.columns()?.iter().position(|own| own == name);
+            Ok((name.clone(), column.map_or(Ok(Value::Null), |column| part.value(column, position))?))
+        };
+        columns.iter().map(value).collect::<Result<_>>().map(Some)
+    }
+
+    /// The members with only the rows that the filter admits, largest first.
+    pub(super) fn filtered(&self, filter: &Filter) -> Result<Admitted> {
+        // Never waited for: in a forked child, the thread that held the lock is gone.
+        let recent = || (0..64).find_map(|_| self.0.recent.0.try_lock().inspect_err(|_| std::thread::yield_now()).ok());
+        if let Some(mut recent) = recent()
+            && let Some(at) = recent.iter().position(|(key, _)| *key == filter.key)
+        {
+            recent.make_contiguous()[..=at].rotate_right(1);
+            return Ok(recent[0].1.clone());
+        }
+        let columns = self.history()?.columns;
+        let mut members =
+            self.0.members.iter().map(|member| filter.apply(member, &columns)).collect::<Result<Vec<_>>>()?;
+        members.sort_by_key(|member| std::cmp::Reverse(member.hashed_rows()));
+        let members: Admitted = members.into();
+        if let Some(mut recent) = recent() {
+            recent.push_front((filter.key, members.clone()));
+            recent.truncate(REMEMBERED);
+        }
+        Ok(members)
+    }
+}

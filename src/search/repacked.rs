@@ -1,0 +1,66 @@
+//! The `voronoi` postings of only the rows that a filter admits, so that a scan of all codes costs what they do.
+
+use std::ops::Range;
+
+use super::{Mask, Part};
+use crate::format::Manifest;
+use crate::format::postings::BlockMut;
+use crate::kernels::{BLOCK_ROWS, Lines, block_bytes};
+use crate::types::{Position, Result};
+
+/// A filter is remembered with its postings, so they must stay small.
+const MOST_BYTES: usize = 32 << 20;
+
+#[derive(Debug)]
+pub struct Repacked {
+    /// In bytes: where each bucket starts, and the last ends.
+    starts: Vec<usize>,
+    blocks: Lines,
+}
+
+impl Repacked {
+    /// Whether a mask hides enough to make this worth while, and admits few enough rows to allow it.
+    pub fn suits(manifest: &Manifest, admitted: usize) -> bool {
+        admitted * 3 < manifest.hashed_rows() * 2
+            && admitted * block_bytes(manifest.shape.code_bits) / BLOCK_ROWS <= MOST_BYTES
+    }
+
+    pub fn new(part: &Part, mask: &Mask) -> Result<Self> {
+        let (shape, table) = (part.manifest.shape, &part.tables[0]);
+        let (mut starts, mut bytes) = (vec![0], Vec::new());
+        for bucket in 0..shape.buckets as u32 {
+            let blocks = table.segment.read(table.bucket(bucket)?)?;
+            let rows = blocks.chunks_exact(block_bytes(shape.code_bits)).flat_map(|block| {
+                let positions = block[block.len() - 4 * BLOCK_ROWS..]
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&bytes| Position::from_le_bytes(bytes));
+                let is_admitted = |&(_, position): &(usize, Position)| {
+                    (position as usize) < part.manifest.hashed_rows() && mask.admits(position)
+                };
+                positions.enumerate().filter(is_admitted).map(move |(row, _)| (block, row))
+            });
+            for rows in rows.collect::<Vec<_>>().chunks(BLOCK_ROWS) {
+                let mut block = BlockMut::append(&mut bytes, shape.code_bits);
+                rows.iter().enumerate().for_each(|(to, &(from, row))| block.copy(to, from, row));
+            }
+            starts.push(bytes.len());
+            // Buckets of a forged file may overlap.
+            if bytes.len() > table.segment.len() {
+                return Err(table.segment.invalid(0, "its buckets overlap"));
+            }
+        }
+        let mut blocks = Lines::filled(0, bytes.len());
+        blocks.copy_from_slice(&bytes);
+        Ok(Repacked { starts, blocks })
+    }
+
+    fn range(&self, bucket: u32) -> Range<usize> {
+        self.starts[bucket as usize]..self.starts[bucket as usize + 1]
+    }
+
+    pub fn bucket(&self, bucket: u32) -> &[u8] {
+        &self.blocks[self.range(bucket)]
+    }
+}

@@ -1,0 +1,167 @@
+//! What an index under `jaccard` holds in place of vectors.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::limits::{MAX_DOCUMENT_BYTES, MAX_SHINGLE};
+use super::{Error, Result, Rows, ensure};
+
+/// A text or a set. It is stored as it was given.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Document {
+    /// Stands for the set of its [shingles](Shingle).
+    Text(String),
+    /// Order and repeats do not matter.
+    Set(Vec<Item>),
+}
+
+/// A member of a set. The integer 7 and the text "7" are different items.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Item {
+    /// Any signed or unsigned 64-bit integer.
+    Int(i128),
+    /// Taken exactly, without normalising.
+    Text(String),
+}
+
+impl Document {
+    /// Whether its set is empty, so that it has no similarity to anything.
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Document::Text(text) => text.trim_start().is_empty(),
+            Document::Set(items) => items.is_empty(),
+        }
+    }
+
+    /// About how much room it takes.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Document::Text(text) => text.len(),
+            Document::Set(items) => {
+                items.iter().map(|item| if let Item::Text(text) = item { text.len() + 1 } else { 8 }).sum()
+            }
+        }
+    }
+}
+
+impl From<&str> for Document {
+    fn from(text: &str) -> Self {
+        Document::Text(text.to_owned())
+    }
+}
+
+/// How a text becomes a set, once it is normalised (NFKC), case-folded, and has single spaces between its words.
+/// A text shorter than one shingle is one item.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Shingle {
+    /// Every run of this many characters. It works without spaces too.
+    Char(usize),
+    /// Every run of this many words.
+    Word(usize),
+}
+
+impl Default for Shingle {
+    fn default() -> Self {
+        Shingle::Char(5)
+    }
+}
+
+impl Shingle {
+    pub(crate) fn check(self) -> Result<Self> {
+        let (Shingle::Char(size) | Shingle::Word(size)) = self;
+        ensure!(
+            (1..=MAX_SHINGLE).contains(&size),
+            "a shingle takes 1 to {MAX_SHINGLE} characters or words, not {size}"
+        );
+        Ok(self)
+    }
+}
+
+impl fmt::Display for Shingle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Shingle::Char(size) => write!(f, "char:{size}"),
+            Shingle::Word(size) => write!(f, "word:{size}"),
+        }
+    }
+}
+
+impl FromStr for Shingle {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.split_once(':').map(|(unit, size)| (unit, size.parse())) {
+            Some(("char", Ok(size))) => Shingle::Char(size).check(),
+            Some(("word", Ok(size))) => Shingle::Word(size).check(),
+            _ => Err(Error::Input(format!("a shingle is char:N or word:N, not {text:?}"))),
+        }
+    }
+}
+
+/// Rows or queries of either kind.
+#[derive(Debug, Clone, Copy)]
+pub enum Content<'a> {
+    /// For cosine, l2 and ip.
+    Vectors(Rows<'a>),
+    /// For jaccard.
+    Documents(&'a [Document]),
+}
+
+impl<'a> From<Rows<'a>> for Content<'a> {
+    fn from(rows: Rows<'a>) -> Self {
+        Content::Vectors(rows)
+    }
+}
+
+impl<'a> From<&'a [Document]> for Content<'a> {
+    fn from(documents: &'a [Document]) -> Self {
+        Content::Documents(documents)
+    }
+}
+
+impl Content<'_> {
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        match self {
+            Content::Vectors(rows) => rows.len(),
+            Content::Documents(documents) => documents.len(),
+        }
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The rows in `range`, which must lie within them.
+    #[must_use]
+    pub fn slice(self, range: std::ops::Range<usize>) -> Self {
+        match self {
+            Content::Vectors(rows) => Content::Vectors(rows.slice(range)),
+            Content::Documents(documents) => Content::Documents(&documents[range]),
+        }
+    }
+
+    /// Refuses what does not suit an index of `dim` dimensions, or of documents if that is 0. Errors count rows from
+    /// `first_row`.
+    pub(crate) fn check(&self, dim: usize, first_row: usize) -> Result<()> {
+        match self {
+            Content::Vectors(rows) => {
+                ensure!(dim > 0, "jaccard compares texts or sets, not vectors");
+                rows.check(dim, first_row as u64)
+            }
+            Content::Documents(documents) => {
+                ensure!(dim == 0, "the index holds vectors of {dim} dimensions, not texts or sets");
+                for (bytes, row) in documents.iter().map(Document::size).zip(first_row..) {
+                    ensure!(
+                        bytes <= MAX_DOCUMENT_BYTES,
+                        "row {row} has {bytes} bytes; a text or set takes at most {MAX_DOCUMENT_BYTES}"
+                    );
+                }
+                Ok(())
+            }
+        }
+    }
+}
