@@ -22,7 +22,8 @@
 //! ```
 //!
 //! With `default-features = false` this is the engine alone. The feature `input` adds readers for users' files,
-//! `progress-bars` draws bars on a terminal, and `cli` builds the `lshdb` command.
+//! `progress-bars` draws bars on a terminal, `report` writes evaluations as HTML, and `cli` builds the
+//! `lshdb` command.
 
 #[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
 compile_error!("lshdb uses its files in place, which needs a little-endian, 64-bit machine");
@@ -48,6 +49,8 @@ mod catalog;
 mod index;
 
 mod write;
+
+pub mod analysis;
 
 #[cfg(feature = "input")]
 pub mod input;

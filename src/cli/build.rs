@@ -6,10 +6,10 @@ use std::time::Instant;
 use indicatif::{HumanBytes, HumanCount};
 use lshdb::{BuildOptions, Builder, Built, Metric, Result};
 
-use crate::signals::Interruptible;
-use crate::source::SourceArguments;
 use crate::output::{Output, note};
 use crate::recipe::RecipeArguments;
+use crate::signals::Interruptible;
+use crate::source::SourceArguments;
 use crate::{Common, key_value, one_of, to_meta};
 
 #[derive(clap::Args)]

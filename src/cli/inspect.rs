@@ -39,7 +39,13 @@ pub fn info(arguments: InfoArguments, common: &Common) -> Result<()> {
         if info.is_store {
             let parts = info.parts.iter().map(|part| {
                 let kind = if part.is_trained { "trained" } else { "codes only" };
-                vec![part.name.clone(), kind.to_owned(), part.rows.to_string(), part.deleted_rows.to_string(), HumanBytes(part.bytes).to_string()]
+                vec![
+                    part.name.clone(),
+                    kind.to_owned(),
+                    part.rows.to_string(),
+                    part.deleted_rows.to_string(),
+                    HumanBytes(part.bytes).to_string(),
+                ]
             });
             let unsealed = vec!["the catalog".to_owned(), "unsealed".to_owned(), info.unsealed_rows.to_string()];
             output.table(&["part", "kind", ">rows", ">deleted", ">size"], parts.chain([unsealed]))?;

@@ -1,9 +1,11 @@
 //! The `lshdb` command. It translates arguments and results, and leaves all logic to the library's public API.
 
 mod build;
+mod eval;
 mod hash;
 mod inspect;
 mod output;
+mod plan;
 mod recipe;
 mod search;
 mod signals;
@@ -49,6 +51,10 @@ enum Command {
     Verify(inspect::VerifyArguments),
     /// Show the dot products or distances, bits and key bytes that an index makes of vectors
     Hash(hash::Arguments),
+    /// Measure recall, cost and drift against exact search, and give advice
+    Eval(eval::Arguments),
+    /// Choose key bits and tables for a threshold and a recall, and show the S-curve
+    Plan(plan::Arguments),
 }
 
 #[derive(Args)]
@@ -97,6 +103,11 @@ fn main() -> ExitCode {
         Command::Info(arguments) => inspect::info(arguments, &common),
         Command::Verify(arguments) => inspect::verify(arguments, &common),
         Command::Hash(arguments) => hash::run(arguments, &common),
+        Command::Eval(arguments) => match eval::run(arguments, &common) {
+            Ok(false) => return ExitCode::FAILURE,
+            result => result.map(drop),
+        },
+        Command::Plan(arguments) => plan::run(arguments, &common),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     let (status, message) = match &error {

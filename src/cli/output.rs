@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
-use lshdb::{Error, Id, Index, Result};
+use lshdb::{Error, Id, Index, Result, analysis};
 use serde::Serialize;
 
 use crate::Common;
@@ -36,6 +36,21 @@ impl Output {
             column.set_cell_alignment(CellAlignment::Right);
         }
         checked(writeln!(self.stdout, "{}", table.trim_fmt()))
+    }
+
+    /// Writes the whole of a result: as JSON, or as titled tables and then advice.
+    pub fn analysis(mut self, result: &impl Serialize, tables: Vec<analysis::Table>, advice: &[String]) -> Result<()> {
+        if self.is_json {
+            self.json(result)?;
+            return self.flush();
+        }
+        for table in tables {
+            checked(writeln!(self.stdout, "{}", table.title))?;
+            self.table(&table.headings, table.rows)?;
+            checked(writeln!(self.stdout))?;
+        }
+        checked(advice.iter().try_for_each(|line| writeln!(self.stdout, "- {line}")))?;
+        self.flush()
     }
 
     pub fn flush(&mut self) -> Result<()> {

@@ -96,8 +96,7 @@ impl Session {
     fn answer_ids(&mut self, ids: &[String]) -> Result<()> {
         let mut values = Vec::new();
         for text in ids {
-            let id =
-                self.index.id_from_text(text);
+            let id = self.index.id_from_text(text);
             values.extend(self.index.get(&id)?.ok_or_else(|| Error::Input(format!("no row has the id {text:?}")))?);
         }
         self.answer(Rows::new(&values, self.index.dim())?).map_err(|error| match error {

@@ -32,4 +32,3 @@ impl Progress for Interruptible {
         if INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { self.0.report(stage, done, total) }
     }
 }
-

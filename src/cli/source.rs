@@ -77,7 +77,7 @@ fn is_dash(path: &Path) -> bool {
 
 pub fn check_paths<'a>(mut inputs: impl Iterator<Item = &'a PathBuf> + Clone, output: &Path) -> Result<()> {
     if is_dash(output) {
-        return Err(Error::Input("an index cannot go to standard output; name a file to write".to_owned()));
+        return Err(Error::Input("the result cannot go to standard output; name a file to write".to_owned()));
     }
     if inputs.clone().filter(|path| is_dash(path)).count() > 1 {
         return Err(Error::Input("standard input (-) can be read only once".to_owned()));
@@ -129,4 +129,3 @@ fn odd_one_out(ids: &[Id]) -> Option<&str> {
     let mut others = ids.iter().filter_map(Id::as_text).filter(|text| Id::parse_int(text).is_none());
     others.next().filter(|_| others.count() < ids.len() / 2)
 }
-

@@ -64,7 +64,12 @@ fn open(path: &Path, common: &Common) -> Result<(Store, Interruptible)> {
 }
 
 /// Commits, says so, and only then waits for merging, whose failure loses nothing.
-fn commit(store: Store, transaction: Transaction, common: &Common, describe: impl Fn(&Committed) -> String) -> Result<()> {
+fn commit(
+    store: Store,
+    transaction: Transaction,
+    common: &Common,
+    describe: impl Fn(&Committed) -> String,
+) -> Result<()> {
     let committed = store.commit(transaction)?;
     note(describe(&committed));
     let mut output = Output::new(common);
@@ -74,7 +79,9 @@ fn commit(store: Store, transaction: Transaction, common: &Common, describe: imp
     output.flush()?;
     match store.close() {
         Err(error @ Error::Corrupt { .. }) => return Err(error),
-        Err(Error::Interrupted) => note("note: the write is durable; merging was interrupted, and the next write resumes it"),
+        Err(Error::Interrupted) => {
+            note("note: the write is durable; merging was interrupted, and the next write resumes it")
+        }
         Err(error) => note(format_args!("note: the write is durable, but merging failed: {error}")),
         Ok(()) => {}
     }
@@ -87,7 +94,8 @@ pub fn append(arguments: AppendArguments, common: &Common) -> Result<()> {
     let (index, mut transaction) = (store.index()?, store.transaction());
     source.read(&progress, |batch| {
         // A list of ids that happen all to be digits still belongs to an index of strings.
-        let ids: Option<Vec<Id>> = batch.id_list().map(|ids| ids.iter().map(|id| index.id_from_text(&id.to_string())).collect());
+        let ids: Option<Vec<Id>> =
+            batch.id_list().map(|ids| ids.iter().map(|id| index.id_from_text(&id.to_string())).collect());
         let batch = ids.as_deref().filter(|_| index.has_text_ids()).map_or(batch, |ids| batch.ids(ids));
         if arguments.upsert { transaction.upsert(batch) } else { transaction.append(batch) }
     })?;

@@ -28,9 +28,9 @@ impl fmt::Display for Digest {
 }
 
 impl fmt::Debug for Digest {
- fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
- write!(f, "Digest({self})")
- }
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Digest({self})")
+    }
 }
 
 impl FromStr for Digest {

@@ -54,6 +54,13 @@ impl Reporter {
     }
 }
 
+/// So that a job can hand its listener on to the jobs that it is made of.
+impl Progress for Reporter {
+    fn report(&self, stage: Stage, done: u64, total: u64) -> ControlFlow<()> {
+        self.0.as_ref().map_or(ControlFlow::Continue(()), |progress| progress.report(stage, done, total))
+    }
+}
+
 impl std::fmt::Debug for Reporter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(if self.0.is_some() { "Some(..)" } else { "None" })

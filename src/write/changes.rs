@@ -150,7 +150,10 @@ impl Transaction {
                     None => committed.appended += 1,
                     Some(_) if replaces => committed.replaced += 1,
                     Some(Some(earlier)) => {
-                        return Err(Error::Input(format!("rows {earlier} and {row} have the same id, {}", id.quoted())));
+                        return Err(Error::Input(format!(
+                            "rows {earlier} and {row} have the same id, {}",
+                            id.quoted()
+                        )));
                     }
                     Some(None) => {
                         return Err(Error::Input(format!(

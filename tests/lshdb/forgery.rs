@@ -20,7 +20,8 @@ fn make_every_call(index: &Index, query: &[f32], with_batch: bool) {
     if with_batch {
         let _ = index.search_batch(Rows::new(&query.repeat(24), query.len()).unwrap(), &Query::nearest(2).threads(1));
     }
-    let _ = (index.get(&Id::from("é7")), index.get(&Id::Int(7)), index.records(|_| Ok(())), index.info(), index.verify());
+    let _ =
+        (index.get(&Id::from("é7")), index.get(&Id::Int(7)), index.records(|_| Ok(())), index.info(), index.verify());
 }
 
 /// Returns whether the forged file opened.

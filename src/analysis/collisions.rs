@@ -1,0 +1,100 @@
+//! How often pairs of a query and a row collide, by their distance.
+
+use rand::RngExt;
+use serde::Serialize;
+
+use super::formula::{Formula, candidate_odds};
+use super::mean;
+use super::trial::Trial;
+use crate::{Hashes, Info, Metric, Result, Rows, Stage};
+
+const QUERIES: usize = 200;
+/// Rows drawn at random are nearly all far, so each query is also paired with its neighbours of these ranks.
+const RANKS: [usize; 16] = [0, 1, 2, 3, 5, 8, 13, 21, 34, 55, 89, 144, 233, 377, 610, 987];
+const FAR_ROWS: usize = 8;
+const FAR_POOL: usize = 256;
+const GROUPS: usize = 12;
+const FEWEST_IN_A_GROUP: usize = 20;
+
+/// The collisions of pairs at about one distance. A search also probes nearby buckets, and so finds more.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Collisions {
+    /// The pairs' mean distance.
+    pub distance: f64,
+    /// How many pairs there were.
+    pub pairs: usize,
+    /// The share of their keys' hash values that were the same.
+    pub one_value: f64,
+    /// What the family's formula expects of that, if it has one.
+    pub one_value_formula: Option<f64>,
+    /// The share of the pairs with the same key in at least one table.
+    pub candidate: f64,
+    /// What the formula expects of that.
+    pub candidate_formula: Option<f64>,
+}
+
+struct Pair {
+    distance: f64,
+    one_value: f64,
+    is_candidate: bool,
+}
+
+impl Pair {
+    fn new(distance: f64, query: &Hashes, row: &Hashes) -> Self {
+        let keys = || query.keys.iter().zip(&row.keys);
+        let values = keys().flat_map(|(a, b)| a.values.iter().zip(&b.values));
+        let is_candidate = keys().any(|(a, b)| a.bytes == b.bytes);
+        Pair { distance, one_value: mean(values.map(|(a, b)| f64::from(a == b))), is_candidate }
+    }
+}
+
+/// In float64, in which no row overflows.
+pub fn distance(metric: Metric, a: &[f32], b: &[f32]) -> f64 {
+    let sum = |term: fn(f64, f64) -> f64| a.iter().zip(b).map(|(&a, &b)| term(a.into(), b.into())).sum::<f64>();
+    match metric {
+        Metric::Cosine => (1.0 - sum(|a, b| a * b) / (sum(|a, _| a * a) * sum(|_, b| b * b)).sqrt()).max(0.0),
+        Metric::L2 => sum(|a, b| (a - b) * (a - b)).sqrt(),
+        Metric::Ip => -sum(|a, b| a * b),
+    }
+}
+
+fn pairs(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Vec<Pair>> {
+    let (index, dim) = (trial.searcher.index, trial.searcher.index.dim());
+    let (queries, (pool, _)) = (trial.queries.thinned(dim, QUERIES), index.sample(FAR_POOL)?);
+    let nearest = trial.searcher.exact(&queries, RANKS[RANKS.len() - 1] + 1)?;
+    let mut pairs = Vec::new();
+    for (at, (query, found)) in queries.values.chunks(dim).zip(&nearest).enumerate() {
+        trial.searcher.progress.report(Stage::Hashing, at, nearest.len())?;
+        let own = queries.own.as_ref().map(|ids| &ids[at]);
+        let far = (0..FAR_ROWS).map(|_| &pool[rng.random_range(0..pool.len())]).filter(|&id| Some(id) != own);
+        let mut values = query.to_vec();
+        for id in RANKS.iter().filter_map(|&rank| found.ids.get(rank)).chain(far) {
+            values.extend(index.get(id)?.into_iter().flatten());
+        }
+        let hashed = index.hash(Rows::new(&values, dim)?)?;
+        let rows = values.chunks(dim).zip(&hashed).skip(1);
+        pairs.extend(rows.map(|(row, hashes)| Pair::new(distance(index.metric(), query, row), &hashed[0], hashes)));
+    }
+    Ok(pairs)
+}
+
+/// Groups of about equally many pairs, from near to far.
+pub fn measure(trial: &Trial, info: &Info, rng: &mut impl rand::Rng) -> Result<Vec<Collisions>> {
+    let mut pairs = pairs(trial, rng)?;
+    pairs.sort_by(|a, b| a.distance.total_cmp(&b.distance));
+    let groups = (pairs.len() / FEWEST_IN_A_GROUP).clamp(1, GROUPS);
+    let describe = |group: &[Pair]| {
+        // The mean of each pair's own odds, because the curve is not straight within a group.
+        let odds = || Formula::of(info).map(|formula| group.iter().map(move |pair| formula.one_value(pair.distance)));
+        Collisions {
+            distance: mean(group.iter().map(|pair| pair.distance)),
+            pairs: group.len(),
+            one_value: mean(group.iter().map(|pair| pair.one_value)),
+            one_value_formula: odds().map(mean),
+            candidate: mean(group.iter().map(|pair| pair.is_candidate.into())),
+            candidate_formula: odds().map(|odds| mean(odds.map(|one| candidate_odds(one, info.key_bits, info.tables)))),
+        }
+    };
+    Ok(pairs.chunks(pairs.len().div_ceil(groups).max(1)).map(describe).collect())
+}

@@ -1,0 +1,161 @@
+//! Measuring an index against exact search.
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+use serde::Serialize;
+
+use super::trial::{Queries, Rung, Searcher, Trial};
+use super::{Collisions, Comparison, Drift, advice, collisions, compare, drift, has_tables};
+use crate::types::{Reporter, ensure};
+use crate::{Error, Index, Info, Metric, Progress, Query, Result, Route, Rows};
+
+const LADDER: [f64; 5] = [0.5, 0.8, 0.9, 0.95, 0.99];
+
+/// What to measure.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct EvalOptions {
+    /// Results for each query.
+    pub k: usize,
+    /// The recall that the advice, the comparison and `min_recall` are about.
+    pub recall: f64,
+    /// The least that searches at `recall` must deliver, for [`Evaluation::passed`].
+    pub min_recall: Option<f64>,
+    /// Take this route even where another is cheaper.
+    pub route: Option<Route>,
+    /// The most queries to use. Of more, a random sample is taken.
+    pub sample: usize,
+    /// Also build every family on a sample of the rows, in a temporary directory, and search each.
+    pub compare: bool,
+    /// The threads to use; 0 is one a core. Times are always those of one thread.
+    pub threads: usize,
+}
+
+impl Default for EvalOptions {
+    fn default() -> Self {
+        let recall = Query::DEFAULT_RECALL;
+        EvalOptions { k: 10, recall, min_recall: None, route: None, sample: 1000, compare: false, threads: 0 }
+    }
+}
+
+impl EvalOptions {
+    /// Refuses what [`Index::eval`] would, for a caller that has other work to do first.
+    pub fn check(&self, index: &Index) -> Result<()> {
+        let least = self.min_recall.unwrap_or(0.0);
+        ensure!((0.0..=1.0).contains(&least), "the least recall must be 0 to 1, not {least}");
+        ensure!(self.sample > 0, "the sample must have at least one query");
+        let query = Query::nearest(self.k).recall(self.recall).threads(self.threads);
+        index.search_batch(Rows::new(&[], index.dim())?, &query).map(drop)
+    }
+}
+
+/// What [`Index::eval`] measured. If no query has a row to find, there are no collisions and no ladder.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// Where the index is.
+    pub path: String,
+    /// The queries used.
+    pub queries: usize,
+    /// Whether they were stored rows, each searched for with itself left out.
+    pub stored_queries: bool,
+    /// Results for each query.
+    pub k: usize,
+    /// The recall asked for.
+    pub asked: f64,
+    /// The recall that searches at `asked` delivered.
+    pub recall: Option<f64>,
+    /// The least that they had to.
+    pub min_recall: Option<f64>,
+    /// Whether they did, if there is such a least. An index with nothing to find does not pass.
+    pub passed: Option<bool>,
+    /// What to make of it all, in words.
+    pub advice: Vec<String>,
+    /// Recall and cost as the recall asked for rises. The last rung is the exact search.
+    pub ladder: Vec<Rung>,
+    /// The odds of one hash value agreeing and of becoming a candidate, from near to far. A store has none until
+    /// it is large enough for hash tables.
+    pub collisions: Vec<Collisions>,
+    /// The queries against the stored rows, if any were given.
+    pub drift: Option<Drift>,
+    /// The families side by side, if that was asked for.
+    pub comparison: Option<Comparison>,
+    /// The index itself.
+    pub info: Info,
+}
+
+impl Evaluation {
+    /// The rung of the recall asked for.
+    pub(super) fn rung(&self) -> Option<&Rung> {
+        self.ladder.iter().find(|rung| rung.asked == self.asked)
+    }
+}
+
+/// Checks all of `given`, so that an error names the row as the caller counts it, and keeps a sample.
+fn sample_of(index: &Index, given: Rows, most: usize, rng: &mut impl rand::Rng) -> Result<Queries> {
+    given.check(index.dim(), 0)?;
+    ensure!(!given.is_empty(), "there are no queries; give some, or leave them out to use stored rows");
+    let is_zero = |query: &[f32]| index.metric() == Metric::Cosine && query.iter().all(|&value| value == 0.0);
+    if let Some(row) = given.iter().position(is_zero) {
+        return Err(Error::ZeroQuery { row: row as u64 });
+    }
+    let chosen = rand::seq::index::sample(rng, given.len(), most.min(given.len()));
+    let values = chosen.into_iter().flat_map(|row| &given.values()[row * given.dim()..][..given.dim()]);
+    Ok(Queries { values: values.copied().collect(), own: None })
+}
+
+fn ladder(trial: &Trial, options: &EvalOptions) -> Result<Vec<Rung>> {
+    let mut recalls = [&LADDER[..], &[options.recall, 1.0]].concat();
+    recalls.sort_by(f64::total_cmp);
+    recalls.dedup();
+    recalls.into_iter().map(|recall| trial.rung(recall, options.route.filter(|_| recall < 1.0))).collect()
+}
+
+impl Index {
+    /// Measures collisions, recall and cost against exact search, and says what to make of them.
+    ///
+    /// `queries` may also be rows that are about to be added: either are checked for drift from the stored rows.
+    /// Without any, stored rows stand in. All but the times follows from the index, the queries and the options.
+    pub fn eval(
+        &self,
+        queries: Option<Rows>,
+        options: &EvalOptions,
+        progress: impl Progress + 'static,
+    ) -> Result<Evaluation> {
+        options.check(self)?;
+        let rng = &mut ChaCha8Rng::seed_from_u64(0);
+        let queries = match queries {
+            Some(given) => sample_of(self, given, options.sample, rng)?,
+            None => Queries::stored(self, options.sample)?,
+        };
+        let mut evaluation = Evaluation {
+            path: self.path().display().to_string(),
+            queries: queries.values.len() / self.dim(),
+            stored_queries: queries.own.is_some(),
+            k: options.k,
+            asked: options.recall,
+            recall: None,
+            min_recall: options.min_recall,
+            passed: None,
+            advice: Vec::new(),
+            ladder: Vec::new(),
+            collisions: Vec::new(),
+            drift: None,
+            comparison: None,
+            info: self.info()?,
+        };
+        let searcher = Searcher { index: self, threads: options.threads, progress: &Reporter::new(progress) };
+        if let Some(trial) = &Trial::new(searcher, &queries, options.k)? {
+            evaluation.ladder = ladder(trial, options)?;
+            if has_tables(self) {
+                evaluation.collisions = collisions::measure(trial, &evaluation.info, rng)?;
+            }
+            evaluation.drift = queries.own.is_none().then(|| drift::measure(trial, rng)).transpose()?;
+            evaluation.comparison = options.compare.then(|| compare::measure(trial, options.recall)).transpose()?;
+        }
+        evaluation.recall = evaluation.rung().map(|rung| rung.recall);
+        evaluation.passed = options.min_recall.map(|least| evaluation.recall >= Some(least));
+        evaluation.advice = advice::of(&evaluation);
+        Ok(evaluation)
+    }
+}

@@ -1,0 +1,47 @@
+//! `lshdb plan`
+
+use lshdb::analysis::{PlanOptions, plan};
+use lshdb::{Family, Result};
+
+use crate::output::Output;
+use crate::{Common, one_of};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// For hyperplane: the least cosine of a pair that must be found
+    #[arg(long, value_name = "COSINE", allow_negative_numbers = true)]
+    threshold: Option<f64>,
+    /// For pstable: the greatest distance of a pair that must be found
+    #[arg(long, value_name = "DISTANCE", allow_negative_numbers = true)]
+    radius: Option<f64>,
+    /// The odds wanted for such a pair
+    #[arg(long, default_value_t = PlanOptions::default().recall)]
+    recall: f64,
+    /// The cosine or distance of pairs that should not be found [default: twice the radius, or the angle up to 90°]
+    #[arg(long, allow_negative_numbers = true)]
+    far: Option<f64>,
+    /// The rows that the index will hold
+    #[arg(long, value_name = "N", default_value_t = PlanOptions::default().rows)]
+    rows: u64,
+    /// [default: pstable with --radius or --band-width, otherwise hyperplane]
+    #[arg(long, value_parser = one_of(Family::ALL, Family::name))]
+    family: Option<Family>,
+    /// Hash values in a key [default: chosen]
+    #[arg(long, value_name = "K")]
+    key_bits: Option<usize>,
+    /// Hash tables [default: chosen]
+    #[arg(long, value_name = "L")]
+    tables: Option<usize>,
+    /// For pstable [default: four radii]
+    #[arg(long, value_name = "W")]
+    band_width: Option<f64>,
+}
+
+pub fn run(asked: Arguments, common: &Common) -> Result<()> {
+    let mut options = PlanOptions::default();
+    (options.family, options.threshold, options.radius) = (asked.family, asked.threshold, asked.radius);
+    (options.recall, options.far, options.rows) = (asked.recall, asked.far, asked.rows);
+    (options.key_bits, options.tables, options.band_width) = (asked.key_bits, asked.tables, asked.band_width);
+    let plan = plan(&options)?;
+    Output::new(common).analysis(&plan, plan.tables(), &[])
+}
