@@ -1,7 +1,8 @@
 """A storage engine for locality-sensitive hash indexes: one checksummed file, mapped and searched at once."""
 
 from lshdb._build import Builder, BuildOptions, Built, build
-from lshdb._lshdb import Found, Index, __version__, open
+from lshdb._lshdb import Agreement, Found, Index, __version__, open, plan
+from lshdb.analysis import Evaluation, Plan
 from lshdb.errors import (
     ChangedError,
     CorruptError,
@@ -16,6 +17,7 @@ from lshdb.errors import (
 )
 
 __all__ = [
+    "Agreement",
     "BuildOptions",
     "Builder",
     "Built",
@@ -23,6 +25,7 @@ __all__ = [
     "CorruptError",
     "DiskError",
     "Error",
+    "Evaluation",
     "ExistsError",
     "Found",
     "Index",
@@ -30,8 +33,10 @@ __all__ = [
     "LockedError",
     "MissingIdError",
     "NotFoundError",
+    "Plan",
     "UnsupportedError",
     "__version__",
     "build",
     "open",
+    "plan",
 ]

@@ -5,7 +5,9 @@ from typing import Any, Literal, Self, final
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["Builder", "Found", "Index", "__version__", "open"]
+from lshdb.analysis import Evaluation, Plan
+
+__all__ = ["Agreement", "Builder", "Found", "Index", "__version__", "open", "plan"]
 __version__: str
 
 @final
@@ -44,6 +46,28 @@ class Index:
     ) -> list[Found]: ...
     def hash(self, vectors: ArrayLike) -> list[dict[str, Any]]: ...
     def bit_balance(self, vectors: ArrayLike) -> list[dict[str, Any]]: ...
+    def eval(
+        self,
+        queries: ArrayLike | None = None,
+        k: int = 10,
+        *,
+        recall: float = ...,
+        min_recall: float | None = None,
+        sample: int = ...,
+        route: Literal["buckets", "codes", "exact"] | None = None,
+        compare: bool = False,
+        report: str | os.PathLike[str] | None = None,
+        force: bool = False,
+        threads: int | None = None,
+        progress: bool | Callable[[str, int, int], object] | None = None,
+    ) -> Evaluation: ...
+    def calibrate(
+        self,
+        queries: ArrayLike,
+        *,
+        threads: int | None = None,
+        progress: bool | Callable[[str, int, int], object] | None = None,
+    ) -> None: ...
     def get(self, ids: int | str | Iterable[int] | Iterable[str]) -> NDArray[np.float32]: ...
     def info(self) -> dict[str, Any]: ...
     def verify(self, *, progress: bool | Callable[[str, int, int], object] | None = None) -> None: ...
@@ -73,6 +97,30 @@ class Builder:
     def finish(self) -> dict[str, Any]: ...
     def abandon(self) -> None: ...
 
+@final
+class Agreement:
+    def __new__(cls, a: bytes | str, b: bytes | str, bits: int) -> Self: ...
+    @property
+    def differing_bits(self) -> int: ...
+    @property
+    def share(self) -> float: ...
+    @property
+    def estimated_angle(self) -> float: ...
+    @property
+    def estimated_cosine(self) -> float: ...
+
+def plan(
+    *,
+    threshold: float | None = None,
+    radius: float | None = None,
+    recall: float = ...,
+    far: float | None = None,
+    rows: int = ...,
+    family: Literal["hyperplane", "pstable"] | None = None,
+    key_bits: int | None = None,
+    tables: int | None = None,
+    band_width: float | None = None,
+) -> Plan: ...
 def open(
     path: str | os.PathLike[str],
     *,

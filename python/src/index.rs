@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
+use lshdb::analysis::{EvalOptions, Report};
 use lshdb::{OpenOptions, Query, Rows};
 use pyo3::prelude::*;
 
@@ -105,6 +106,67 @@ impl Index {
         let (py, index, vectors) = (vectors.py(), self.snapshot(), Vectors::extract(vectors, 0)?);
         let balance = py.detach(|| index.bit_balance(Rows::new(&vectors.values, vectors.dim)?));
         Ok(pythonize::pythonize(py, &balance.or_raise()?)?)
+    }
+
+    /// Measures collisions, recall and cost against exact search, and gives advice.
+    ///
+    /// `queries`, or rows that are about to be added, are also checked for drift. Without any, stored rows stand in.
+    /// At most `sample` are used. `"passed"` in the result says whether searches at `recall` delivered `min_recall`.
+    /// `compare` builds every family on a sample of the rows. `report` names an HTML page to write, and `force`
+    /// replaces one.
+    #[pyo3(signature = (
+        queries=None, k=10, *, recall=Query::DEFAULT_RECALL, min_recall=None,
+        sample=EvalOptions::default().sample as i128, route=None, compare=false, report=None, force=false,
+        threads=None, progress=None,
+    ))]
+    #[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
+    fn eval<'py>(
+        &self,
+        py: Python<'py>,
+        queries: Option<&Bound<PyAny>>,
+        k: i128,
+        recall: f64,
+        min_recall: Option<f64>,
+        sample: i128,
+        route: Option<&str>,
+        compare: bool,
+        report: Option<PathBuf>,
+        force: bool,
+        threads: Option<i128>,
+        progress: Option<&Bound<PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let mut options = EvalOptions::default();
+        (options.k, options.recall, options.min_recall) = (count("k", k)?, recall, min_recall);
+        (options.sample, options.threads) = (count("sample", sample)?, count("threads", threads.unwrap_or(0))?);
+        (options.route, options.compare) = (route.map(str::parse).transpose().or_raise()?, compare);
+        let (index, watcher) = (self.snapshot(), Watcher::new(progress)?);
+        let queries = queries.map(|queries| Vectors::extract(queries, 0)).transpose()?;
+        let evaluation = py.detach(|| {
+            let report = report.map(|path| Report::at(path, &index, force)).transpose()?;
+            let queries = queries.as_ref().map(|queries| Rows::new(&queries.values, queries.dim)).transpose()?;
+            let evaluation = index.eval(queries, &options, watcher.clone())?;
+            report.into_iter().try_for_each(|report| report.write(&evaluation))?;
+            Ok(evaluation)
+        });
+        Ok(pythonize::pythonize(py, &watcher.outcome(evaluation)?)?)
+    }
+
+    /// Measures recall against effort on 100 or more of your own queries, stores that in the index, and moves to it.
+    ///
+    /// For queries that differ from the rows. The file is rewritten and renamed into place, so its digest changes.
+    #[pyo3(signature = (queries, *, threads=None, progress=None))]
+    fn calibrate(
+        &self,
+        queries: &Bound<PyAny>,
+        threads: Option<i128>,
+        progress: Option<&Bound<PyAny>>,
+    ) -> PyResult<()> {
+        let (py, mut index, watcher) = (queries.py(), self.snapshot(), Watcher::new(progress)?);
+        let (queries, threads) = (Vectors::extract(queries, 0)?, count("threads", threads.unwrap_or(0))?);
+        let rows = Rows::new(&queries.values, queries.dim).or_raise()?;
+        watcher.outcome(py.detach(|| index.calibrate(rows, threads, watcher.clone())))?;
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = index;
+        Ok(())
     }
 
     /// The row with an id, or the rows with each of several, exactly as they were stored.

@@ -1,5 +1,6 @@
 //! The native half of the Python package. It translates and calls the library, with the GIL released.
 
+mod analysis;
 mod arrays;
 mod build;
 mod errors;
@@ -10,6 +11,8 @@ mod search;
 
 #[pyo3::pymodule]
 mod _lshdb {
+    #[pymodule_export]
+    use crate::analysis::{Agreement, plan};
     #[pymodule_export]
     use crate::build::Builder;
     #[pymodule_export]
