@@ -92,6 +92,8 @@ fn lopsided_bits(info: &Info) -> Option<String> {
     let (lopsided, all) = (shares().filter(|&share| (share - target).abs() > 0.35).count(), shares().count());
     let remedy = if info.planes == Some(Planes::Random) {
         "The rows lie to one side of the origin: use centred planes, or the sphere family."
+    } else if info.family == Family::Pstable {
+        "The code's bands are wide for these rows, so another family may serve better: compare them."
     } else {
         "Look for many copies of one row, or compare the families."
     };
