@@ -57,7 +57,7 @@ fn kernels(criterion: &mut Criterion) {
 
 fn calls(criterion: &mut Criterion) {
     let (rows, queries, directory) = (vectors(50_000, 1), vectors(256, 2), tempfile::tempdir().unwrap());
-    for &family in Family::ALL {
+    for family in [Family::Voronoi, Family::Hyperplane, Family::Sphere, Family::Pstable] {
         let (path, mut options) = (directory.path().join(family.name()), BuildOptions::new(Metric::L2));
         options.recipe.family = family;
         let mut builder = Builder::create(&path, DIM, &options).unwrap();

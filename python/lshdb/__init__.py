@@ -1,7 +1,8 @@
 """A storage engine for locality-sensitive hash indexes: one checksummed file, mapped and searched at once."""
 
 from lshdb._build import Builder, BuildOptions, Built, IndexOptions, build
-from lshdb._lshdb import Found, Index, __version__, open
+from lshdb._lshdb import Agreement, Found, Index, __version__, open, plan
+from lshdb.analysis import Evaluation, Plan
 from lshdb._store import Committed, Store, Transaction
 from lshdb.errors import (
     ChangedError,
@@ -18,6 +19,7 @@ from lshdb.errors import (
 )
 
 __all__ = [
+    "Agreement",
     "BuildOptions",
     "Builder",
     "Built",
@@ -29,6 +31,7 @@ __all__ = [
     "CorruptError",
     "DiskError",
     "Error",
+    "Evaluation",
     "ExistsError",
     "Found",
     "Index",
@@ -37,8 +40,10 @@ __all__ = [
     "MissingIdError",
     "NotFoundError",
     "OutcomeUnknownError",
+    "Plan",
     "UnsupportedError",
     "__version__",
     "build",
     "open",
+    "plan",
 ]

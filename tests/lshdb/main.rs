@@ -6,11 +6,15 @@ mod support;
 
 mod answers;
 mod bad_input;
+mod conformance;
 mod damage;
 mod determinism;
 mod diagnosis;
+mod drift;
+mod eval;
 mod forgery;
 mod hashing;
+mod plan;
 mod radius;
 mod recall;
 mod shipping;

@@ -82,7 +82,7 @@ fn rows_at_the_radius_are_within_it_and_k_keeps_the_nearest() {
 #[test]
 fn a_distance_that_a_search_returned_is_a_radius_that_holds_its_row() {
     let (folder, (data, queries)) = (Folder::new(), Data::gaussian(240, 19, 3).hold_out(40));
-    for &metric in Metric::ALL {
+    for &metric in crate::support::VECTOR_METRICS {
         let index = folder.index("a.lsh", &data, &options(Family::Voronoi, metric));
         for query in queries.rows().iter() {
             let nearest = index.search(query, &Query::nearest(15)).unwrap();

@@ -148,3 +148,6 @@ pub fn assert_refused<T: Debug>(result: Result<T>, words: &[&str]) {
     assert!(error.is_bad_input(), "not blamed on the input: {error:?}");
     assert_mentions(error, words);
 }
+
+pub const VECTOR_FAMILIES: &[Family] = &[Family::Voronoi, Family::Hyperplane, Family::Sphere, Family::Pstable];
+pub const VECTOR_METRICS: &[Metric] = &[Metric::Cosine, Metric::L2, Metric::Ip];
