@@ -2,8 +2,8 @@
 
 from lshdb._build import Builder, BuildOptions, Built, IndexOptions, build
 from lshdb._lshdb import Agreement, Found, Index, __version__, open, plan
-from lshdb.analysis import Evaluation, Plan
 from lshdb._store import Committed, Store, Transaction
+from lshdb.analysis import Evaluation, Plan
 from lshdb.errors import (
     ChangedError,
     CorruptError,
@@ -25,9 +25,6 @@ __all__ = [
     "Built",
     "ChangedError",
     "Committed",
-    "IndexOptions",
-    "Store",
-    "Transaction",
     "CorruptError",
     "DiskError",
     "Error",
@@ -35,12 +32,15 @@ __all__ = [
     "ExistsError",
     "Found",
     "Index",
+    "IndexOptions",
     "InputError",
     "LockedError",
     "MissingIdError",
     "NotFoundError",
     "OutcomeUnknownError",
     "Plan",
+    "Store",
+    "Transaction",
     "UnsupportedError",
     "__version__",
     "build",

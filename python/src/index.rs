@@ -185,7 +185,7 @@ impl Index {
         (options.k, options.recall, options.min_recall) = (count("k", k)?, recall, min_recall);
         (options.sample, options.threads) = (count("sample", sample)?, count("threads", threads.unwrap_or(0))?);
         (options.route, options.compare) = (route.map(str::parse).transpose().or_raise()?, compare);
-        let (index, watcher) = (self.snapshot(), Watcher::new(progress)?);
+        let (index, watcher) = (self.snapshot()?, Watcher::new(progress)?);
         let queries = queries.map(|queries| Vectors::extract(queries, 0)).transpose()?;
         let evaluation = py.detach(|| {
             let report = report.map(|path| Report::at(path, &index, force)).transpose()?;
@@ -207,11 +207,15 @@ impl Index {
         threads: Option<i128>,
         progress: Option<&Bound<PyAny>>,
     ) -> PyResult<()> {
-        let (py, mut index, watcher) = (queries.py(), self.snapshot(), Watcher::new(progress)?);
+        let (py, mut index, watcher) = (queries.py(), self.snapshot()?, Watcher::new(progress)?);
         let (queries, threads) = (Vectors::extract(queries, 0)?, count("threads", threads.unwrap_or(0))?);
         let rows = Rows::new(&queries.values, queries.dim).or_raise()?;
+        if let Source::Writer(shared) = &self.0 {
+            let store = writer_of(shared)?.threads(threads).progress(watcher.clone());
+            return watcher.outcome(py.detach(|| store.calibrate(rows)));
+        }
         watcher.outcome(py.detach(|| index.calibrate(rows, threads, watcher.clone())))?;
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = index;
+        self.move_to(index);
         Ok(())
     }
 
