@@ -69,7 +69,9 @@ pub use disk::Io;
 pub use filter::Filter;
 pub use format::{Digest, Meta};
 pub use hash::{Agreement, Angle, Centres, Planes, Recipe, SphereOptions};
-pub use index::{BitBalance, BucketSizes, Code, Hashes, Index, Info, Key, OpenOptions, PartInfo, SegmentInfo};
+pub use index::{
+    BitBalance, BucketSizes, Code, Hashes, Index, Info, Key, Match, Matches, OpenOptions, PartInfo, SegmentInfo,
+};
 pub use join::{DedupOptions, Deduper, Duplicates, Pair};
 pub use search::{Explanation, Found, Query, Timing, Work};
 pub use types::{

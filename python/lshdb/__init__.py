@@ -1,7 +1,8 @@
 """A storage engine for locality-sensitive hash indexes: one checksummed file, mapped and searched at once."""
 
 from lshdb._build import Builder, BuildOptions, Built, IndexOptions, build
-from lshdb._lshdb import Agreement, Found, Index, __version__, open, plan
+from lshdb._dedup import Duplicates, dedup
+from lshdb._lshdb import Agreement, Filter, Found, Index, __version__, open, plan
 from lshdb._store import Committed, Store, Transaction
 from lshdb.analysis import Evaluation, Plan
 from lshdb.errors import (
@@ -27,9 +28,11 @@ __all__ = [
     "Committed",
     "CorruptError",
     "DiskError",
+    "Duplicates",
     "Error",
     "Evaluation",
     "ExistsError",
+    "Filter",
     "Found",
     "Index",
     "IndexOptions",
@@ -44,6 +47,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "build",
+    "dedup",
     "open",
     "plan",
 ]

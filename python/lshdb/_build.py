@@ -4,14 +4,13 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import TracebackType
-from typing import Literal, Self, TypedDict, Unpack
+from typing import Literal, Self, TypedDict, Unpack, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from lshdb import _lshdb
 from lshdb._arrays import is_rounded
-from lshdb._batches import Ids, as_rows, batches
+from lshdb._batches import Ids, Payloads, Rows, as_rows, batches, dim_of
 
 Metric = Literal["cosine", "l2", "ip", "jaccard"]
 
@@ -57,7 +56,7 @@ class Built:
 
     rows: int
     zero_rows: int
-    """Rows of zeros under cosine. They are stored, but no search returns them."""
+    """Rows of zeros under cosine, or empty ones under jaccard. They are stored, but no search returns them."""
     stored_as: str
     bytes: int
     digest: str
@@ -71,25 +70,26 @@ class Builder:
     In a `with` block it finishes at the end, unless the block raises.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, dim: int, metric: Metric, **options: Unpack[BuildOptions]):
+    def __init__(self, path: str | os.PathLike[str], *, dim: int = 0, metric: Metric, **options: Unpack[BuildOptions]):
+        self._metric = metric
         self._native = _lshdb.Builder(path, dim, metric=metric, **options)
         self._rounded = False
         self._is_open = True
 
-    def add(self, vectors: ArrayLike, ids: Ids | None = None) -> None:
-        """Adds an array of shape (rows, dim). If this raises, the whole build is abandoned."""
+    def add(self, rows: Rows, ids: Ids | None = None, *, payloads: Payloads | None = None) -> None:
+        """Adds an array of shape (rows, dim), or under jaccard texts or sets. If this raises, the whole build is abandoned."""
         try:
-            self._add(vectors, ids)
+            self._add(rows, ids, payloads)
         except BaseException:
             # Still open, so that a `with` block which swallows the error fails at its end.
             self._native.abandon()
             raise
 
-    def _add(self, vectors: ArrayLike, ids: Ids | None) -> None:
-        for batch in batches(vectors, ids):
-            self._native.add(*batch)
-            if not self._rounded and not np.can_cast(batch.rows.dtype, np.float32):
-                self._rounded = is_rounded(batch.rows)
+    def _add(self, rows: Rows, ids: Ids | None, payloads: Payloads | None) -> None:
+        for batch in batches(as_rows(rows, self._metric)[0], ids, payloads):
+            self._native.add(batch, batch.more)
+            if isinstance(batch.rows, np.ndarray) and not np.can_cast(batch.rows.dtype, np.float32):
+                self._rounded = self._rounded or is_rounded(batch.rows)
 
     def finish(self) -> Built:
         """Trains, hashes, writes and calibrates the index, and publishes it atomically and durably."""
@@ -114,18 +114,20 @@ class Builder:
 
 def build(
     path: str | os.PathLike[str],
-    vectors: ArrayLike,
+    rows: Rows,
     *,
-    metric: Metric,
+    metric: Metric | None = None,
     ids: Ids | None = None,
+    payloads: Payloads | None = None,
     **options: Unpack[BuildOptions],
 ) -> Built:
-    """Makes an index file from an array of shape (rows, dim), of any numeric type and layout.
+    """Makes an index file from an array of shape (rows, dim), of any numeric type and layout; or from texts or sets.
 
+    Vectors need a `metric`. `payloads` is a dict for each row, a dict of columns, or a table.
     `ids` are integers or strings; without them, rows are numbered from `first_id`. `meta` is stored with the index.
     `store` makes a store. `force` replaces an index. `progress` is True for bars, or is called with (stage, done, total).
     """
-    array = as_rows(vectors)
-    builder = Builder(path, dim=array.shape[1], metric=metric, **options)
-    builder.add(array, ids)
+    listed, measure = as_rows(rows, metric)
+    builder = Builder(path, dim=dim_of(listed), metric=cast(Metric, measure), **options)
+    builder.add(listed, ids, payloads=payloads)
     return builder.finish()

@@ -1,17 +1,20 @@
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self, final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import disjoint_base
 
+from lshdb._batches import Batch, Document, Ids, Rows
 from lshdb._build import Built
 from lshdb.analysis import Evaluation, Plan
 
 _Progress = bool | Callable[[str, int, int], object] | None
+_Params = Sequence[Any] | Mapping[str, Any] | None
+_Links = tuple[NDArray[np.int64], NDArray[np.float32]]
 
-__all__ = ["Agreement", "Builder", "Changes", "Found", "Index", "Writer", "__version__", "open", "plan"]
+__all__ = ["Agreement", "Builder", "Changes", "Deduper", "Filter", "Found", "Index", "Joined", "Writer", "__version__", "as_id_array", "matches", "open", "plan"]
 __version__: str
 
 @final
@@ -21,16 +24,30 @@ class Found:
     @property
     def distances(self) -> NDArray[np.float32]: ...
     @property
+    def payloads(self) -> list[Any] | None: ...
+    @property
     def explain(self) -> list[dict[str, Any]] | None: ...
+
+@final
+class Filter:
+    def __new__(cls, condition: str, params: _Params = None) -> Self: ...
+    @staticmethod
+    def ids(ids: int | str | Ids) -> Filter: ...
+    def __and__(self, other: Filter, /) -> Filter: ...
+    def __rand__(self, other: Filter, /) -> Filter: ...
 
 @disjoint_base
 class Index:
     def search(
         self,
-        queries: ArrayLike,
+        queries: Rows | Document,
         k: int = 10,
         *,
         recall: float = ...,
+        where: str | Filter | None = None,
+        params: _Params = None,
+        select: str | Sequence[str] | None = None,
+        threshold: float | None = None,
         exact: bool = False,
         route: Literal["buckets", "codes", "exact"] | None = None,
         threads: int | None = None,
@@ -38,18 +55,22 @@ class Index:
     ) -> Found: ...
     def range_search(
         self,
-        queries: ArrayLike,
-        radius: float,
+        queries: Rows | Document,
+        radius: float | None = None,
         *,
+        threshold: float | None = None,
         k: int | None = None,
+        where: str | Filter | None = None,
+        params: _Params = None,
+        select: str | Sequence[str] | None = None,
         recall: float = ...,
         exact: bool = False,
         route: Literal["buckets", "codes", "exact"] | None = None,
         threads: int | None = None,
         explain: bool = False,
     ) -> list[Found]: ...
-    def hash(self, vectors: ArrayLike) -> list[dict[str, Any]]: ...
-    def bit_balance(self, vectors: ArrayLike) -> list[dict[str, Any]]: ...
+    def hash(self, rows: Rows | Document) -> list[dict[str, Any]]: ...
+    def bit_balance(self, rows: Rows | Document) -> list[dict[str, Any]]: ...
     def eval(
         self,
         queries: ArrayLike | None = None,
@@ -72,10 +93,14 @@ class Index:
         threads: int | None = None,
         progress: _Progress = None,
     ) -> None: ...
-    def get(self, ids: int | str | Iterable[int] | Iterable[str]) -> NDArray[np.float32]: ...
+    def get(self, ids: int | str | Iterable[int] | Iterable[str]) -> Any: ...
+    def payloads(self, ids: int | str | Ids, select: str | Sequence[str] | None = None) -> Any: ...
+    def ids_where(self, where: str | Filter, params: _Params = None) -> NDArray[Any]: ...
     def info(self) -> dict[str, Any]: ...
     def verify(self, *, progress: _Progress = None) -> None: ...
     def refresh(self) -> bool: ...
+    @property
+    def columns(self) -> list[str]: ...
     @property
     def dim(self) -> int: ...
     @property
@@ -105,7 +130,7 @@ class Index:
 
 @final
 class Changes:
-    def add(self, rows: ArrayLike, ids: Iterable[Any] | None, upsert: bool) -> None: ...
+    def add(self, batch: Batch, upsert: bool) -> None: ...
     def delete(self, ids: int | str | Iterable[int] | Iterable[str]) -> None: ...
     def abandon(self) -> None: ...
 
@@ -132,9 +157,21 @@ class Builder:
         progress: _Progress = None,
         **options: object,
     ) -> Self: ...
-    def add(self, vectors: ArrayLike, ids: Iterable[Any] | None, more: int) -> None: ...
+    def add(self, batch: Batch, more: int) -> None: ...
     def finish(self) -> dict[str, Any]: ...
     def abandon(self) -> None: ...
+
+@final
+class Deduper:
+    def __new__(cls, dim: int, metric: str, options: dict[str, Any], progress: _Progress) -> Self: ...
+    def add(self, rows: NDArray[Any] | list[Any]) -> None: ...
+    def finish(self, prefer: Iterable[Any] | None) -> Joined: ...
+
+@final
+class Joined:
+    def duplicate_of(self) -> NDArray[np.int64]: ...
+    def empty_rows(self) -> list[int]: ...
+    def pairs(self) -> _Links: ...
 
 @final
 class Agreement:
@@ -148,6 +185,8 @@ class Agreement:
     @property
     def estimated_cosine(self) -> float: ...
 
+def as_id_array(ids: Iterable[Any]) -> NDArray[Any]: ...
+def matches(index: Index, batch: Batch, first_row: int, options: dict[str, Any]) -> tuple[_Links, NDArray[Any], list[int]]: ...
 def plan(
     *,
     threshold: float | None = None,

@@ -1,15 +1,15 @@
 """Writing to an index."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import TracebackType
-from typing import Self, Unpack
-
-from numpy.typing import ArrayLike
+from typing import Any, Self, Unpack
 
 from lshdb import _lshdb
-from lshdb._batches import Ids, batches
+from lshdb._batches import Ids, Payloads, Rows, as_rows, batches
 from lshdb._build import IndexOptions, Metric
+from lshdb.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,11 @@ class Transaction:
         self._store = store
         self._native = store._changes()
 
-    def append(self, vectors: ArrayLike, ids: Ids | None = None, *, upsert: bool = False) -> None:
+    def append(self, rows: Rows, ids: Ids | None = None, *, payloads: Payloads | None = None, upsert: bool = False) -> None:
         """Adds rows. An id that the index has already fails the commit, unless `upsert` replaces its row."""
         try:
-            for batch in batches(vectors, ids):
-                self._native.add(batch.rows, batch.ids, upsert)
+            for batch in batches(as_rows(rows, self._store.metric)[0], ids, payloads):
+                self._native.add(batch, upsert)
         except BaseException:
             self._native.abandon()
             raise
@@ -78,8 +78,8 @@ class Store(_lshdb.Writer):
     """
 
     @classmethod
-    def create(cls, path: str | os.PathLike[str], *, dim: int, metric: Metric, **options: Unpack[IndexOptions]) -> Self:
-        """Makes an empty store: a directory at `path`."""
+    def create(cls, path: str | os.PathLike[str], *, dim: int = 0, metric: Metric, **options: Unpack[IndexOptions]) -> Self:
+        """Makes an empty store: a directory at `path`. Under jaccard it has no `dim`."""
         return cls(path, dim=dim, metric=metric, **options)
 
     @classmethod
@@ -91,17 +91,27 @@ class Store(_lshdb.Writer):
         """Starts a list of changes that are committed together."""
         return Transaction(self)
 
-    def append(self, vectors: ArrayLike, ids: Ids | None = None, *, upsert: bool = False) -> Committed:
-        """Adds an array of shape (rows, dim). Rows without ids get the next free numbers.
+    def append(self, rows: Rows, ids: Ids | None = None, *, payloads: Payloads | None = None, upsert: bool = False) -> Committed:
+        """Adds an array of shape (rows, dim), or texts or sets. Rows without ids get the next free numbers.
 
         An id that the index has already is an error, unless `upsert` replaces its row.
         """
         transaction = self.transaction()
-        transaction.append(vectors, ids, upsert=upsert)
+        transaction.append(rows, ids, payloads=payloads, upsert=upsert)
         return transaction.commit()
 
-    def delete(self, ids: int | str | Ids) -> Committed:
-        """Deletes the row with an id, or the rows with each of several."""
+    def delete(
+        self,
+        ids: int | str | Ids | None = None,
+        *,
+        where: str | _lshdb.Filter | None = None,
+        params: Sequence[Any] | Mapping[str, Any] | None = None,
+    ) -> Committed:
+        """Deletes the row with an id, the rows with each of several, or those that `where` admits in the last commit."""
+        if where is not None and ids is None:
+            ids = self.ids_where(where, params)
+        elif ids is None or where is not None or params is not None:
+            raise InputError("give either ids, or where with its params")
         transaction = self.transaction()
         transaction.delete(ids)
         return transaction.commit()

@@ -72,6 +72,17 @@ pub fn array<'py, T: Element>(py: Python<'py>, shape: &[usize], values: Vec<T>) 
     Ok(shaped.into_pyarray(py).into_any())
 }
 
+/// Checks ids, and makes an array of them.
+#[pyfunction]
+pub fn as_id_array<'py>(ids: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let (py, ids) = (ids.py(), extract_ids(ids)?);
+    let texts = ids.iter().filter_map(Id::as_text).count();
+    if texts > 0 && texts < ids.len() {
+        return Err(InputError::new_err("ids must be all integers or all strings"));
+    }
+    id_array(py, &[ids.len()], ids.iter(), texts > 0)
+}
+
 /// An array of `uint64`, or of `str` objects.
 pub fn id_array<'a, 'py>(
     py: Python<'py>,

@@ -7,7 +7,7 @@ use pyo3::types::PyDict;
 use crate::errors::{InputError, OrRaise, count};
 use crate::options::build_options;
 use crate::progress::Watcher;
-use crate::records::extract_records;
+use crate::records::Batch;
 
 /// The native builder behind `lshdb.Builder`.
 #[pyclass(module = "lshdb._lshdb")]
@@ -39,9 +39,9 @@ impl Builder {
     }
 
     /// Adds one batch. `more` rows are known to follow.
-    fn add(&mut self, py: Python, vectors: &Bound<PyAny>, ids: Option<&Bound<PyAny>>, more: usize) -> PyResult<()> {
+    fn add(&mut self, py: Python, batch: Batch, more: usize) -> PyResult<()> {
         let (builder, watcher) = self.open.as_mut().ok_or_else(closed)?;
-        let records = extract_records(vectors, ids, self.rows)?;
+        let records = batch.records(self.rows)?;
         py.detach(|| builder.add(records.batch()?)).or_raise()?;
         self.rows += records.len();
         let _ = watcher.report(Stage::Reading, self.rows as u64, (self.rows + more) as u64);

@@ -3,13 +3,19 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use lshdb::analysis::{EvalOptions, Report};
 use lshdb::{OpenOptions, Query, Rows};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use crate::arrays::{Vectors, array, extract_id, extract_shaped_ids};
-use crate::errors::{InputError, MissingIdError, OrRaise, count};
-use crate::options::extract_meta;
+use crate::arrays::{Vectors, array, extract_id, extract_shaped_ids, id_array};
+use crate::documents::document_object;
+use crate::errors::{InputError, OrRaise, count};
+use crate::filter::{extract_columns, extract_filter};
+use crate::lookup::{look_up, nested};
+use crate::options::{extract_meta, radius_of};
 use crate::progress::Watcher;
+use crate::records::Queries;
 use crate::search::{Found, Options};
+use crate::values::payload_dict;
 
 /// Opens a file or a store. This takes the same time at any size.
 ///
@@ -66,7 +72,7 @@ impl Index {
         Index(Source::Writer(writer))
     }
 
-    fn snapshot(&self) -> PyResult<lshdb::Index> {
+    pub fn snapshot(&self) -> PyResult<lshdb::Index> {
         match &self.0 {
             Source::Snapshot(index) => Ok(index.lock().unwrap_or_else(PoisonError::into_inner).clone()),
             Source::Writer(shared) => writer_of(shared)?.index().or_raise(),
@@ -95,63 +101,86 @@ impl Index {
 impl Index {
     /// The `k` rows nearest to one query, or to each of many. If fewer rows qualify, all of them.
     ///
-    /// `recall` is the expected share of the true results that come back. `exact` measures every row. `route` forces
-    /// `"buckets"`, `"codes"` or `"exact"`, for diagnosis. A batch uses every core unless `threads` says otherwise.
-    /// `explain` records what each query did.
-    #[pyo3(signature = (queries, k=10, *, recall=Query::DEFAULT_RECALL, exact=false, route=None, threads=None, explain=false))]
+    /// `recall` is the expected share of the true results that come back. `where` is a `Filter`, or SQL text with
+    /// `params`. `select` names the payload columns to return, or is `"all"`. For one query, `threshold` leaves out rows
+    /// of less cosine or Jaccard similarity. `exact` measures every row. `route` forces `"buckets"`, `"codes"` or
+    /// `"exact"`, for diagnosis. A batch uses every core unless `threads` says otherwise. `explain` records what each
+    /// query did.
+    #[pyo3(signature = (
+        queries, k=10, *, recall=Query::DEFAULT_RECALL, threads=None, r#where=None, params=None, select=None,
+        threshold=None, exact=false, route=None, explain=false,
+    ))]
     #[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
-    fn search(
+    fn search<'py>(
         &self,
-        queries: &Bound<PyAny>,
+        queries: &Bound<'py, PyAny>,
         k: i128,
         recall: f64,
+        threads: Option<i128>,
+        r#where: Option<&Bound<'py, PyAny>>,
+        params: Option<&Bound<'py, PyAny>>,
+        select: Option<&Bound<'py, PyAny>>,
+        threshold: Option<f64>,
         exact: bool,
         route: Option<&str>,
-        threads: Option<i128>,
         explain: bool,
     ) -> PyResult<Found> {
         let (py, index, k) = (queries.py(), self.snapshot()?, count("k", k)?);
-        let queries = Vectors::extract(queries, 0)?;
-        let found = Options { recall, exact, route, threads, explain }.run(py, &index, Query::nearest(k), &queries)?;
-        Found::new(py, &index, &found, &[found.len(), k.min(index.searchable_rows())][usize::from(queries.is_flat)..])
+        let (queries, mut query) = (Queries::extract(queries, &index)?, Query::nearest(k));
+        if let Some(threshold) = threshold {
+            if !queries.is_flat() {
+                return Err(InputError::new_err("a threshold leaves each query its own count; use range_search"));
+            }
+            query = query.radius(index.metric().radius_for(threshold).or_raise()?);
+        }
+        let options = Options { filter: r#where, params, select, recall, exact, route, threads, explain };
+        let found = options.run(py, &index, query, &queries)?;
+        let each = found.first().map_or_else(|| k.min(index.searchable_rows()), |found| found.ids.len());
+        Found::new(py, &index, &found, &[found.len(), each][usize::from(queries.is_flat())..])
     }
 
-    /// The rows at a distance of `radius` or less, or only the nearest `k` of them: a list with one result a query.
-    #[pyo3(signature = (queries, radius, *, k=None, recall=Query::DEFAULT_RECALL, exact=false, route=None, threads=None, explain=false))]
+    /// The rows at a distance of `radius` or less, or of a similarity of `threshold` or more; or only the nearest `k` of
+    /// them. It returns a list with one result a query. The other options are those of `search`.
+    #[pyo3(signature = (
+        queries, radius=None, *, threshold=None, k=None, recall=Query::DEFAULT_RECALL, r#where=None, params=None,
+        select=None, exact=false, route=None, threads=None, explain=false,
+    ))]
     #[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
-    fn range_search(
+    fn range_search<'py>(
         &self,
-        queries: &Bound<PyAny>,
-        radius: f32,
+        queries: &Bound<'py, PyAny>,
+        radius: Option<f32>,
+        threshold: Option<f64>,
         k: Option<i128>,
         recall: f64,
+        r#where: Option<&Bound<'py, PyAny>>,
+        params: Option<&Bound<'py, PyAny>>,
+        select: Option<&Bound<'py, PyAny>>,
         exact: bool,
         route: Option<&str>,
         threads: Option<i128>,
         explain: bool,
     ) -> PyResult<Vec<Found>> {
         let (py, index, k) = (queries.py(), self.snapshot()?, k.map(|k| count("k", k)).transpose()?);
+        let radius = radius_of(index.metric(), threshold, radius)?;
         let query = k.map_or(Query::within(radius), |k| Query::nearest(k).radius(radius));
-        let found = Options { recall, exact, route, threads, explain }.run(
-            py,
-            &index,
-            query,
-            &Vectors::extract(queries, 0)?,
-        )?;
+        let options = Options { filter: r#where, params, select, recall, exact, route, threads, explain };
+        let found = options.run(py, &index, query, &Queries::extract(queries, &index)?)?;
         found.chunks(1).map(|one| Found::new(py, &index, one, &[one[0].ids.len()])).collect()
     }
 
-    /// For each vector, what the index makes of it: each table's key and the code, with what each function measured.
-    fn hash<'py>(&self, vectors: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let (py, index, vectors) = (vectors.py(), self.snapshot()?, Vectors::extract(vectors, 0)?);
-        Ok(pythonize::pythonize(py, &py.detach(|| index.hash(Rows::new(&vectors.values, vectors.dim)?)).or_raise()?)?)
+    /// For each row, what the index makes of it: each table's key and the code, with what each function measured.
+    fn hash<'py>(&self, rows: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, index) = (rows.py(), self.snapshot()?);
+        let rows = Queries::extract(rows, &index)?;
+        Ok(pythonize::pythonize(py, &py.detach(|| index.hash(rows.content()?)).or_raise()?)?)
     }
 
-    /// Over these vectors, each bit's share of ones and the bits that correlate: for the code, then for each key.
-    fn bit_balance<'py>(&self, vectors: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let (py, index, vectors) = (vectors.py(), self.snapshot()?, Vectors::extract(vectors, 0)?);
-        let balance = py.detach(|| index.bit_balance(Rows::new(&vectors.values, vectors.dim)?));
-        Ok(pythonize::pythonize(py, &balance.or_raise()?)?)
+    /// Over these rows, each bit's share of ones and the bits that correlate: for the code, then for each key.
+    fn bit_balance<'py>(&self, rows: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, index) = (rows.py(), self.snapshot()?);
+        let rows = Queries::extract(rows, &index)?;
+        Ok(pythonize::pythonize(py, &py.detach(|| index.bit_balance(rows.content()?)).or_raise()?)?)
     }
 
     /// Measures collisions, recall and cost against exact search, and gives advice.
@@ -219,19 +248,37 @@ impl Index {
         Ok(())
     }
 
-    /// The row with an id, or the rows with each of several, exactly as they were stored.
+    /// The row with an id, or the rows with each of several, as they were stored: an array, or texts and frozensets.
     fn get<'py>(&self, ids: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let (py, index) = (ids.py(), self.snapshot()?);
-        let (ids, mut shape) = extract_shaped_ids(ids)?;
-        shape.push(index.dim());
-        let rows = py.detach(|| ids.iter().map(|id| index.get(id)).collect::<lshdb::Result<Vec<_>>>()).or_raise()?;
-        let mut values = Vec::with_capacity(ids.len() * index.dim());
-        for (id, row) in ids.iter().zip(rows) {
-            let kind =
-                if index.has_text_ids() == id.as_text().is_some() { "" } else { ", which is not of the index's kind" };
-            values.extend(row.ok_or_else(|| MissingIdError::new_err(format!("no row has the id {id}{kind}")))?);
+        let (py, index, (ids, mut shape)) = (ids.py(), self.snapshot()?, extract_shaped_ids(ids)?);
+        if index.dim() == 0 {
+            let documents = look_up(py, &index, &ids, |id| index.get_document(id))?;
+            return nested(py, &shape, documents.iter().map(|document| document_object(py, document)));
         }
-        array(py, &shape, values)
+        shape.push(index.dim());
+        array(py, &shape, look_up(py, &index, &ids, |id| index.get(id))?.concat())
+    }
+
+    /// The payload of the row with an id as a dict, or a list of those of several. `select` names the columns.
+    #[pyo3(signature = (ids, select=None))]
+    fn payloads<'py>(&self, ids: &Bound<'py, PyAny>, select: Option<&Bound<PyAny>>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, index, (ids, shape)) = (ids.py(), self.snapshot()?, extract_shaped_ids(ids)?);
+        let columns = select.map_or_else(|| index.columns().or_raise(), |select| extract_columns(select, &index))?;
+        let payloads = look_up(py, &index, &ids, |id| index.payload(id, &columns))?;
+        nested(py, &shape, payloads.iter().map(|payload| payload_dict(py, payload)?.into_bound_py_any(py)))
+    }
+
+    /// The ids of the rows that a filter admits, in order.
+    #[pyo3(signature = (r#where, params=None))]
+    fn ids_where<'py>(
+        &self,
+        r#where: &Bound<'py, PyAny>,
+        params: Option<&Bound<PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, index, filter) = (r#where.py(), self.snapshot()?, extract_filter(Some(r#where), params)?);
+        let mut ids = py.detach(|| filter.map_or(Ok(Vec::new()), |filter| index.ids_where(&filter))).or_raise()?;
+        ids.sort_unstable();
+        id_array(py, &[ids.len()], ids.iter(), index.has_text_ids())
     }
 
     /// Describes the index: rows, sizes, buckets, metadata and digest.
@@ -291,7 +338,13 @@ impl Index {
         self.snapshot()?.contains(&extract_id(id)?).or_raise()
     }
 
-    /// The length of each row.
+    /// The names of the payload columns.
+    #[getter]
+    fn columns(&self) -> PyResult<Vec<String>> {
+        self.snapshot()?.columns().or_raise()
+    }
+
+    /// The length of each row; 0 for texts and sets.
     #[getter]
     fn dim(&self) -> PyResult<usize> {
         Ok(self.snapshot()?.dim())

@@ -3,20 +3,31 @@
 mod analysis;
 mod arrays;
 mod build;
+mod dedup;
+mod documents;
 mod errors;
+mod filter;
 mod index;
+mod lookup;
 mod options;
 mod progress;
 mod records;
 mod search;
 mod store;
+mod values;
 
 #[pyo3::pymodule]
 mod _lshdb {
     #[pymodule_export]
     use crate::analysis::{Agreement, plan};
     #[pymodule_export]
+    use crate::arrays::as_id_array;
+    #[pymodule_export]
     use crate::build::Builder;
+    #[pymodule_export]
+    use crate::dedup::{Deduper, Joined, matches};
+    #[pymodule_export]
+    use crate::filter::Filter;
     #[pymodule_export]
     use crate::index::{Index, open};
     #[pymodule_export]

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use lshdb::{BuildOptions, Meta};
+use lshdb::{BuildOptions, Meta, Metric};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -10,25 +10,25 @@ use pyo3::types::PyDict;
 use crate::errors::{InputError, OrRaise};
 
 /// Keyword arguments that have not been used yet.
-struct Keywords<'py>(Bound<'py, PyDict>);
+pub struct Keywords<'py>(pub Bound<'py, PyDict>);
 
 impl<'py> Keywords<'py> {
     fn take(&self, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
         Ok(Some(self.0.call_method1("pop", (name, self.0.py().None()))?).filter(|value| !value.is_none()))
     }
 
-    fn value<T: FromPyObjectOwned<'py>>(&self, name: &str) -> PyResult<Option<T>> {
+    pub fn value<T: FromPyObjectOwned<'py>>(&self, name: &str) -> PyResult<Option<T>> {
         let extract = |value: Bound<'py, PyAny>| {
             value.extract().map_err(|_| InputError::new_err(format!("{name} cannot be {value:?}")))
         };
         self.take(name)?.map(extract).transpose()
     }
 
-    fn word<T: FromStr<Err = lshdb::Error>>(&self, name: &str) -> PyResult<Option<T>> {
+    pub fn word<T: FromStr<Err = lshdb::Error>>(&self, name: &str) -> PyResult<Option<T>> {
         self.value::<String>(name)?.map(|word| word.parse()).transpose().or_raise()
     }
 
-    fn set<T: FromPyObjectOwned<'py>>(&self, name: &str, option: &mut T) -> PyResult<()> {
+    pub fn set<T: FromPyObjectOwned<'py>>(&self, name: &str, option: &mut T) -> PyResult<()> {
         self.value(name)?.into_iter().for_each(|value| *option = value);
         Ok(())
     }
@@ -69,6 +69,14 @@ pub fn build_options(metric: &str, keywords: Option<&Bound<PyDict>>) -> PyResult
     match keywords.0.iter().next() {
         Some((name, _)) => Err(PyTypeError::new_err(format!("unexpected keyword argument {name:?}"))),
         None => Ok(options),
+    }
+}
+
+pub fn radius_of(metric: Metric, threshold: Option<f64>, radius: Option<f32>) -> PyResult<f32> {
+    match (threshold, radius) {
+        (Some(threshold), None) => metric.radius_for(threshold).or_raise(),
+        (None, Some(radius)) => Ok(radius),
+        _ => Err(InputError::new_err("give either a threshold or a radius")),
     }
 }
 

@@ -1,11 +1,15 @@
 //! A search's options and answers.
 
-use lshdb::{Query, Route, Rows};
+use lshdb::{Content, Query, Route};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use crate::arrays::{Vectors, array, id_array};
+use crate::arrays::{array, id_array};
 use crate::errors::{OrRaise, count};
+use crate::filter::{extract_columns, extract_filter};
 use crate::progress::Watcher;
+use crate::records::Queries;
+use crate::values::payload_dict;
 
 /// The answer to a search: nearest first, and equal distances in the order of their ids.
 #[pyclass(frozen, get_all, module = "lshdb")]
@@ -14,6 +18,8 @@ pub struct Found {
     ids: Py<PyAny>,
     /// The exact distances, as `float32`, in the same shape.
     distances: Py<PyAny>,
+    /// With `select`, a dict for each result, in lists of the same shape.
+    payloads: Option<Py<PyAny>>,
     /// With `explain=True`, a dict for each query: its route, its work and the microseconds of each stage.
     explain: Option<Py<PyAny>>,
 }
@@ -32,6 +38,7 @@ impl Found {
         Ok(Found {
             ids: id_array(py, shape, found.iter().flat_map(|found| &found.ids), index.has_text_ids())?.unbind(),
             distances: array(py, shape, found.iter().flat_map(|found| &found.distances).copied().collect())?.unbind(),
+            payloads: payloads(py, found, shape.len() == 1)?,
             explain: (!explained.is_empty())
                 .then(|| pythonize::pythonize(py, &explained))
                 .transpose()?
@@ -40,8 +47,21 @@ impl Found {
     }
 }
 
+fn payloads(py: Python, found: &[lshdb::Found], is_flat: bool) -> PyResult<Option<Py<PyAny>>> {
+    let selected = found.iter().map_while(|found| found.payloads.as_ref());
+    let lists = selected.map(|payloads| payloads.iter().map(|payload| payload_dict(py, payload)).collect());
+    match &lists.collect::<PyResult<Vec<Vec<_>>>>()?[..] {
+        [] => Ok(None),
+        [only] if is_flat => only.into_py_any(py).map(Some),
+        lists => lists.into_py_any(py).map(Some),
+    }
+}
+
 /// The options that every kind of search takes.
-pub struct Options<'a> {
+pub struct Options<'a, 'py> {
+    pub filter: Option<&'a Bound<'py, PyAny>>,
+    pub params: Option<&'a Bound<'py, PyAny>>,
+    pub select: Option<&'a Bound<'py, PyAny>>,
     pub recall: f64,
     pub exact: bool,
     pub route: Option<&'a str>,
@@ -49,8 +69,8 @@ pub struct Options<'a> {
     pub explain: bool,
 }
 
-impl Options<'_> {
-    pub fn run(self, py: Python, index: &lshdb::Index, query: Query, queries: &Vectors) -> PyResult<Vec<lshdb::Found>> {
+impl Options<'_, '_> {
+    pub fn run(self, py: Python, index: &lshdb::Index, query: Query, queries: &Queries) -> PyResult<Vec<lshdb::Found>> {
         let mut query = query.recall(self.recall).threads(count("threads", self.threads.unwrap_or(0))?);
         if let Some(route) = self.exact.then_some(Route::Exact).or(self.route.map(str::parse).transpose().or_raise()?) {
             query = query.route(route);
@@ -58,10 +78,19 @@ impl Options<'_> {
         if self.explain {
             query = query.explain();
         }
-        if queries.values.len() == queries.dim && queries.dim > 0 {
-            return Ok(vec![py.detach(|| index.search(&queries.values, &query)).or_raise()?]);
+        if let Some(filter) = extract_filter(self.filter, self.params)? {
+            query = query.filter(filter);
         }
-        let (rows, watcher) = (Rows::new(&queries.values, queries.dim).or_raise()?, Watcher::new(None)?);
+        if let Some(select) = self.select {
+            query = query.select(extract_columns(select, index)?);
+        }
+        let rows = queries.content().or_raise()?;
+        if let Content::Vectors(one) = rows
+            && one.values().len() == one.dim()
+        {
+            return Ok(vec![py.detach(|| index.search(one.values(), &query)).or_raise()?]);
+        }
+        let watcher = Watcher::new(None)?;
         let query = query.progress(watcher.clone());
         watcher.outcome(py.detach(|| index.search_batch(rows, &query)))
     }

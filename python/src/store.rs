@@ -9,7 +9,7 @@ use crate::errors::{InputError, OrRaise, count};
 use crate::index::{Index, Shared, writer_of};
 use crate::options::build_options;
 use crate::progress::Watcher;
-use crate::records::extract_records;
+use crate::records::Batch;
 
 /// The native writer behind `lshdb.Store`. As an `Index`, it always shows its last commit.
 #[pyclass(frozen, subclass, extends = Index, module = "lshdb._lshdb")]
@@ -29,8 +29,8 @@ fn ended() -> PyErr {
 
 #[pymethods]
 impl Changes {
-    fn add(&mut self, py: Python, rows: &Bound<PyAny>, ids: Option<&Bound<PyAny>>, upsert: bool) -> PyResult<()> {
-        let (transaction, records) = (self.open.as_mut().ok_or_else(ended)?, extract_records(rows, ids, self.rows)?);
+    fn add(&mut self, py: Python, batch: Batch, upsert: bool) -> PyResult<()> {
+        let (transaction, records) = (self.open.as_mut().ok_or_else(ended)?, batch.records(self.rows)?);
         let batch = records.batch().or_raise()?;
         py.detach(|| if upsert { transaction.upsert(batch) } else { transaction.append(batch) }).or_raise()?;
         self.rows += records.len();

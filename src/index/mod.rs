@@ -4,6 +4,7 @@ mod balance;
 mod filtering;
 mod hashes;
 mod info;
+mod matches;
 mod open;
 mod rows;
 
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub use balance::BitBalance;
 pub use hashes::{Code, Hashes, Key};
 pub use info::{BucketSizes, Info, PartInfo, SegmentInfo};
+pub use matches::{Match, Matches};
 pub use open::OpenOptions;
 
 use self::filtering::Admitted;

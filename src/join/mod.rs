@@ -44,7 +44,7 @@ impl DedupOptions {
         DedupOptions { metric, radius, recall: Self::DEFAULT_RECALL, shingle: Shingle::default(), seed: 0, threads: 0 }
     }
 
-    fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let DedupOptions { metric, radius, recall, .. } = *self;
         ensure!(metric != Metric::Ip, "an inner product does not say how alike two rows are; use cosine or l2");
         ensure!(radius >= 0.0 && radius.is_finite(), "the radius is a distance, so it cannot be {radius}");

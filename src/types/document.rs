@@ -18,7 +18,7 @@ pub enum Document {
 }
 
 /// A member of a set. The integer 7 and the text "7" are different items.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Item {
     /// Any signed or unsigned 64-bit integer.
     Int(i128),

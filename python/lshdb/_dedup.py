@@ -1,0 +1,133 @@
+"""Finding near-duplicates."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lshdb import _lshdb
+from lshdb._batches import Ids, Rows, as_column, as_rows, batches, dim_of
+from lshdb.errors import InputError
+
+_Pairs = tuple[NDArray[Any], NDArray[np.float32]]
+
+
+class Duplicates:
+    """What `dedup` found. Rows are named by their ids if they were given any, and otherwise by their numbers.
+
+    A row is dropped only if it is within the threshold of a row that is kept.
+    """
+
+    keep: NDArray[Any]
+    """The rows that are left without the duplicates, in order."""
+    is_kept: NDArray[np.bool_]
+    """The same as a mask."""
+    dropped: NDArray[Any]
+    """The other rows, in order."""
+    duplicate_of: NDArray[Any]
+    """For each of `dropped`, the row that is kept for it. With `against`, that is an id in the index."""
+    empty_rows: NDArray[Any]
+    """Empty texts and sets, and zero rows under cosine. They are like nothing, and are kept."""
+
+    def __init__(
+        self,
+        names: NDArray[Any],
+        dropped: NDArray[np.int64],
+        duplicate_of: NDArray[Any],
+        empty_rows: list[int],
+        list_pairs: Callable[[], _Pairs],
+    ):
+        self.is_kept = np.ones(len(names), np.bool_)
+        self.is_kept[dropped] = False
+        self.keep, self.dropped, self.duplicate_of = names[self.is_kept], names[dropped], duplicate_of
+        self.empty_rows = names[empty_rows]
+        self._list_pairs = list_pairs
+
+    @cached_property
+    def _pairs(self) -> _Pairs:
+        return self._list_pairs()
+
+    @property
+    def pairs(self) -> NDArray[Any]:
+        """Every pair within the threshold, as an (n, 2) array, the earlier row first. It is computed on first use.
+
+        With `against`, each pair is a row and the id of its nearest in the index.
+        """
+        return self._pairs[0]
+
+    @property
+    def distances(self) -> NDArray[np.float32]:
+        """The exact distance of each of `pairs`."""
+        return self._pairs[1]
+
+    @cached_property
+    def groups(self) -> list[list[Any]]:
+        """Each kept row that has duplicates, followed by them, in the order of the kept rows' names."""
+        groups: dict[Any, list[Any]] = {}
+        for kept, row in zip(self.duplicate_of.tolist(), self.dropped.tolist(), strict=True):
+            groups.setdefault(kept, [kept]).append(row)
+        return [groups[kept] for kept in sorted(groups)]
+
+    def __repr__(self) -> str:
+        return f"<lshdb.Duplicates: {len(self.keep)} of {len(self.is_kept)} rows kept>"
+
+
+def _among(joined: _lshdb.Joined, names: NDArray[Any]) -> Duplicates:
+    def list_pairs() -> _Pairs:
+        rows, distances = joined.pairs()
+        return names[rows.reshape(-1, 2)], distances
+
+    kept = joined.duplicate_of()
+    dropped = np.flatnonzero(kept >= 0)
+    return Duplicates(names, dropped, names[kept[dropped]], joined.empty_rows(), list_pairs)
+
+
+def _against(index: _lshdb.Index, rows: Any, names: NDArray[Any], options: dict[str, Any]) -> Duplicates:
+    found = [_lshdb.matches(index, batch, len(rows) - batch.more - len(batch.rows), options) for batch in batches(rows)]
+    dropped, distances = (np.concatenate(parts) for parts in zip(*(links for links, _, _ in found), strict=True))
+    ids = np.concatenate([ids for _, ids, _ in found])
+    # numpy would join signed and unsigned integers as floats.
+    common = object if object in (names.dtype, ids.dtype) else np.uint64
+    pairs = np.stack([names[dropped].astype(common), ids.astype(common)], axis=1)
+    return Duplicates(names, dropped, ids, [row for _, _, empty in found for row in empty], lambda: (pairs, distances))
+
+
+def dedup(
+    rows: Rows,
+    *,
+    threshold: float | None = None,
+    radius: float | None = None,
+    metric: Literal["cosine", "l2", "jaccard"] | None = None,
+    ids: Ids | None = None,
+    prefer: Iterable[Any] | None = None,
+    against: _lshdb.Index | str | os.PathLike[str] | None = None,
+    shingle: str | None = None,
+    recall: float | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | Callable[[str, int, int], object] | None = None,
+) -> Duplicates:
+    """Finds the near-duplicates among texts, sets, or vectors. Vectors need a `metric`.
+
+    Give the least cosine or Jaccard similarity as `threshold`, or the largest distance as `radius`. A pair exactly there
+    is found with odds `recall`, 0.99 by default, and every pair is checked exactly. `shingle` is "char:N" or "word:N".
+
+    Of near rows the earliest is kept; or with `prefer`, which has a value for each row, the one with the greatest.
+    With `against`, rows are compared with that index instead of each other, by its metric and shingles.
+    """
+    options = dict(threshold=threshold, radius=radius, shingle=shingle, recall=recall, seed=seed, threads=threads)
+    index = against if against is None or isinstance(against, _lshdb.Index) else _lshdb.open(against)
+    if index is not None and (prefer is not None or shingle is not None or metric not in (None, index.metric)):
+        raise InputError(f"the index's rows are the ones kept, by its own shingles and metric ({index.metric})")
+    listed, measure = as_rows(rows, metric if index is None else index.metric)
+    names = np.arange(len(listed)) if ids is None else _lshdb.as_id_array(as_column(ids, "ids", len(listed)))
+    if index is not None:
+        return _against(index, listed, names, options)
+    values = None if prefer is None else as_column(prefer, "values to prefer them by", len(listed))
+    deduper = _lshdb.Deduper(dim_of(listed), measure, options, progress)
+    for batch in batches(listed):
+        deduper.add(batch.rows)
+    return _among(deduper.finish(values), names)

@@ -1,0 +1,77 @@
+//! Between Python's strings and sets and the library's documents.
+
+use lshdb::{Document, Item};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyFrozenSet, PySet, PyString};
+
+use crate::errors::InputError;
+use crate::values::{extract_int, extract_text, located};
+
+/// A set's items, each as `of_text` or `of_int` makes it.
+pub fn extract_items<T>(
+    set: &Bound<PyAny>,
+    of_text: impl Fn(&str) -> T,
+    of_int: impl Fn(i128) -> T,
+) -> PyResult<Vec<T>> {
+    // Iterating over these would silently make sets of their bytes or keys.
+    let is_other =
+        set.is_instance_of::<PyBytes>() || set.is_instance_of::<PyByteArray>() || set.is_instance_of::<PyDict>();
+    let Some(members) = set.try_iter().ok().filter(|_| !is_other) else {
+        return Err(InputError::new_err(format!("expected a text or a set, found {}", set.get_type().name()?)));
+    };
+    let mut items = Vec::with_capacity(set.len().unwrap_or(0));
+    for member in members {
+        let member = member?;
+        items.push(match member.cast_exact::<PyString>().or_else(|_| member.cast()) {
+            Ok(text) => of_text(extract_text(text)?),
+            Err(_) => of_int(extract_int(&member).filter(|_| !member.is_instance_of::<PyBool>()).ok_or_else(|| {
+                InputError::new_err(format!("a set holds strings or 64-bit integers, not {member:?}"))
+            })?),
+        });
+    }
+    Ok(items)
+}
+
+/// Whether this is one text or set, where a list of them could stand too.
+pub fn is_document(object: &Bound<PyAny>) -> bool {
+    object.is_instance_of::<PyString>() || is_unordered(object)
+}
+
+fn is_unordered(object: &Bound<PyAny>) -> bool {
+    object.is_instance_of::<PyFrozenSet>() || object.is_instance_of::<PySet>()
+}
+
+pub fn extract_document(document: &Bound<PyAny>) -> PyResult<Document> {
+    if let Ok(text) = document.cast::<PyString>() {
+        return Ok(extract_text(text)?.into());
+    }
+    let mut items = extract_items(document, |text| Item::Text(text.to_owned()), Item::Int)?;
+    // Python orders a set of strings anew in each process, and the same input must give the same file.
+    if is_unordered(document) {
+        items.sort_unstable();
+    }
+    Ok(Document::Set(items))
+}
+
+/// Errors count rows from `first_row`.
+pub fn extract_documents(documents: &Bound<PyAny>, first_row: usize) -> PyResult<Vec<Document>> {
+    let rows = documents.try_iter().map_err(|_| InputError::new_err("expected texts or sets"))?;
+    let extract = |(document, row): (PyResult<Bound<PyAny>>, usize)| {
+        extract_document(&document?).map_err(|error| located(documents.py(), error, format_args!("row {row}")))
+    };
+    rows.zip(first_row..).map(extract).collect()
+}
+
+/// A `str` or a `frozenset`.
+pub fn document_object<'py>(py: Python<'py>, document: &Document) -> PyResult<Bound<'py, PyAny>> {
+    let item = |item: &Item| match item {
+        Item::Text(text) => Ok(PyString::new(py, text).into_any()),
+        Item::Int(number) => Ok(number.into_pyobject(py)?.into_any()),
+    };
+    match document {
+        Document::Text(text) => Ok(PyString::new(py, text).into_any()),
+        Document::Set(items) => {
+            Ok(PyFrozenSet::new(py, items.iter().map(item).collect::<PyResult<Vec<_>>>()?)?.into_any())
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Between Python's objects and payload values. The rarer types go through `lshdb._values`.
+
+use lshdb::{Column, Payload, Value};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyString};
+
+use crate::errors::InputError;
+
+/// Any signed or unsigned 64-bit integer.
+pub fn extract_int(number: &Bound<PyAny>) -> Option<i128> {
+    number.extract::<i64>().map(i128::from).or_else(|_| number.extract::<u64>().map(i128::from)).ok()
+}
+
+pub fn extract_text<'a>(text: &'a Bound<PyString>) -> PyResult<&'a str> {
+    text.to_str().map_err(|error| InputError::new_err(format!("a text is not valid Unicode: {error}")))
+}
+
+pub fn extract_value(value: &Bound<PyAny>) -> PyResult<Value> {
+    Ok(if value.is_none() {
+        Value::Null
+    } else if let Ok(text) = value.cast::<PyString>() {
+        extract_text(text)?.into()
+    } else if let Ok(truth) = value.cast::<PyBool>() {
+        truth.is_true().into()
+    } else if value.is_instance_of::<PyInt>() {
+        Value::Int(extract_int(value).ok_or_else(|| InputError::new_err("an integer must fit 64 bits"))?)
+    } else if let Ok(number) = value.cast::<PyFloat>() {
+        number.value().into()
+    } else if let Ok(bytes) = value.cast::<PyBytes>() {
+        Value::Bytes(bytes.as_bytes().to_vec())
+    } else {
+        let (kind, data): (String, Bound<PyAny>) =
+            value.py().import("lshdb._values")?.call_method1("encode", (value,))?.extract()?;
+        match &*kind {
+            "date" => Value::Date(data.extract()?),
+            "utc" | "local" => Value::Timestamp { nanos: data.extract()?, is_utc: kind == "utc" },
+            "decimal" => Value::Decimal(data.extract()?),
+            "json" => Value::Json(data.extract()?),
+            _ => extract_value(&data)?,
+        }
+    })
+}
+
+/// Errors count rows from `first_row`.
+pub fn extract_column(name: String, values: &Bound<PyAny>, first_row: usize) -> PyResult<Column> {
+    let extract = |(value, row): (PyResult<Bound<PyAny>>, usize)| {
+        extract_value(&value?).map_err(|error| located(values.py(), error, format_args!("row {row} of {name:?}")))
+    };
+    Ok(Column { values: values.try_iter()?.zip(first_row..).map(extract).collect::<PyResult<_>>()?, name })
+}
+
+/// Says where bad input was met. Any other exception stays as it is.
+pub fn located(py: Python, error: PyErr, place: std::fmt::Arguments) -> PyErr {
+    if error.is_instance_of::<InputError>(py) {
+        InputError::new_err(format!("{place}: {}", error.value(py)))
+    } else {
+        error
+    }
+}
+
+fn to_object<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {
+    let decode = |kind: &str, data: Bound<'py, PyAny>| py.import("lshdb._values")?.call_method1("decode", (kind, data));
+    match value {
+        Value::Null => Ok(py.None().into_bound(py)),
+        Value::Bool(truth) => truth.into_bound_py_any(py),
+        Value::Int(number) => match i64::try_from(*number) {
+            Ok(small) => small.into_bound_py_any(py),
+            Err(_) => number.into_bound_py_any(py),
+        },
+        Value::Float(number) => number.into_bound_py_any(py),
+        Value::Text(text) => text.into_bound_py_any(py),
+        Value::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
+        Value::Date(days) => decode("date", days.into_bound_py_any(py)?),
+        Value::Timestamp { nanos, is_utc } => {
+            decode(if *is_utc { "utc" } else { "local" }, nanos.into_bound_py_any(py)?)
+        }
+        Value::Decimal(digits) => decode("decimal", digits.into_bound_py_any(py)?),
+        Value::Json(text) => decode("json", text.into_bound_py_any(py)?),
+        other => other.to_string().into_bound_py_any(py),
+    }
+}
+
+pub fn payload_dict<'py>(py: Python<'py>, payload: &Payload) -> PyResult<Bound<'py, PyDict>> {
+    let dict = PyDict::new(py);
+    payload.iter().try_for_each(|(name, value)| dict.set_item(name, to_object(py, value)?))?;
+    Ok(dict)
+}

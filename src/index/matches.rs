@@ -1,0 +1,61 @@
+//! Which of some new rows an index has already, give or take small differences.
+
+use super::Index;
+use crate::join::DedupOptions;
+use crate::search::Query;
+use crate::types::{Content, Id, Metric, Records, Result, ensure};
+
+/// What [`Index::matches`] found.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Matches {
+    /// The rows that have a near-duplicate in the index, in order.
+    pub rows: Vec<Match>,
+    /// Empty texts and sets, and zero rows under cosine. They are like nothing.
+    pub empty_rows: Vec<usize>,
+}
+
+/// A new row, and the stored row that is nearest to it.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Match {
+    /// The new row's number.
+    pub row: usize,
+    /// The stored row's id.
+    pub id: Id,
+    /// The exact distance between them.
+    pub distance: f32,
+}
+
+impl Index {
+    /// Finds those of `rows`, numbered from `first_row`, that are within the options' radius of a stored row.
+    /// Texts are shingled as the index's were.
+    pub fn matches<'a>(
+        &self,
+        rows: impl Into<Content<'a>>,
+        first_row: usize,
+        options: &DedupOptions,
+    ) -> Result<Matches> {
+        let (rows, metric) = (rows.into(), self.metric());
+        ensure!(options.metric == metric, "the index measures by {metric}, not by {}", options.metric);
+        options.check()?;
+        rows.check(self.dim(), first_row)?;
+        let is_empty = |row: usize| match rows.slice(row..row + 1) {
+            Content::Vectors(one) => metric == Metric::Cosine && one.values().iter().all(|&value| value == 0.0),
+            Content::Documents(one) => one[0].is_empty(),
+        };
+        let (empty, asked): (Vec<usize>, Vec<usize>) = (0..rows.len()).partition(|&row| is_empty(row));
+        let query = Query::nearest(1).radius(options.radius).recall(options.recall).threads(options.threads);
+        let found = if empty.is_empty() {
+            self.search_batch(rows, &query)?
+        } else {
+            let mut records = Records::from(crate::Batch::from(rows));
+            records.retain(|row| !is_empty(row));
+            self.search_batch(records.batch()?.content(), &query)?
+        };
+        let nearest = asked.into_iter().zip(found).filter_map(|(row, mut found)| {
+            Some(Match { row: first_row + row, id: found.ids.pop()?, distance: found.distances.pop()? })
+        });
+        Ok(Matches { rows: nearest.collect(), empty_rows: empty.into_iter().map(|row| first_row + row).collect() })
+    }
+}
