@@ -123,7 +123,8 @@ def build(
     """Makes an index file from an array of shape (rows, dim), of any numeric type and layout.
 
     `ids` are integers or strings; without them, rows are numbered from `first_id`. `meta` is stored with the index.
-    `store` makes a store. `force` replaces an index. `progress` is True for bars, or is called with (stage, done, total).
+    `store` makes a store, and `force` replaces an index. `progress` is True for bars, or is called with the stage, the
+    work done and the total.
     """
     array = as_rows(vectors)
     builder = Builder(path, dim=array.shape[1], metric=metric, **options)
