@@ -10,7 +10,7 @@ use crate::format::postings::{BlockMut, encode_starts, entry_size};
 use crate::format::{Kind, Manifest, decode_record};
 use crate::hash::{Encoder, Hashed, Minhash, Parameters, Posting, Recipe, Shingler, Tables, Trainer};
 use crate::kernels::BLOCK_ROWS;
-use crate::types::{Document, Metric, Position, Result, Stage};
+use crate::types::{Document, Grouped, Metric, Position, Result, Stage};
 
 /// Rows that one job handles hold about this many values.
 const PIECE_VALUES: usize = 1 << 16;
@@ -19,31 +19,6 @@ enum Hasher<'a> {
     Voronoi(Encoder<'a>),
     Tables(&'a Tables),
     Minhash(&'a Minhash),
-}
-
-/// Items `0..n`, grouped by bucket, and in order within each.
-struct Grouped {
-    starts: Vec<u32>,
-    items: Vec<u32>,
-}
-
-impl Grouped {
-    fn new(buckets: usize, items: usize, bucket_of: impl Fn(usize) -> u32) -> Self {
-        let mut starts = vec![0; buckets + 1];
-        (0..items).for_each(|item| starts[bucket_of(item) as usize] += 1);
-        (1..=buckets).for_each(|bucket| starts[bucket] += starts[bucket - 1]);
-        let mut grouped = vec![0; items];
-        for item in (0..items).rev() {
-            let start = &mut starts[bucket_of(item) as usize];
-            *start -= 1;
-            grouped[*start as usize] = item as u32;
-        }
-        Grouped { starts, items: grouped }
-    }
-
-    fn bucket(&self, bucket: usize) -> &[u32] {
-        &self.items[self.starts[bucket] as usize..self.starts[bucket + 1] as usize]
-    }
 }
 
 pub struct Layout<'a> {

@@ -10,7 +10,7 @@ use zerocopy::FromZeros;
 
 use super::Source;
 use crate::format::{BLOCK, Entry, SUM_BYTES, block_sums, decode_record, levels};
-use crate::kernels;
+use crate::kernels::Ahead;
 use crate::types::{Damage, Error, IoContext, Result};
 
 /// Bytes whose checksum has held. Only this module can make them.
@@ -174,7 +174,12 @@ impl Segment {
     /// Hints that `range` will be read soon.
     #[inline]
     pub fn prefetch(&self, range: Range<usize>) {
-        self.unchecked(&range).into_iter().for_each(kernels::prefetch);
+        self.ahead(range).fetch();
+    }
+
+    #[inline]
+    pub fn ahead(&self, range: Range<usize>) -> Ahead<'_> {
+        self.unchecked(&range).unwrap_or_default().into()
     }
 
     /// Has every block checked again on its next use.

@@ -23,7 +23,7 @@ pub fn squares(kernel: Kernel, panels: &Panels) -> Vec<f32> {
 
 /// The index of the least score, the first among equals.
 pub fn least(kernel: Kernel, scores: &[f32], ties: &mut Vec<u32>) -> u32 {
-    kernel.select(scores, kernel.lane_minima(scores).into_iter().fold(f32::INFINITY, f32::min), ties);
+    kernel.select(scores, kernel.nth_lane_minimum(scores, 1), ties);
     ties.first().copied().unwrap_or(0)
 }
 

@@ -105,9 +105,7 @@ impl<'a> Encoder<'a> {
         }
         let (mut buckets, mut near) = (Vec::new(), Vec::new());
         centres.score(kernel, &points, (squares, -2.0), &mut Default::default(), |point, scores| {
-            let mut minima = kernel.lane_minima(scores);
-            minima.sort_unstable_by(f32::total_cmp);
-            kernel.select(scores, minima[RUNNERS_UP], &mut near);
+            kernel.select(scores, kernel.nth_lane_minimum(scores, RUNNERS_UP + 1), &mut near);
             let first =
                 near.iter().copied().min_by(|&a, &b| scores[a as usize].total_cmp(&scores[b as usize])).unwrap_or(0);
             buckets.push(first);

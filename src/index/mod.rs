@@ -23,7 +23,7 @@ use crate::disk::Disk;
 use crate::format::{Digest, IdKind, Meta};
 use crate::hash::Recipe;
 use crate::search::{Found, Member, Part, Query, Search};
-use crate::types::{Content, Document, Error, Metric, Progress, Reporter, Result, Rows, Stage, Workers, ensure};
+use crate::types::{Content, Document, Error, Metric, Progress, Reporter, Result, Route, Rows, Stage, Workers, ensure};
 
 /// A snapshot of an index: a file, or a store as one commit left it. It is cheap to clone, and any number of threads
 /// may search it at once.
@@ -153,12 +153,18 @@ impl Index {
         let queries = queries.into();
         let (filtered, columns) = self.prepare_search(queries, query)?;
         let search = Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), query);
-        let is_exact = search.is_exact()?;
+        let route = search.route()?;
         // Starting a thread costs about as much as a few quick queries.
-        let is_slow = is_exact && self.largest().vectors.len() > 1 << 20;
+        let is_slow = route != Route::Buckets && self.largest().vectors.len() > 1 << 20;
         let workers = Workers::new(query.threads, if is_slow { queries.len() } else { queries.len() / 16 }.max(1))?;
-        // Exact searches share each row that they read, so they go in large groups.
-        let piece = if is_exact { queries.len().div_ceil(workers.count()).clamp(1, 512) } else { 16 };
+        // Searches share the rows and buckets that they read, so they go in large groups.
+        let most = if route == Route::Buckets && self.dim() > 0 {
+            (1 << 14) / query.k.unwrap_or(10).clamp(16, 1 << 10)
+        } else {
+            256
+        };
+        let piece =
+            queries.len().div_ceil(queries.len().div_ceil(most).next_multiple_of(workers.count()).max(1)).max(1);
         // A search that shared its rows with others could not be timed by itself.
         let piece = if query.explain { 1 } else { piece };
         let answer = |range: Range<usize>| {

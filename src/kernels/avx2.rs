@@ -7,8 +7,8 @@ use zerocopy::{IntoBytes, transmute};
 use super::distance::{add_tail, element_of, sum};
 use super::hamming::each_code;
 use super::panels::{QUAD, tile_operands, tiled_dots};
-use super::scan::{Block, Hit, LINES_PER_FLUSH, Sieve};
-use super::{LANES, scalar};
+use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms};
+use super::{Ahead, LANES, scalar};
 use crate::types::Element;
 
 /// An unaligned load of the first bytes of a slice.
@@ -101,13 +101,13 @@ pub(super) fn sums_by_row(both: __m256i, odd: __m256i) -> [__m256i; 2] {
 }
 
 #[target_feature(enable = "avx2")]
-pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], sieve: Sieve, hits: &mut Vec<Hit>) {
+pub fn scan(table: &[[[u8; 64]; 2]], mut blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
     let nibble = _mm256_set1_epi8(15);
     let look_up = |codes: __m256i, low: &[u8], high: &[u8]| {
         let low = _mm256_shuffle_epi8(load(low), _mm256_and_si256(codes, nibble));
         _mm256_add_epi8(low, _mm256_shuffle_epi8(load(high), _mm256_and_si256(_mm256_srli_epi16::<4>(codes), nibble)))
     };
-    for block in Block::all(blocks, table.len()) {
+    while let Some(block) = Block::next(&mut blocks, table.len(), ahead) {
         let mut sums = [_mm256_setzero_si256(); 2];
         for (lines, table) in block.lines.chunks(LINES_PER_FLUSH).zip(table.chunks(LINES_PER_FLUSH)) {
             let [mut both, mut odd] = [_mm256_setzero_si256(); 2];
@@ -125,17 +125,18 @@ pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], sieve: Sieve, hits: &mut Vec
         let mut estimates = [_mm256_setzero_ps(); 2];
         let mut passed = 0;
         for half in 0..2 {
-            let sloped = _mm256_mul_ps(_mm256_set1_ps(sieve.slope), _mm256_cvtepi32_ps(sums[half]));
+            let sloped = _mm256_mul_ps(_mm256_set1_ps(terms.slope), _mm256_cvtepi32_ps(sums[half]));
             let term = _mm256_mul_ps(
                 load(&block.factors[half * 32..]),
-                _mm256_add_ps(sloped, _mm256_set1_ps(sieve.intercept)),
+                _mm256_add_ps(sloped, _mm256_set1_ps(terms.intercept)),
             );
-            estimates[half] = _mm256_add_ps(load(&block.offsets[half * 32..]), term);
-            let within = _mm256_cmp_ps::<_CMP_NGT_UQ>(estimates[half], _mm256_set1_ps(sieve.limit));
+            estimates[half] =
+                _mm256_add_ps(_mm256_add_ps(load(&block.offsets[half * 32..]), _mm256_set1_ps(terms.base)), term);
+            let within = _mm256_cmp_ps::<_CMP_NGT_UQ>(estimates[half], _mm256_set1_ps(terms.limit));
             passed |= _mm256_movemask_ps(within).cast_unsigned() << (half * 8);
         }
         if passed != 0 {
-            block.report(passed, &transmute!(estimates), hits);
+            block.report(passed, &transmute!(estimates), terms, hits);
         }
     }
 }

@@ -2,14 +2,14 @@
 
 use std::arch::x86_64::*;
 
-use zerocopy::{IntoBytes, transmute};
+use zerocopy::{FromBytes, IntoBytes, transmute};
 
 use super::avx2::{fold_lanes, load, sums_by_row};
 use super::distance::{add_tail, element_of, sum};
 use super::hamming::each_code;
 use super::panels::{QUAD, tile_operands, tiled_dots};
-use super::scan::{Block, Hit, LINES_PER_FLUSH, Sieve};
-use super::{LANES, scalar};
+use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms};
+use super::{Ahead, LANES, scalar};
 use crate::types::Element;
 
 #[inline]
@@ -66,30 +66,56 @@ pub fn byte_dots(panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
     tiled_dots!(tile, 4 by 4, panels, points, width, out)
 }
 
+/// The sums of the table entries for each row, over at most `LINES_PER_FLUSH` lines.
+#[inline]
 #[target_feature(enable = "avx512f,avx512bw")]
-pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], sieve: Sieve, hits: &mut Vec<Hit>) {
+fn look_up(lines: &[[u8; 64]], table: &[[[u8; 64]; 2]]) -> __m512i {
     let nibble = _mm512_set1_epi8(15);
+    let two = |line: &[u8; 64], [low, high]: &[[u8; 64]; 2]| {
+        let codes = load(line);
+        let low = _mm512_shuffle_epi8(load(low), _mm512_and_si512(codes, nibble));
+        _mm512_add_epi8(low, _mm512_shuffle_epi8(load(high), _mm512_and_si512(_mm512_srli_epi16::<4>(codes), nibble)))
+    };
+    let [mut both, mut odd] = [_mm512_setzero_si512(); 2];
+    let mut widen =
+        |bytes| (both, odd) = (_mm512_add_epi16(both, bytes), _mm512_add_epi16(odd, _mm512_srli_epi16::<8>(bytes)));
+    let ((pairs, last), (entries, last_entry)) = (lines.as_chunks::<2>(), table.as_chunks::<2>());
+    pairs.iter().zip(entries).for_each(|([a, b], [for_a, for_b])| widen(_mm512_add_epi8(two(a, for_a), two(b, for_b))));
+    last.first().zip(last_entry.first()).into_iter().for_each(|(line, entry)| widen(two(line, entry)));
     let halves = |v| _mm256_add_epi16(_mm512_castsi512_si256(v), _mm512_extracti64x4_epi64::<1>(v));
-    for block in Block::all(blocks, table.len()) {
-        let mut sums = _mm512_setzero_si512();
-        for (lines, table) in block.lines.chunks(LINES_PER_FLUSH).zip(table.chunks(LINES_PER_FLUSH)) {
-            let [mut both, mut odd] = [_mm512_setzero_si512(); 2];
-            for (line, [low, high]) in lines.iter().zip(table) {
-                let codes = load(line);
-                let low = _mm512_shuffle_epi8(load(low), _mm512_and_si512(codes, nibble));
-                let high = _mm512_shuffle_epi8(load(high), _mm512_and_si512(_mm512_srli_epi16::<4>(codes), nibble));
-                let two = _mm512_add_epi8(low, high);
-                both = _mm512_add_epi16(both, two);
-                odd = _mm512_add_epi16(odd, _mm512_srli_epi16::<8>(two));
-            }
-            sums = _mm512_add_epi32(sums, transmute!(sums_by_row(halves(both), halves(odd))));
-        }
-        let sloped = _mm512_mul_ps(_mm512_set1_ps(sieve.slope), _mm512_cvtepi32_ps(sums));
-        let term = _mm512_mul_ps(load(block.factors), _mm512_add_ps(sloped, _mm512_set1_ps(sieve.intercept)));
-        let estimates = _mm512_add_ps(load(block.offsets), term);
-        let passed = _mm512_cmp_ps_mask::<_CMP_NGT_UQ>(estimates, _mm512_set1_ps(sieve.limit));
+    transmute!(sums_by_row(halves(both), halves(odd)))
+}
+
+/// Appends the lanes whose bit is set, without a branch on any.
+#[inline]
+#[target_feature(enable = "avx512f,popcnt")]
+fn push_lanes<T: FromBytes + Copy>(bits: u16, lanes: __m512i, out: &mut Vec<T>) {
+    let len = out.len() + bits.count_ones() as usize;
+    out.extend_from_slice(&load::<[T; LANES]>(_mm512_maskz_compress_epi32(bits, lanes).as_bytes()));
+    out.truncate(len);
+}
+
+#[target_feature(enable = "avx512f,avx512bw,popcnt")]
+pub fn scan(table: &[[[u8; 64]; 2]], mut blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
+    let Terms { slope, intercept, base, margin, slack, limit } = *terms;
+    let [slope, intercept, base, margin, slack, limit] =
+        [slope, intercept, base, margin, slack, limit].map(|term| _mm512_set1_ps(term));
+    while let Some(block) = Block::next(&mut blocks, table.len(), ahead) {
+        let sums = if table.len() <= LINES_PER_FLUSH {
+            look_up(block.lines, table)
+        } else {
+            let pieces = block.lines.chunks(LINES_PER_FLUSH).zip(table.chunks(LINES_PER_FLUSH));
+            pieces.fold(_mm512_setzero_si512(), |sums, (lines, table)| _mm512_add_epi32(sums, look_up(lines, table)))
+        };
+        let factors = load(block.factors);
+        let term = _mm512_mul_ps(factors, _mm512_add_ps(_mm512_mul_ps(slope, _mm512_cvtepi32_ps(sums)), intercept));
+        let least = _mm512_add_ps(_mm512_add_ps(load(block.offsets), base), term);
+        let passed = _mm512_cmp_ps_mask::<_CMP_NGT_UQ>(least, limit);
         if passed != 0 {
-            block.report(passed.into(), &transmute!(estimates), hits);
+            let likely = _mm512_add_ps(least, _mm512_add_ps(_mm512_mul_ps(factors, margin), slack));
+            push_lanes(passed, _mm512_castps_si512(least), &mut hits.least);
+            push_lanes(passed, _mm512_castps_si512(likely), &mut hits.likely);
+            push_lanes(passed, load(block.positions), &mut hits.positions);
         }
     }
 }
@@ -151,11 +177,7 @@ pub fn hamming(query: &[u8], codes: &[u8], out: &mut [u16]) {
 #[target_feature(enable = "avx512f,popcnt")]
 fn push_set_bits(bits: u16, first: u32, out: &mut Vec<u32>) {
     let places = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    let packed = _mm512_maskz_compress_epi32(bits, _mm512_add_epi32(places, _mm512_set1_epi32(first.cast_signed())));
-    let len = out.len() + bits.count_ones() as usize;
-    let packed: [u32; LANES] = transmute!(packed);
-    out.extend_from_slice(&packed);
-    out.truncate(len);
+    push_lanes(bits, _mm512_add_epi32(places, _mm512_set1_epi32(first.cast_signed())), out);
 }
 
 #[target_feature(enable = "avx512f,popcnt")]

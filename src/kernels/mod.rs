@@ -27,7 +27,7 @@ pub use hamming::code_bytes;
 pub use lines::Lines;
 pub use matrix::Matrix;
 pub use panels::{Panels, Points};
-pub use scan::{BLOCK_ROWS, CODE_ALIGN, Hit, SignTable, block_bytes};
+pub use scan::{BLOCK_ROWS, CODE_ALIGN, Hits, Sieve, SignTable, block_bytes};
 
 use crate::types::{Error, Result};
 
@@ -116,15 +116,45 @@ impl Kernel {
     }
 }
 
-/// Asks for `bytes` to be brought into the cache. It reads nothing, so it may come before their checksum.
-#[inline(always)]
-pub fn prefetch(bytes: &[u8]) {
-    #[cfg(target_arch = "x86_64")]
-    for line in bytes.iter().step_by(64).chain(bytes.last()) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: SSE is part of x86-64, and a prefetch cannot fault.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(line).cast()) }
+/// Bytes that will be read soon. They can only be asked for, not read, so they may come before their checksum.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Ahead<'a>(&'a [u8]);
+
+impl<'a> From<&'a [u8]> for Ahead<'a> {
+    #[inline(always)]
+    fn from(bytes: &'a [u8]) -> Self {
+        Ahead(bytes)
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = bytes;
+}
+
+impl Ahead<'_> {
+    /// The hardware follows anything longer by itself.
+    const MOST_BYTES: usize = 16 << 10;
+
+    /// Asks for them to be brought into the cache.
+    #[inline(always)]
+    pub fn fetch(mut self) {
+        self.fetch_next(Self::MOST_BYTES);
+    }
+
+    /// Asks for the next few, and passes over them.
+    #[inline(always)]
+    fn fetch_next(&mut self, count: usize) {
+        let (bytes, rest) = self.0.split_at(count.min(self.0.len()));
+        self.0 = rest;
+        let (mut line, end) = (bytes.as_ptr().map_addr(|address| address & !63), bytes.as_ptr_range().end);
+        while line < end && !bytes.is_empty() {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: SSE is part of x86-64, and a prefetch cannot fault.
+            unsafe {
+                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.cast());
+            }
+            #[cfg(target_arch = "aarch64")]
+            // SAFETY: a prefetch cannot fault, and changes nothing.
+            unsafe {
+                std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) line, options(nostack, readonly, preserves_flags));
+            }
+            line = line.wrapping_add(64);
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! Many dot products at once, on vectors rounded to bytes.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::lines::Lines;
@@ -108,30 +110,53 @@ impl Panels {
         (0..self.width()).map(move |i| integer(i) as f32 * self.scales[vector])
     }
 
-    /// Calls `visit` for each point `p`, with `offsets[j] + weight · (p · vector j)` for every vector `j`.
+    /// Calls `visit` for each point `p`, with `offsets[j] + weight · (p · vector j)` for every vector `j`, where
+    /// `terms` are the offsets and the weight.
     pub fn score(
         &self,
         kernel: Kernel,
         points: &Points,
-        (offsets, weight): (&[f32], f32),
+        terms: (&[f32], f32),
         (dots, scores): &mut (Vec<i32>, Vec<f32>),
         mut visit: impl FnMut(usize, &[f32]),
     ) {
         /// Points a pass: enough to pay for reading the panels, few enough for their dot products to stay in cache.
         const GROUP: usize = 16;
+        for start in (0..points.count()).step_by(GROUP) {
+            self.score_some(kernel, points, start..points.count().min(start + GROUP), terms, dots, scores);
+            scores.chunks(self.count()).zip(start..).for_each(|(scores, point)| visit(point, scores));
+        }
+    }
+
+    /// Replaces `scores` with those of [`Panels::score`] for each of a few points in turn.
+    pub fn score_all(
+        &self,
+        kernel: Kernel,
+        points: &Points,
+        terms: (&[f32], f32),
+        dots: &mut Vec<i32>,
+        scores: &mut Vec<f32>,
+    ) {
+        self.score_some(kernel, points, 0..points.count(), terms, dots, scores);
+    }
+
+    fn score_some(
+        &self,
+        kernel: Kernel,
+        points: &Points,
+        some: Range<usize>,
+        (offsets, weight): (&[f32], f32),
+        dots: &mut Vec<i32>,
+        scores: &mut Vec<f32>,
+    ) {
         let (width, stride) = (self.width(), self.count().next_multiple_of(LANES));
         assert_eq!(points.width, width);
-        scores.resize(self.count(), 0.0);
-        for (group, integers) in points.values.chunks(GROUP * width).enumerate() {
-            dots.resize(integers.len() / width * stride, 0);
-            kernel.byte_dots(&self.values, integers, width, dots);
-            for (member, integers) in integers.chunks_exact(width).enumerate() {
-                let point = group * GROUP + member;
-                let bias = PANEL_BIAS * kernel.moments(integers)[0];
-                let dots = &dots[member * stride..][..self.count()];
-                kernel.scale_dots(dots, bias, weight * points.scales[point], &self.scales, offsets, scores);
-                visit(point, scores);
-            }
+        scores.resize(some.len() * self.count(), 0.0);
+        dots.resize(some.len() * stride, 0);
+        kernel.byte_dots(&self.values, &points.values[some.start * width..some.end * width], width, dots);
+        for ((point, dots), scores) in some.zip(dots.chunks(stride)).zip(scores.chunks_mut(self.count())) {
+            let bias = PANEL_BIAS * kernel.moments(points.integers(point))[0];
+            kernel.scale_dots(dots, bias, weight * points.scales[point], &self.scales, offsets, scores);
         }
     }
 

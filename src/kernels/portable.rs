@@ -128,17 +128,22 @@ portable! {
         }
     }
 
-    /// The least of the values whose index is `lane` modulo 16, for each lane.
-    pub fn lane_minima(values: &[f32]) -> [f32; LANES] {
-        let mut least = [f32::INFINITY; LANES];
-        let (whole, rest) = values.as_chunks::<LANES>();
+    /// The `count`th least, from 1 to 16, of the minima of the values whose indexes agree modulo 16. At least `count` of
+    /// the values do not exceed it, unless it is ∞.
+    pub fn nth_lane_minimum(values: &[f32], count: usize) -> f32 {
+        let lesser = |a: f32, b: f32| if a < b { a } else { b };
+        let mut runs = [[f32::INFINITY; LANES]; 4];
+        let (whole, rest) = values.as_chunks::<{ 4 * LANES }>();
         for chunk in whole {
-            least = std::array::from_fn(|i| if chunk[i] < least[i] { chunk[i] } else { least[i] });
+            runs.as_flattened_mut().iter_mut().zip(chunk).for_each(|(least, &value)| *least = lesser(value, *least));
         }
-        for (least, &value) in least.iter_mut().zip(rest) {
-            *least = if value < *least { value } else { *least };
+        runs.as_flattened_mut().iter_mut().zip(rest).for_each(|(least, &value)| *least = lesser(value, *least));
+        let least: [f32; LANES] = std::array::from_fn(|i| lesser(lesser(runs[0][i], runs[1][i]), lesser(runs[2][i], runs[3][i])));
+        let mut ranks = [0u32; LANES];
+        for other in least {
+            ranks = std::array::from_fn(|i| ranks[i] + u32::from(other <= least[i]));
         }
-        least
+        (0..LANES).map(|i| if ranks[i] >= count as u32 { least[i] } else { f32::INFINITY }).fold(f32::INFINITY, lesser)
     }
 
     /// Rotates `values`, whose length is a multiple of 32. Each round takes as many `signs` (±1), then a Hadamard

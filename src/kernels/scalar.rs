@@ -1,10 +1,10 @@
 //! The plain twin of each hand-written kernel, which defines its result.
 
-use super::LANES;
 use super::distance::{add_tail, add_term, element_of};
 use super::hamming::each_code;
 use super::panels::QUAD;
-use super::scan::{BLOCK_ROWS, Block, Hit, Sieve};
+use super::scan::{BLOCK_ROWS, Block, Hits, Terms};
+use super::{Ahead, LANES};
 
 /// Value `i` goes to lane `i % 16`; the lanes are folded in halves; what is left over is then added in order.
 pub fn sums<const SUM: u8, const ELEMENT: u8>(query: &[f32], row: &[u8]) -> [f32; 2] {
@@ -44,8 +44,8 @@ pub fn byte_dots(panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
     }
 }
 
-pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], sieve: Sieve, hits: &mut Vec<Hit>) {
-    for block in Block::all(blocks, table.len()) {
+pub fn scan(table: &[[[u8; 64]; 2]], mut blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
+    while let Some(block) = Block::next(&mut blocks, table.len(), ahead) {
         let mut sums = [0u32; BLOCK_ROWS];
         for (line, [low, high]) in block.lines.iter().zip(table) {
             for (i, &byte) in line.iter().enumerate() {
@@ -56,10 +56,11 @@ pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], sieve: Sieve, hits: &mut Vec
         }
         let float = |values: &[u8; 64], row: usize| f32::from_le_bytes(values.as_chunks().0[row]);
         let estimates: [f32; BLOCK_ROWS] = std::array::from_fn(|row| {
-            float(block.offsets, row) + float(block.factors, row) * (sieve.slope * sums[row] as f32 + sieve.intercept)
+            (float(block.offsets, row) + terms.base)
+                + float(block.factors, row) * (terms.slope * sums[row] as f32 + terms.intercept)
         });
-        let failed = (0..BLOCK_ROWS).fold(0, |failed, row| failed | u32::from(estimates[row] > sieve.limit) << row);
-        block.report(!failed & 0xffff, &estimates, hits);
+        let failed = (0..BLOCK_ROWS).fold(0, |failed, row| failed | u32::from(estimates[row] > terms.limit) << row);
+        block.report(!failed & 0xffff, &estimates, terms, hits);
     }
 }
 

@@ -5,7 +5,7 @@
 //! table made for the query, which is what a byte shuffle does on every instruction set.
 
 use super::lines::Lines;
-use super::{Kernel, dispatch};
+use super::{Ahead, Kernel, dispatch};
 
 /// Rows in a block.
 pub const BLOCK_ROWS: usize = 16;
@@ -31,22 +31,59 @@ pub struct SignTable {
     magnitude: f32,
 }
 
-/// A row whose estimate is within the limit.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Hit {
-    /// `offset + factor · (weight · (signs · query) + shift)`.
-    pub estimate: f32,
-    /// The row's factor.
-    pub factor: f32,
-    /// The row's position.
-    pub position: u32,
+/// Rows that a scan did not rule out.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Hits {
+    /// The least distance that each is granted.
+    pub least: Vec<f32>,
+    /// Its estimated distance.
+    pub likely: Vec<f32>,
+    /// Its position.
+    pub positions: Vec<u32>,
 }
 
-/// A row passes unless `offset + factor · (slope · sum of entries + intercept)` exceeds `limit`.
+impl Hits {
+    /// Keeps the first `len`.
+    #[inline]
+    pub fn truncate(&mut self, len: usize) {
+        self.least.truncate(len);
+        self.likely.truncate(len);
+        self.positions.truncate(len);
+    }
+
+    /// Of the hits from `start` on, keeps those whose position and likely distance pass `keep`.
+    pub fn retain_from(&mut self, start: usize, mut keep: impl FnMut(u32, f32) -> bool) {
+        let mut len = start;
+        for i in start..self.positions.len() {
+            (self.least[len], self.likely[len], self.positions[len]) =
+                (self.least[i], self.likely[i], self.positions[i]);
+            len += usize::from(keep(self.positions[i], self.likely[i]));
+        }
+        self.truncate(len);
+    }
+}
+
+/// A row's likely distance is `base + offset + factor · weight · (signs · query)`. It is granted `factor · margin + slack`
+/// less than that, and passes unless that exceeds `limit`.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Sieve {
+#[allow(missing_docs, reason = "the formula says it")]
+pub struct Sieve {
+    pub weight: f32,
+    pub base: f32,
+    pub margin: f32,
+    pub slack: f32,
+    pub limit: f32,
+}
+
+/// The same for the kernels: `least = (offset + base) + factor · (slope · sum of entries + intercept)`, and
+/// `likely = least + (factor · margin + slack)`.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Terms {
     pub slope: f32,
     pub intercept: f32,
+    pub base: f32,
+    pub margin: f32,
+    pub slack: f32,
     pub limit: f32,
 }
 
@@ -63,16 +100,21 @@ impl SignTable {
         self.step * self.step * ((self.entries.len() / 16) as f32 / 3.0)
     }
 
-    /// Appends to `hits` the rows of `blocks` whose estimate does not exceed `limit`.
+    /// Hints that a scan is about to use the table.
+    #[inline]
+    pub fn prefetch(&self) {
+        Ahead::from(&self.entries[..]).fetch();
+    }
+
+    /// Appends to `hits` the rows of `blocks` that pass, and meanwhile asks for what is `ahead`.
     /// Rows that pad a block have an infinite offset, and never pass.
     #[inline]
-    pub fn scan(&self, kernel: Kernel, blocks: &[u8], (weight, shift): (f32, f32), limit: f32, hits: &mut Vec<Hit>) {
-        let sieve = Sieve {
-            slope: weight * (2.0 * self.step),
-            intercept: shift - weight * self.magnitude,
-            limit: limit.min(f32::MAX),
-        };
-        dispatch!(kernel, scan(self.entries.as_chunks().0.as_chunks().0, blocks, sieve, hits))
+    pub fn scan(&self, kernel: Kernel, blocks: &[u8], mut ahead: Ahead, sieve: Sieve, hits: &mut Hits) {
+        let Sieve { weight, base, margin, slack, limit } = sieve;
+        let (slope, intercept) = (weight * (2.0 * self.step), -margin - weight * self.magnitude);
+        let terms = Terms { slope, intercept, base: base - slack, margin, slack, limit: limit.min(f32::MAX) };
+        dispatch!(kernel, scan(self.entries.as_chunks().0.as_chunks().0, blocks, &mut ahead, &terms, hits));
+        ahead.fetch();
     }
 }
 
@@ -81,31 +123,29 @@ pub(super) struct Block<'a> {
     pub lines: &'a [[u8; 64]],
     pub offsets: &'a [u8; 64],
     pub factors: &'a [u8; 64],
-    positions: &'a [u8; 64],
+    pub positions: &'a [u8; 64],
 }
 
 impl<'a> Block<'a> {
+    /// Takes the first block off `bytes`, and asks for as much of what is ahead.
     #[inline(always)]
-    pub fn all(bytes: &'a [u8], lines: usize) -> impl Iterator<Item = Block<'a>> {
-        bytes.as_chunks().0.chunks_exact(lines + 3).map(move |block| Block {
-            lines: &block[..lines],
-            offsets: &block[lines],
-            factors: &block[lines + 1],
-            positions: &block[lines + 2],
-        })
+    pub fn next(bytes: &mut &'a [u8], lines: usize, ahead: &mut Ahead) -> Option<Block<'a>> {
+        let (lines, [offsets, factors, positions]) =
+            bytes.split_off(..(lines + 3) * 64)?.as_chunks().0.split_last_chunk()?;
+        ahead.fetch_next((lines.len() + 3) * 64);
+        Some(Block { lines, offsets, factors, positions })
     }
 
     /// Appends the rows whose bit is set in `passed`.
     #[inline(always)]
-    pub fn report(&self, mut passed: u32, estimates: &[f32; BLOCK_ROWS], hits: &mut Vec<Hit>) {
+    pub fn report(&self, mut passed: u32, least: &[f32; BLOCK_ROWS], terms: &Terms, hits: &mut Hits) {
         while passed != 0 {
             let row = passed.trailing_zeros() as usize % BLOCK_ROWS;
             passed &= passed - 1;
-            hits.push(Hit {
-                estimate: estimates[row],
-                factor: f32::from_le_bytes(self.factors.as_chunks().0[row]),
-                position: u32::from_le_bytes(self.positions.as_chunks().0[row]),
-            });
+            hits.least.push(least[row]);
+            hits.likely
+                .push(least[row] + (f32::from_le_bytes(self.factors.as_chunks().0[row]) * terms.margin + terms.slack));
+            hits.positions.push(u32::from_le_bytes(self.positions.as_chunks().0[row]));
         }
     }
 }

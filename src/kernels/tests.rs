@@ -48,10 +48,16 @@ fn blocks(codes: &[u8], code_bits: usize, scalars: &[f32]) -> Vec<u8> {
     out
 }
 
-fn scanned(kernel: Kernel, query: &[f32], blocks: &[u8], terms: (f32, f32), limit: f32) -> Vec<Hit> {
-    let (mut table, mut hits) = (SignTable::default(), Vec::new());
+fn scanned(kernel: Kernel, query: &[f32], blocks: &[u8], (weight, margin): (f32, f32), limit: f32) -> Hits {
+    let (mut table, mut hits) = (SignTable::default(), Hits::default());
     table.fill(kernel, query);
-    table.scan(kernel, blocks, terms, limit, &mut hits);
+    table.scan(
+        kernel,
+        blocks,
+        blocks.into(),
+        Sieve { weight, base: margin / 3.0, margin, slack: margin / 7.0, limit },
+        &mut hits,
+    );
     hits
 }
 
@@ -108,11 +114,11 @@ proptest! {
         let hits = agree(|kernel| scanned(kernel, &query, &blocks, (1.0, 0.0), f32::INFINITY));
         let mut table = SignTable::default();
         table.fill(Kernel(Level::Scalar), &query);
-        assert_eq!(hits.len(), 16);
-        for (row, hit) in hits.iter().enumerate() {
+        assert!(hits.positions.iter().copied().eq(0..16));
+        for (row, likely) in hits.likely.iter().enumerate() {
             let signed = |(i, q): (usize, &f32)| if codes[i / 8 * 16 + row] >> (i % 8) & 1 == 1 { *q } else { -q };
             let exact: f32 = query.iter().enumerate().map(signed).sum();
-            assert!((hit.estimate - exact).abs() < 5.0 * table.rounding_variance().sqrt());
+            assert!((likely - exact).abs() < 5.0 * table.rounding_variance().sqrt());
         }
     }
 
@@ -134,7 +140,12 @@ proptest! {
     fn selections_agree(seed: u64, len in 0..100usize, limit in -200.0..200.0f32) {
         let mut values = floats(seed, len);
         values.iter_mut().step_by(37).for_each(|v| *v = f32::NAN);
-        agree(|kernel| bits(&kernel.lane_minima(&values)));
+        for count in 1..=LANES {
+            let nth = f32::from_bits(agree(|kernel| kernel.nth_lane_minimum(&values, count).to_bits()));
+            let lanes_within = |limit: f32| (0..LANES).filter(|&lane| values.iter().skip(lane).step_by(LANES).any(|&v| v <= limit)).count();
+            assert!(nth == f32::INFINITY || lanes_within(nth) >= count);
+            assert!(lanes_within(nth.next_down()) < count);
+        }
         let selected = agree(|kernel| {
             let mut out = vec![7];
             kernel.select(&values, limit, &mut out);
@@ -192,7 +203,7 @@ proptest! {
 fn the_longest_codes_do_not_overflow_a_scan() {
     let blocks = blocks(&vec![255; 65_536 * 2], 65_536, &[[0.0; 16], [1.0; 16]].concat());
     let hits = agree(|kernel| scanned(kernel, &vec![1.0; 65_536], &blocks, (1.0, 0.0), f32::INFINITY));
-    assert!(hits.len() == 16 && hits.iter().all(|hit| (hit.estimate - 65_536.0).abs() < 1.0));
+    assert!(hits.likely.len() == 16 && hits.likely.iter().all(|likely| (likely - 65_536.0).abs() < 1.0));
 }
 
 #[test]

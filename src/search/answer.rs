@@ -30,10 +30,10 @@ impl<'a> Search<'a> {
         Search { members, query, rows: members.iter().map(Member::hashed_rows).sum() }
     }
 
-    /// Whether the largest part will be searched exactly.
-    pub fn is_exact(&self) -> Result<bool> {
-        let Some(largest) = self.members.first() else { return Ok(true) };
-        Ok(self.plan(largest, self.first_demand(largest))?.route == Route::Exact)
+    /// The route that the largest part will be searched by.
+    pub fn route(&self) -> Result<Route> {
+        let Some(largest) = self.members.first() else { return Ok(Route::Exact) };
+        Ok(self.plan(largest, self.first_demand(largest))?.route)
     }
 
     /// Among rows of which only a share is admitted, the k-th result is about as far as row `k / share` of them all.

@@ -50,24 +50,30 @@ pub fn run(part: &Part, plan: Plan, searches: &mut [Nearest]) -> Result<()> {
     if plan.route == Route::Exact {
         return exact::scan(part, searches);
     }
-    SCRATCH.with_borrow_mut(|scratch| searches.iter_mut().try_for_each(|nearest| run_one(part, plan, nearest, scratch)))
-}
-
-fn run_one(part: &Part, plan: Plan, nearest: &mut Nearest, scratch: &mut Scratch) -> Result<()> {
-    nearest.work.route = plan.route;
-    let served = match part.parameters()? {
-        Parameters::Voronoi(voronoi) => {
-            cells::search(part, voronoi, plan, nearest, &mut scratch.seen, &mut scratch.cells)?
-        }
-        Parameters::Tables(tables) => scratch.tables.search(part, tables, plan, nearest)?,
-        Parameters::Minhash(minhash) => {
-            return sets::search(part, minhash, plan, nearest, &mut scratch.seen, &mut scratch.sets);
-        }
-    };
+    searches.iter_mut().for_each(|nearest| nearest.work.route = plan.route);
     // Buckets can hold too few rows, and a query can lie too far out for any estimate. Neither may cost results.
-    if !served {
-        nearest.restart();
-        exact::scan(part, std::slice::from_mut(nearest))?;
+    for number in SCRATCH.with_borrow_mut(|scratch| run_hashed(part, plan, searches, scratch))? {
+        searches[number].restart();
+        exact::scan(part, &mut searches[number..=number])?;
     }
     Ok(())
+}
+
+/// Returns the numbers of the searches that could not be served.
+fn run_hashed(part: &Part, plan: Plan, searches: &mut [Nearest], scratch: &mut Scratch) -> Result<Vec<usize>> {
+    let mut unserved = Vec::new();
+    match part.parameters()? {
+        Parameters::Voronoi(voronoi) => return cells::search(part, voronoi, plan, searches, &mut scratch.cells),
+        Parameters::Tables(tables) => {
+            for (number, nearest) in searches.iter_mut().enumerate() {
+                unserved.extend((!scratch.tables.search(part, tables, plan, nearest)?).then_some(number));
+            }
+        }
+        Parameters::Minhash(minhash) => {
+            for nearest in searches {
+                sets::search(part, minhash, plan, nearest, &mut scratch.seen, &mut scratch.sets)?;
+            }
+        }
+    }
+    Ok(unserved)
 }

@@ -188,7 +188,12 @@ impl<'a> Nearest<'a> {
 
     /// How many of the rows found so far are within the radius.
     pub fn count_within(&self) -> usize {
-        self.kept.iter().filter(|row| row.0 <= self.radius).count()
+        self.count_up_to(self.radius)
+    }
+
+    /// How many of the rows found so far are no further than `distance`, which is within the bound.
+    pub fn count_up_to(&self, distance: f64) -> usize {
+        self.kept.iter().filter(|row| row.0 <= distance).count()
     }
 
     /// Starts again for a larger `k`. The work and the time add up.

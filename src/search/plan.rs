@@ -2,7 +2,7 @@
 
 use super::Work;
 use super::repacked::Repacked;
-use crate::format::{Calibration, Effort, Manifest, Point};
+use crate::format::{Calibration, Curve, Effort, Manifest, Point};
 use crate::types::{Family, Route};
 
 /// Up to this many rows, every search is exact: it is quick, and too few rows can be held out to measure recall well.
@@ -40,13 +40,13 @@ pub fn exact_cost(manifest: &Manifest) -> f64 {
 pub fn cost(manifest: &Manifest, work: Work) -> f64 {
     const CACHE_MISS: f64 = 512.0;
     let code_bytes = manifest.shape.code_bytes() as f64;
-    let per_candidate = match (manifest.family(), work.route) {
+    let (per_bucket, per_candidate) = match (manifest.family(), work.route) {
         (_, Route::Exact) => return exact_cost(manifest),
-        (Family::Voronoi, _) => code_bytes + 12.0,
-        (_, Route::Codes) => code_bytes + 4.0,
-        (_, Route::Buckets) => code_bytes + 96.0,
+        (Family::Voronoi, _) => (3.0, manifest.shape.code_bits as f64 / 8.0 + 12.0),
+        (_, Route::Codes) => (0.0, 0.6 * code_bytes),
+        (_, Route::Buckets) => (8.0, code_bytes + 96.0),
     };
-    work.buckets as f64 * 3.0 * CACHE_MISS
+    work.buckets as f64 * per_bucket * CACHE_MISS
         + work.candidates as f64 * per_candidate
         + work.rows_read as f64 * (1.5 * row_cost(manifest) + CACHE_MISS)
 }
@@ -108,7 +108,7 @@ impl Plan {
     }
 }
 
-/// Effort is convex in recall and in log k, so a straight line between two points errs on the safe side.
+/// Effort is convex in recall, so a straight line between two points errs on the safe side.
 fn between(low: Point, high: Point, share: f32) -> Point {
     let mix = |low: f32, high: f32| low + (high - low) * share;
     let effort =
@@ -128,37 +128,30 @@ fn on_curve(points: &[Point], recall: f32) -> Option<Point> {
     })
 }
 
-/// log₂, made of straight lines between powers of two: the real one differs in its last bit from system to system.
-fn coarse_log(value: usize) -> f32 {
-    value.ilog2() as f32 + value as f32 / (1u64 << value.ilog2()) as f32
-}
-
+/// No effort is interpolated between two values of `k`, or trusted beyond the last: in clustered data, the effort
+/// jumps where `k` outgrows a cluster.
 fn point_for(family: Family, calibration: &Calibration, route: Route, k: usize, recall: f32) -> Option<Point> {
-    let curves = || calibration.curves.iter().filter(|curve| curve.route == route);
+    let curves = || calibration.curves.iter().filter(|curve| curve.route == route && !curve.points.is_empty());
+    let at = |curve: Option<&Curve>| on_curve(&curve?.points, recall);
     let (below, above) = (curves().rfind(|curve| curve.k as usize <= k), curves().find(|curve| curve.k as usize >= k));
-    match (below, above) {
-        (Some(below), Some(above)) if below.k < above.k => {
-            let (low, high) = (coarse_log(below.k as usize), coarse_log(above.k as usize));
-            Some(between(
-                on_curve(&below.points, recall)?,
-                on_curve(&above.points, recall)?,
-                (coarse_log(k) - low) / (high - low),
-            ))
+    match (at(below), at(above)) {
+        // The estimates miss at the same rate for any `k`.
+        (below, above) if (family, route) == (Family::Voronoi, Route::Codes) => above.or(below),
+        // This effort is relative to the k-th distance, so a smaller `k` may need more of it, and costs less.
+        (Some(low), Some(high)) if family == Family::Voronoi => {
+            let (low_k, high_k) = (below?.k as f32, above?.k as f32);
+            let effort = Effort {
+                reach: low.effort.reach.max(high.effort.reach),
+                depth: low.effort.depth.max(high.effort.depth),
+            };
+            Some(Point { effort, ..between(low, high, (k as f32 - low_k) / (high_k - low_k).max(1.0)) })
         }
-        (_, Some(above)) => on_curve(&above.points, recall),
-        (below, None) => {
-            let (mut point, growth) = (on_curve(&below?.points, recall)?, k as f32 / below?.k as f32);
-            // Voronoi's effort is relative to the k-th distance, and so widens by itself. Counts must be scaled.
-            if family != Family::Voronoi {
-                point.effort = Effort { reach: point.effort.reach * growth, depth: point.effort.depth * growth };
-            }
-            point.cost *= if family == Family::Voronoi { growth.sqrt() } else { growth };
-            // Further neighbours can lie in other clusters, of which a smaller k says nothing. Only voronoi's scan of
-            // all codes misses at a rate that does not depend on the data; the rest serve when their route is forced.
-            if (family, route) != (Family::Voronoi, Route::Codes) {
-                point.recall = 0.0;
-            }
-            Some(point)
+        (_, Some(point)) => Some(point),
+        // It promises nothing, and serves only when its route is forced.
+        (point, None) => {
+            let (Effort { reach, depth }, growth) =
+                (point?.effort, if family == Family::Voronoi { 1.0 } else { k as f32 / below?.k as f32 });
+            Some(Point { recall: 0.0, effort: Effort { reach: reach * growth, depth: depth * growth }, ..point? })
         }
     }
 }

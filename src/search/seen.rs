@@ -30,6 +30,11 @@ impl Seen {
         is_new
     }
 
+    #[inline]
+    pub fn contains(&self, position: Position) -> bool {
+        self.bits[position as usize / 64] >> (position % 64) & 1 == 1
+    }
+
     /// Adds many positions, without a branch on each: which of them are new cannot be predicted.
     #[inline]
     pub fn extend(&mut self, positions: impl ExactSizeIterator<Item = Position>) {

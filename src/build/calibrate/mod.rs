@@ -11,11 +11,18 @@ use zerocopy::IntoBytes;
 use crate::format::{Calibration, Curve, Effort, Point};
 use crate::hash::Parameters;
 use crate::search::{self, Nearest, Part, Plan};
-use crate::types::{Position, Reporter, Result, Route, Rows, Stage, Workers, ensure};
+use crate::types::{Family, Position, Reporter, Result, Route, Rows, Stage, Workers, ensure};
 
-/// The values of `k` that are measured. Others are interpolated.
-const KS: [usize; 3] = [1, 10, 100];
 const MOST_QUERIES: usize = 2000;
+
+/// How many queries a `k` is measured on. A query's recall varies less the more neighbours it has, so fewer tell as much.
+fn queries_at(k: usize) -> usize {
+    match k {
+        ..=10 => MOST_QUERIES,
+        11..=100 => 400,
+        _ => 96,
+    }
+}
 
 /// How many of `rows` rows to hold out.
 pub fn queries_for(rows: usize) -> usize {
@@ -36,6 +43,8 @@ struct Case<'a> {
     /// `None` for a query that is no row of the index.
     position: Option<Position>,
     query: &'a [f32],
+    /// How many were asked for. A small index may have fewer.
+    k: usize,
     truth: Vec<(f64, Position)>,
 }
 
@@ -46,7 +55,12 @@ struct Bench<'a> {
     progress: &'a Reporter,
 }
 
-impl Bench<'_> {
+impl<'a> Bench<'a> {
+    /// The cases whose truth goes as far as `k`.
+    fn cases_for(&self, k: usize) -> &[Case<'a>] {
+        &self.cases[..self.cases.partition_point(|case| case.k >= k)]
+    }
+
     /// Finding the truth is the first half of the stage, and the family's own measurements are the second.
     fn report(&self, done: usize, total: usize) -> Result<()> {
         self.progress.report(Stage::Calibrating, 500 + 500 * done / total, 1000)
@@ -62,22 +76,32 @@ pub fn measure(
     // Copies of one row are one piece of evidence. Counted apart, a common row would speak for all queries.
     let mut met = HashSet::new();
     let held_out: Vec<_> = held_out.iter().copied().filter(|&(_, row)| met.insert(row.as_bytes())).collect();
-    let solve = |range: Range<usize>| -> Result<Vec<Case>> {
+    // The codes of `voronoi` find all but one neighbour in 100,000, whatever the data, in a fraction of the time.
+    let by_codes = Plan { route: Route::Codes, effort: Effort { reach: 0.0, depth: 4.4 } };
+    let plan = if part.manifest.family() == Family::Voronoi { by_codes } else { Plan::EXACT };
+    let solve = |range: Range<usize>, k: usize| -> Result<Vec<Case>> {
         let held_out = &held_out[range];
-        let start = |&(position, query)| Nearest::new(part, query, KS[KS.len() - 1]).without(position);
-        let mut searches = held_out.iter().map(start).collect::<Result<Vec<_>>>()?;
-        search::run(part, Plan::EXACT, &mut searches)?;
+        let mut searches = held_out
+            .iter()
+            .map(|&(position, query)| Nearest::new(part, query, k).without(position))
+            .collect::<Result<Vec<_>>>()?;
+        search::run(part, plan, &mut searches)?;
         let cases = held_out.iter().zip(&mut searches);
         cases
-            .map(|(&(position, query), nearest)| Ok(Case { position, query, truth: nearest.ranked()?.to_vec() }))
+            .map(|(&(position, query), nearest)| Ok(Case { position, query, k, truth: nearest.ranked()?.to_vec() }))
             .collect()
     };
-    let mut cases = Vec::new();
-    let piece = held_out.len().div_ceil(workers.count()).clamp(1, 512);
-    for start in (0..held_out.len()).step_by(piece * workers.count()) {
-        progress.report(Stage::Calibrating, 500 * start / held_out.len(), 1000)?;
-        for solved in workers.map(start..held_out.len().min(start + piece * workers.count()), piece, solve) {
-            cases.extend(solved?.into_iter().filter(|case| !case.truth.is_empty()));
+    let (mut cases, mut start) = (Vec::new(), 0);
+    for k in [1000, 100, 10] {
+        let end = held_out.len().min(queries_at(k));
+        while start < end {
+            progress.report(Stage::Calibrating, 500 * start / held_out.len(), 1000)?;
+            let piece = (end - start).div_ceil(workers.count()).min(if plan == by_codes { 200 } else { 800 });
+            let wave = start..end.min(start + piece * workers.count());
+            start = wave.end;
+            for solved in workers.map(wave, piece, |range| solve(range, k)) {
+                cases.extend(solved?.into_iter().filter(|case| !case.truth.is_empty()));
+            }
         }
     }
     let bench = Bench { part, cases, workers, progress };

@@ -5,12 +5,14 @@
 
 use std::ops::Range;
 
-use super::{Bench, Case, KS, Tally, frontier};
+use super::{Bench, Case, Tally, frontier};
 use crate::format::{Curve, Effort};
 use crate::hash::Tables;
 use crate::search::{Gatherer, Part, Work, cost};
 use crate::types::{Result, Route};
 
+/// The values of `k` that are measured. Any other is searched with the effort of the next above it.
+const KS: [usize; 10] = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000];
 const PILOT_QUERIES: usize = 64;
 const MOST_PROBES: usize = 1 << 16;
 
@@ -57,7 +59,7 @@ pub fn curves(bench: &Bench, tables: &Tables) -> Result<Vec<Curve>> {
                     .depths
                     .iter()
                     .zip(&tallies[grid.cell(step, which)..])
-                    .filter(|&(&depth, _)| depth >= k.min(rows));
+                    .filter(|&(&depth, tally)| depth >= k.min(rows) && tally.queries > 0.0);
                 points.extend(cells.map(|(&depth, tally)| tally.point(k, Effort { reach, depth: depth as f32 })));
             }
             curves.push(frontier(route, k, points));
@@ -82,7 +84,7 @@ impl Grid<'_> {
         for case in pilot {
             gatherer.aim(self.part, self.tables, case.query, Route::Buckets);
             let (mut step, mut probed, mut scanned, mut found) = (0, 0, 0, 0);
-            let truth = sorted_truth(case);
+            let truth: Vec<_> = sorted_truth(case).into_iter().filter(|&(_, rank)| rank < 100).collect();
             while step < self.reaches.len() && found < truth.len() && (scanned < rows * 3 / 4 || rows < 1000) {
                 probed += gatherer.probe(self.part, self.reaches[step] - probed)?;
                 let is_true =
@@ -134,7 +136,9 @@ impl Grid<'_> {
                 nearer - count
             })
             .collect();
-        for (k, tallies) in KS.into_iter().zip(tallies.chunks_mut(self.depths.len())) {
+        for (k, tallies) in
+            KS.into_iter().zip(tallies.chunks_mut(self.depths.len())).take_while(|&(k, _)| k <= ranking.k)
+        {
             let k = k.min(ranking.truth.len());
             let wanted = ranking.found.iter().filter(|found| found.true_rank < k);
             let mut ranks: Vec<usize> = wanted.map(|found| nearer[found.distance] + found.equals_before).collect();
@@ -164,6 +168,7 @@ struct Met {
 
 /// Where the true neighbours stand among the candidates so far.
 struct Ranking {
+    k: usize,
     truth: Vec<(u32, usize)>,
     /// A quick first test of whether a position is in `truth`, by its low bits.
     maybe_true: Vec<bool>,
@@ -180,6 +185,7 @@ impl Ranking {
         let (truth, mut maybe_true) = (sorted_truth(case), vec![false; Self::SLOTS]);
         truth.iter().for_each(|&(position, _)| maybe_true[position as usize % Self::SLOTS] = true);
         Ranking {
+            k: case.k,
             truth,
             maybe_true,
             candidates: 0,

@@ -1,0 +1,207 @@
+//! Searching `voronoi` buckets: nearest centres first, until the next is too far beyond the k-th result.
+//!
+//! A search goes in rounds. Each scans some buckets against a fixed bound, and then measures the likeliest rows, which
+//! tightens the bound. Within a round the order does not matter, so a batch can go bucket by bucket, read each from
+//! memory once for all its queries, and still give every query the answer that it would get alone.
+
+mod lists;
+mod walk;
+
+use self::lists::Lists;
+use self::walk::{Buffers, Scale, Stop, Walk};
+use super::{Nearest, Part, Plan};
+use crate::hash::Voronoi;
+use crate::kernels::{Ahead, Points};
+use crate::types::{Grouped, Result};
+
+/// Queries whose centres are scored together.
+const GROUP: usize = 16;
+
+#[derive(Default)]
+pub struct Scratch {
+    walks: Vec<Walk>,
+    vector: Vec<f32>,
+    points: Points,
+    allowances: Vec<f32>,
+    scores: (Vec<i32>, Vec<f32>),
+    /// This round's buckets, each with the number of the search that wants it.
+    visits: Vec<(Stop, u32)>,
+    buffers: Buffers,
+}
+
+/// What the searches of one call have in common.
+struct Cells<'a> {
+    part: &'a Part,
+    voronoi: &'a Voronoi,
+    plan: Plan,
+    lists: Lists<'a>,
+    /// Under inner product, what is taken off each centre's score for the spread of its bucket. Otherwise empty.
+    allowances: &'a [f32],
+}
+
+/// Returns the numbers of the searches that could not be served this way.
+pub fn search(
+    part: &Part,
+    voronoi: &Voronoi,
+    plan: Plan,
+    searches: &mut [Nearest],
+    scratch: &mut Scratch,
+) -> Result<Vec<usize>> {
+    /// A thread keeps the buffers of this many searches between calls.
+    const MOST_KEPT: usize = 1024;
+    let Scratch { walks: kept, vector, points, allowances, scores, visits, buffers } = scratch;
+    allowances.clear();
+    if let Some(spreads) = part.spreads()? {
+        allowances.extend(
+            spreads.as_chunks().0.iter().map(|&spread| -plan.effort.reach.min(1.0) * f32::from_le_bytes(spread)),
+        );
+    }
+    let lists = Lists::new(part, plan, searches.first().and_then(Nearest::mask))?;
+    let cells = Cells { part, voronoi, plan, lists, allowances };
+    kept.resize_with(kept.len().min(MOST_KEPT).max(searches.len()), Walk::default);
+    let walks = &mut kept[..searches.len()];
+
+    for (walks, searches) in walks.chunks_mut(GROUP).zip(searches.chunks_mut(GROUP)) {
+        points.reset(part.manifest.shape.code_bits);
+        for (walk, nearest) in walks.iter_mut().zip(&*searches) {
+            let scale = cells.embed(nearest.query(), vector);
+            points.push(part.kernel, vector);
+            walk.reset(part.kernel, scale, vector, points);
+        }
+        cells.first_round(walks, searches, points, scores, visits, buffers)?;
+    }
+    loop {
+        visits.clear();
+        for ((walk, nearest), number) in walks.iter_mut().zip(&*searches).zip(0..) {
+            walk.next_round(&cells, nearest, buffers, |stop| visits.push((stop, number)));
+        }
+        if visits.is_empty() {
+            break;
+        }
+        cells.scan(visits, walks, searches)?;
+        cells.measure(walks, searches, buffers, false)?;
+    }
+    cells.measure(walks, searches, buffers, true)?;
+    let is_unserved = |&number: &usize| {
+        !walks[number].is_aimed() || (searches[number].lacking() > 0 && !searches[number].is_crowded())
+    };
+    Ok((0..searches.len()).filter(is_unserved).collect())
+}
+
+impl Cells<'_> {
+    /// Replaces `out` with the query in the rotated space. Returns `None` if no estimate would hold for it: it lies too
+    /// far out, or under inner product it is zero, and every row ties.
+    fn embed(&self, query: &[f32], out: &mut Vec<f32>) -> Option<Scale> {
+        let (kernel, space) = (self.part.kernel, &self.voronoi.space);
+        let scale = if self.allowances.is_empty() {
+            space.place(kernel, query, out).then_some(Scale::Squared)
+        } else {
+            let (slope, intercept) = space.direction(kernel, query, out);
+            slope.is_finite().then_some(Scale::Linear(slope, intercept))
+        };
+        self.voronoi.rotate(kernel, out);
+        scale
+    }
+
+    /// Scores the centres, and scans the nearest. The bound that gives says which other centres are worth keeping.
+    ///
+    /// A score is the squared distance less the query's own square; under inner product it is the negative dot product,
+    /// less the allowance.
+    fn first_round(
+        &self,
+        walks: &mut [Walk],
+        searches: &mut [Nearest],
+        points: &Points,
+        (dots, scores): &mut (Vec<i32>, Vec<f32>),
+        visits: &mut Vec<(Stop, u32)>,
+        buffers: &mut Buffers,
+    ) -> Result<()> {
+        let terms =
+            if self.allowances.is_empty() { (&self.voronoi.squares[..], -2.0) } else { (self.allowances, -1.0) };
+        self.voronoi.centres.score_all(self.part.kernel, points, terms, dots, scores);
+        let buckets = self.part.manifest.shape.buckets;
+        visits.clear();
+        for (((walk, nearest), scores), number) in
+            walks.iter_mut().zip(&mut *searches).zip(scores.chunks_mut(buckets)).zip(0..)
+        {
+            self.lists.hide_empty(scores);
+            walk.first_round(self, nearest, scores, buffers, |stop| visits.push((stop, number)));
+            nearest.lap(|timing| &mut timing.hashing);
+        }
+        self.scan_in_order(visits.iter().copied(), walks, searches)?;
+        self.measure(walks, searches, buffers, false)?;
+        for ((walk, nearest), scores) in walks.iter_mut().zip(&*searches).zip(scores.chunks(buckets)) {
+            walk.keep_centres(self, nearest, scores, buffers);
+        }
+        Ok(())
+    }
+
+    /// Each search meets its buckets in the order of their numbers, alone or in a batch.
+    fn scan(&self, visits: &[(Stop, u32)], walks: &mut [Walk], searches: &mut [Nearest]) -> Result<()> {
+        let buckets = self.part.manifest.shape.buckets;
+        if walks.len() == 1 || visits.len() < buckets / 4 {
+            return self.scan_in_order(visits.iter().copied(), walks, searches);
+        }
+        let grouped = Grouped::new(buckets, visits.len(), |visit| visits[visit].0.bucket);
+        self.scan_in_order(grouped.items.iter().map(|&visit| visits[visit as usize]), walks, searches)
+    }
+
+    fn scan_in_order(
+        &self,
+        visits: impl Iterator<Item = (Stop, u32)> + Clone,
+        walks: &mut [Walk],
+        searches: &mut [Nearest],
+    ) -> Result<()> {
+        let mut visits = visits.peekable();
+        if let Some((first, _)) = visits.peek() {
+            self.lists.ahead(0, first.bucket)?.fetch();
+        }
+        while let Some(&(Stop { bucket, .. }, _)) = visits.peek() {
+            let (sharers, mut count) = (visits.clone(), 0);
+            while visits.next_if(|(stop, _)| stop.bucket == bucket).is_some() {
+                count += 1;
+            }
+            for table in 0..self.lists.tables() {
+                // The next list comes from memory while this one is scanned.
+                let mut ahead = match visits.peek() {
+                    _ if table + 1 < self.lists.tables() => self.lists.ahead(table + 1, bucket)?,
+                    Some((next, _)) => self.lists.ahead(0, next.bucket)?,
+                    None => Ahead::default(),
+                };
+                self.lists.with(table, bucket, |blocks| {
+                    let mut sharers = sharers.clone().take(count + 1).peekable();
+                    for _ in 0..count {
+                        let Some((stop, number)) = sharers.next() else { break };
+                        if let Some(&(_, next)) = sharers.peek().filter(|&&(_, next)| table == 0 && next != number) {
+                            walks[next as usize].prefetch();
+                        }
+                        walks[number as usize].scan(self, stop, table, blocks, std::mem::take(&mut ahead));
+                    }
+                })?;
+            }
+        }
+        searches.iter_mut().for_each(|nearest| nearest.lap(|timing| &mut timing.scanning));
+        Ok(())
+    }
+
+    /// Measures the rows that are likely to be results, or at the end all that could be. One search's rows come from
+    /// memory while those of the one before are measured.
+    fn measure(
+        &self,
+        walks: &mut [Walk],
+        searches: &mut [Nearest],
+        buffers: &mut Buffers,
+        is_last: bool,
+    ) -> Result<()> {
+        for number in 0..=walks.len() {
+            if number < walks.len() {
+                walks[number].pick(self, &mut searches[number], buffers, is_last)?;
+            }
+            if let Some(before) = number.checked_sub(1) {
+                walks[before].measure(self, &mut searches[before], buffers, is_last)?;
+                searches[before].lap(|timing| &mut timing.measuring);
+            }
+        }
+        Ok(())
+    }
+}

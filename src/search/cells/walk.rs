@@ -1,0 +1,322 @@
+//! One query's way through the buckets.
+
+use super::Cells;
+use crate::kernels::{Ahead, BLOCK_ROWS, Hits, Kernel, Points, Sieve, SignTable, block_bytes};
+use crate::search::Nearest;
+use crate::search::seen::Seen;
+use crate::types::{Position, Result, Route};
+
+/// The variance of `signs · v` about its scaled true value, for each unit of `|v|²`: 1 − 2/π.
+const SIGN_VARIANCE: f32 = 0.363;
+/// The first round scans about this many codes for each result, so that few rows are measured in vain.
+const FIRST_CODES_PER_RESULT: usize = 8;
+/// Each round may scan this many times the buckets of the one before.
+const GROWTH: usize = 3;
+/// Bytes of rows that are asked for ahead of the one being measured.
+const BYTES_AHEAD: usize = 8192;
+
+/// Turns a distance into the units of the estimates: a squared distance in the hashing space, or under inner product the
+/// negative dot product with the unit query.
+#[derive(Clone, Copy)]
+pub enum Scale {
+    Squared,
+    Linear(f64, f64),
+}
+
+#[derive(Clone, Copy)]
+pub struct Stop {
+    pub bucket: u32,
+    score: f32,
+}
+
+/// What a walk needs only for a moment, and so shares with the others.
+#[derive(Default)]
+pub struct Buffers {
+    selected: Vec<u32>,
+    ranks: Vec<u32>,
+    seen: Seen,
+}
+
+#[derive(Default)]
+pub struct Walk {
+    /// `None` for a query that no estimate holds for.
+    scale: Option<Scale>,
+    table: SignTable,
+    query_square: f32,
+    /// The variance that rounding added to each value of the query for routing.
+    routing_variance: f32,
+    /// The least score of any centre, and the score up to which all have been scanned.
+    first: f32,
+    reached: f32,
+    /// The centres that may yet be scanned.
+    scores: Vec<f32>,
+    buckets: Vec<u32>,
+    round_size: usize,
+    /// The bound that this round scans against.
+    bound: f32,
+    /// Every row that its code did not rule out. Those before `screened` are known to be admitted.
+    hits: Hits,
+    screened: usize,
+    /// The hits to measure next, each as its likely distance and its number.
+    due: Vec<u64>,
+    measured: Vec<Position>,
+    /// The likely distances of rows that the mask hides.
+    hidden: Vec<f32>,
+    /// Buckets and blocks scanned since they were last counted.
+    scanned: (usize, usize),
+}
+
+/// An integer that orders as the float does.
+#[inline]
+fn rank(value: f32) -> u32 {
+    value.to_bits() ^ ((value.to_bits().cast_signed() >> 31).cast_unsigned() | 1 << 31)
+}
+
+/// The `count`th least of `values`, or ∞ if there are no more than that.
+fn nth_least(values: impl ExactSizeIterator<Item = f32>, count: usize, ranks: &mut Vec<u32>) -> f32 {
+    if values.len() <= count {
+        return f32::INFINITY;
+    }
+    ranks.clear();
+    ranks.extend(values.map(rank));
+    let nth = *ranks.select_nth_unstable(count - 1).1;
+    f32::from_bits(if nth >> 31 == 1 { nth ^ 1 << 31 } else { !nth })
+}
+
+/// A value that at least `count` of `values` do not exceed, and not many more.
+fn about_nth_least(kernel: Kernel, values: &[f32], count: usize, ranks: &mut Vec<u32>) -> f32 {
+    if count <= 12 { kernel.nth_lane_minimum(values, count) } else { nth_least(values.iter().copied(), count, ranks) }
+}
+
+impl Walk {
+    /// Starts again for the query that is `vector`, and the last of `points`.
+    pub fn reset(&mut self, kernel: Kernel, scale: Option<Scale>, vector: &[f32], points: &Points) {
+        let point = points.count() - 1;
+        self.scale = scale;
+        self.table.fill(kernel, vector);
+        self.routing_variance = points.rounding_variance(point);
+        self.query_square = points.square(kernel, point) - self.routing_variance * vector.len() as f32;
+        self.hits.truncate(0);
+        (self.screened, self.scanned) = (0, (0, 0));
+        self.measured.clear();
+        self.hidden.clear();
+        self.scores.clear();
+        self.buckets.clear();
+    }
+
+    pub fn is_aimed(&self) -> bool {
+        self.scale.is_some()
+    }
+
+    pub fn prefetch(&self) {
+        self.table.prefetch();
+    }
+
+    #[inline]
+    fn bound(&self, cells: &Cells, nearest: &Nearest) -> f32 {
+        match self.scale {
+            Some(Scale::Linear(slope, intercept)) => (slope * nearest.bound() + intercept) as f32,
+            _ => cells.voronoi.space.squared(nearest.bound()) as f32,
+        }
+    }
+
+    /// The greatest score worth scanning, by the current bound.
+    fn furthest(&self, cells: &Cells) -> f32 {
+        let furthest = match (cells.plan.route, self.scale) {
+            (Route::Buckets, Some(Scale::Squared)) => self.first + cells.plan.effort.reach * self.bound,
+            (Route::Buckets, _) => self.bound.max(self.first),
+            _ => f32::MAX,
+        };
+        furthest.min(f32::MAX)
+    }
+
+    pub fn first_round(
+        &mut self,
+        cells: &Cells,
+        nearest: &Nearest,
+        scores: &[f32],
+        buffers: &mut Buffers,
+        visit: impl FnMut(Stop),
+    ) {
+        let (kernel, manifest) = (cells.part.kernel, &cells.part.manifest);
+        let admitted = nearest.mask().map_or(manifest.hashed_rows(), |mask| mask.hashed_rows());
+        let per_bucket = (admitted * cells.lists.tables()) as f32 / scores.len() as f32;
+        self.round_size = (((FIRST_CODES_PER_RESULT * nearest.k()) as f32 / per_bucket) as usize).min(scores.len()) + 1;
+        self.first = kernel.nth_lane_minimum(scores, 1);
+        self.bound = self.bound(cells, nearest);
+        let reach = if self.round_size == 1 {
+            self.first
+        } else {
+            about_nth_least(kernel, scores, self.round_size, &mut buffers.ranks)
+        };
+        self.reached = reach.min(self.furthest(cells));
+        kernel.select(if self.is_aimed() { scores } else { &[] }, self.reached, &mut buffers.selected);
+        buffers.selected.iter().map(|&bucket| Stop { bucket, score: scores[bucket as usize] }).for_each(visit);
+    }
+
+    /// Keeps the centres that the bound does not rule out.
+    pub fn keep_centres(&mut self, cells: &Cells, nearest: &Nearest, scores: &[f32], buffers: &mut Buffers) {
+        self.bound = self.bound(cells, nearest);
+        cells.part.kernel.select(
+            if self.is_aimed() { scores } else { &[] },
+            self.furthest(cells),
+            &mut buffers.selected,
+        );
+        self.buckets.extend(&buffers.selected);
+        self.scores.extend(self.buckets.iter().map(|&bucket| scores[bucket as usize]));
+    }
+
+    pub fn next_round(&mut self, cells: &Cells, nearest: &Nearest, buffers: &mut Buffers, mut visit: impl FnMut(Stop)) {
+        let Buffers { selected, ranks, .. } = buffers;
+        self.bound = self.bound(cells, nearest);
+        let furthest = self.furthest(cells);
+        if furthest <= self.reached || nearest.is_crowded() {
+            return;
+        }
+        cells.part.kernel.select(&self.scores, furthest, selected);
+        // Without a branch, since the centres that are done lie anywhere among the others.
+        let mut open = 0;
+        for i in 0..selected.len() {
+            selected[open] = selected[i];
+            open += usize::from(self.scores[selected[i] as usize] > self.reached);
+        }
+        self.round_size = self.round_size.saturating_mul(GROWTH);
+        let scores = selected[..open].iter().map(|&i| self.scores[i as usize]);
+        // A few left over are not worth a round, and once the bound is tight, a scan of all codes needs no more.
+        let is_last = open < self.round_size.saturating_mul(3) / 2
+            || (cells.plan.route == Route::Codes && self.round_size > 32 && nearest.lacking() == 0);
+        self.reached = if is_last { furthest } else { nth_least(scores.clone(), self.round_size, ranks).min(furthest) };
+        for (&i, score) in selected.iter().zip(scores) {
+            if score <= self.reached {
+                visit(Stop { bucket: self.buckets[i as usize], score });
+            }
+        }
+    }
+
+    /// Adds the rows of one list that could be within the bound to the hits.
+    #[inline]
+    pub fn scan(&mut self, cells: &Cells, Stop { bucket, score }: Stop, table: usize, blocks: &[u8], ahead: Ahead) {
+        // The centre's term; the squared lengths that the errors of the codes and of routing scale with; and the weight
+        // of the residual's dot product.
+        let (base, code_square, routing_square, weight) = match cells.allowances.get(bucket as usize) {
+            Some(allowance) => (score - allowance, 1.0, cells.voronoi.squares[bucket as usize], 1.0),
+            None => {
+                let square = (self.query_square + score).max(0.0);
+                (square, square, square, 2.0)
+            }
+        };
+        let errors = weight * cells.plan.effort.depth;
+        let margin = errors * (SIGN_VARIANCE * code_square + self.table.rounding_variance()).sqrt();
+        let slack = errors * (routing_square * self.routing_variance).sqrt();
+        let sieve = Sieve { weight: -weight, base, margin, slack, limit: self.bound };
+        self.table.scan(cells.part.kernel, blocks, ahead, sieve, &mut self.hits);
+        self.scanned = (self.scanned.0 + usize::from(table == 0), self.scanned.1 + blocks.len());
+    }
+
+    /// Drops the new hits that may not be returned.
+    fn screen(&mut self, cells: &Cells, nearest: &mut Nearest) -> Result<()> {
+        let (manifest, (buckets, bytes)) = (&cells.part.manifest, std::mem::take(&mut self.scanned));
+        nearest.work.buckets += buckets;
+        nearest.work.candidates += bytes / block_bytes(manifest.shape.code_bits) * BLOCK_ROWS;
+        if self.hits.positions[self.screened..]
+            .iter()
+            .fold(false, |is_out, &position| is_out | (position >= manifest.hashed_rows() as Position))
+        {
+            return Err(cells.part.tables[0].segment.invalid(0, "a position is out of range"));
+        }
+        if nearest.mask().is_some() || nearest.own.is_some() {
+            let (Walk { hits, hidden, screened, .. }, is_counted) = (&mut *self, cells.plan.route == Route::Buckets);
+            hits.retain_from(*screened, |position, likely| {
+                let is_admitted = nearest.admits(position);
+                // A scan of all codes misses no bucket, however far its results are.
+                hidden.extend((is_counted && !is_admitted).then_some(likely));
+                is_admitted && Some(position) != nearest.own
+            });
+        }
+        self.screened = self.hits.positions.len();
+        Ok(())
+    }
+
+    /// Chooses the hits to measure next, and asks for their rows.
+    pub fn pick(&mut self, cells: &Cells, nearest: &mut Nearest, buffers: &mut Buffers, is_last: bool) -> Result<()> {
+        self.due.clear();
+        if self.scanned.0 > 0 || (is_last && !nearest.is_crowded()) {
+            self.screen(cells, nearest)?;
+            self.choose(cells, nearest, buffers, is_last, nearest.lacking());
+        }
+        Ok(())
+    }
+
+    fn choose(&mut self, cells: &Cells, nearest: &Nearest, buffers: &mut Buffers, is_last: bool, wanted: usize) {
+        let (kernel, Buffers { selected, ranks, seen }, hits) = (cells.part.kernel, buffers, &self.hits);
+        // Without a bound every row passes, so the likeliest are measured to get one.
+        let limit = match nearest.lacking() {
+            0 => self.bound(cells, nearest),
+            _ if is_last => f32::INFINITY,
+            _ => about_nth_least(kernel, &hits.likely, wanted + self.measured.len(), ranks),
+        };
+        kernel.select(if is_last { &hits.least } else { &hits.likely }, limit, selected);
+        seen.reset(cells.part.manifest.hashed_rows());
+        seen.extend(self.measured.iter().copied());
+        self.due.resize(selected.len(), 0);
+        let mut count = 0;
+        for &hit in selected.iter() {
+            self.due[count] = u64::from(rank(hits.likely[hit as usize])) << 32 | u64::from(hit);
+            count += usize::from(!seen.contains(hits.positions[hit as usize]));
+        }
+        self.due.truncate(count);
+        self.due.sort_unstable();
+        self.due
+            .iter()
+            .take(rows_ahead(cells))
+            .for_each(|&due| cells.part.prefetch_row(hits.positions[due as u32 as usize]));
+    }
+
+    /// Measures the hits that are due, likeliest first, for as long as the bound leaves them a chance.
+    pub fn measure(
+        &mut self,
+        cells: &Cells,
+        nearest: &mut Nearest,
+        buffers: &mut Buffers,
+        is_last: bool,
+    ) -> Result<()> {
+        let (ahead, mut wanted) = (rows_ahead(cells), nearest.lacking());
+        while !self.due.is_empty() {
+            let (hits, seen) = (&self.hits, &mut buffers.seen);
+            seen.reset(cells.part.manifest.hashed_rows());
+            seen.extend(self.measured.iter().copied());
+            let (estimates, mut bound) = (if is_last { &hits.least } else { &hits.likely }, self.bound(cells, nearest));
+            for (i, &due) in self.due.iter().enumerate() {
+                if let Some(&next) = self.due.get(i + ahead).filter(|&&next| estimates[next as u32 as usize] <= bound) {
+                    cells.part.prefetch_row(hits.positions[next as u32 as usize]);
+                }
+                let (hit, is_ruled_out) = (due as u32 as usize, estimates[due as u32 as usize] > bound);
+                if is_ruled_out && !is_last {
+                    break;
+                }
+                if !is_ruled_out && seen.insert(hits.positions[hit]) {
+                    self.measured.push(hits.positions[hit]);
+                    nearest.visit(hits.positions[hit])?;
+                    bound = self.bound(cells, nearest);
+                }
+            }
+            self.due.clear();
+            // Rows that were met twice may have taken places that others should have had.
+            if nearest.lacking() > 0 && wanted < self.hits.positions.len() {
+                wanted *= 2;
+                self.choose(cells, nearest, buffers, is_last, wanted);
+            }
+        }
+        if !self.hidden.is_empty() {
+            let bound = self.bound(cells, nearest);
+            self.hidden.retain(|&likely| likely < bound);
+            // Until the end the bound is loose, but that spares hidden and admitted rows alike.
+            nearest.hidden = self.hidden.len() * (1 + nearest.lacking()) / cells.lists.tables();
+        }
+        Ok(())
+    }
+}
+
+fn rows_ahead(cells: &Cells) -> usize {
+    (BYTES_AHEAD / cells.part.manifest.row_bytes()).clamp(4, 24)
+}
