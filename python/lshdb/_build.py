@@ -125,7 +125,8 @@ def build(
 
     Vectors need a `metric`. `payloads` is a dict for each row, a dict of columns, or a table.
     `ids` are integers or strings; without them, rows are numbered from `first_id`. `meta` is stored with the index.
-    `store` makes a store. `force` replaces an index. `progress` is True for bars, or is called with (stage, done, total).
+    `store` makes a store, and `force` replaces an index. `progress` is True for bars, or is called with the stage, the
+    work done and the total.
     """
     listed, measure = as_rows(rows, metric)
     builder = Builder(path, dim=dim_of(listed), metric=cast(Metric, measure), **options)
