@@ -87,6 +87,28 @@ impl Shingler {
     }
 }
 
+/// Whether two sorted sets may be within `bound` of each other. For most that are not, that shows after a few items.
+pub fn may_be_within(a: &[u64], b: &[u64], bound: f64) -> bool {
+    if bound >= 1.0 {
+        return true;
+    }
+    // One fewer than they must share, so that rounding cannot turn a pair away.
+    let needed = (((a.len() + b.len()) as f64 * (1.0 - bound) / (2.0 - bound)) as usize).saturating_sub(1);
+    let (Some(spare_a), Some(spare_b)) = (a.len().checked_sub(needed), b.len().checked_sub(needed)) else {
+        return false;
+    };
+    let (mut i, mut j, mut shared) = (0, 0, 0);
+    while let (Some(x), Some(y)) = (a.get(i), b.get(j)) {
+        shared += usize::from(x == y);
+        i += usize::from(x <= y);
+        j += usize::from(y <= x);
+        if i - shared > spare_a || j - shared > spare_b {
+            return false;
+        }
+    }
+    true
+}
+
 /// `1 − |a ∩ b| / |a ∪ b|` for sorted sets, rounded to float32. Not finite if both are empty.
 pub fn jaccard_distance(a: &[u64], b: &[u64]) -> f32 {
     let (mut i, mut j, mut shared) = (0, 0, 0);

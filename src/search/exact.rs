@@ -11,9 +11,6 @@ const FEWEST_SCREENED: usize = 24;
 
 pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
     let (rows, row_bytes) = (part.manifest.hashed_rows(), part.manifest.row_bytes());
-    if part.manifest.dim == 0 {
-        return scan_each(part, 0..rows as Position, searches);
-    }
     // The searches of one call share their mask. Where it admits few rows, only those are read.
     if let Some(mask) = searches.first().and_then(Nearest::mask).filter(|mask| mask.hashed_rows() < rows / 4) {
         return scan_each(part, mask.positions(), searches);

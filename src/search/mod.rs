@@ -48,7 +48,7 @@ thread_local! {
 /// Fills each of `searches` by `plan`. The results are those of searching one at a time.
 pub fn run(part: &Part, plan: Plan, searches: &mut [Nearest]) -> Result<()> {
     if plan.route == Route::Exact {
-        return exact::scan(part, searches);
+        return if part.manifest.dim == 0 { sets::scan(part, searches) } else { exact::scan(part, searches) };
     }
     searches.iter_mut().for_each(|nearest| nearest.work.route = plan.route);
     // Buckets can hold too few rows, and a query can lie too far out for any estimate. Neither may cost results.

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::{Mask, Member, Part, Timing, Work};
 use crate::format::Manifest;
-use crate::hash::{Shingler, jaccard_distance};
+use crate::hash::{Shingler, jaccard_distance, may_be_within};
 use crate::kernels::Measure;
 use crate::types::{Id, Position, Result, Route};
 
@@ -253,6 +253,16 @@ impl<'a> Nearest<'a> {
         self.work.rows_read += 1;
         let distance = self.ruler.distance(self.part, position, row)?;
         if distance > self.bound || distance == self.ignored { Ok(()) } else { self.keep(position, distance) }
+    }
+
+    /// As [`Nearest::offer`], for a row that is admitted and whose sorted items are at hand.
+    pub fn offer_items(&mut self, position: Position, items: &[u64]) -> Result<()> {
+        self.work.rows_read += 1;
+        let distance = may_be_within(self.items(), items, self.bound).then(|| jaccard_distance(self.items(), items));
+        distance
+            .map(f64::from)
+            .filter(|&distance| distance <= self.bound)
+            .map_or(Ok(()), |near| self.keep(position, near))
     }
 
     fn keep(&mut self, position: Position, distance: f64) -> Result<()> {

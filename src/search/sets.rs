@@ -5,7 +5,7 @@
 
 use super::seen::Seen;
 use super::{Nearest, Part, Plan};
-use crate::hash::{Hashed, Minhash, odds};
+use crate::hash::{Hashed, Minhash, Shingler, odds};
 use crate::types::{Position, Result, Route};
 
 #[derive(Default)]
@@ -64,6 +64,19 @@ pub fn search(
     let is_new = |&&position: &&Position| nearest.admits(position) && seen.insert(position);
     candidates.extend(near.iter().filter(is_new).map(|&position| (distances[position as usize], position)));
     measure(part, nearest, candidates, 1.0 - 0.1 * missed)
+}
+
+/// The exact search. Each row is shingled once for all of `searches`, which share their mask.
+pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
+    let (mut shingler, mut items) = (Shingler::new(part.manifest.recipe.shingle.unwrap_or_default()), Vec::new());
+    for position in 0..part.manifest.hashed_rows() as Position {
+        if searches.first().is_some_and(|nearest| nearest.admits(position)) {
+            shingler.set(&part.document(position, &part.row(position)?)?, &mut items);
+            searches.iter_mut().try_for_each(|nearest| nearest.offer_items(position, &items))?;
+        }
+    }
+    searches.iter_mut().for_each(|nearest| nearest.work.route = Route::Exact);
+    Ok(())
 }
 
 /// Where two sets' least values differ, their bits still agree half the time.
