@@ -34,17 +34,7 @@ impl Filter {
         let mut tokens =
             Tokenizer::new(&GenericDialect, condition).tokenize_with_location().map_err(|error| invalid(&error))?;
         // A chain of operators is parsed without recursion, but makes a tree as deep as it is long.
-        let is_plain = |token: &Token| {
-            matches!(
-                token,
-                Token::Whitespace(_)
-                    | Token::Comma
-                    | Token::Number(..)
-                    | Token::SingleQuotedString(_)
-                    | Token::Placeholder(_)
-            )
-        };
-        let words = tokens.iter().filter(|token| !is_plain(&token.token)).count();
+        let words = count_words(tokens.iter().map(|token| &token.token));
         ensure!(
             words <= MAX_FILTER_WORDS,
             "a filter takes at most {MAX_FILTER_WORDS} names and operators, not {words}; use IN for long lists"
@@ -65,6 +55,17 @@ impl Filter {
         ensure!(unused.is_none(), "the filter does not use its parameter {}", unused.unwrap_or(&""));
         Ok(Filter::new(condition))
     }
+}
+
+/// All but constants, commas, and the signs of a list's items.
+fn count_words<'a>(tokens: impl Iterator<Item = &'a Token>) -> usize {
+    let mut after_comma = false;
+    let is_word = |token: &&Token| match (token, std::mem::replace(&mut after_comma, **token == Token::Comma)) {
+        (Token::Comma | Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_), _) => false,
+        (Token::Minus | Token::Plus, is_sign) => !is_sign,
+        _ => true,
+    };
+    tokens.filter(|token| !matches!(token, Token::Whitespace(_))).filter(is_word).count()
 }
 
 struct Translator<'a> {
