@@ -64,8 +64,8 @@ def _is_documents(rows: Column) -> bool:
     for row in rows:
         if isinstance(row, str | Set):
             return True
-        if np.iterable(row) and len(row) > 0:
-            return isinstance(next(iter(row)), str)
+        for item in row if np.iterable(row) else ():
+            return isinstance(item, str)
     return not isinstance(rows, np.ndarray) and not any(np.isscalar(row) for row in rows)
 
 
@@ -75,7 +75,7 @@ def dim_of(rows: NDArray[Any] | list[Any]) -> int:
 
 def _as_columns(payloads: Any, rows: int) -> dict[str, Column]:
     if not isinstance(payloads, Mapping):
-        dicts = [{} if row is None else row for row in as_column(payloads, "payloads", rows)]
+        dicts: list[Any] = [{} if row is None else row for row in as_column(payloads, "payloads", rows)]
         if not all(isinstance(row, Mapping) for row in dicts):
             raise InputError("payloads must be a dict for each row, a dict of columns, or a table")
         names = dict.fromkeys(name for row in dicts for name in row)
@@ -87,7 +87,7 @@ def _as_columns(payloads: Any, rows: int) -> dict[str, Column]:
 
 
 def _plain(values: Column) -> Column:
-    """numpy makes built-in values of a whole array much faster than of one item at a time. Times would lose their type."""
+    """numpy converts a whole array much faster than one item at a time, but times would lose their type."""
     return values.tolist() if isinstance(values, np.ndarray) and values.dtype.kind not in "mM" else values
 
 

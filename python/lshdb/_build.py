@@ -77,7 +77,7 @@ class Builder:
         self._is_open = True
 
     def add(self, rows: Rows, ids: Ids | None = None, *, payloads: Payloads | None = None) -> None:
-        """Adds an array of shape (rows, dim), or under jaccard texts or sets. If this raises, the whole build is abandoned."""
+        """Adds an array of shape (rows, dim), or texts or sets. If this raises, the whole build is abandoned."""
         try:
             self._add(rows, ids, payloads)
         except BaseException:

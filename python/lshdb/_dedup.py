@@ -112,7 +112,7 @@ def dedup(
 ) -> Duplicates:
     """Finds the near-duplicates among texts, sets, or vectors. Vectors need a `metric`.
 
-    Give the least cosine or Jaccard similarity as `threshold`, or the largest distance as `radius`. A pair exactly there
+    Give the least cosine or Jaccard similarity as `threshold`, or the largest distance as `radius`. A pair just there
     is found with odds `recall`, 0.99 by default, and every pair is checked exactly. `shingle` is "char:N" or "word:N".
 
     Of near rows the earliest is kept; or with `prefer`, which has a value for each row, the one with the greatest.
@@ -124,6 +124,8 @@ def dedup(
         raise InputError(f"the index's rows are the ones kept, by its own shingles and metric ({index.metric})")
     listed, measure = as_rows(rows, metric if index is None else index.metric)
     names = np.arange(len(listed)) if ids is None else _lshdb.as_id_array(as_column(ids, "ids", len(listed)))
+    if ids is not None and len(set(names.tolist())) < len(names):
+        raise InputError("two rows have the same id, so the result could not tell them apart")
     if index is not None:
         return _against(index, listed, names, options)
     values = None if prefer is None else as_column(prefer, "values to prefer them by", len(listed))

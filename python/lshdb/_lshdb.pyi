@@ -14,7 +14,22 @@ _Progress = bool | Callable[[str, int, int], object] | None
 _Params = Sequence[Any] | Mapping[str, Any] | None
 _Links = tuple[NDArray[np.int64], NDArray[np.float32]]
 
-__all__ = ["Agreement", "Builder", "Changes", "Deduper", "Filter", "Found", "Index", "Joined", "Writer", "__version__", "as_id_array", "matches", "open", "plan"]
+__all__ = [
+    "Agreement",
+    "Builder",
+    "Changes",
+    "Deduper",
+    "Filter",
+    "Found",
+    "Index",
+    "Joined",
+    "Writer",
+    "__version__",
+    "as_id_array",
+    "matches",
+    "open",
+    "plan",
+]
 __version__: str
 
 @final
@@ -73,9 +88,10 @@ class Index:
     def bit_balance(self, rows: Rows | Document) -> list[dict[str, Any]]: ...
     def eval(
         self,
-        queries: ArrayLike | None = None,
+        queries: Rows | None = None,
         k: int = 10,
         *,
+        threshold: float | None = None,
         recall: float = ...,
         min_recall: float | None = None,
         sample: int = ...,
@@ -186,7 +202,9 @@ class Agreement:
     def estimated_cosine(self) -> float: ...
 
 def as_id_array(ids: Iterable[Any]) -> NDArray[Any]: ...
-def matches(index: Index, batch: Batch, first_row: int, options: dict[str, Any]) -> tuple[_Links, NDArray[Any], list[int]]: ...
+def matches(
+    index: Index, batch: Batch, first_row: int, options: dict[str, Any]
+) -> tuple[_Links, NDArray[Any], list[int]]: ...
 def plan(
     *,
     threshold: float | None = None,
@@ -194,7 +212,7 @@ def plan(
     recall: float = ...,
     far: float | None = None,
     rows: int = ...,
-    family: Literal["hyperplane", "pstable"] | None = None,
+    family: Literal["hyperplane", "pstable", "minhash"] | None = None,
     key_bits: int | None = None,
     tables: int | None = None,
     band_width: float | None = None,

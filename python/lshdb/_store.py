@@ -37,7 +37,9 @@ class Transaction:
         self._store = store
         self._native = store._changes()
 
-    def append(self, rows: Rows, ids: Ids | None = None, *, payloads: Payloads | None = None, upsert: bool = False) -> None:
+    def append(
+        self, rows: Rows, ids: Ids | None = None, *, payloads: Payloads | None = None, upsert: bool = False
+    ) -> None:
         """Adds rows. An id that the index has already fails the commit, unless `upsert` replaces its row."""
         try:
             for batch in batches(as_rows(rows, self._store.metric)[0], ids, payloads):
@@ -78,7 +80,9 @@ class Store(_lshdb.Writer):
     """
 
     @classmethod
-    def create(cls, path: str | os.PathLike[str], *, dim: int = 0, metric: Metric, **options: Unpack[IndexOptions]) -> Self:
+    def create(
+        cls, path: str | os.PathLike[str], *, dim: int = 0, metric: Metric, **options: Unpack[IndexOptions]
+    ) -> Self:
         """Makes an empty store: a directory at `path`. Under jaccard it has no `dim`."""
         return cls(path, dim=dim, metric=metric, **options)
 
@@ -91,7 +95,9 @@ class Store(_lshdb.Writer):
         """Starts a list of changes that are committed together."""
         return Transaction(self)
 
-    def append(self, rows: Rows, ids: Ids | None = None, *, payloads: Payloads | None = None, upsert: bool = False) -> Committed:
+    def append(
+        self, rows: Rows, ids: Ids | None = None, *, payloads: Payloads | None = None, upsert: bool = False
+    ) -> Committed:
         """Adds an array of shape (rows, dim), or texts or sets. Rows without ids get the next free numbers.
 
         An id that the index has already is an error, unless `upsert` replaces its row.
@@ -107,7 +113,7 @@ class Store(_lshdb.Writer):
         where: str | _lshdb.Filter | None = None,
         params: Sequence[Any] | Mapping[str, Any] | None = None,
     ) -> Committed:
-        """Deletes the row with an id, the rows with each of several, or those that `where` admits in the last commit."""
+        """Deletes the row with an id, the rows with each of several, or those that `where` admits now."""
         if where is not None and ids is None:
             ids = self.ids_where(where, params)
         elif ids is None or where is not None or params is not None:

@@ -188,9 +188,9 @@ impl Index {
     /// `queries`, or rows that are about to be added, are also checked for drift. Without any, stored rows stand in.
     /// At most `sample` are used. `"passed"` in the result says whether searches at `recall` delivered `min_recall`.
     /// `compare` builds every family on a sample of the rows. `report` names an HTML page to write, and `force`
-    /// replaces one.
+    /// replaces one. With `threshold`, only rows that similar are looked for; under jaccard the default is the index's.
     #[pyo3(signature = (
-        queries=None, k=10, *, recall=Query::DEFAULT_RECALL, min_recall=None,
+        queries=None, k=10, *, threshold=None, recall=Query::DEFAULT_RECALL, min_recall=None,
         sample=EvalOptions::default().sample as i128, route=None, compare=false, report=None, force=false,
         threads=None, progress=None,
     ))]
@@ -200,6 +200,7 @@ impl Index {
         py: Python<'py>,
         queries: Option<&Bound<PyAny>>,
         k: i128,
+        threshold: Option<f64>,
         recall: f64,
         min_recall: Option<f64>,
         sample: i128,
@@ -214,11 +215,12 @@ impl Index {
         (options.k, options.recall, options.min_recall) = (count("k", k)?, recall, min_recall);
         (options.sample, options.threads) = (count("sample", sample)?, count("threads", threads.unwrap_or(0))?);
         (options.route, options.compare) = (route.map(str::parse).transpose().or_raise()?, compare);
+        options.threshold = threshold;
         let (index, watcher) = (self.snapshot()?, Watcher::new(progress)?);
-        let queries = queries.map(|queries| Vectors::extract(queries, 0)).transpose()?;
+        let queries = queries.map(|queries| Queries::extract(queries, &index)).transpose()?;
         let evaluation = py.detach(|| {
             let report = report.map(|path| Report::at(path, &index, force)).transpose()?;
-            let queries = queries.as_ref().map(|queries| Rows::new(&queries.values, queries.dim)).transpose()?;
+            let queries = queries.as_ref().map(Queries::content).transpose()?;
             let evaluation = index.eval(queries, &options, watcher.clone())?;
             report.into_iter().try_for_each(|report| report.write(&evaluation))?;
             Ok(evaluation)

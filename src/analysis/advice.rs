@@ -13,10 +13,12 @@ const FEW_ROWS: usize = 1000;
 pub fn of(evaluation: &Evaluation) -> Vec<String> {
     let info = &evaluation.info;
     let zero_rows = (info.zero_rows > 0).then(|| {
-        format!("{} of the rows are all zeros, so no search returns them. Did their embedding fail?", info.zero_rows)
+        let (what, why) = if info.dim == 0 { ("empty", "") } else { ("all zeros", " Did their embedding fail?") };
+        format!("{} of the rows are {what}, so no search returns them.{why}", info.zero_rows)
     });
     let Some(rung) = evaluation.rung() else {
-        let nothing = "There is nothing to measure: no query has a row to find.".to_owned();
+        let remedy = if evaluation.threshold.is_some() { " Try a lower threshold." } else { "" };
+        let nothing = format!("There is nothing to measure: no query has a row to find.{remedy}");
         return [nothing].into_iter().chain(zero_rows).collect();
     };
     let mut advice = Vec::from_iter(gate(evaluation, rung));
@@ -28,6 +30,7 @@ pub fn of(evaluation: &Evaluation) -> Vec<String> {
         advice.extend([lopsided_bits(info), repeated_bits(info), crowded_bucket(info)].into_iter().flatten());
     }
     advice.extend(comparison(evaluation));
+    advice.extend(few_results(evaluation));
     advice.extend(evidence(evaluation));
     advice
 }
@@ -48,7 +51,7 @@ fn gate(evaluation: &Evaluation, rung: &Rung) -> Option<String> {
 fn recall(evaluation: &Evaluation, rung: &Rung) -> String {
     let Rung { asked, recall, standard_error, .. } = rung;
     let measured = format!("asked for {asked}, searches delivered {recall:.3} ± {:.3}", 2.0 * standard_error);
-    match (is_short(rung), evaluation.stored_queries) {
+    match (is_short(rung), evaluation.stored_queries || evaluation.info.family == Family::Minhash) {
         (false, _) => format!("Recall holds: {measured}."),
         (true, false) => format!("Recall falls short: {measured}. Calibrate the index on these queries."),
         (true, true) => {
@@ -60,7 +63,13 @@ fn recall(evaluation: &Evaluation, rung: &Rung) -> String {
 fn drift(evaluation: &Evaluation) -> Vec<String> {
     let Some(drift) = &evaluation.drift else { return Vec::new() };
     let signs = drift.signs.iter().filter(|sign| sign.drifted);
-    let conclusion = if drift.drifted {
+    let conclusion = if evaluation.info.dim == 0 {
+        if drift.drifted {
+            "These rows differ from the stored ones."
+        } else {
+            "These rows show no drift from the stored ones."
+        }
+    } else if drift.drifted {
         "These vectors differ from the stored rows. Check that the same model and scaling made both. If they are \
          queries and recall falls short, calibrate on them. If they are new rows, build again with them included."
     } else {
@@ -75,6 +84,8 @@ fn speed(evaluation: &Evaluation, rung: &Rung) -> Option<String> {
         "Searches at this recall measure every row. In a small index that is the quickest way; in a large one, ask \
          for less recall or compare the families."
             .to_owned()
+    } else if evaluation.threshold < evaluation.info.threshold && rung.route == Route::Codes {
+        "The bands are made for a higher threshold, so searches scan every code. For speed, build with this one.".into()
     } else {
         format!(
             "A search goes through the {}, reads {:.0} of {} rows, and runs at {:.1} times the speed of an exact one.",
@@ -131,6 +142,12 @@ fn comparison(evaluation: &Evaluation) -> Option<String> {
             fastest.search.route
         )
     }))
+}
+
+fn few_results(evaluation: &Evaluation) -> Option<String> {
+    let Evaluation { queries, queries_with_results: scored, .. } = *evaluation;
+    (scored < queries)
+        .then(|| format!("{scored} of the {queries} queries have a row to find, and recall rests on those."))
 }
 
 fn evidence(evaluation: &Evaluation) -> Option<String> {

@@ -3,10 +3,12 @@
 use rand::RngExt;
 use serde::Serialize;
 
-use super::formula::{Formula, candidate_odds};
+use super::formula::Formula;
 use super::mean;
 use super::trial::Trial;
-use crate::{Hashes, Info, Metric, Result, Rows, Stage};
+use crate::hash::odds::candidate_odds;
+use crate::hash::{Shingler, jaccard_distance};
+use crate::{Batch, Content, Hashes, Index, Info, Metric, Records, Result, Stage};
 
 const QUERIES: usize = 200;
 /// Rows drawn at random are nearly all far, so each query is also paired with its neighbours of these ranks.
@@ -61,31 +63,56 @@ pub fn distance(metric: Metric, a: &[f32], b: &[f32]) -> f64 {
     }
 }
 
-fn pairs(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Vec<Pair>> {
-    let (index, dim) = (trial.searcher.index, trial.searcher.index.dim());
-    let (queries, pool) = (trial.queries.thinned(dim, QUERIES), index.sample(FAR_POOL)?.ids.unwrap_or_default());
-    let nearest = trial.searcher.exact(&queries, RANKS[RANKS.len() - 1] + 1)?;
-    let mut pairs = Vec::new();
-    for (at, (query, found)) in queries.values.chunks(dim).zip(&nearest).enumerate() {
-        trial.searcher.progress.report(Stage::Hashing, at, nearest.len())?;
-        let own = queries.own.as_ref().map(|ids| &ids[at]);
-        let far = (0..FAR_ROWS).map(|_| &pool[rng.random_range(0..pool.len())]).filter(|&id| Some(id) != own);
-        let mut values = query.to_vec();
-        for id in RANKS.iter().filter_map(|&rank| found.ids.get(rank)).chain(far) {
-            values.extend(index.get(id)?.into_iter().flatten());
+/// From the first of `rows` to each of the others.
+fn distances_from_first(index: &Index, rows: Content) -> Vec<f64> {
+    match rows {
+        Content::Vectors(rows) => {
+            rows.iter().skip(1).map(|row| distance(index.metric(), &rows.values()[..rows.dim()], row)).collect()
         }
-        let hashed = index.hash(Rows::new(&values, dim)?)?;
-        let rows = values.chunks(dim).zip(&hashed).skip(1);
-        pairs.extend(rows.map(|(row, hashes)| Pair::new(distance(index.metric(), query, row), &hashed[0], hashes)));
+        Content::Documents(documents) => {
+            let mut shingler = Shingler::new(index.recipe().shingle.unwrap_or_default());
+            let mut sets = vec![Vec::new(); documents.len()];
+            documents.iter().zip(&mut sets).for_each(|(document, set)| shingler.set(document, set));
+            sets.iter().skip(1).map(|set| jaccard_distance(&sets[0], set).into()).collect()
+        }
+    }
+}
+
+fn pairs(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Vec<Pair>> {
+    let index = trial.searcher.index;
+    let (queries, pool) = (trial.queries.thinned(QUERIES), index.sample(FAR_POOL)?.ids.unwrap_or_default());
+    let nearest = trial.searcher.unbounded().exact(&queries, RANKS[RANKS.len() - 1] + 1)?;
+    let mut pairs = Vec::new();
+    for (at, found) in nearest.iter().enumerate() {
+        trial.searcher.progress.report(Stage::Hashing, at, nearest.len())?;
+        let own = queries.0.ids.as_ref().map(|ids| &ids[at]);
+        let far = (0..FAR_ROWS).map(|_| &pool[rng.random_range(0..pool.len())]).filter(|&id| Some(id) != own);
+        let mut rows = Records::from(Batch::from(queries.content()?.slice(at..at + 1)));
+        for id in RANKS.iter().filter_map(|&rank| found.ids.get(rank)).chain(far) {
+            index.locate(id)?.into_iter().try_for_each(|(part, position)| part.copy_row(position, &mut rows))?;
+        }
+        let rows = rows.batch()?.content();
+        let hashed = index.hash(rows)?;
+        let others = distances_from_first(index, rows).into_iter().zip(&hashed[1..]);
+        pairs.extend(others.map(|(distance, hashes)| Pair::new(distance, &hashed[0], hashes)));
     }
     Ok(pairs)
 }
 
-/// Groups of about equally many pairs, from near to far.
+/// Groups of about equally many pairs. Under jaccard they are of equal width instead, as nearly all pairs are far.
+fn grouped(pairs: &[Pair], metric: Metric) -> Vec<&[Pair]> {
+    if metric == Metric::Jaccard {
+        let tenth = |pair: &Pair| ((pair.distance * 10.0) as usize).min(9);
+        return pairs.chunk_by(|a, b| tenth(a) == tenth(b)).collect();
+    }
+    let groups = (pairs.len() / FEWEST_IN_A_GROUP).clamp(1, GROUPS);
+    pairs.chunks(pairs.len().div_ceil(groups).max(1)).collect()
+}
+
+/// From near to far.
 pub fn measure(trial: &Trial, info: &Info, rng: &mut impl rand::Rng) -> Result<Vec<Collisions>> {
     let mut pairs = pairs(trial, rng)?;
     pairs.sort_by(|a, b| a.distance.total_cmp(&b.distance));
-    let groups = (pairs.len() / FEWEST_IN_A_GROUP).clamp(1, GROUPS);
     let describe = |group: &[Pair]| {
         // The mean of each pair's own odds, because the curve is not straight within a group.
         let odds = || Formula::of(info).map(|formula| group.iter().map(move |pair| formula.one_value(pair.distance)));
@@ -98,5 +125,5 @@ pub fn measure(trial: &Trial, info: &Info, rng: &mut impl rand::Rng) -> Result<V
             candidate_formula: odds().map(|odds| mean(odds.map(|one| candidate_odds(one, info.key_bits, info.tables)))),
         }
     };
-    Ok(pairs.chunks(pairs.len().div_ceil(groups).max(1)).map(describe).collect())
+    Ok(grouped(&pairs, info.metric).into_iter().map(describe).collect())
 }

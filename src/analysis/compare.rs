@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::trial::{Rung, Searcher, Trial};
 use crate::types::IoContext;
-use crate::{BuildOptions, Builder, Error, Family, Index, Planes, Result, Route, Rows};
+use crate::{BuildOptions, Builder, Error, Family, Index, Planes, Result, Route};
 
 const SAMPLE_ROWS: usize = 30_000;
 const SAMPLE_VALUES: usize = 1 << 25;
@@ -45,9 +45,8 @@ impl Contender {
 }
 
 pub fn measure(trial: &Trial, recall: f64) -> Result<Comparison> {
-    let Searcher { index, threads, progress } = trial.searcher;
-    let sample = index.sample(SAMPLE_ROWS.min(SAMPLE_VALUES / index.dim()))?;
-    let (ids, values) = (sample.ids.unwrap_or_default(), sample.values);
+    let Searcher { index, threads, progress, .. } = trial.searcher;
+    let sample = index.sample(SAMPLE_ROWS.min(SAMPLE_VALUES / index.dim().max(1)))?;
     let folder = tempfile::tempdir().doing("write to", &std::env::temp_dir())?;
     let path = folder.path().join("sample.lsh");
     let defaults = Family::ALL.iter().map(|&family| (family, None));
@@ -55,13 +54,14 @@ pub fn measure(trial: &Trial, recall: f64) -> Result<Comparison> {
     for (family, planes) in defaults.chain([(Family::Hyperplane, Some(Planes::RotatedPca))]) {
         let (mut options, started) = (BuildOptions::new(index.metric()), Instant::now());
         (options.recipe.family, options.recipe.planes, options.recipe.seed) = (family, planes, index.recipe().seed);
+        (options.recipe.shingle, options.recipe.threshold) = (index.recipe().shingle, index.recipe().threshold);
         (options.force, options.threads) = (true, threads);
         let mut builder = match Builder::create(&path, index.dim(), &options) {
             // The family does not serve this metric.
             Err(Error::Input(_)) => continue,
             created => created?.progress(progress.clone()),
         };
-        builder.add_with_ids(Rows::new(&values, index.dim())?, &ids)?;
+        builder.add(sample.batch()?)?;
         let (bytes, build_seconds) = (builder.finish()?.bytes, started.elapsed().as_secs_f64());
         let searcher = Searcher { index: &Index::open(&path)?, ..trial.searcher };
         let Some(trial) = Trial::new(searcher, trial.queries, trial.k)? else { continue };
@@ -76,5 +76,5 @@ pub fn measure(trial: &Trial, recall: f64) -> Result<Comparison> {
         }
     }
     contenders.sort_by(|a, b| a.search.microseconds.total_cmp(&b.search.microseconds));
-    Ok(Comparison { rows: ids.len(), contenders })
+    Ok(Comparison { rows: sample.len(), contenders })
 }

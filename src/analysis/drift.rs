@@ -181,28 +181,29 @@ fn moved_bits(index: &Index, vectors: &Pool, rng: &mut impl rand::Rng) -> Result
 }
 
 fn further_neighbours(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Option<Sign>> {
-    let (searcher, rows) = (trial.searcher, trial.searcher.index.searchable_rows());
+    let (searcher, rows) = (trial.searcher.unbounded(), trial.searcher.index.searchable_rows());
     // A stored row has one row fewer to find.
     let Some(last) = trial.k.min(rows - 1).checked_sub(1) else { return Ok(None) };
     let kth = |found: &Found| found.distances.get(last).copied().map(f64::from);
     let stored = searcher.exact(&Queries::stored(searcher.index, SEARCHED_ROWS)?, last + 1)?;
-    let [stored, new] = [&stored, &trial.truth].map(|found| found.iter().filter_map(kth).collect::<Vec<_>>());
+    let further =
+        trial.searcher.radius.map(|_| searcher.exact(&trial.queries.thinned(SEARCHED_ROWS), last + 1)).transpose()?;
+    let [stored, new] = [&stored, further.as_ref().unwrap_or(&trial.truth)]
+        .map(|found| found.iter().filter_map(kth).collect::<Vec<_>>());
     let ranks = Pool::of_ranks(&stored, &new);
     let (before, after) = ranks.means();
     // Mann and Whitney's statistic, on a scale from −1 to 1.
     let size = (2.0 * (after[0] - before[0]) / ranks.len() as f64).max(0.0);
     let [before, after] = [stored, new].map(median).map(figure);
-    let finding =
-        format!("neighbour {} is typically {after} from a new vector, and {before} from a stored row", last + 1);
+    let finding = format!("neighbour {} is typically {after} from a new row, and {before} from a stored row", last + 1);
     Ok(Some(ranks.sign(Symptom::Neighbours, size, finding, rng)))
 }
 
-/// Compares the trial's queries with the stored rows.
-pub fn measure(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Drift> {
+fn signs_in_vectors(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Vec<Sign>> {
     let (index, dim) = (trial.searcher.index, trial.searcher.index.dim());
     let sample = index.sample(STORED_ROWS.min(MOST_VALUES / dim))?;
     let (ids, mut values) = (sample.ids.unwrap_or_default(), sample.values);
-    values.extend(trial.queries.thinned(dim, NEW_ROWS.min(MOST_VALUES / dim)).values);
+    values.extend(trial.queries.thinned(NEW_ROWS.min(MOST_VALUES / dim)).0.values);
     if index.metric() == Metric::Cosine {
         for row in values.chunks_mut(dim) {
             let length = row.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();
@@ -213,6 +214,12 @@ pub fn measure(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Drift> {
     let mut signs = vec![shifted_mean(&vectors, rng)];
     signs.extend(changed_spread(&vectors, rng));
     signs.extend(has_tables(index).then(|| moved_bits(index, &vectors, rng)).transpose()?);
+    Ok(signs)
+}
+
+/// Compares the trial's queries with the stored rows. Texts and sets have only their neighbours to go by.
+pub fn measure(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Drift> {
+    let mut signs = if trial.searcher.index.dim() > 0 { signs_in_vectors(trial, rng)? } else { Vec::new() };
     signs.extend(further_neighbours(trial, rng)?);
     Ok(Drift { drifted: signs.iter().any(|sign| sign.drifted), signs })
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::trial::{Queries, Rung, Searcher, Trial};
 use super::{Collisions, Comparison, Drift, advice, collisions, compare, drift, has_tables};
 use crate::types::{Reporter, ensure};
-use crate::{Error, Index, Info, Metric, Progress, Query, Result, Route, Rows};
+use crate::{Batch, Content, Index, Info, Metric, Progress, Query, Records, Result, Route};
 
 const LADDER: [f64; 5] = [0.5, 0.8, 0.9, 0.95, 0.99];
 
@@ -17,6 +17,8 @@ const LADDER: [f64; 5] = [0.5, 0.8, 0.9, 0.95, 0.99];
 pub struct EvalOptions {
     /// Results for each query.
     pub k: usize,
+    /// Look only for rows of this cosine or Jaccard similarity or more. Under jaccard, the default is the index's own.
+    pub threshold: Option<f64>,
     /// The recall that the advice, the comparison and `min_recall` are about.
     pub recall: f64,
     /// The least that searches at `recall` must deliver, for [`Evaluation::passed`].
@@ -34,7 +36,16 @@ pub struct EvalOptions {
 impl Default for EvalOptions {
     fn default() -> Self {
         let recall = Query::DEFAULT_RECALL;
-        EvalOptions { k: 10, recall, min_recall: None, route: None, sample: 1000, compare: false, threads: 0 }
+        EvalOptions {
+            k: 10,
+            threshold: None,
+            recall,
+            min_recall: None,
+            route: None,
+            sample: 1000,
+            compare: false,
+            threads: 0,
+        }
     }
 }
 
@@ -45,7 +56,17 @@ impl EvalOptions {
         ensure!((0.0..=1.0).contains(&least), "the least recall must be 0 to 1, not {least}");
         ensure!(self.sample > 0, "the sample must have at least one query");
         let query = Query::nearest(self.k).recall(self.recall).threads(self.threads);
-        index.search_batch(Rows::new(&[], index.dim())?, &query).map(drop)
+        self.radius(index)?;
+        index.search_batch(Records::new(index.dim()).batch()?.content(), &query).map(drop)
+    }
+
+    /// Most texts have no neighbour to speak of, and finding the least unlike ones says nothing about the bands.
+    fn threshold(&self, index: &Index) -> Option<f64> {
+        self.threshold.or((index.metric() == Metric::Jaccard).then(|| index.recipe().threshold()))
+    }
+
+    fn radius(&self, index: &Index) -> Result<Option<f32>> {
+        self.threshold(index).map(|threshold| index.metric().radius_for(threshold)).transpose()
     }
 }
 
@@ -61,6 +82,10 @@ pub struct Evaluation {
     pub stored_queries: bool,
     /// Results for each query.
     pub k: usize,
+    /// The least similarity of the rows looked for, if there is one.
+    pub threshold: Option<f64>,
+    /// The queries that have a row to find. Recall is measured on these.
+    pub queries_with_results: usize,
     /// The recall asked for.
     pub asked: f64,
     /// The recall that searches at `asked` delivered.
@@ -92,16 +117,14 @@ impl Evaluation {
 }
 
 /// Checks all of `given`, so that an error names the row as the caller counts it, and keeps a sample.
-fn sample_of(index: &Index, given: Rows, most: usize, rng: &mut impl rand::Rng) -> Result<Queries> {
-    given.check(index.dim(), 0)?;
+fn sample_of(index: &Index, given: Content, most: usize, rng: &mut impl rand::Rng) -> Result<Queries> {
+    index.largest().check_queries(given)?;
     ensure!(!given.is_empty(), "there are no queries; give some, or leave them out to use stored rows");
-    let is_zero = |query: &[f32]| index.metric() == Metric::Cosine && query.iter().all(|&value| value == 0.0);
-    if let Some(row) = given.iter().position(is_zero) {
-        return Err(Error::ZeroQuery { row: row as u64 });
+    let mut sample = Records::new(index.dim());
+    for row in rand::seq::index::sample(rng, given.len(), most.min(given.len())) {
+        sample.append(Batch::from(given.slice(row..row + 1)).into());
     }
-    let chosen = rand::seq::index::sample(rng, given.len(), most.min(given.len()));
-    let values = chosen.into_iter().flat_map(|row| &given.values()[row * given.dim()..][..given.dim()]);
-    Ok(Queries { values: values.copied().collect(), own: None })
+    Ok(Queries(sample))
 }
 
 fn ladder(trial: &Trial, options: &EvalOptions) -> Result<Vec<Rung>> {
@@ -118,7 +141,7 @@ impl Index {
     /// Without any, stored rows stand in. All but the times follows from the index, the queries and the options.
     pub fn eval(
         &self,
-        queries: Option<Rows>,
+        queries: Option<Content>,
         options: &EvalOptions,
         progress: impl Progress + 'static,
     ) -> Result<Evaluation> {
@@ -130,9 +153,11 @@ impl Index {
         };
         let mut evaluation = Evaluation {
             path: self.path().display().to_string(),
-            queries: queries.values.len() / self.dim(),
-            stored_queries: queries.own.is_some(),
+            queries: queries.0.len(),
+            stored_queries: queries.are_stored(),
             k: options.k,
+            threshold: options.threshold(self),
+            queries_with_results: 0,
             asked: options.recall,
             recall: None,
             min_recall: options.min_recall,
@@ -144,13 +169,15 @@ impl Index {
             comparison: None,
             info: self.info()?,
         };
-        let searcher = Searcher { index: self, threads: options.threads, progress: &Reporter::new(progress) };
+        let (radius, progress) = (options.radius(self)?, &Reporter::new(progress));
+        let searcher = Searcher { index: self, threads: options.threads, radius, progress };
         if let Some(trial) = &Trial::new(searcher, &queries, options.k)? {
+            evaluation.queries_with_results = trial.truth.iter().filter(|found| !found.ids.is_empty()).count();
             evaluation.ladder = ladder(trial, options)?;
             if has_tables(self) {
                 evaluation.collisions = collisions::measure(trial, &evaluation.info, rng)?;
             }
-            evaluation.drift = queries.own.is_none().then(|| drift::measure(trial, rng)).transpose()?;
+            evaluation.drift = (!queries.are_stored()).then(|| drift::measure(trial, rng)).transpose()?;
             evaluation.comparison = options.compare.then(|| compare::measure(trial, options.recall)).transpose()?;
         }
         evaluation.recall = evaluation.rung().map(|rung| rung.recall);

@@ -30,11 +30,11 @@ pub use report::Report;
 pub use tables::Table;
 pub use trial::Rung;
 
-use crate::{Index, Rows};
+use crate::{Index, Records};
 
 /// A small store has only codes, and refuses to hash.
 fn has_tables(index: &Index) -> bool {
-    Rows::new(&[], index.dim()).and_then(|nothing| index.hash(nothing)).is_ok()
+    Records::new(index.dim()).batch().and_then(|nothing| index.hash(nothing.content())).is_ok()
 }
 
 /// The mean, or 0 of nothing.

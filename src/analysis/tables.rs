@@ -65,8 +65,9 @@ impl Evaluation {
     pub(super) fn ladder_table(&self) -> Table {
         let source = if self.stored_queries { "stored rows" } else { "queries" };
         let row = |rung: &Rung| [rung.asked.to_string()].into_iter().chain(search_cells(rung)).collect();
+        let threshold = self.threshold.map(|least| format!(" and a similarity of {least} or more")).unwrap_or_default();
         Table {
-            title: format!("Recall and cost at k = {}, over {} {source}", self.k, self.queries),
+            title: format!("Recall and cost at k = {}{threshold}, over {} {source}", self.k, self.queries),
             headings: [&[">asked"], &SEARCH[..]].concat(),
             rows: self.ladder.iter().map(row).collect(),
         }

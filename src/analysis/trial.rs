@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::mean;
 use crate::types::Reporter;
-use crate::{Found, Id, Index, Query, Result, Route, Rows};
+use crate::{Content, Found, Index, Query, Records, Result, Route};
 
 /// Searches are timed until the queries run out, or for this long.
 const TIMING: Duration = Duration::from_millis(250);
@@ -34,26 +34,28 @@ pub struct Rung {
     pub microseconds: f64,
 }
 
-/// Queries that are either strangers to the index or rows of it.
+/// Queries that are either strangers to the index, or rows of it with their ids: a row is no neighbour of itself.
 #[derive(Clone)]
-pub struct Queries {
-    pub values: Vec<f32>,
-    /// For rows of the index, their ids: a row is no neighbour of itself.
-    pub own: Option<Vec<Id>>,
-}
+pub struct Queries(pub Records);
 
 impl Queries {
     pub fn stored(index: &Index, count: usize) -> Result<Self> {
-        index.sample(count).map(|sample| Queries { values: sample.values, own: sample.ids })
+        index.sample(count).map(Queries)
+    }
+
+    pub fn are_stored(&self) -> bool {
+        self.0.ids.is_some()
+    }
+
+    pub fn content(&self) -> Result<Content<'_>> {
+        self.0.batch().map(|batch| batch.content())
     }
 
     /// At most `count` of them, spread evenly.
-    pub fn thinned(&self, dim: usize, count: usize) -> Self {
-        let step = (self.values.len() / dim).div_ceil(count).max(1);
-        Queries {
-            values: self.values.chunks(dim).step_by(step).flatten().copied().collect(),
-            own: self.own.as_ref().map(|ids| ids.iter().step_by(step).cloned().collect()),
-        }
+    pub fn thinned(&self, count: usize) -> Self {
+        let (step, mut records) = (self.0.len().div_ceil(count).max(1), self.0.clone());
+        records.retain(|row| row % step == 0);
+        Queries(records)
     }
 }
 
@@ -62,19 +64,21 @@ impl Queries {
 pub struct Searcher<'a> {
     pub index: &'a Index,
     pub threads: usize,
+    /// Rows beyond it are not looked for.
+    pub radius: Option<f32>,
     pub progress: &'a Reporter,
 }
 
 impl Searcher<'_> {
     fn query(self, queries: &Queries, k: usize, recall: f64, route: Option<Route>) -> Query {
-        let k = k.min(self.index.len()).max(1) + usize::from(queries.own.is_some());
+        let k = k.min(self.index.len()).max(1) + usize::from(queries.are_stored());
         let query = Query::nearest(k).recall(recall).threads(self.threads).progress(self.progress.clone());
-        route.into_iter().fold(query, Query::route)
+        route.into_iter().fold(self.radius.into_iter().fold(query, Query::radius), Query::route)
     }
 
     fn answer(self, queries: &Queries, k: usize, query: &Query) -> Result<Vec<Found>> {
-        let mut answers = self.index.search_batch(Rows::new(&queries.values, self.index.dim())?, query)?;
-        for (found, own) in answers.iter_mut().zip(queries.own.iter().flatten()) {
+        let mut answers = self.index.search_batch(queries.content()?, query)?;
+        for (found, own) in answers.iter_mut().zip(queries.0.ids.iter().flatten()) {
             if let Some(place) = found.ids.iter().position(|id| id == own) {
                 found.ids.remove(place);
                 found.distances.remove(place);
@@ -83,6 +87,11 @@ impl Searcher<'_> {
             found.distances.truncate(k);
         }
         Ok(answers)
+    }
+
+    /// The same, looking at any distance.
+    pub fn unbounded(self) -> Self {
+        Searcher { radius: None, ..self }
     }
 
     /// The `k` nearest rows of each query.
@@ -100,10 +109,10 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    /// `None` if there is no query, or no row for one to find.
+    /// `None` if no query has a row to find.
     pub fn new(searcher: Searcher<'a>, queries: &'a Queries, k: usize) -> Result<Option<Self>> {
         let truth = searcher.exact(queries, k)?;
-        let has_neighbours = !truth.is_empty() && truth.iter().all(|found| !found.ids.is_empty());
+        let has_neighbours = truth.iter().any(|found| !found.ids.is_empty());
         Ok(has_neighbours.then_some(Trial { searcher, queries, k, truth }))
     }
 
@@ -114,7 +123,8 @@ impl<'a> Trial<'a> {
         let searched = if is_truth { Vec::new() } else { searcher.answer(queries, k, &query)? };
         let answers = if is_truth { &self.truth } else { &searched };
 
-        let recalls: Vec<f64> = answers.iter().zip(&self.truth).map(|(found, truth)| recall(found, truth)).collect();
+        let recalls: Vec<f64> =
+            answers.iter().zip(&self.truth).filter_map(|(found, truth)| recall(found, truth)).collect();
         let recall = mean(recalls.iter().copied());
         let variance = mean(recalls.iter().map(|one| (one - recall).powi(2)));
         let work = |count: fn(&Found) -> usize| mean(answers.iter().map(|found| count(found) as f64));
@@ -134,8 +144,12 @@ impl<'a> Trial<'a> {
     /// The batch has gone before, so blocks are already checked and in memory, as they are in a running service.
     fn time(&self, query: &Query) -> Result<f64> {
         let (index, started, mut done) = (self.searcher.index, Instant::now(), 0.0);
-        for vector in self.queries.values.chunks(index.dim()) {
-            index.search(vector, query)?;
+        let queries = self.queries.content()?;
+        for at in 0..queries.len() {
+            match queries.slice(at..at + 1) {
+                Content::Vectors(one) => index.search(one.values(), query)?,
+                Content::Documents(one) => index.search_document(&one[0], query)?,
+            };
             done += 1.0;
             if started.elapsed() > TIMING {
                 break;
@@ -145,8 +159,8 @@ impl<'a> Trial<'a> {
     }
 }
 
-/// By distance and not by id, so that any of several tied rows counts.
-fn recall(found: &Found, truth: &Found) -> f64 {
-    let hits = found.distances.iter().filter(|&distance| Some(distance) <= truth.distances.last());
-    hits.count() as f64 / truth.distances.len() as f64
+/// By distance and not by id, so that any of several tied rows counts. `None` if there is nothing to find.
+fn recall(found: &Found, truth: &Found) -> Option<f64> {
+    let last = truth.distances.last()?;
+    Some(found.distances.iter().filter(|&distance| distance <= last).count() as f64 / truth.distances.len() as f64)
 }

@@ -20,6 +20,9 @@ pub struct Arguments {
     /// Results for each query
     #[arg(short, default_value_t = EvalOptions::default().k)]
     k: usize,
+    /// Look only for rows of this cosine or Jaccard similarity [default: under jaccard, the index's own]
+    #[arg(long, value_name = "SIMILARITY", allow_negative_numbers = true)]
+    threshold: Option<f64>,
     /// The recall to ask for
     #[arg(long, default_value_t = EvalOptions::default().recall)]
     recall: f64,
@@ -58,7 +61,7 @@ fn evaluate(asked: &Arguments, common: &Common) -> Result<Evaluation> {
     let mut options = EvalOptions::default();
     (options.k, options.recall, options.min_recall) = (asked.k, asked.recall, asked.min_recall);
     (options.sample, options.route, options.compare) = (asked.sample, asked.route, asked.compare);
-    options.threads = common.threads;
+    (options.threshold, options.threads) = (asked.threshold, common.threads);
 
     // Whatever can be refused is refused before calibrating changes the index.
     let mut index = Index::open(&asked.index)?;
@@ -80,7 +83,7 @@ fn evaluate(asked: &Arguments, common: &Common) -> Result<Evaluation> {
         index.calibrate(queries, common.threads, progress.clone()).map_err(name_file)?;
         note(format_args!("{}: calibrated; digest {}", asked.index.display(), index.digest()));
     }
-    let evaluation = index.eval(queries, &options, progress).map_err(name_file)?;
+    let evaluation = index.eval(queries.map(Into::into), &options, progress).map_err(name_file)?;
     report.into_iter().try_for_each(|report| report.write(&evaluation))?;
     Ok(evaluation)
 }

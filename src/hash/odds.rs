@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 /// The odds that a pair shares a bucket in some table, if each of its hash values agrees with odds `p`.
 pub fn candidate_odds(p: f64, key_bits: usize, tables: usize) -> f64 {
-    -libm::expm1(tables as f64 * libm::log1p(-libm::pow(p, key_bits as f64)))
+    libm::expm1(tables as f64 * libm::log1p(-libm::pow(p, key_bits as f64))).abs()
 }
 
 /// The fewest tables that make such a pair a candidate with odds `recall`, which is below 1. It may be astronomical.
@@ -15,7 +15,8 @@ pub fn tables_for(p: f64, key_bits: usize, recall: f64) -> usize {
 
 /// The odds that two rows fall in one band of a random projection, if it is `ratio` times as wide as their distance.
 pub fn band_odds(ratio: f64) -> f64 {
-    if ratio == 0.0 {
+    // Below this its square could underflow.
+    if ratio < 1e-100 {
         return 0.0;
     }
     libm::erf(ratio * FRAC_1_SQRT_2) + libm::expm1(-ratio * ratio / 2.0) * FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / ratio

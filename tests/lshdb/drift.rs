@@ -6,7 +6,7 @@ use lshdb::{Family, Index, Metric};
 use crate::support::{Data, Folder, assert_mentions, every_recipe, label, options, sized, unheard};
 
 fn evaluate(index: &Index, new: &Data) -> Evaluation {
-    index.eval(Some(new.rows()), &EvalOptions::default(), unheard).unwrap()
+    index.eval(Some(new.rows().into()), &EvalOptions::default(), unheard).unwrap()
 }
 
 fn symptoms(evaluation: &Evaluation) -> Vec<Symptom> {

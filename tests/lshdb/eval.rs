@@ -9,7 +9,7 @@ use crate::support::{Data, Folder, assert_mentions, assert_refused, every_recipe
 fn evaluate(index: &Index, queries: Option<&Data>, change: impl FnOnce(&mut EvalOptions)) -> Result<Evaluation> {
     let mut options = EvalOptions::default();
     change(&mut options);
-    index.eval(queries.map(Data::rows), &options, unheard)
+    index.eval(queries.map(|queries| queries.rows().into()), &options, unheard)
 }
 
 #[test]

@@ -38,7 +38,7 @@ impl Evaluation {
     fn measurements(&self) -> Markup {
         const LADDER: &str = "Each point is one recall asked for. Times are of single queries on one thread.";
         const CURVE: &str = "How often a query and a row share one hash value, and a whole key in any table. \
-                             A search also probes nearby buckets, so it finds more than these candidates.";
+                             A search looks further where it must, so it finds more than these candidates.";
         const DRIFT: &str = "A symptom counts as drift when it is large enough to matter, and more than chance.";
         const FAMILIES: &str = "Each at its default sizes, held to one route, the fastest first.";
         html! {
@@ -89,8 +89,12 @@ fn section(id: &str, note: &str, chart: Option<Chart>, table: &Table) -> Markup 
 
 fn facts(info: &Info) -> Table {
     let Info { family, tables, key_bits, code_bits, .. } = info;
+    let kind = match info.shingle.as_ref().zip(info.threshold) {
+        Some((shingle, threshold)) => format!("texts or sets, with shingles of {shingle} and bands for {threshold}"),
+        None => format!("of {} dimensions", info.dim),
+    };
     let facts = [
-        ("rows", format!("{} of {} dimensions, under {}", info.rows, info.dim, info.metric)),
+        ("rows", format!("{} {kind}, under {}", info.rows, info.metric)),
         ("family", format!("{family}: {tables} tables, {key_bits} key bits, {code_bits} code bits")),
         ("digest", info.digest.to_string()),
         ("kernel", info.kernel.to_owned()),
