@@ -8,6 +8,8 @@ mod output;
 mod plan;
 mod recipe;
 mod search;
+#[cfg(feature = "serve")]
+mod serve;
 mod signals;
 mod source;
 mod write;
@@ -55,6 +57,9 @@ enum Command {
     Eval(eval::Arguments),
     /// Choose key bits and tables for a threshold and a recall, and show the S-curve
     Plan(plan::Arguments),
+    /// Answer searches over HTTP, and follow the index as it is replaced
+    #[cfg(feature = "serve")]
+    Serve(serve::Arguments),
 }
 
 #[derive(Args)]
@@ -108,6 +113,8 @@ fn main() -> ExitCode {
             result => result.map(drop),
         },
         Command::Plan(arguments) => plan::run(arguments, &common),
+        #[cfg(feature = "serve")]
+        Command::Serve(arguments) => serve::run(arguments, &common),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     let (status, message) = match &error {

@@ -41,7 +41,8 @@ impl Index {
         admitted.collect()
     }
 
-    pub(super) fn resolve_columns(&self, names: &[String]) -> Result<Vec<String>> {
+    /// The columns that these names mean, as the index spells them. An unknown column is an error.
+    pub fn resolve_columns(&self, names: &[String]) -> Result<Vec<String>> {
         let columns = self.columns()?;
         names.iter().map(|name| resolve(name, &columns).cloned()).collect()
     }

@@ -1,0 +1,133 @@
+//! `lshdb serve`: read-only JSON over HTTP.
+
+mod access;
+mod answers;
+mod connections;
+mod failure;
+mod follow;
+mod metrics;
+mod requests;
+mod routes;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::builder::RangedU64ValueParser;
+use lshdb::{Error, Io, OpenOptions, Result};
+use tokio::sync::{Semaphore, watch};
+
+use self::access::Access;
+use self::follow::Current;
+use self::metrics::Metrics;
+use crate::output::note;
+use crate::{Common, key_value, one_of, to_meta};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The file or store
+    index: PathBuf,
+    /// Where to listen. Any address but loopback needs a token
+    #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:7420")]
+    listen: SocketAddr,
+    /// A file with the bearer token that requests must carry [default: the variable LSHDB_TOKEN]
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// How often to look for a replaced file or a new commit
+    #[arg(long, value_name = "MILLISECONDS", default_value_t = 500, value_parser = positive())]
+    poll: usize,
+    /// Refuse an index without this metadata, at the start and later; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    expect: Vec<(String, String)>,
+    /// Map the file, or copy and check every read
+    #[arg(long, default_value_t = Io::Mmap, value_parser = one_of(Io::ALL, Io::name))]
+    io: Io,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+#[derive(clap::Args, Clone, Copy)]
+#[command(next_help_heading = "Limits")]
+struct Limits {
+    /// The largest request body
+    #[arg(long, value_name = "BYTES", default_value_t = 4 << 20, value_parser = positive())]
+    max_body: usize,
+    /// The most results for one query
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = positive())]
+    max_k: usize,
+    /// The most queries in one request
+    #[arg(long, value_name = "N", default_value_t = 256, value_parser = positive())]
+    max_queries: usize,
+    /// The most results, or rows by id, in one response
+    #[arg(long, value_name = "N", default_value_t = 25_600, value_parser = positive())]
+    max_results: usize,
+    /// The most bytes of rows and payloads in one response
+    #[arg(long, value_name = "BYTES", default_value_t = 32 << 20, value_parser = positive())]
+    max_response: usize,
+    /// The most requests that are being read, waiting or running. --threads of them run at once
+    #[arg(long, value_name = "N", default_value_t = 256, value_parser = positive())]
+    max_requests: usize,
+    /// How long a client may take over its headers or its body, and how long a stop waits for requests
+    #[arg(long, value_name = "SECONDS", default_value_t = 20, value_parser = positive())]
+    timeout: usize,
+}
+
+fn positive() -> RangedU64ValueParser<usize> {
+    (1..=u64::from(u32::MAX)).into()
+}
+
+impl Limits {
+    fn patience(&self) -> Duration {
+        Duration::from_secs(self.timeout as u64)
+    }
+}
+
+/// What all requests share.
+struct Service {
+    current: Current,
+    access: Access,
+    limits: Limits,
+    metrics: Metrics,
+    /// A permit for each request that may be in progress, and one for each that may run.
+    admitted: Arc<Semaphore>,
+    running: Arc<Semaphore>,
+}
+
+pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
+    let Arguments { listen, limits, .. } = arguments;
+    let failed = |source| Error::Io { action: "listen on", path: listen.to_string().into(), source };
+    let access = Access::new(listen, arguments.token_file.as_deref())?;
+    let mut options = OpenOptions::default();
+    (options.io, options.expect) = (arguments.io, to_meta(&arguments.expect)?);
+    let index = options.open(&arguments.index)?;
+    let threads = match common.threads {
+        0 => std::thread::available_parallelism().map_or(1, usize::from),
+        threads => threads.min(lshdb::limits::MAX_THREADS),
+    };
+    let [admitted, running] = [limits.max_requests, threads].map(|permits| Arc::new(Semaphore::new(permits)));
+    let (current, metrics) = (Current::default(), Metrics::new());
+    let service = Arc::new(Service { current, access, limits, metrics, admitted, running });
+
+    let stop = watch::Sender::new(false);
+    let on_signal = stop.clone();
+    // A second signal does not wait.
+    let handler = move || on_signal.send_replace(true).then(|| std::process::exit(1)).unwrap_or(());
+    ctrlc::set_handler(handler).map_err(|error| failed(std::io::Error::other(error)))?;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime.worker_threads(threads.div_ceil(4)).max_blocking_threads(threads).enable_all().build();
+    let runtime = runtime.map_err(failed)?;
+    let listener = runtime.block_on(tokio::net::TcpListener::bind(listen)).map_err(failed)?;
+    note(format_args!("listening on http://{}", listener.local_addr().map_err(failed)?));
+
+    let (router, stopped) = (routes::router(service.clone()), stop.subscribe());
+    let server = runtime.spawn(connections::serve(listener, router, limits.patience(), stopped));
+    let started = follow::start(&service, index, Duration::from_millis(arguments.poll as u64), stop.subscribe());
+    if started.is_err() {
+        stop.send_replace(true);
+    }
+    let served = runtime.block_on(server).map_err(|error| failed(error.into()));
+    // Whatever still runs has no client left.
+    runtime.shutdown_background();
+    started.and(served)
+}

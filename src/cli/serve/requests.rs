@@ -1,0 +1,158 @@
+//! The bodies of requests, as the library's queries. `openapi.json` describes them.
+
+use lshdb::{Document, Filter, Id, Index, Item, Query, Records, Value};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
+
+use super::Limits;
+use super::failure::Failure;
+
+const DEFAULT_K: usize = 10;
+
+type Result<T> = std::result::Result<T, Failure>;
+
+/// A misspelt `where` must not be a search without a filter, so unknown fields are refused.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Search {
+    vector: Option<Vec<f32>>,
+    text: Option<String>,
+    set: Option<Vec<Json>>,
+    id: Option<Json>,
+    vectors: Option<Vec<Vec<f32>>>,
+    texts: Option<Vec<String>>,
+    sets: Option<Vec<Vec<Json>>>,
+    k: Option<usize>,
+    radius: Option<f32>,
+    threshold: Option<f64>,
+    recall: Option<f64>,
+    exact: Option<bool>,
+    r#where: Option<String>,
+    params: Option<Json>,
+    among: Option<Vec<Json>>,
+    pub select: Option<Json>,
+    explain: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Get {
+    pub ids: Vec<Json>,
+    pub select: Option<Json>,
+}
+
+pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    serde_json::from_slice(body).map_err(|error| Failure::bad_request(format!("the body is not valid: {error}")))
+}
+
+pub fn at_most(what: &str, asked: usize, most: usize) -> Result<()> {
+    let refusal = || Failure::bad_request(format!("{what} is {asked}, and this server allows at most {most}"));
+    if asked > most { Err(refusal()) } else { Ok(()) }
+}
+
+/// Integers may come as strings, as they are written if any is above 2⁵³.
+pub fn id(index: &Index, id: &Json) -> Result<Id> {
+    match id {
+        Json::String(text) => Ok(index.id_from_text(text)),
+        Json::Number(number) if number.is_u64() => Ok(index.id_from_text(&number.to_string())),
+        _ => Err(Failure::bad_request("an id is a string or an unsigned integer")),
+    }
+}
+
+/// The columns that `select` names, each once.
+pub fn columns(index: &Index, select: Option<Json>) -> Result<Option<Vec<String>>> {
+    let mut names: Vec<String> = match select {
+        None => return Ok(None),
+        Some(all) if all == "all" => return Ok(Some(index.columns()?)),
+        Some(names) => serde_json::from_value(names)
+            .map_err(|_| Failure::bad_request("select is a list of column names, or \"all\""))?,
+    };
+    at_most("the number of columns", names.len(), lshdb::limits::MAX_COLUMNS)?;
+    names = index.resolve_columns(&names)?;
+    let mut met = std::collections::HashSet::new();
+    names.retain(|name| met.insert(name.clone()));
+    Ok(Some(names))
+}
+
+fn set(items: Vec<Json>) -> Result<Document> {
+    let item = |item: Json| match Value::from(item) {
+        Value::Text(text) => Ok(Item::Text(text)),
+        Value::Int(number) => Ok(Item::Int(number)),
+        other => Err(Failure::bad_request(format!("a set holds strings or integers, not a {}", other.kind()))),
+    };
+    items.into_iter().map(item).collect::<Result<_>>().map(Document::Set)
+}
+
+impl Search {
+    /// Takes out the queries. Also returns whether they came as a list.
+    pub fn take_queries(&mut self, index: &Index) -> Result<(Records, bool)> {
+        let single = [self.vector.is_some(), self.text.is_some(), self.set.is_some(), self.id.is_some()];
+        let many = [self.vectors.is_some(), self.texts.is_some(), self.sets.is_some()];
+        if single.iter().chain(&many).filter(|&&is_given| is_given).count() != 1 {
+            return Err(Failure::bad_request("give one of vector, text, set, id, vectors, texts and sets"));
+        }
+        let mut queries = Records::new(index.dim());
+        for vector in self.vector.take().into_iter().chain(self.vectors.take().into_iter().flatten()) {
+            if index.dim() == 0 {
+                return Err(Failure::bad_request("the index holds texts or sets, not vectors"));
+            } else if vector.len() != index.dim() {
+                return Err(lshdb::Error::Dimension { expected: index.dim(), found: vector.len() }.into());
+            }
+            queries.values.extend(vector);
+        }
+        let texts = self.text.take().into_iter().chain(self.texts.take().into_iter().flatten());
+        let sets = self.set.take().into_iter().chain(self.sets.take().into_iter().flatten());
+        queries.documents = texts.map(|text| Ok(Document::Text(text))).chain(sets.map(set)).collect::<Result<_>>()?;
+        if !queries.documents.is_empty() {
+            queries.dim = 0;
+        }
+        if let Some(given) = &self.id {
+            let (id, missing) = (id(index, given)?, || Failure::bad_request(format!("no row has the id {given}")));
+            match index.dim() {
+                0 => queries.documents.push(index.get_document(&id)?.ok_or_else(missing)?),
+                _ => queries.values = index.get(&id)?.ok_or_else(missing)?,
+            }
+        }
+        Ok((queries, many.contains(&true)))
+    }
+
+    /// The query for each of `queries`. For a radius without `k`, also the count at which its results are cut off.
+    pub fn query(&self, index: &Index, queries: usize, limits: &Limits) -> Result<(Query, Option<usize>)> {
+        let radius = match (self.radius, self.threshold) {
+            (Some(_), Some(_)) => return Err(Failure::bad_request("give a radius or a threshold, not both")),
+            (radius, threshold) => threshold.map(|least| index.metric().radius_for(least)).transpose()?.or(radius),
+        };
+        let room = limits.max_k.min(limits.max_results / queries.max(1)).max(1);
+        let cut = (radius.is_some() && self.k.is_none()).then_some(room);
+        let k = self.k.or(cut).unwrap_or(DEFAULT_K.min(limits.max_k));
+        at_most("the number of queries", queries, limits.max_queries)?;
+        at_most("k", k, limits.max_k)?;
+        at_most("k times the number of queries", k * queries, limits.max_results)?;
+
+        // One more shows whether any was cut off.
+        let mut query = Query::nearest(k + usize::from(cut.is_some())).threads(1);
+        query = self.recall.into_iter().fold(query, Query::recall);
+        query = radius.into_iter().fold(query, Query::radius);
+        query = self.filter(index)?.into_iter().fold(query, Query::filter);
+        query = if self.exact == Some(true) { query.exact() } else { query };
+        Ok((if self.explain == Some(true) { query.explain() } else { query }, cut))
+    }
+
+    fn filter(&self, index: &Index) -> Result<Option<Filter>> {
+        let condition = match (&self.r#where, self.params.clone()) {
+            (None, None) => None,
+            (Some(condition), None) => Some(Filter::sql(condition, &[])?),
+            (Some(condition), Some(Json::Array(values))) => {
+                Some(Filter::sql(condition, &values.into_iter().map(Value::from).collect::<Vec<_>>())?)
+            }
+            (Some(condition), Some(Json::Object(named))) => {
+                let named: Vec<_> = named.into_iter().map(|(name, value)| (name, value.into())).collect();
+                Some(Filter::sql_named(condition, &named)?)
+            }
+            _ => return Err(Failure::bad_request("params go with where: a list for ?, or an object for :name")),
+        };
+        let ids = self.among.as_ref().map(|ids| ids.iter().map(|one| id(index, one)).collect::<Result<Vec<_>>>());
+        Ok(condition.into_iter().chain(ids.transpose()?.map(Filter::ids)).reduce(|a, b| a.and(&b)))
+    }
+}
