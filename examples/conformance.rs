@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use lshdb::{BuildOptions, Builder, Family, Hashes, Index, Metric, Rows};
+use lshdb::{BuildOptions, Builder, Document, Family, Hashes, Index, Item, Metric, Rows, Shingle};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
@@ -41,7 +41,44 @@ fn main() -> Result<()> {
         builder.finish()?;
         write_cases(&path, &mut rng)?;
     }
-    Ok(())
+    write_minhash(&folder.join("minhash.lsh"), Shingle::Char(3))?;
+    write_minhash(&folder.join("minhash-words.lsh"), Shingle::Word(2))
+}
+
+fn write_minhash(path: &Path, shingle: Shingle) -> Result<()> {
+    let texts = [
+        ("plain", "the quick brown fox"),
+        ("case and spaces", "  The QUICK\t\r\n brown\u{3000}fox "),
+        ("normal form", "Stra\u{df}e cafe\u{301} \u{fb01}n \u{ff21}\u{1f0}"),
+        ("no spaces", "東京都に行きます"),
+        ("short", "Hi"),
+    ];
+    let mut inputs = Vec::from(texts.map(|(name, text)| (json!({"name": name, "text": text}), Document::from(text))));
+    let numbers = [7, -1, 1 << 40];
+    inputs.push((json!({"name": "integers", "set": numbers}), Document::Set(numbers.map(Item::Int).into())));
+    let words = ["7", "Fox", ""];
+    inputs.push((
+        json!({"name": "strings", "set": words}),
+        Document::Set(words.map(|word| Item::Text(word.into())).into()),
+    ));
+    let (mut cases, documents): (Vec<Value>, Vec<Document>) = inputs.into_iter().unzip();
+
+    let mut options = BuildOptions::new(Metric::Jaccard);
+    let recipe = &mut options.recipe;
+    (recipe.tables, recipe.key_bits, recipe.code_bits) = (Some(2), Some(4), Some(12));
+    (recipe.shingle, options.force) = (Some(shingle), true);
+    let mut builder = Builder::create(path, 0, &options)?;
+    builder.add(&documents[..])?;
+    builder.finish()?;
+    for (case, hashes) in cases.iter_mut().zip(Index::open(path)?.hash(&documents[..])?) {
+        (case["keys"], case["codes"]) = (json!(hashes.keys), json!(hashes.codes));
+    }
+    write_json(path, &cases)
+}
+
+fn write_json(path: &Path, cases: &[Value]) -> Result<()> {
+    let lines: Vec<String> = cases.iter().map(Value::to_string).collect();
+    Ok(fs::write(path.with_extension("json"), format!("[\n{}\n]\n", lines.join(",\n")))?)
 }
 
 fn write_cases(path: &Path, rng: &mut impl rand::Rng) -> Result<()> {
@@ -60,8 +97,7 @@ fn write_cases(path: &Path, rng: &mut impl rand::Rng) -> Result<()> {
     let file = fs::read(path)?;
     let mut attempts = (0..10_000).map(|attempt| boundary(&index, &file, attempt % 12, draw(), draw()).transpose());
     cases.extend(attempts.find_map(|found| found).ok_or("no vector lies exactly on a boundary")??);
-    let lines: Vec<String> = cases.iter().map(Value::to_string).collect();
-    Ok(fs::write(path.with_extension("json"), format!("[\n{}\n]\n", lines.join(",\n")))?)
+    write_json(path, &cases)
 }
 
 fn hash(index: &Index, vector: &[f32]) -> Result<Hashes> {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use lshdb::{Family, Index, Rows};
+use lshdb::{Document, Family, Index, Item, Rows, Value as Payload};
 use serde_json::{Value, json};
 
 fn indexes() -> Vec<(PathBuf, Index, Vec<Value>)> {
@@ -14,7 +14,7 @@ fn indexes() -> Vec<(PathBuf, Index, Vec<Value>)> {
         (path.clone(), Index::open(path).unwrap(), cases)
     };
     let indexes: Vec<_> = paths.map(load).collect();
-    for &family in crate::support::VECTOR_FAMILIES {
+    for &family in Family::ALL {
         assert!(indexes.iter().any(|(_, index, _)| index.recipe().family == family), "{family} has no vectors");
     }
     indexes
@@ -25,13 +25,26 @@ fn floats(words: &Value) -> Vec<f32> {
     words.as_array().unwrap().iter().map(float).collect()
 }
 
+fn document(case: &Value) -> Document {
+    let item = |item: &Value| match item.clone().into() {
+        Payload::Int(number) => Item::Int(number),
+        text => Item::Text(text.to_string()),
+    };
+    case["text"]
+        .as_str()
+        .map_or_else(|| Document::Set(case["set"].as_array().unwrap().iter().map(item).collect()), Document::from)
+}
+
 #[test]
-fn every_vector_hashes_to_the_published_bits() {
+fn every_input_hashes_to_the_published_bits() {
     for (path, index, cases) in indexes() {
         index.verify().unwrap();
         for case in cases {
-            let hashed = index.hash(Rows::new(&floats(&case["vector"]), index.dim()).unwrap()).unwrap();
-            let mut hashed = serde_json::to_value(&hashed[0]).unwrap();
+            let hashed = match index.dim() {
+                0 => index.hash(&[document(&case)][..]),
+                dim => index.hash(Rows::new(&floats(&case["vector"]), dim).unwrap()),
+            };
+            let mut hashed = serde_json::to_value(&hashed.unwrap()[0]).unwrap();
             for part in hashed.as_object_mut().unwrap().values_mut().flat_map(|parts| parts.as_array_mut().unwrap()) {
                 for measure in part["measures"].as_array_mut().unwrap() {
                     *measure = format!("{:08x}", (measure.as_f64().unwrap() as f32).to_bits()).into();
@@ -44,7 +57,7 @@ fn every_vector_hashes_to_the_published_bits() {
 
 #[test]
 fn the_published_ties_are_exact_and_follow_the_rule() {
-    for (path, index, cases) in indexes() {
+    for (path, index, cases) in indexes().into_iter().filter(|(_, index, _)| index.dim() > 0) {
         let [inside, on, outside] = ["just inside", "on the boundary", "just outside"].map(|name| {
             let case = cases.iter().find(|case| case["name"] == name).unwrap();
             let (bit, code) = (case["bit"].as_u64().unwrap() as usize, &case["codes"][0]);

@@ -4,34 +4,62 @@ use std::fs::{self, File};
 use std::io::{Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use lshdb::{BuildOptions, Damage, Error, Found, Id, Index, Info, Io, Metric, OpenOptions, Query, Result, Route};
+use lshdb::{
+    Batch, BuildOptions, Column, Damage, Document, Error, Found, Id, Index, Info, Io, Metric, OpenOptions, Query,
+    Records, Result, Route,
+};
 
 use crate::support::reseal::{directory, reseal};
-use crate::support::{Data, Folder, assert_mentions, build, every_recipe, l2, label, open_with, text_ids};
+use crate::support::texts::{minhash, set};
+use crate::support::{Data, Folder, assert_mentions, every_recipe, l2, label, open_with, text_ids};
 
 const BLOCK: usize = 4096;
 
-/// A sound index with string ids and metadata, and what it answers.
+/// A sound index with string ids and metadata, and what it answers. That of `minhash` has payloads too.
 pub struct Specimen {
     _folder: Folder,
     pub path: PathBuf,
     pub label: String,
     pub bytes: Vec<u8>,
     pub info: Info,
-    pub queries: Data,
+    pub queries: Records,
     answers: Vec<Found>,
-    row: Option<Vec<f32>>,
+    row: Row,
+}
+
+type Row = (Option<Vec<f32>>, Option<Document>);
+
+fn one_row(index: &Index) -> Result<Row> {
+    let id = &Id::from("é7");
+    Ok(if index.dim() > 0 { (index.get(id)?, None) } else { (None, index.get_document(id)?) })
+}
+
+/// The rows as they are, or under jaccard as texts and sets that are much alike.
+fn records(data: &Data, metric: Metric) -> Records {
+    if metric != Metric::Jaccard {
+        return Batch::from(data.rows()).into();
+    }
+    let document = |(row, values): (usize, &[f32])| match row % 4 {
+        3 => set([1, 2, values[0].to_bits().into()]),
+        _ => Document::Text(format!("one specimen {}", values[0].to_bits() % 10)),
+    };
+    let documents: Vec<Document> = data.rows().iter().enumerate().map(document).collect();
+    Batch::from(&documents[..]).payloads(&[Column::new("note", (0..data.len()).map(|row| format!("n{row}")))]).into()
 }
 
 /// One recipe for each family, and those under inner product, which have a segment of their own.
 pub fn layouts() -> Vec<BuildOptions> {
     let mut recipes = every_recipe();
     recipes.dedup_by_key(|options| (options.recipe.family, options.recipe.metric == Metric::Ip));
+    recipes.push(minhash());
     recipes
 }
 
-fn through_postings(index: &Index, queries: &Data) -> Result<Vec<Found>> {
-    index.search_batch(queries.rows(), &Query::nearest(3).route(Route::Buckets).threads(1))
+fn through_postings(index: &Index, queries: &Records) -> Result<Vec<Found>> {
+    let query = Query::nearest(3).route(Route::Buckets).threads(1);
+    // So few bands serve only a low recall by themselves.
+    let query = if queries.dim == 0 { query.recall(0.1).select(["note"]) } else { query };
+    index.search_batch(queries.batch()?.content(), &query)
 }
 
 /// Writes in place, which is much quicker than making the file again.
@@ -56,14 +84,14 @@ impl Specimen {
         options.meta.insert("model".into(), "specimen".into());
         (options.recipe.tables, options.recipe.key_bits, options.recipe.code_bits) =
             (Some(2), Some(key_bits), Some(32));
-        let path = folder.path("specimen.lsh");
-        build(&path, &data, Some(&text_ids(data.len())), &options).unwrap();
-        let index = Index::open(&path).unwrap();
+        let (path, ids) = (folder.path("specimen.lsh"), text_ids(data.len()));
+        let [rows, queries] = [data, queries].map(|data| records(&data, options.recipe.metric));
+        let index = folder.index_of("specimen.lsh", rows.batch().unwrap().ids(&ids), &options);
         index.verify().unwrap();
         let answers = through_postings(&index, &queries).unwrap();
         assert!(answers.iter().any(|found| found.work.route == Route::Buckets), "the postings are not searched");
         let (bytes, info) = (fs::read(&path).unwrap(), index.info().unwrap());
-        let row = index.get(&Id::from("é7")).unwrap();
+        let row = one_row(&index).unwrap();
         Specimen { _folder: folder, path, label: label(&options), bytes, info, queries, answers, row }
     }
 
@@ -81,7 +109,7 @@ impl Specimen {
         };
         let same = [
             through_postings(&index, &self.queries).map(|answers| answers == self.answers),
-            index.get(&Id::from("é7")).map(|row| row == self.row),
+            one_row(&index).map(|row| row == self.row),
             // It reads every bucket apart, which is slow without a mapping.
             if io == Io::Mmap { index.info().map(|info| info == self.info) } else { Ok(true) },
         ];

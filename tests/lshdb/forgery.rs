@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use lshdb::{Id, Index, Io, Query, Rows};
+use lshdb::{Batch, Content, Filter, Id, Index, Io, Query, Records};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -13,12 +13,15 @@ use crate::support::{Data, Folder, allocations, every_route, l2, open_with};
 /// Over a hundred times the size of the files.
 const LARGE_ALLOCATION: usize = 1 << 20;
 
-fn make_every_call(index: &Index, query: &[f32], with_batch: bool) {
+fn make_every_call(index: &Index, query: Content, with_batch: bool) {
     for route in every_route(3) {
-        let _ = index.search(query, &route);
+        let _ = index.search_batch(query, &route);
     }
     if with_batch {
-        let _ = index.search_batch(Rows::new(&query.repeat(24), query.len()).unwrap(), &Query::nearest(2).threads(1));
+        let mut many = Records::default();
+        (0..24).for_each(|_| many.append(Batch::from(query).into()));
+        let _ = index.search_batch(many.batch().unwrap().content(), &Query::nearest(2).threads(1));
+        let _ = index.search_batch(query, &Query::nearest(2).filter(Filter::ids(["é7".into()])).select(["note"]));
     }
     let _ =
         (index.get(&Id::from("é7")), index.get(&Id::Int(7)), index.records(|_| Ok(())), index.info(), index.verify());
@@ -36,7 +39,7 @@ fn survives(specimen: &Specimen, changes: &[(usize, &[u8])], round: usize) -> bo
     let use_it = || {
         if let Ok(index) = open_with(&specimen.path, io) {
             opened = true;
-            make_every_call(&index, specimen.queries.row(0), round.is_multiple_of(5));
+            make_every_call(&index, specimen.queries.batch().unwrap().content().slice(0..1), round.is_multiple_of(5));
         }
     };
     let largest = catch_unwind(AssertUnwindSafe(|| allocations::largest_during(use_it)));

@@ -8,12 +8,15 @@ mod answers;
 mod bad_input;
 mod conformance;
 mod damage;
+mod dedup;
 mod determinism;
 mod diagnosis;
 mod drift;
 mod eval;
 mod forgery;
 mod hashing;
+mod minhash;
+mod payloads;
 mod plan;
 mod radius;
 mod recall;
@@ -23,7 +26,11 @@ mod storage;
 
 #[cfg(feature = "cli")]
 mod command;
+#[cfg(feature = "sql")]
+mod filters;
 #[cfg(feature = "input")]
 mod input;
 #[cfg(all(feature = "cli", unix))]
 mod process;
+#[cfg(all(feature = "serve", unix))]
+mod serve;

@@ -7,6 +7,9 @@ mod data;
 #[cfg(feature = "input")]
 pub mod npy;
 pub mod reseal;
+#[cfg(all(feature = "serve", unix))]
+pub mod server;
+pub mod texts;
 pub mod truth;
 
 use std::fmt::{Debug, Display};
