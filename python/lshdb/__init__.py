@@ -1,8 +1,9 @@
 """A storage engine for locality-sensitive hash indexes: one checksummed file, mapped and searched at once."""
 
-from lshdb._build import Builder, BuildOptions, Built, build
+from lshdb._build import Builder, BuildOptions, Built, IndexOptions, build
 from lshdb._lshdb import Agreement, Found, Index, __version__, open, plan
 from lshdb.analysis import Evaluation, Plan
+from lshdb._store import Committed, Store, Transaction
 from lshdb.errors import (
     ChangedError,
     CorruptError,
@@ -13,6 +14,7 @@ from lshdb.errors import (
     LockedError,
     MissingIdError,
     NotFoundError,
+    OutcomeUnknownError,
     UnsupportedError,
 )
 
@@ -22,6 +24,10 @@ __all__ = [
     "Builder",
     "Built",
     "ChangedError",
+    "Committed",
+    "IndexOptions",
+    "Store",
+    "Transaction",
     "CorruptError",
     "DiskError",
     "Error",
@@ -33,6 +39,7 @@ __all__ = [
     "LockedError",
     "MissingIdError",
     "NotFoundError",
+    "OutcomeUnknownError",
     "Plan",
     "UnsupportedError",
     "__version__",

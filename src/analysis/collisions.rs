@@ -53,7 +53,9 @@ impl Pair {
 pub fn distance(metric: Metric, a: &[f32], b: &[f32]) -> f64 {
     let sum = |term: fn(f64, f64) -> f64| a.iter().zip(b).map(|(&a, &b)| term(a.into(), b.into())).sum::<f64>();
     match metric {
-        Metric::Cosine => (1.0 - sum(|a, b| a * b) / (sum(|a, _| a * a) * sum(|_, b| b * b)).sqrt()).max(0.0),
+        Metric::Cosine | Metric::Jaccard => {
+            (1.0 - sum(|a, b| a * b) / (sum(|a, _| a * a) * sum(|_, b| b * b)).sqrt()).max(0.0)
+        }
         Metric::L2 => sum(|a, b| (a - b) * (a - b)).sqrt(),
         Metric::Ip => -sum(|a, b| a * b),
     }
@@ -61,7 +63,7 @@ pub fn distance(metric: Metric, a: &[f32], b: &[f32]) -> f64 {
 
 fn pairs(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Vec<Pair>> {
     let (index, dim) = (trial.searcher.index, trial.searcher.index.dim());
-    let (queries, (pool, _)) = (trial.queries.thinned(dim, QUERIES), index.sample(FAR_POOL)?);
+    let (queries, pool) = (trial.queries.thinned(dim, QUERIES), index.sample(FAR_POOL)?.ids.unwrap_or_default());
     let nearest = trial.searcher.exact(&queries, RANKS[RANKS.len() - 1] + 1)?;
     let mut pairs = Vec::new();
     for (at, (query, found)) in queries.values.chunks(dim).zip(&nearest).enumerate() {

@@ -46,7 +46,8 @@ impl Contender {
 
 pub fn measure(trial: &Trial, recall: f64) -> Result<Comparison> {
     let Searcher { index, threads, progress } = trial.searcher;
-    let (ids, values) = index.sample(SAMPLE_ROWS.min(SAMPLE_VALUES / index.dim()))?;
+    let sample = index.sample(SAMPLE_ROWS.min(SAMPLE_VALUES / index.dim()))?;
+    let (ids, values) = (sample.ids.unwrap_or_default(), sample.values);
     let folder = tempfile::tempdir().doing("write to", &std::env::temp_dir())?;
     let path = folder.path().join("sample.lsh");
     let defaults = Family::ALL.iter().map(|&family| (family, None));

@@ -200,7 +200,8 @@ fn further_neighbours(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Option<
 /// Compares the trial's queries with the stored rows.
 pub fn measure(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Drift> {
     let (index, dim) = (trial.searcher.index, trial.searcher.index.dim());
-    let (ids, mut values) = index.sample(STORED_ROWS.min(MOST_VALUES / dim))?;
+    let sample = index.sample(STORED_ROWS.min(MOST_VALUES / dim))?;
+    let (ids, mut values) = (sample.ids.unwrap_or_default(), sample.values);
     values.extend(trial.queries.thinned(dim, NEW_ROWS.min(MOST_VALUES / dim)).values);
     if index.metric() == Metric::Cosine {
         for row in values.chunks_mut(dim) {

@@ -195,7 +195,7 @@ pub fn plan(options: &PlanOptions) -> Result<Plan> {
     let problem = match family {
         Family::Hyperplane => Problem::hyperplane(options)?,
         Family::Pstable => Problem::pstable(options)?,
-        Family::Voronoi | Family::Sphere => {
+        Family::Voronoi | Family::Sphere | Family::Minhash => {
             return Err(Error::Input(format!(
                 "the {family} family is trained on the data, so no formula gives its odds; \
                  build an index, and measure them with eval"

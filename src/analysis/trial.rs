@@ -44,7 +44,7 @@ pub struct Queries {
 
 impl Queries {
     pub fn stored(index: &Index, count: usize) -> Result<Self> {
-        index.sample(count).map(|(ids, values)| Queries { values, own: Some(ids) })
+        index.sample(count).map(|sample| Queries { values: sample.values, own: sample.ids })
     }
 
     /// At most `count` of them, spread evenly.

@@ -14,7 +14,7 @@ fn indexes() -> Vec<(PathBuf, Index, Vec<Value>)> {
         (path.clone(), Index::open(path).unwrap(), cases)
     };
     let indexes: Vec<_> = paths.map(load).collect();
-    for &family in Family::ALL {
+    for &family in crate::support::VECTOR_FAMILIES {
         assert!(indexes.iter().any(|(_, index, _)| index.recipe().family == family), "{family} has no vectors");
     }
     indexes

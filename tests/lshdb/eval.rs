@@ -64,11 +64,11 @@ fn measured_collisions_follow_the_formula_where_there_is_one() {
 #[test]
 fn the_comparison_has_each_family_that_serves_the_metric() {
     let (folder, data) = (Folder::new(), Data::clustered(1500, 12, 4));
-    for (metric, families) in [(Metric::L2, Family::ALL), (Metric::Ip, &[Family::Voronoi])] {
+    for (metric, families) in [(Metric::L2, crate::support::VECTOR_FAMILIES), (Metric::Ip, &[Family::Voronoi])] {
         let index = folder.index("a.lsh", &data, &options(Family::Voronoi, metric));
         let evaluation = evaluate(&index, None, |o| (o.compare, o.sample, o.recall) = (true, 200, 0.8)).unwrap();
         let contenders = evaluation.comparison.unwrap().contenders;
-        for family in Family::ALL {
+        for family in crate::support::VECTOR_FAMILIES {
             let ran = |route| contenders.iter().any(|one| (one.family, one.search.route) == (*family, route));
             assert_eq!([ran(Route::Buckets), ran(Route::Codes)], [families.contains(family); 2], "{family}");
         }
