@@ -155,7 +155,7 @@ def plan(
     recall: float = ...,
     far: float | None = None,
     rows: int = ...,
-    family: Literal["hyperplane", "pstable"] | None = None,
+    family: Literal["hyperplane", "pstable", "minhash"] | None = None,
     key_bits: int | None = None,
     tables: int | None = None,
     band_width: float | None = None,

@@ -4,7 +4,7 @@ from typing import Any, Literal, TypedDict
 
 
 class Odds(TypedDict):
-    """That a pair at this cosine or distance has the same hash value, key in one table, and key in any table."""
+    """That a pair at this similarity or distance has the same hash value, key in one table, and key in any table."""
 
     at: float
     one_value: float
@@ -16,7 +16,7 @@ class Plan(TypedDict):
     """Sizes, and the odds that they give when a query probes only its own bucket in each table."""
 
     family: str
-    measure: Literal["cosine", "distance"]
+    measure: Literal["cosine", "jaccard", "distance"]
     key_bits: int
     tables: int
     band_width: float | None

@@ -6,8 +6,8 @@ use pyo3::types::{PyBytes, PyString};
 
 use crate::errors::{InputError, OrRaise, count};
 
-/// Chooses `key_bits` and `tables` for a cosine `threshold` (hyperplane) or a `radius` (pstable) and a `recall`, or
-/// gives the odds of those that are given. `far` is the cosine or distance of the pairs that should not be found.
+/// Chooses `key_bits` and `tables` for a `recall` at a `threshold` (hyperplane, minhash) or a `radius` (pstable), or
+/// gives the odds of those that are given. `far` is the similarity or distance of pairs that should not be found.
 #[pyfunction]
 #[pyo3(signature = (
     *, threshold=None, radius=None, recall=PlanOptions::default().recall, far=None,

@@ -3,9 +3,10 @@
 use rand::RngExt;
 use serde::Serialize;
 
-use super::formula::{Formula, candidate_odds};
+use super::formula::Formula;
 use super::mean;
 use super::trial::Trial;
+use crate::hash::odds::candidate_odds;
 use crate::{Hashes, Info, Metric, Result, Rows, Stage};
 
 const QUERIES: usize = 200;

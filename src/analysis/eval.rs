@@ -41,6 +41,7 @@ impl Default for EvalOptions {
 impl EvalOptions {
     /// Refuses what [`Index::eval`] would, for a caller that has other work to do first.
     pub fn check(&self, index: &Index) -> Result<()> {
+        ensure!(index.metric() != Metric::Jaccard, "eval measures vectors; for the odds of minhash, use plan");
         let least = self.min_recall.unwrap_or(0.0);
         ensure!((0.0..=1.0).contains(&least), "the least recall must be 0 to 1, not {least}");
         ensure!(self.sample > 0, "the sample must have at least one query");

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::formula::{Formula, candidate_odds};
+use super::formula::Formula;
+use crate::hash::odds::candidate_odds;
 use crate::limits::{MAX_KEY_BITS, MAX_TABLES};
 use crate::types::ensure;
 use crate::{Error, Family, Query, Result};
@@ -17,14 +18,14 @@ const CURVE_STEPS: u32 = 20;
 pub struct PlanOptions {
     /// By default `pstable` if there is a radius or a band width, and otherwise `hyperplane`.
     pub family: Option<Family>,
-    /// For `hyperplane`: the least cosine of a pair that must be found.
+    /// For `hyperplane` and `minhash`: the least cosine or Jaccard similarity of a pair that must be found.
     pub threshold: Option<f64>,
     /// For `pstable`: the greatest distance of a pair that must be found.
     pub radius: Option<f64>,
     /// For `pstable`. The default is four radii.
     pub band_width: Option<f64>,
-    /// The cosine or distance of the pairs that should not be found. The default is twice the radius, or twice the
-    /// angle up to a right angle.
+    /// The similarity or distance of the pairs that should not be found. The default is twice the radius, twice the
+    /// angle up to a right angle, or half the Jaccard threshold.
     pub far: Option<f64>,
     /// The odds wanted for a pair at the threshold.
     pub recall: f64,
@@ -58,7 +59,7 @@ impl Default for PlanOptions {
 pub struct Plan {
     /// The family planned for.
     pub family: Family,
-    /// What [`Odds::at`] is: `"cosine"` or `"distance"`.
+    /// What [`Odds::at`] is: `"cosine"`, `"jaccard"` or `"distance"`.
     pub measure: &'static str,
     /// Hash values in a key.
     pub key_bits: usize,
@@ -82,7 +83,7 @@ pub struct Plan {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Odds {
-    /// The pair's cosine or distance.
+    /// The pair's similarity or distance.
     pub at: f64,
     /// That one hash value is the same for both.
     pub one_value: f64,
@@ -106,25 +107,42 @@ struct Problem {
 
 impl Problem {
     fn hyperplane(options: &PlanOptions) -> Result<Self> {
+        let twice_the_angle = |near: f64| if near > 0.0 { (2.0 * near * near - 1.0).max(0.0) } else { -1.0 };
+        Self::by_similarity(options, Formula::Hyperplane, ("cosine", -1.0), twice_the_angle)
+    }
+
+    fn minhash(options: &PlanOptions) -> Result<Self> {
+        Self::by_similarity(options, Formula::Minhash, ("jaccard", 0.0), |near| near / 2.0)
+    }
+
+    /// For a similarity that runs from `least` to 1.
+    fn by_similarity(
+        options: &PlanOptions,
+        formula: Formula,
+        (measure, least): (&'static str, f64),
+        usual_far: fn(f64) -> f64,
+    ) -> Result<Self> {
         ensure!(
             options.radius.is_none() && options.band_width.is_none(),
-            "a plan for hyperplane takes a cosine threshold; a radius and a band width are for pstable"
+            "this plan takes a {measure} threshold; a radius and a band width are for pstable"
         );
-        let near = options.threshold;
+        let (near, far) = (options.threshold, options.far.or(options.threshold.map(usual_far)));
         if let Some(near) = near {
-            ensure!(near > -1.0 && near < 1.0, "the threshold is a cosine above -1 and below 1, not {near}");
+            ensure!(near > least && near < 1.0, "a {measure} threshold must be above {least} and below 1, not {near}");
         }
-        let far = options.far.or(near.map(|near| if near > 0.0 { (2.0 * near * near - 1.0).max(0.0) } else { -1.0 }));
         if let Some(far) = far {
             let near = near.unwrap_or(1.0);
-            ensure!((-1.0..near).contains(&far), "far must be a cosine from -1 to below {near}, not {far}");
+            ensure!((least..near).contains(&far), "far must be a similarity from {least} to below {near}, not {far}");
         }
-        let (formula, to_distance) = (Formula::Hyperplane, |cosine| 1.0 - cosine);
-        Ok(Problem { formula, measure: "cosine", to_distance, band_width: None, near, far, span: (1.0, -1.0) })
+        let to_distance = |similarity| 1.0 - similarity;
+        Ok(Problem { formula, measure, to_distance, band_width: None, near, far, span: (1.0, least) })
     }
 
     fn pstable(options: &PlanOptions) -> Result<Self> {
-        ensure!(options.threshold.is_none(), "a plan for pstable takes a radius; a threshold is for hyperplane");
+        ensure!(
+            options.threshold.is_none(),
+            "a plan for pstable takes a radius; a threshold is for hyperplane and minhash"
+        );
         let near = options.radius;
         for (what, length) in [("the radius", near), ("the band width", options.band_width), ("far", options.far)] {
             let length = length.unwrap_or(1.0);
@@ -195,7 +213,8 @@ pub fn plan(options: &PlanOptions) -> Result<Plan> {
     let problem = match family {
         Family::Hyperplane => Problem::hyperplane(options)?,
         Family::Pstable => Problem::pstable(options)?,
-        Family::Voronoi | Family::Sphere | Family::Minhash => {
+        Family::Minhash => Problem::minhash(options)?,
+        Family::Voronoi | Family::Sphere => {
             return Err(Error::Input(format!(
                 "the {family} family is trained on the data, so no formula gives its odds; \
                  build an index, and measure them with eval"

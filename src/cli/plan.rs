@@ -8,8 +8,8 @@ use crate::{Common, one_of};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// For hyperplane: the least cosine of a pair that must be found
-    #[arg(long, value_name = "COSINE", allow_negative_numbers = true)]
+    /// For hyperplane and minhash: the least cosine or Jaccard similarity of a pair that must be found
+    #[arg(long, value_name = "SIMILARITY", allow_negative_numbers = true)]
     threshold: Option<f64>,
     /// For pstable: the greatest distance of a pair that must be found
     #[arg(long, value_name = "DISTANCE", allow_negative_numbers = true)]
@@ -17,7 +17,7 @@ pub struct Arguments {
     /// The odds wanted for such a pair
     #[arg(long, default_value_t = PlanOptions::default().recall)]
     recall: f64,
-    /// The cosine or distance of pairs that should not be found [default: twice the radius, or the angle up to 90°]
+    /// The similarity or distance of pairs that should not be found [default: about twice as far]
     #[arg(long, allow_negative_numbers = true)]
     far: Option<f64>,
     /// The rows that the index will hold

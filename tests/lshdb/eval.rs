@@ -158,6 +158,12 @@ fn bad_queries_and_options_are_refused() {
     assert_refused(evaluate(&index, None, |o| o.sample = 0), &["sample"]);
     assert_refused(evaluate(&index, None, |o| o.recall = f64::NAN), &["recall"]);
     assert_refused(evaluate(&index, None, |o| o.min_recall = Some(95.0)), &["0 to 1", "95"]);
+
+    lshdb::Builder::create(folder.path("sets.lsh"), 0, &options(Family::Minhash, Metric::Jaccard))
+        .unwrap()
+        .finish()
+        .unwrap();
+    assert_refused(evaluate(&Index::open(folder.path("sets.lsh")).unwrap(), None, |_| {}), &["minhash", "plan"]);
 }
 
 #[cfg(feature = "cli")]

@@ -30,6 +30,20 @@ fn given_sizes_get_the_known_odds() {
 }
 
 #[test]
+fn minhash_bands_get_the_known_odds() {
+    let bands = |key_bits, tables| {
+        let sizes = (Some(Family::Minhash), Some(0.8), Some(0.5), Some(key_bits), tables, 0.985);
+        planned(|o| (o.family, o.threshold, o.far, o.key_bits, o.tables, o.recall) = sizes).unwrap()
+    };
+    let (few, chosen) = (bands(13, Some(9)), bands(7, None));
+    assert_eq!((chosen.tables, chosen.measure), (18, "jaccard"));
+    for (odds, known) in [(few.near, 0.40), (chosen.near, 0.986), (chosen.far, 0.13)] {
+        assert!((odds.unwrap().candidate - known).abs() < 0.003, "{odds:?}");
+    }
+    assert_refused(planned(|o| (o.family, o.threshold) = (Some(Family::Minhash), Some(-0.5))), &["jaccard", "-0.5"]);
+}
+
+#[test]
 fn chosen_sizes_reach_the_recall_with_no_table_to_spare() {
     let targets = [(Some(0.9), None), (Some(0.3), None), (Some(-0.5), None), (None, Some(1e-20)), (None, Some(250.0))];
     for ((threshold, radius), recall) in targets.into_iter().flat_map(|target| [(target, 0.5), (target, 0.999)]) {
