@@ -120,7 +120,11 @@ impl<'a> Layout<'a> {
         writer.segment((Kind::Vectors, 0), rows * self.manifest.row_bytes(), |segment| {
             let encode = |range: Range<usize>| {
                 let mut bytes = Vec::with_capacity(range.len() * self.manifest.row_bytes());
-                self.ordinals[range].iter().for_each(|&ordinal| element.encode(self.rows.get(ordinal), &mut bytes));
+                let mut ahead = self.ordinals[range.clone()].iter().skip(4);
+                for &ordinal in &self.ordinals[range] {
+                    ahead.next().into_iter().for_each(|&ordinal| self.rows.prefetch(ordinal));
+                    element.encode(self.rows.get(ordinal), &mut bytes);
+                }
                 bytes
             };
             self.trainer.workers.stream(rows, piece_rows(self.manifest), encode, |bytes, done| {
@@ -173,9 +177,11 @@ impl<'a> Layout<'a> {
     /// Appends a bucket's blocks to `out`, and returns the length of its longest residual.
     fn encode(&self, encoder: &Encoder, bucket: usize, positions: &[Position], out: &mut Vec<u8>) -> f32 {
         let (mut posting, mut spread) = (Posting::default(), 0.0);
+        let mut ahead = positions.iter().map(|&position| self.ordinals[position as usize]).skip(2);
         for positions in positions.chunks(BLOCK_ROWS) {
             let mut block = BlockMut::append(out, self.manifest.shape.code_bits);
             for (row, &position) in positions.iter().enumerate() {
+                ahead.next().into_iter().for_each(|ordinal| self.rows.prefetch(ordinal));
                 encoder.encode(self.rows.get(self.ordinals[position as usize]), bucket, &mut posting);
                 block.set(row, position, &posting);
                 spread = posting.spread.max(spread);

@@ -8,7 +8,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use crate::disk::{Disk, File, Mapping};
 use crate::format::append_record;
 use crate::hash::Recipe;
-use crate::kernels::Kernel;
+use crate::kernels::{Ahead, Kernel};
 use crate::types::{Content, Document, Element, IoContext, Metric, Narrowest, Result, Rows, StoreAs};
 
 /// Small batches are gathered into writes of this size.
@@ -156,6 +156,11 @@ impl Spooled {
     pub fn document(&self, ordinal: u32) -> &[u8] {
         let start = ordinal.checked_sub(1).map_or(0, |before| self.ends[before as usize]);
         &self.mapping[start as usize..self.ends[ordinal as usize] as usize]
+    }
+
+    /// Hints that a vector is about to be read.
+    pub fn prefetch(&self, ordinal: u32) {
+        Ahead::from(self.get(ordinal).as_bytes()).fetch();
     }
 
     pub fn get(&self, ordinal: u32) -> &[f32] {

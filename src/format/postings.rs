@@ -48,7 +48,7 @@ impl<'a> BlockMut<'a> {
         let (codes, scalars) = out[start..].split_at_mut(BLOCK_ROWS * code_bits / 8);
         let scalars = scalars.as_chunks_mut().0;
         scalars[..BLOCK_ROWS].fill(f32::INFINITY.to_le_bytes());
-        scalars[2 * BLOCK_ROWS..].fill(PADDING.to_le_bytes());
+        scalars[BLOCK_ROWS..].fill(PADDING.to_le_bytes());
         BlockMut { codes, scalars }
     }
 
@@ -64,10 +64,14 @@ impl<'a> BlockMut<'a> {
     }
 
     pub fn set(&mut self, row: usize, position: Position, posting: &Posting) {
-        self.codes[row..].iter_mut().step_by(BLOCK_ROWS).zip(&posting.code).for_each(|(out, &byte)| *out = byte);
-        self.scalars[row] = posting.offset.to_le_bytes();
-        self.scalars[BLOCK_ROWS + row] = posting.factor.to_le_bytes();
-        self.scalars[2 * BLOCK_ROWS + row] = position.to_le_bytes();
+        self.codes
+            .as_chunks_mut::<BLOCK_ROWS>()
+            .0
+            .iter_mut()
+            .zip(&posting.code)
+            .for_each(|(out, &byte)| out[row] = byte);
+        self.scalars[row] = zerocopy::transmute!([posting.factor.to_le_bytes(), posting.offset.to_le_bytes()]);
+        self.scalars[BLOCK_ROWS + row] = position.to_le_bytes();
     }
 }
 

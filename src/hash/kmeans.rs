@@ -8,14 +8,13 @@ use crate::types::{Result, Stage};
 
 /// The sixteenths of the sample that each round sees. Early rounds move centres far, and need few points to do it.
 const ROUNDS: [usize; 10] = [3, 3, 4, 4, 6, 6, 8, 8, 16, 16];
-const PIECE: usize = 128;
+const PIECE: usize = 256;
 
 /// The squared length of each vector, as it was rounded.
 pub fn squares(kernel: Kernel, panels: &Panels) -> Vec<f32> {
     let mut centre = Vec::new();
     let square = |j| {
-        centre.clear();
-        centre.extend(panels.rounded(j));
+        panels.rounded(j, &mut centre);
         kernel.dot(&centre, &centre)
     };
     (0..panels.count()).map(square).collect()
@@ -77,7 +76,7 @@ pub fn centres(
             let mut means = centres[range.start * width..range.end * width].to_vec();
             for (mean, members) in means.chunks_exact_mut(width).zip(&members[range]).filter(|(_, m)| !m.is_empty()) {
                 mean.fill(0.0);
-                members.iter().for_each(|&i| mean.iter_mut().zip(point(i)).for_each(|(sum, value)| *sum += value));
+                members.iter().for_each(|&i| pieces[i / PIECE].add_to(kernel, i % PIECE, mean));
                 mean.iter_mut().for_each(|sum| *sum /= members.len() as f32);
             }
             means

@@ -4,6 +4,7 @@
 //! (Gao and Long, RaBitQ, 2024). A second table files each row under a centre whose residual is nearly orthogonal to
 //! the first (Sun et al., SOAR, 2023), so that a query which misses one bucket tends to hit the other.
 
+use half::bf16;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
@@ -63,12 +64,11 @@ fn rotate(kernel: Kernel, signs: &[f32], vector: &mut Vec<f32>) {
 pub struct Posting {
     pub code: Vec<u8>,
     /// The part of the estimate that no query changes.
-    pub offset: f32,
-    pub factor: f32,
+    pub offset: bf16,
+    pub factor: bf16,
     /// The length of the residual.
     pub spread: f32,
     pub residual: Vec<f32>,
-    signs: Vec<f32>,
 }
 
 /// Turns rows into buckets and postings.
@@ -81,7 +81,8 @@ pub struct Encoder<'a> {
 
 impl<'a> Encoder<'a> {
     pub fn new(kernel: Kernel, metric: Metric, voronoi: &'a Voronoi) -> Self {
-        let centres = (0..voronoi.centres.count()).map(|j| voronoi.centres.rounded(j).collect()).collect();
+        let mut centres = vec![Vec::new(); voronoi.centres.count()];
+        centres.iter_mut().enumerate().for_each(|(j, centre)| voronoi.centres.rounded(j, centre));
         Encoder { kernel, metric, voronoi, centres }
     }
 
@@ -111,7 +112,8 @@ impl<'a> Encoder<'a> {
             buckets.push(first);
             if tables > 1 {
                 vector.clear();
-                vector.extend(points.rounded(point).zip(&self.centres[first as usize]).map(|(x, c)| x - c));
+                vector.extend(self.centres[first as usize].iter().map(|value| -value));
+                points.add_to(kernel, point, &mut vector);
                 buckets.push(self.second(first, &vector, scores, &near));
             }
         });
@@ -134,21 +136,18 @@ impl<'a> Encoder<'a> {
     /// Fills `posting` for a row in the given bucket.
     pub fn encode(&self, row: &[f32], bucket: usize, posting: &mut Posting) {
         let (kernel, centre) = (self.kernel, &self.centres[bucket]);
-        let Posting { code, residual, signs, .. } = posting;
+        let Posting { code, residual, .. } = posting;
         let faithful = self.embed(row, residual);
-        residual.iter_mut().zip(centre).for_each(|(x, c)| *x -= c);
+        let [square, magnitude, signed_centre] = kernel.take_residual(centre, residual);
         code.resize(residual.len() / 8, 0);
         kernel.pack_signs(residual, code);
-        signs.clear();
-        signs.extend(residual.iter().map(|&r| if r >= 0.0 { 1.0 } else { -1.0 }));
-
-        let (square, magnitude) = (kernel.dot(residual, residual), kernel.dot(signs, residual));
-        let factor = if magnitude > 0.0 { square / magnitude } else { 0.0 };
+        // Rounding these two adds far less to an estimate's error than rounding the query's table does.
+        let factor = bf16::from_f32(if magnitude > 0.0 { square / magnitude } else { 0.0 });
         (posting.offset, posting.factor, posting.spread) = match self.metric {
             // No estimate holds for such a row, so every scan passes it on to be measured.
-            _ if !faithful => (f32::MIN, 0.0, f32::MAX),
-            Metric::Ip => (0.0, factor, square.sqrt()),
-            _ => (square + 2.0 * factor * kernel.dot(signs, centre), factor, square.sqrt()),
+            _ if !faithful => (bf16::MIN, bf16::ZERO, f32::MAX),
+            Metric::Ip => (bf16::ZERO, factor, square.sqrt()),
+            _ => (bf16::from_f32(square + 2.0 * factor.to_f32() * signed_centre), factor, square.sqrt()),
         };
     }
 }

@@ -7,17 +7,10 @@ use zerocopy::{IntoBytes, transmute};
 use super::distance::{add_tail, element_of, sum};
 use super::hamming::each_code;
 use super::panels::{QUAD, tile_operands, tiled_dots};
+use super::rotation::{self, Lanes};
 use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms};
-use super::{Ahead, LANES, scalar};
+use super::{Ahead, LANES, load, push_set_bits, scalar};
 use crate::types::Element;
-
-/// An unaligned load of the first bytes of a slice.
-#[inline(always)]
-pub(super) fn load<T: zerocopy::FromBytes>(bytes: &[u8]) -> T {
-    let bytes = &bytes[..size_of::<T>()];
-    // SAFETY: the slice is as long as a `T`, and any bytes are a valid one.
-    unsafe { bytes.as_ptr().cast::<T>().read_unaligned() }
-}
 
 #[inline]
 #[target_feature(enable = "avx2,f16c")]
@@ -125,13 +118,14 @@ pub fn scan(table: &[[[u8; 64]; 2]], mut blocks: &[u8], ahead: &mut Ahead, terms
         let mut estimates = [_mm256_setzero_ps(); 2];
         let mut passed = 0;
         for half in 0..2 {
+            let scalars = load(&block.scalars[half * 32..]);
+            let offsets = _mm256_castsi256_ps(_mm256_and_si256(scalars, _mm256_set1_epi32(-1 << 16)));
             let sloped = _mm256_mul_ps(_mm256_set1_ps(terms.slope), _mm256_cvtepi32_ps(sums[half]));
             let term = _mm256_mul_ps(
-                load(&block.factors[half * 32..]),
+                _mm256_castsi256_ps(_mm256_slli_epi32::<16>(scalars)),
                 _mm256_add_ps(sloped, _mm256_set1_ps(terms.intercept)),
             );
-            estimates[half] =
-                _mm256_add_ps(_mm256_add_ps(load(&block.offsets[half * 32..]), _mm256_set1_ps(terms.base)), term);
+            estimates[half] = _mm256_add_ps(_mm256_add_ps(offsets, _mm256_set1_ps(terms.base)), term);
             let within = _mm256_cmp_ps::<_CMP_NGT_UQ>(estimates[half], _mm256_set1_ps(terms.limit));
             passed |= _mm256_movemask_ps(within).cast_unsigned() << (half * 8);
         }
@@ -144,15 +138,6 @@ pub fn scan(table: &[[[u8; 64]; 2]], mut blocks: &[u8], ahead: &mut Ahead, terms
 #[target_feature(enable = "popcnt")]
 pub fn hamming(query: &[u8], codes: &[u8], out: &mut [u16]) {
     each_code(query, codes, out, |i| i);
-}
-
-/// Appends `first` plus the place of each bit that is set.
-#[inline(always)]
-pub(super) fn push_set_bits(mut bits: u32, first: u32, out: &mut Vec<u32>) {
-    while bits != 0 {
-        out.push(first + bits.trailing_zeros());
-        bits &= bits - 1;
-    }
 }
 
 #[target_feature(enable = "avx2")]
@@ -182,4 +167,67 @@ pub fn select_codes(distances: &[u16], limit: u16, mut first: u32, out: &mut Vec
         first += 32;
     }
     scalar::select_codes(rest, limit, first, out);
+}
+
+#[target_feature(enable = "avx2")]
+pub fn pack_signs(values: &[f32], out: &mut [u8]) {
+    let (whole, rest) = values.as_chunks::<8>();
+    for (eight, out) in whole.iter().zip(&mut *out) {
+        *out = _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_GE_OQ>(load(eight.as_bytes()), _mm256_setzero_ps())) as u8;
+    }
+    scalar::pack_signs(rest, &mut out[whole.len()..]);
+}
+
+impl Lanes for [__m256; 2] {
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    unsafe fn load(values: &[f32; LANES]) -> Self {
+        load(values.as_bytes())
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    unsafe fn store(self, values: &mut [f32; LANES]) {
+        *values = transmute!(self);
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    unsafe fn times(self, other: Self) -> Self {
+        [_mm256_mul_ps(self[0], other[0]), _mm256_mul_ps(self[1], other[1])]
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    unsafe fn butterfly(self, other: Self) -> (Self, Self) {
+        (
+            [_mm256_add_ps(self[0], other[0]), _mm256_add_ps(self[1], other[1])],
+            [_mm256_sub_ps(self[0], other[0]), _mm256_sub_ps(self[1], other[1])],
+        )
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    unsafe fn transform(self) -> Self {
+        let eight = |v| {
+            let v = _mm256_blend_ps::<0xaa>(
+                _mm256_add_ps(v, _mm256_permute_ps::<0xb1>(v)),
+                _mm256_sub_ps(_mm256_permute_ps::<0xb1>(v), v),
+            );
+            let v = _mm256_blend_ps::<0xcc>(
+                _mm256_add_ps(v, _mm256_permute_ps::<0x4e>(v)),
+                _mm256_sub_ps(_mm256_permute_ps::<0x4e>(v), v),
+            );
+            let other = _mm256_permute2f128_ps::<1>(v, v);
+            _mm256_blend_ps::<0xf0>(_mm256_add_ps(v, other), _mm256_sub_ps(other, v))
+        };
+        let (low, high) = (eight(self[0]), eight(self[1]));
+        [_mm256_add_ps(low, high), _mm256_sub_ps(low, high)]
+    }
+}
+
+#[target_feature(enable = "avx2")]
+pub fn rotate(signs: &[[f32; LANES]], values: &mut [[f32; LANES]]) {
+    // SAFETY: this function has the instruction set.
+    unsafe { rotation::rotate::<[__m256; 2]>(signs, values) }
 }

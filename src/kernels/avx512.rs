@@ -4,12 +4,14 @@ use std::arch::x86_64::*;
 
 use zerocopy::{FromBytes, IntoBytes, transmute};
 
-use super::avx2::{fold_lanes, load, sums_by_row};
+pub use super::avx2::pack_signs;
+use super::avx2::{fold_lanes, sums_by_row};
 use super::distance::{add_tail, element_of, sum};
 use super::hamming::each_code;
 use super::panels::{QUAD, tile_operands, tiled_dots};
+use super::rotation::{self, Lanes};
 use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms};
-use super::{Ahead, LANES, scalar};
+use super::{Ahead, LANES, load, scalar};
 use crate::types::Element;
 
 #[inline]
@@ -107,9 +109,10 @@ pub fn scan(table: &[[[u8; 64]; 2]], mut blocks: &[u8], ahead: &mut Ahead, terms
             let pieces = block.lines.chunks(LINES_PER_FLUSH).zip(table.chunks(LINES_PER_FLUSH));
             pieces.fold(_mm512_setzero_si512(), |sums, (lines, table)| _mm512_add_epi32(sums, look_up(lines, table)))
         };
-        let factors = load(block.factors);
+        let factors = _mm512_castsi512_ps(_mm512_slli_epi32::<16>(load(block.scalars)));
+        let offsets = _mm512_castsi512_ps(_mm512_and_si512(load(block.scalars), _mm512_set1_epi32(-1 << 16)));
         let term = _mm512_mul_ps(factors, _mm512_add_ps(_mm512_mul_ps(slope, _mm512_cvtepi32_ps(sums)), intercept));
-        let least = _mm512_add_ps(_mm512_add_ps(load(block.offsets), base), term);
+        let least = _mm512_add_ps(_mm512_add_ps(offsets, base), term);
         let passed = _mm512_cmp_ps_mask::<_CMP_NGT_UQ>(least, limit);
         if passed != 0 {
             let likely = _mm512_add_ps(least, _mm512_add_ps(_mm512_mul_ps(factors, margin), slack));
@@ -202,4 +205,46 @@ pub fn select_codes(distances: &[u16], limit: u16, mut first: u32, out: &mut Vec
         first += 32;
     }
     scalar::select_codes(rest, limit, first, out);
+}
+
+impl Lanes for __m512 {
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    unsafe fn load(values: &[f32; LANES]) -> Self {
+        load(values.as_bytes())
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    unsafe fn store(self, values: &mut [f32; LANES]) {
+        *values = transmute!(self);
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    unsafe fn times(self, other: Self) -> Self {
+        _mm512_mul_ps(self, other)
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    unsafe fn butterfly(self, other: Self) -> (Self, Self) {
+        (_mm512_add_ps(self, other), _mm512_sub_ps(self, other))
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    unsafe fn transform(self) -> Self {
+        let step = |v, other, upper| _mm512_mask_sub_ps(_mm512_add_ps(v, other), upper, other, v);
+        let v = step(self, _mm512_permute_ps::<0xb1>(self), 0xaaaa);
+        let v = step(v, _mm512_permute_ps::<0x4e>(v), 0xcccc);
+        let v = step(v, _mm512_shuffle_f32x4::<0xb1>(v, v), 0xf0f0);
+        step(v, _mm512_shuffle_f32x4::<0x4e>(v, v), 0xff00)
+    }
+}
+
+#[target_feature(enable = "avx512f")]
+pub fn rotate(signs: &[[f32; LANES]], values: &mut [[f32; LANES]]) {
+    // SAFETY: this function has the instruction set.
+    unsafe { rotation::rotate::<__m512>(signs, values) }
 }

@@ -15,8 +15,11 @@ mod hamming;
 mod lines;
 mod matrix;
 mod minima;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod panels;
 mod portable;
+mod rotation;
 mod scalar;
 mod scan;
 #[cfg(test)]
@@ -48,6 +51,8 @@ enum Level {
     Avx2,
     #[cfg(target_arch = "x86_64")]
     Avx512,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
 }
 
 impl Kernel {
@@ -66,6 +71,8 @@ impl Kernel {
                 }
             }
         }
+        #[cfg(target_arch = "aarch64")]
+        kernels.push(Kernel(Level::Neon));
         kernels
     }
 
@@ -88,6 +95,8 @@ impl Kernel {
             Level::Avx2 => "avx2",
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => "avx512",
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => "neon",
         }
     }
 }
@@ -103,12 +112,20 @@ macro_rules! dispatch {
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
             $crate::kernels::Level::Avx512 => unsafe { $crate::kernels::avx512::$function$(::<$($generic),+>)?($($argument),*) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "aarch64")]
+            $crate::kernels::Level::Neon => unsafe { $crate::kernels::neon::$function$(::<$($generic),+>)?($($argument),*) },
         }
     };
 }
 use dispatch;
 
 impl Kernel {
+    /// Sets bit `i % 8` of byte `i / 8` when value `i` is at least zero, as −0.0 is.
+    pub fn pack_signs(self, values: &[f32], out: &mut [u8]) {
+        dispatch!(self, pack_signs(values, out))
+    }
+
     /// Replaces `out` with the indexes of the values that do not exceed `limit`. NaN does not.
     pub fn select(self, values: &[f32], limit: f32, out: &mut Vec<u32>) {
         out.clear();
@@ -156,5 +173,24 @@ impl Ahead<'_> {
             }
             line = line.wrapping_add(64);
         }
+    }
+}
+
+/// An unaligned load of the first bytes of a slice.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(always)]
+fn load<T: zerocopy::FromBytes>(bytes: &[u8]) -> T {
+    let bytes = &bytes[..size_of::<T>()];
+    // SAFETY: the slice is as long as a `T`, and any bytes are a valid one.
+    unsafe { bytes.as_ptr().cast::<T>().read_unaligned() }
+}
+
+/// Appends `first` plus the place of each bit that is set.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(always)]
+fn push_set_bits(mut bits: u32, first: u32, out: &mut Vec<u32>) {
+    while bits != 0 {
+        out.push(first + bits.trailing_zeros());
+        bits &= bits - 1;
     }
 }

@@ -20,7 +20,8 @@ const POINT_RANGE: f32 = 127.0;
 pub struct Points {
     width: usize,
     values: Vec<i8>,
-    scales: Vec<f32>,
+    /// For each point: its scale, the sum of its integers, and that of their squares.
+    sizes: Vec<(f32, i32, i32)>,
 }
 
 impl Points {
@@ -28,35 +29,41 @@ impl Points {
     pub fn reset(&mut self, width: usize) {
         self.width = width.next_multiple_of(QUAD);
         self.values.clear();
-        self.scales.clear();
+        self.sizes.clear();
     }
 
     /// Rounds and adds a vector.
     pub fn push(&mut self, kernel: Kernel, vector: &[f32]) {
         let start = self.values.len();
         self.values.resize(start + self.width, 0);
-        self.scales.push(kernel.quantise(vector, POINT_RANGE, &mut self.values[start..]));
+        self.sizes.push(kernel.quantise(vector, POINT_RANGE, &mut self.values[start..]));
     }
 
     /// The number of points.
     pub fn count(&self) -> usize {
-        self.scales.len()
+        self.sizes.len()
     }
 
     /// The values of a point, as they were rounded.
     pub fn rounded(&self, point: usize) -> impl Iterator<Item = f32> {
-        let scale = self.scales[point];
+        let scale = self.sizes[point].0;
         self.integers(point).iter().map(move |&v| f32::from(v) * scale)
     }
 
     /// The squared length of a point, as it was rounded.
-    pub fn square(&self, kernel: Kernel, point: usize) -> f32 {
-        kernel.moments(self.integers(point))[1] as f32 * self.scales[point] * self.scales[point]
+    pub fn square(&self, point: usize) -> f32 {
+        let (scale, _, square) = self.sizes[point];
+        square as f32 * scale * scale
+    }
+
+    /// Adds a point, as it was rounded, to `sums`.
+    pub fn add_to(&self, kernel: Kernel, point: usize, sums: &mut [f32]) {
+        kernel.add_scaled(self.integers(point), self.sizes[point].0, sums);
     }
 
     /// The variance that rounding added to each value of a point.
     pub fn rounding_variance(&self, point: usize) -> f32 {
-        self.scales[point] * self.scales[point] / 12.0
+        self.sizes[point].0 * self.sizes[point].0 / 12.0
     }
 
     fn integers(&self, point: usize) -> &[i8] {
@@ -80,10 +87,14 @@ impl Panels {
         let mut panels = Panels { width: padded as u32, scales: Vec::new(), values };
         let mut integers = vec![0; padded];
         for (vector, values) in vectors.chunks_exact(width).enumerate() {
-            panels.scales.push(kernel.quantise(values, PANEL_RANGE, &mut integers));
-            for (i, &value) in integers.iter().enumerate() {
-                let at = panels.place(vector, i);
-                panels.values[at] = (i32::from(value) + PANEL_BIAS) as u8;
+            panels.scales.push(kernel.quantise(values, PANEL_RANGE, &mut integers).0);
+            let first = panels.place(vector, 0) / QUAD;
+            for (out, quad) in panels.values.as_chunks_mut::<QUAD>().0[first..]
+                .iter_mut()
+                .step_by(LANES)
+                .zip(integers.as_chunks::<QUAD>().0)
+            {
+                *out = quad.map(|value| value.cast_unsigned().wrapping_add(PANEL_BIAS as u8));
             }
         }
         panels
@@ -104,10 +115,13 @@ impl Panels {
         self.width as usize
     }
 
-    /// The values of a vector, as they were rounded.
-    pub fn rounded(&self, vector: usize) -> impl Iterator<Item = f32> {
-        let integer = move |i| i32::from(self.values[self.place(vector, i)]) - PANEL_BIAS;
-        (0..self.width()).map(move |i| integer(i) as f32 * self.scales[vector])
+    /// Replaces `out` with the values of a vector, as they were rounded.
+    pub fn rounded(&self, vector: usize, out: &mut Vec<f32>) {
+        out.resize(self.width(), 0.0);
+        let quads = self.values.as_chunks::<QUAD>().0[self.place(vector, 0) / QUAD..].iter().step_by(LANES);
+        for (out, quad) in out.as_chunks_mut().0.iter_mut().zip(quads) {
+            *out = quad.map(|value| (i32::from(value) - PANEL_BIAS) as f32 * self.scales[vector]);
+        }
     }
 
     /// Calls `visit` for each point `p`, with `offsets[j] + weight · (p · vector j)` for every vector `j`, where
@@ -155,8 +169,8 @@ impl Panels {
         dots.resize(some.len() * stride, 0);
         kernel.byte_dots(&self.values, &points.values[some.start * width..some.end * width], width, dots);
         for ((point, dots), scores) in some.zip(dots.chunks(stride)).zip(scores.chunks_mut(self.count())) {
-            let bias = PANEL_BIAS * kernel.moments(points.integers(point))[0];
-            kernel.scale_dots(dots, bias, weight * points.scales[point], &self.scales, offsets, scores);
+            let (scale, sum, _) = points.sizes[point];
+            kernel.scale_dots(dots, PANEL_BIAS.wrapping_mul(sum), weight * scale, &self.scales, offsets, scores);
         }
     }
 
@@ -176,7 +190,7 @@ impl Kernel {
 
 /// Covers all points and panels with tiles, each small enough for its sums to stay in registers.
 /// `$tile::<POINTS, PANELS>` takes their bytes, and returns the dot products by point and panel.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! tiled_dots {
     ($tile:ident, $many:literal by $few:literal, $panels:ident, $points:ident, $width:ident, $out:ident) => {{
         let (panel_count, point_count) = ($panels.len() / $width / LANES, $points.len() / $width);
@@ -201,14 +215,14 @@ macro_rules! tiled_dots {
         cover!((grouped..point_count), 1, (wide..panel_count), 1);
     }};
 }
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(super) use tiled_dots;
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 type Runs<'a, const BYTES: usize, const COUNT: usize> = [&'a [[u8; BYTES]]; COUNT];
 
 /// A tile's points as quads and its panels as lines, all of one length, so that its loop needs no bounds checks.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[inline(always)]
 pub(super) fn tile_operands<'a, const POINTS: usize, const PANELS: usize>(
     points: &'a [i8],

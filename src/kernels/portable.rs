@@ -28,6 +28,8 @@ macro_rules! portable {
 
                 match self.0 {
                     super::Level::Scalar => plain($($argument),*),
+                    #[cfg(target_arch = "aarch64")]
+                    super::Level::Neon => plain($($argument),*),
                     // SAFETY: a `Kernel` of this level exists only if the CPU has the function's features.
                     #[cfg(target_arch = "x86_64")]
                     super::Level::Avx2 => unsafe { avx2($($argument),*) },
@@ -41,11 +43,11 @@ macro_rules! portable {
 }
 pub(super) use portable;
 
-/// The low byte of the nearest integer, ties to even. Adding 1.5·2²³ leaves it in the low bits; a cast, which
+/// The nearest integer to a small value, ties to even. Adding 1.5·2²³ leaves it in the low bits; a cast, which
 /// saturates, does not vectorise.
 #[inline(always)]
-fn nearest_byte(value: f32) -> u8 {
-    (value + 12_582_912.0).to_bits() as u8
+fn nearest(value: f32) -> i32 {
+    (value + 12_582_912.0).to_bits().cast_signed().wrapping_sub(0x4b40_0000)
 }
 
 /// The largest magnitude. Non-negative floats order as their bits do, and an integer maximum vectorises.
@@ -58,38 +60,6 @@ fn largest(values: &[f32]) -> f32 {
 #[inline(always)]
 fn inverse(step: f32) -> f32 {
     if step >= f32::MIN_POSITIVE { 1.0 / step } else { 0.0 }
-}
-
-/// Replaces each pair `(a, b)` with `(a + b, a − b)`, times `scale`.
-#[inline(always)]
-fn butterflies(low: &mut [f32], high: &mut [f32], scale: f32) {
-    for (low, high) in low.as_chunks_mut::<8>().0.iter_mut().zip(high.as_chunks_mut::<8>().0) {
-        let (a, b) = (*low, *high);
-        *low = std::array::from_fn(|i| (a[i] + b[i]) * scale);
-        *high = std::array::from_fn(|i| (a[i] - b[i]) * scale);
-    }
-}
-
-#[inline(always)]
-fn hadamard(values: &mut [f32]) {
-    #[inline(always)]
-    fn stage<const SPAN: usize>(v: [f32; 8]) -> [f32; 8] {
-        std::array::from_fn(|i| v[i ^ SPAN] + v[i] * if i & SPAN == 0 { 1.0 } else { -1.0 })
-    }
-    for eight in values.as_chunks_mut::<8>().0 {
-        *eight = stage::<4>(stage::<2>(stage::<1>(*eight)));
-        // Keeps the compiler from vectorising across iterations, which needs slow strided loads.
-        std::hint::black_box(());
-    }
-    let mut span = 8;
-    while span < values.len() {
-        let scale = if 2 * span == values.len() { 1.0 / (values.len() as f32).sqrt() } else { 1.0 };
-        for pair in values.chunks_exact_mut(2 * span) {
-            let (low, high) = pair.split_at_mut(span);
-            butterflies(low, high, scale);
-        }
-        span *= 2;
-    }
 }
 
 portable! {
@@ -105,20 +75,34 @@ portable! {
         }
     }
 
-    /// Rounds `values` to integers within `±range`, and returns the step between them.
-    pub(super) fn quantise(values: &[f32], range: f32, out: &mut [i8]) -> f32 {
+    /// Rounds `values` to integers within `±range`. Returns the step between them, their sum, and that of their squares.
+    pub(super) fn quantise(values: &[f32], range: f32, out: &mut [i8]) -> (f32, i32, i32) {
         let step = largest(values) / range;
-        let inverse = inverse(step);
+        let (inverse, mut sum, mut square) = (inverse(step), 0i32, 0i32);
         for (out, value) in out.iter_mut().zip(values) {
-            *out = nearest_byte(value * inverse).cast_signed();
+            let integer = nearest(value * inverse);
+            (*out, sum, square) = (integer as i8, sum.wrapping_add(integer), square.wrapping_add(integer.wrapping_mul(integer)));
         }
-        step
+        (step, sum, square)
     }
 
-    /// The sum of `values`, and of their squares.
-    pub(super) fn moments(values: &[i8]) -> [i32; 2] {
-        let add = |sums: [i32; 2], v: i32| [sums[0].wrapping_add(v), sums[1].wrapping_add(v.wrapping_mul(v))];
-        values.iter().fold([0, 0], |sums, &v| add(sums, v.into()))
+    /// Subtracts `centre` from `values`. Returns lane sums over what is left: of its squares, of its magnitudes, and of
+    /// `centre` with its signs. The length is a multiple of 16.
+    pub fn take_residual(centre: &[f32], values: &mut [f32]) -> [f32; 3] {
+        let mut sums = [[0.0; LANES]; 3];
+        for (values, centre) in values.as_chunks_mut::<LANES>().0.iter_mut().zip(centre.as_chunks::<LANES>().0) {
+            let residual: [f32; LANES] = std::array::from_fn(|i| values[i] - centre[i]);
+            sums[0] = std::array::from_fn(|i| sums[0][i] + residual[i] * residual[i]);
+            sums[1] = std::array::from_fn(|i| sums[1][i] + residual[i].abs());
+            sums[2] = std::array::from_fn(|i| sums[2][i] + if residual[i] >= 0.0 { centre[i] } else { -centre[i] });
+            *values = residual;
+        }
+        sums.map(fold_lanes)
+    }
+
+    /// Adds `scale` times each of `integers` to `sums`.
+    pub(super) fn add_scaled(integers: &[i8], scale: f32, sums: &mut [f32]) {
+        sums.iter_mut().zip(integers).for_each(|(sum, &integer)| *sum += f32::from(integer) * scale);
     }
 
     /// `offset + (weight · scale) · (dot − bias)` for each dot product.
@@ -146,23 +130,6 @@ portable! {
         (0..LANES).map(|i| if ranks[i] >= count as u32 { least[i] } else { f32::INFINITY }).fold(f32::INFINITY, lesser)
     }
 
-    /// Rotates `values`, whose length is a multiple of 32. Each round takes as many `signs` (±1), then a Hadamard
-    /// transform of the largest power of two that fits: from the front in even rounds, from the back in odd ones.
-    /// For other lengths the two halves are mixed as well, since the transforms may hardly overlap.
-    pub fn rotate(signs: &[f32], values: &mut [f32]) {
-        let (len, span) = (values.len(), 1 << values.len().ilog2());
-        for (round, signs) in signs.chunks_exact(len).enumerate() {
-            for (value, sign) in values.iter_mut().zip(signs) {
-                *value *= sign;
-            }
-            hadamard(&mut values[round % 2 * (len - span)..][..span]);
-            if span != len {
-                let (low, high) = values.split_at_mut(len / 2);
-                butterflies(low, high, std::f32::consts::FRAC_1_SQRT_2);
-            }
-        }
-    }
-
     /// Returns the step between entries, and the sum of the query's magnitudes.
     pub(super) fn fill_sign_table(query: &[f32], entries: &mut [[[u8; 64]; 2]]) -> (f32, f32) {
         let mut widest = 0;
@@ -183,22 +150,10 @@ portable! {
                     if signed > 0.0 { signed } else { 0.0 }
                 };
                 line[group % 2].as_chunks_mut::<16>().0[group / 2] =
-                    std::array::from_fn(|e| nearest_byte(((gain(e, 0) + gain(e, 1)) + (gain(e, 2) + gain(e, 3))) * inverse));
+                    std::array::from_fn(|e| nearest(((gain(e, 0) + gain(e, 1)) + (gain(e, 2) + gain(e, 3))) * inverse) as u8);
                 std::hint::black_box(());
             }
         }
         (step, fold_lanes(magnitudes))
-    }
-
-    /// Sets bit `i % 8` of byte `i / 8` when value `i` is at least zero, as −0.0 is.
-    pub fn pack_signs(values: &[f32], out: &mut [u8]) {
-        let pack = |eight: &[f32]| eight.iter().enumerate().fold(0, |byte, (i, &v)| byte | u8::from(v >= 0.0) << i);
-        let (whole, rest) = values.as_chunks::<8>();
-        for (eight, out) in whole.iter().zip(&mut *out) {
-            *out = pack(eight);
-        }
-        if !rest.is_empty() {
-            out[whole.len()] = pack(rest);
-        }
     }
 }

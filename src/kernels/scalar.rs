@@ -54,10 +54,9 @@ pub fn scan(table: &[[[u8; 64]; 2]], mut blocks: &[u8], ahead: &mut Ahead, terms
                     u32::from(low[start + usize::from(byte & 15)] + high[start + usize::from(byte >> 4)]);
             }
         }
-        let float = |values: &[u8; 64], row: usize| f32::from_le_bytes(values.as_chunks().0[row]);
         let estimates: [f32; BLOCK_ROWS] = std::array::from_fn(|row| {
-            (float(block.offsets, row) + terms.base)
-                + float(block.factors, row) * (terms.slope * sums[row] as f32 + terms.intercept)
+            let (offset, factor) = block.offset_and_factor(row);
+            (offset + terms.base) + factor * (terms.slope * sums[row] as f32 + terms.intercept)
         });
         let failed = (0..BLOCK_ROWS).fold(0, |failed, row| failed | u32::from(estimates[row] > terms.limit) << row);
         block.report(!failed & 0xffff, &estimates, terms, hits);
@@ -74,4 +73,29 @@ pub fn select(values: &[f32], limit: f32, first: u32, out: &mut Vec<u32>) {
 
 pub fn select_codes(distances: &[u16], limit: u16, first: u32, out: &mut Vec<u32>) {
     out.extend(distances.iter().zip(first..).filter(|&(&distance, _)| distance <= limit).map(|(_, i)| i));
+}
+
+pub fn pack_signs(values: &[f32], out: &mut [u8]) {
+    for (eight, out) in values.chunks(8).zip(out) {
+        *out = eight.iter().enumerate().fold(0, |byte, (i, &v)| byte | u8::from(v >= 0.0) << i);
+    }
+}
+
+pub fn rotate(signs: &[[f32; LANES]], values: &mut [[f32; LANES]]) {
+    let mix_halves = |values: &mut [f32], scale: f32| {
+        let (low, high) = values.split_at_mut(values.len() / 2);
+        low.iter_mut().zip(high).for_each(|(a, b)| (*a, *b) = ((*a + *b) * scale, (*a - *b) * scale));
+    };
+    let values = values.as_flattened_mut();
+    let (len, span) = (values.len(), 1 << values.len().ilog2());
+    for (round, signs) in signs.as_flattened().chunks(len).enumerate() {
+        values.iter_mut().zip(signs).for_each(|(value, sign)| *value *= sign);
+        for apart in (0..usize::ilog2(span)).map(|step| 1 << step) {
+            let scale = if 2 * apart == span { 1.0 / (span as f32).sqrt() } else { 1.0 };
+            values[round % 2 * (len - span)..][..span].chunks_mut(2 * apart).for_each(|pair| mix_halves(pair, scale));
+        }
+        if span != len {
+            mix_halves(values, std::f32::consts::FRAC_1_SQRT_2);
+        }
+    }
 }

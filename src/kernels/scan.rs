@@ -1,7 +1,7 @@
 //! Distance estimates from blocks of sign codes.
 //!
-//! A block holds sixteen rows: byte 0 of every code, then byte 1 of every code, and so on; then sixteen float32
-//! offsets, sixteen float32 factors and sixteen positions. Each half byte of a code picks one of sixteen sums from a
+//! A block holds sixteen rows: byte 0 of every code, then byte 1 of every code, and so on; then sixteen pairs
+//! of a factor and an offset, as bfloat16; then sixteen positions. Each half byte of a code picks one of sixteen sums from a
 //! table made for the query, which is what a byte shuffle does on every instruction set.
 
 use super::lines::Lines;
@@ -14,12 +14,12 @@ pub const CODE_ALIGN: usize = 32;
 /// Table entries have 6 bits, so that four can be added in a byte before it must widen.
 pub(super) const ENTRY_MAX: f32 = 63.0;
 /// Lines of code that a kernel may add up before its 16-bit sums could overflow.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(super) const LINES_PER_FLUSH: usize = 128;
 
 /// The size of a block whose codes have `bits` bits.
 pub const fn block_bytes(bits: usize) -> usize {
-    BLOCK_ROWS * (bits / 8 + 12)
+    BLOCK_ROWS * (bits / 8 + 8)
 }
 
 /// For each four values of a query, the sixteen ways to add them with signs, rounded.
@@ -121,8 +121,8 @@ impl SignTable {
 /// A block, taken apart.
 pub(super) struct Block<'a> {
     pub lines: &'a [[u8; 64]],
-    pub offsets: &'a [u8; 64],
-    pub factors: &'a [u8; 64],
+    /// In each 32 bits, the offset above the factor.
+    pub scalars: &'a [u8; 64],
     pub positions: &'a [u8; 64],
 }
 
@@ -130,10 +130,15 @@ impl<'a> Block<'a> {
     /// Takes the first block off `bytes`, and asks for as much of what is ahead.
     #[inline(always)]
     pub fn next(bytes: &mut &'a [u8], lines: usize, ahead: &mut Ahead) -> Option<Block<'a>> {
-        let (lines, [offsets, factors, positions]) =
-            bytes.split_off(..(lines + 3) * 64)?.as_chunks().0.split_last_chunk()?;
-        ahead.fetch_next((lines.len() + 3) * 64);
-        Some(Block { lines, offsets, factors, positions })
+        let (lines, [scalars, positions]) = bytes.split_off(..(lines + 2) * 64)?.as_chunks().0.split_last_chunk()?;
+        ahead.fetch_next((lines.len() + 2) * 64);
+        Some(Block { lines, scalars, positions })
+    }
+
+    #[inline(always)]
+    pub fn offset_and_factor(&self, row: usize) -> (f32, f32) {
+        let both = u32::from_le_bytes(self.scalars.as_chunks().0[row]);
+        (f32::from_bits(both & 0xffff_0000), f32::from_bits(both << 16))
     }
 
     /// Appends the rows whose bit is set in `passed`.
@@ -143,8 +148,7 @@ impl<'a> Block<'a> {
             let row = passed.trailing_zeros() as usize % BLOCK_ROWS;
             passed &= passed - 1;
             hits.least.push(least[row]);
-            hits.likely
-                .push(least[row] + (f32::from_le_bytes(self.factors.as_chunks().0[row]) * terms.margin + terms.slack));
+            hits.likely.push(least[row] + (self.offset_and_factor(row).1 * terms.margin + terms.slack));
             hits.positions.push(u32::from_le_bytes(self.positions.as_chunks().0[row]));
         }
     }

@@ -42,7 +42,11 @@ fn blocks(codes: &[u8], code_bits: usize, scalars: &[f32]) -> Vec<u8> {
     let mut out = Vec::new();
     for (block, (codes, scalars)) in codes.chunks(code_bits * 2).zip(scalars.chunks(32)).enumerate() {
         out.extend(codes);
-        out.extend(scalars.iter().flat_map(|v| v.to_le_bytes()));
+        out.extend(
+            (0..16).flat_map(|row| {
+                (scalars[row].to_bits() & 0xffff_0000 | scalars[16 + row].to_bits() >> 16).to_le_bytes()
+            }),
+        );
         out.extend((0..16).flat_map(|row| (block as u32 * 16 + row).to_le_bytes()));
     }
     out
@@ -89,11 +93,13 @@ proptest! {
             let mut all = Vec::new();
             panels.score(kernel, &points, (&offsets, -2.0), &mut Default::default(), |point, scores| {
                 for (j, score) in scores.iter().enumerate() {
-                    let dot: f64 = points.rounded(point).zip(panels.rounded(j)).map(|(a, b)| f64::from(a * b)).sum();
+                    let mut vector = Vec::new();
+                    panels.rounded(j, &mut vector);
+                    let dot: f64 = points.rounded(point).zip(vector).map(|(a, b)| f64::from(a * b)).sum();
                     assert!((f64::from(score - offsets[j]) + 2.0 * dot).abs() < 1.0);
                 }
                 all.extend(bits(scores));
-                all.push(points.square(kernel, point).to_bits());
+                all.push(points.square(point).to_bits());
             });
             assert_eq!(all.len(), count * (vectors + 1));
             all

@@ -42,7 +42,7 @@ pub fn cost(manifest: &Manifest, work: Work) -> f64 {
     let code_bytes = manifest.shape.code_bytes() as f64;
     let (per_bucket, per_candidate) = match (manifest.family(), work.route) {
         (_, Route::Exact) => return exact_cost(manifest),
-        (Family::Voronoi, _) => (3.0, manifest.shape.code_bits as f64 / 8.0 + 12.0),
+        (Family::Voronoi, _) => (3.0, manifest.shape.code_bits as f64 / 8.0 + 8.0),
         (_, Route::Codes) => (0.0, 0.6 * code_bytes),
         (_, Route::Buckets) => (8.0, code_bytes + 96.0),
     };

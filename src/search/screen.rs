@@ -52,8 +52,11 @@ impl<'a> Screen<'a> {
         let mut vectors: Vec<f32> = searches.iter().flat_map(|nearest| nearest.query()).copied().collect();
         vectors.chunks_exact_mut(dim).for_each(|vector| prepare(part, &centre, vector));
         let queries = Panels::pack(kernel, &vectors, dim);
-        let sizes =
-            vectors.chunks_exact_mut(dim).enumerate().map(|(j, vector)| Sizes::new(kernel, vector, queries.rounded(j)));
+        let sizes = vectors.chunks_exact_mut(dim).enumerate().map(|(j, vector)| {
+            let mut rounded = Vec::new();
+            queries.rounded(j, &mut rounded);
+            Sizes::new(kernel, vector, rounded.into_iter())
+        });
         let (query_lengths, query_errors) = sizes.map(|sizes| (sizes.length, sizes.error)).unzip();
         let offsets = vec![f32::NEG_INFINITY; searches.len()];
         Screen { part, centre, queries, query_lengths, query_errors, offsets, buffers: Default::default() }

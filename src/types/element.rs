@@ -118,11 +118,10 @@ impl Element {
         }
     }
 
-    /// Appends a row to `out`, rounding the values that this type cannot hold.
+    /// Appends a row to `out`, rounding its values. For bytes they must be in range.
     pub(crate) fn encode(self, values: &[f32], out: &mut Vec<u8>) {
         match self {
-            Element::U8 => out.extend(values.iter().map(|&v| v as u8)),
-            Element::I8 => out.extend(values.iter().map(|&v| (v as i8).cast_unsigned())),
+            Element::U8 | Element::I8 => out.extend(values.iter().map(|&v| (v + ROUNDER).to_bits() as u8)),
             Element::F16 => out.extend(values.iter().flat_map(|&v| f16::from_f32(v).to_le_bytes())),
             Element::Bf16 => out.extend(values.iter().flat_map(|&v| bf16::from_f32(v).to_le_bytes())),
             Element::F32 => out.extend(zerocopy::IntoBytes::as_bytes(values)),
@@ -163,8 +162,9 @@ impl Narrowest {
 
     pub fn observe(&mut self, values: &[f32]) {
         // Bytes fit both 16-bit types, which spares the slower checks.
-        let bytes = self.element().size() == 1 && self.element().holds(values);
-        self.0.retain(|element| (bytes && element.size() > 1) || element.holds(values));
+        let narrowest = self.element();
+        let bytes = narrowest.size() == 1 && narrowest.holds(values);
+        self.0.retain(|&element| (bytes && (element.size() > 1 || element == narrowest)) || element.holds(values));
     }
 
     pub fn element(&self) -> Element {

@@ -54,8 +54,8 @@ impl<'a> Rows<'a> {
         if self.dim != dim {
             return Err(Error::Dimension { expected: dim, found: self.dim });
         }
-        // A fold has no early exit, so the common case vectorises.
-        if self.values.iter().fold(true, |finite, v| finite & v.is_finite()) {
+        // Adding 1 to a full exponent carries into the top bit. A fold has no early exit, so it vectorises.
+        if self.values.iter().fold(0, |tops, v| tops | (v.abs().to_bits() + (1 << 23))) >> 31 == 0 {
             return Ok(());
         }
         let at = self.values.iter().take_while(|v| v.is_finite()).count();

@@ -95,7 +95,7 @@ impl Walk {
         self.scale = scale;
         self.table.fill(kernel, vector);
         self.routing_variance = points.rounding_variance(point);
-        self.query_square = points.square(kernel, point) - self.routing_variance * vector.len() as f32;
+        self.query_square = points.square(point) - self.routing_variance * vector.len() as f32;
         self.hits.truncate(0);
         (self.screened, self.scanned) = (0, (0, 0));
         self.measured.clear();
