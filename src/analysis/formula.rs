@@ -7,6 +7,7 @@ use crate::{Angle, Family, Info, Planes};
 pub enum Formula {
     /// Random planes through the origin.
     Hyperplane,
+    Minhash,
     Pstable {
         band_width: f64,
     },

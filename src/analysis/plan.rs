@@ -18,14 +18,14 @@ const CURVE_STEPS: u32 = 20;
 pub struct PlanOptions {
     /// By default `pstable` if there is a radius or a band width, and otherwise `hyperplane`.
     pub family: Option<Family>,
-    /// For `hyperplane` the least cosine, and for `minhash` the least Jaccard similarity, of a pair that must be found.
+    /// For `hyperplane` and `minhash`: the least cosine or Jaccard similarity of a pair that must be found.
     pub threshold: Option<f64>,
     /// For `pstable`: the greatest distance of a pair that must be found.
     pub radius: Option<f64>,
     /// For `pstable`. The default is four radii.
     pub band_width: Option<f64>,
     /// The similarity or distance of the pairs that should not be found. The default is twice the radius, twice the
-    /// angle up to a right angle, or half the Jaccard similarity.
+    /// angle up to a right angle, or half the Jaccard threshold.
     pub far: Option<f64>,
     /// The odds wanted for a pair at the threshold.
     pub recall: f64,
@@ -107,40 +107,41 @@ struct Problem {
 
 impl Problem {
     fn hyperplane(options: &PlanOptions) -> Result<Self> {
-        ensure!(
-            options.radius.is_none() && options.band_width.is_none(),
-            "a plan for hyperplane takes a cosine threshold; a radius and a band width are for pstable"
-        );
-        let near = options.threshold;
-        if let Some(near) = near {
-            ensure!(near > -1.0 && near < 1.0, "the threshold is a cosine above -1 and below 1, not {near}");
-        }
-        let far = options.far.or(near.map(|near| if near > 0.0 { (2.0 * near * near - 1.0).max(0.0) } else { -1.0 }));
-        if let Some(far) = far {
-            let near = near.unwrap_or(1.0);
-            ensure!((-1.0..near).contains(&far), "far must be a cosine from -1 to below {near}, not {far}");
-        }
-        let (formula, to_distance) = (Formula::Hyperplane, |cosine| 1.0 - cosine);
-        Ok(Problem { formula, measure: "cosine", to_distance, band_width: None, near, far, span: (1.0, -1.0) })
+        let twice_the_angle = |near: f64| if near > 0.0 { (2.0 * near * near - 1.0).max(0.0) } else { -1.0 };
+        Self::by_similarity(options, Formula::Hyperplane, ("cosine", -1.0), twice_the_angle)
     }
 
     fn minhash(options: &PlanOptions) -> Result<Self> {
+        Self::by_similarity(options, Formula::Minhash, ("jaccard", 0.0), |near| near / 2.0)
+    }
+
+    /// For a similarity that runs from `least` to 1.
+    fn by_similarity(
+        options: &PlanOptions,
+        formula: Formula,
+        (measure, least): (&'static str, f64),
+        usual_far: fn(f64) -> f64,
+    ) -> Result<Self> {
         ensure!(
             options.radius.is_none() && options.band_width.is_none(),
-            "a plan for minhash takes a Jaccard threshold; a radius and a band width are for pstable"
+            "this plan takes a {measure} threshold; a radius and a band width are for pstable"
         );
-        let (near, far) = (options.threshold, options.far.or(options.threshold.map(|near| near / 2.0)));
-        let (least, beyond) = (near.unwrap_or(1.0), far.unwrap_or(0.0));
-        ensure!(least > 0.0 && least <= 1.0, "the threshold is a Jaccard similarity above 0 and up to 1, not {least}");
-        ensure!((0.0..least).contains(&beyond), "far must be a similarity from 0 to below {least}, not {beyond}");
-        let (formula, to_distance) = (Formula::Minhash, |similarity| 1.0 - similarity);
-        Ok(Problem { formula, measure: "jaccard", to_distance, band_width: None, near, far, span: (1.0, 0.0) })
+        let (near, far) = (options.threshold, options.far.or(options.threshold.map(usual_far)));
+        if let Some(near) = near {
+            ensure!(near > least && near < 1.0, "a {measure} threshold must be above {least} and below 1, not {near}");
+        }
+        if let Some(far) = far {
+            let near = near.unwrap_or(1.0);
+            ensure!((least..near).contains(&far), "far must be a similarity from {least} to below {near}, not {far}");
+        }
+        let to_distance = |similarity| 1.0 - similarity;
+        Ok(Problem { formula, measure, to_distance, band_width: None, near, far, span: (1.0, least) })
     }
 
     fn pstable(options: &PlanOptions) -> Result<Self> {
         ensure!(
             options.threshold.is_none(),
-            "a plan for pstable takes a radius; a threshold is for hyperplane or minhash"
+            "a plan for pstable takes a radius; a threshold is for hyperplane and minhash"
         );
         let near = options.radius;
         for (what, length) in [("the radius", near), ("the band width", options.band_width), ("far", options.far)] {
