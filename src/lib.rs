@@ -56,6 +56,10 @@ mod write;
 
 pub mod analysis;
 
+#[cfg(feature = "arrow")]
+#[cfg_attr(not(feature = "input"), allow(dead_code, reason = "the readers of files use the rest"))]
+pub mod table;
+
 #[cfg(feature = "input")]
 pub mod input;
 

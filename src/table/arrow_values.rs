@@ -1,0 +1,150 @@
+//! Arrow cells as payload values.
+
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::*;
+use arrow_array::{Array, ArrayRef, RecordBatch, downcast_dictionary_array};
+use arrow_schema::{DataType, Field, TimeUnit};
+use serde_json::Value as Json;
+
+use super::cells::Cell;
+use super::{JSON_TYPE, tagged};
+use crate::types::{Column, Error, Result, Value};
+
+/// An array as a payload column. Lists, structs and maps become JSON.
+pub fn payload_column(field: &Field, array: &dyn Array) -> Result<Column> {
+    let at = |row, problem| Error::Input(format!("row {row}, column {:?}: {problem}", field.name()));
+    let values = (0..array.len()).map(|row| cell(field, array, row).map_err(|problem| at(row, problem)));
+    Ok(Column { name: field.name().clone(), values: values.collect::<Result<_>>()? })
+}
+
+/// Every column of a table, as payloads.
+pub fn payload_columns(table: &RecordBatch) -> Result<Vec<Column>> {
+    table.schema_ref().fields().iter().zip(table.columns()).map(|(field, array)| payload_column(field, array)).collect()
+}
+
+/// The value, as the field's extension type means it.
+pub(super) fn cell(field: &Field, array: &dyn Array, row: usize) -> Cell<Value> {
+    Ok(match (value_at(array, row)?, field.extension_type_name()) {
+        (Value::Text(text), Some(JSON_TYPE)) => {
+            serde_json::from_str(&text).map_or(Value::Text(text), tagged::from_json)
+        }
+        (Value::Bytes(bytes), Some("arrow.uuid")) => {
+            uuid::Uuid::from_slice(&bytes).map_or(Value::Bytes(bytes), |uuid| uuid.to_string().into())
+        }
+        (value, _) => value,
+    })
+}
+
+/// The array that holds the items of a list, and where they are in it. `None` if the array is not one of lists.
+pub(super) fn list_at(array: &dyn Array, row: usize) -> Option<(&ArrayRef, Range<usize>)> {
+    macro_rules! items {
+        ($lists:expr, $length:ident) => {{
+            let (lists, start) = ($lists, $lists.value_offsets()[row] as usize);
+            (lists.values(), start..start + lists.$length(row) as usize)
+        }};
+    }
+    Some(match array.data_type() {
+        DataType::List(_) => items!(array.as_list::<i32>(), value_length),
+        DataType::LargeList(_) => items!(array.as_list::<i64>(), value_length),
+        DataType::ListView(_) => items!(array.as_list_view::<i32>(), value_size),
+        DataType::LargeListView(_) => items!(array.as_list_view::<i64>(), value_size),
+        &DataType::FixedSizeList(_, size) => {
+            (array.as_fixed_size_list().values(), row * size as usize..(row + 1) * size as usize)
+        }
+        _ => return None,
+    })
+}
+
+pub(super) fn value_at(array: &dyn Array, row: usize) -> Cell<Value> {
+    macro_rules! get {
+        ($type:ty) => {
+            array.as_primitive::<$type>().value(row)
+        };
+        ($type:ty, $method:ident) => {
+            array.as_primitive::<$type>().$method(row)
+        };
+    }
+    if array.is_null(row) {
+        return Ok(Value::Null);
+    }
+    let printed = |value: Option<String>| value.map(Value::Text).ok_or("the time is out of range");
+    Ok(match array.data_type() {
+        DataType::Null => Value::Null,
+        DataType::Boolean => array.as_boolean().value(row).into(),
+        DataType::Int8 => Value::Int(get!(Int8Type).into()),
+        DataType::Int16 => Value::Int(get!(Int16Type).into()),
+        DataType::Int32 => Value::Int(get!(Int32Type).into()),
+        DataType::Int64 => Value::Int(get!(Int64Type).into()),
+        DataType::UInt8 => Value::Int(get!(UInt8Type).into()),
+        DataType::UInt16 => Value::Int(get!(UInt16Type).into()),
+        DataType::UInt32 => Value::Int(get!(UInt32Type).into()),
+        DataType::UInt64 => Value::Int(get!(UInt64Type).into()),
+        DataType::Float16 => Value::Float(get!(Float16Type).into()),
+        DataType::Float32 => Value::Float(get!(Float32Type).into()),
+        DataType::Float64 => Value::Float(get!(Float64Type)),
+        DataType::Utf8 => array.as_string::<i32>().value(row).into(),
+        DataType::LargeUtf8 => array.as_string::<i64>().value(row).into(),
+        DataType::Utf8View => array.as_string_view().value(row).into(),
+        DataType::Binary => Value::Bytes(array.as_binary::<i32>().value(row).into()),
+        DataType::LargeBinary => Value::Bytes(array.as_binary::<i64>().value(row).into()),
+        DataType::BinaryView => Value::Bytes(array.as_binary_view().value(row).into()),
+        DataType::FixedSizeBinary(_) => Value::Bytes(array.as_fixed_size_binary().value(row).into()),
+        DataType::Date32 => Value::Date(get!(Date32Type)),
+        DataType::Date64 => {
+            Value::Date(get!(Date64Type).div_euclid(86_400_000).try_into().map_err(|_| "the date is out of range")?)
+        }
+        DataType::Timestamp(unit, zone) => {
+            let nanos = match unit {
+                TimeUnit::Second => i128::from(get!(TimestampSecondType)) * 1_000_000_000,
+                TimeUnit::Millisecond => i128::from(get!(TimestampMillisecondType)) * 1_000_000,
+                TimeUnit::Microsecond => i128::from(get!(TimestampMicrosecondType)) * 1000,
+                TimeUnit::Nanosecond => get!(TimestampNanosecondType).into(),
+            };
+            Value::Timestamp { nanos, is_utc: zone.is_some() }
+        }
+        DataType::Time32(TimeUnit::Second) => printed(get!(Time32SecondType, value_as_time).map(|t| t.to_string()))?,
+        DataType::Time32(_) => printed(get!(Time32MillisecondType, value_as_time).map(|t| t.to_string()))?,
+        DataType::Time64(TimeUnit::Microsecond) => {
+            printed(get!(Time64MicrosecondType, value_as_time).map(|t| t.to_string()))?
+        }
+        DataType::Time64(_) => printed(get!(Time64NanosecondType, value_as_time).map(|t| t.to_string()))?,
+        DataType::Duration(TimeUnit::Second) => Value::Float(get!(DurationSecondType) as f64),
+        DataType::Duration(TimeUnit::Millisecond) => Value::Float(get!(DurationMillisecondType) as f64 / 1e3),
+        DataType::Duration(TimeUnit::Microsecond) => Value::Float(get!(DurationMicrosecondType) as f64 / 1e6),
+        DataType::Duration(TimeUnit::Nanosecond) => Value::Float(get!(DurationNanosecondType) as f64 / 1e9),
+        DataType::Decimal32(..) => Value::Decimal(get!(Decimal32Type, value_as_string)),
+        DataType::Decimal64(..) => Value::Decimal(get!(Decimal64Type, value_as_string)),
+        DataType::Decimal128(..) => Value::Decimal(get!(Decimal128Type, value_as_string)),
+        DataType::Decimal256(..) => Value::Decimal(get!(Decimal256Type, value_as_string)),
+        DataType::Dictionary(..) => downcast_dictionary_array!(
+            array => array.key(row).map_or(Ok(Value::Null), |key| value_at(array.values(), key))?,
+            other => return Err(unknown(other)),
+        ),
+        _ => nested(array, row)?.into(),
+    })
+}
+
+fn unknown(found: &DataType) -> String {
+    format!("values of type {found} cannot be stored; convert them, or leave the column out")
+}
+
+fn nested(array: &dyn Array, row: usize) -> Cell<Json> {
+    let json = |array: &dyn Array, row| {
+        let value = value_at(array, row)?;
+        // The text of a JSON value keeps large integers exactly.
+        let exact = if let Value::Int(number) = value { serde_json::Number::from_i128(number) } else { None };
+        Cell::Ok(exact.map_or_else(|| value.to_json(), Json::Number))
+    };
+    if let Some(record) = array.as_struct_opt() {
+        let members = record.fields().iter().zip(record.columns());
+        members.map(|(field, array)| Ok((field.name().clone(), json(array, row)?))).collect()
+    } else if let Some(maps) = array.as_map_opt() {
+        let entries = maps.value_offsets()[row] as usize..maps.value_offsets()[row + 1] as usize;
+        entries.map(|entry| Ok((value_at(maps.keys(), entry)?.to_string(), json(maps.values(), entry)?))).collect()
+    } else {
+        let (items, range) = list_at(array, row).ok_or_else(|| unknown(array.data_type()))?;
+        range.map(|item| json(items, item)).collect()
+    }
+}

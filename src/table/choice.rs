@@ -1,0 +1,267 @@
+//! Which column holds what. The rules are the same for every format.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+use super::{Columns, Kind, Payloads};
+use crate::types::{Error, Result, ensure};
+
+/// What a column's values are, as far as choosing columns goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shape {
+    Integer,
+    Float,
+    Text,
+    IntegerList,
+    FloatList,
+    TextList,
+    Other,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Field {
+    pub name: String,
+    pub shape: Shape,
+    /// What an export marked it as: `id`, `vector`, `text`, `set` or `payload`.
+    pub role: Option<String>,
+}
+
+impl Field {
+    pub fn new(name: impl Into<String>, shape: Shape) -> Self {
+        Field { name: name.into(), shape, role: None }
+    }
+
+    /// The names that pandas and R give to row numbers.
+    fn is_row_number(&self) -> bool {
+        let is_made_up = ["Unnamed: ", "__index_level_"].iter().any(|start| self.name.starts_with(start));
+        self.role.is_none() && (self.name.is_empty() || is_made_up)
+    }
+}
+
+/// Where the rows are, by column number.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Holds {
+    /// A vector in each cell.
+    Vectors(usize),
+    /// One dimension a column.
+    Dimensions(Vec<usize>),
+    /// A text in each cell.
+    Texts(usize),
+    /// A set in each cell.
+    Sets(usize),
+}
+
+impl Holds {
+    /// The columns involved.
+    pub fn columns(&self) -> &[usize] {
+        match self {
+            Holds::Vectors(column) | Holds::Texts(column) | Holds::Sets(column) => std::slice::from_ref(column),
+            Holds::Dimensions(columns) => columns,
+        }
+    }
+
+    /// Whether the rows are vectors or documents.
+    pub fn kind(&self) -> Kind {
+        if matches!(self, Holds::Texts(_) | Holds::Sets(_)) { Kind::Documents } else { Kind::Vectors }
+    }
+}
+
+/// The columns that were taken. It prints as a sentence for the user.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Choice {
+    /// The names of all columns.
+    pub names: Vec<String>,
+    /// The column of ids.
+    pub id: Option<usize>,
+    /// The column or columns of the rows.
+    pub holds: Holds,
+    /// The payload columns.
+    pub payloads: Vec<usize>,
+}
+
+impl Choice {
+    pub(crate) fn new(fields: &[Field], asked: &Columns) -> Result<Self> {
+        let table = Table(fields);
+        let id = match &asked.id {
+            _ if asked.without_ids => None,
+            Some(name) => Some(table.find(name)?),
+            None => table.likely_id(),
+        };
+        let named = if let Payloads::Named(names) = &asked.payloads { &names[..] } else { &[] };
+        let mut payloads: Vec<usize> = named.iter().map(|name| table.find(name)).collect::<Result<_>>()?;
+        let holds = match (&asked.vector, &asked.text, &asked.set) {
+            (Some(names), None, None) => table.vector_in(names)?,
+            (None, Some(name), None) => Holds::Texts(table.find(name)?),
+            (None, None, Some(name)) => Holds::Sets(table.find(name)?),
+            (None, None, None) => table.likely_rows(id.or(table.likely_id()), &payloads, asked.kind)?,
+            _ => return Err(Error::Input("name a column of vectors, of texts or of sets; only one of them".into())),
+        };
+        let mut choice =
+            Choice { names: fields.iter().map(|field| field.name.clone()).collect(), id, holds, payloads: vec![] };
+        if asked.payloads == Payloads::All {
+            payloads = choice.unused().filter(|&column| !fields[column].is_row_number()).collect();
+        }
+        choice.payloads = payloads;
+        choice.check_names().map(|()| choice)
+    }
+
+    fn check_names(&self) -> Result<()> {
+        let mut counts = HashMap::new();
+        self.names.iter().for_each(|name| *counts.entry(name).or_insert(0) += 1);
+        for name in self.used().map(|column| &self.names[column]) {
+            ensure!(counts[name] == 1, "{} columns are named {name:?}; rename them", counts[name]);
+        }
+        Ok(())
+    }
+
+    /// The columns that are read. One may come twice.
+    pub fn used(&self) -> impl Iterator<Item = usize> {
+        self.id.iter().chain(self.holds.columns()).chain(&self.payloads).copied()
+    }
+
+    fn unused(&self) -> impl Iterator<Item = usize> {
+        let used: HashSet<usize> = self.used().collect();
+        (0..self.names.len()).filter(move |column| !used.contains(column))
+    }
+
+    /// The names of the columns that are not read.
+    pub fn left_out(&self) -> Vec<&str> {
+        self.unused().map(|column| &*self.names[column]).collect()
+    }
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = |columns: &[usize]| listed(columns.iter().map(|&column| &self.names[column]));
+        let what = match &self.holds {
+            Holds::Vectors(_) => "vectors from".to_owned(),
+            Holds::Dimensions(columns) => format!("vectors across the {} columns", columns.len()),
+            Holds::Texts(_) => "texts from".to_owned(),
+            Holds::Sets(_) => "sets from".to_owned(),
+        };
+        write!(f, "{what} {}", names(self.holds.columns()))?;
+        self.id.iter().try_for_each(|&id| write!(f, "; ids from {}", names(&[id])))?;
+        if self.payloads.is_empty() { Ok(()) } else { write!(f, "; payloads from {}", names(&self.payloads)) }
+    }
+}
+
+/// Names in quotes, without the middle of a long list.
+pub(crate) fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quote = |name: &str| format!("{:?}", name.chars().take(60).collect::<String>());
+    let mut names: Vec<String> = names.into_iter().map(|name| quote(name.as_ref())).collect();
+    if names.len() > 16 {
+        names.splice(8..names.len() - 4, ["...".to_owned()]);
+    }
+    names.join(", ")
+}
+
+struct Table<'a>(&'a [Field]);
+
+impl Table<'_> {
+    fn refuse(&self, problem: impl fmt::Display) -> Error {
+        Error::Input(format!("{problem}. The columns are {}", listed(self.0.iter().map(|field| &field.name))))
+    }
+
+    fn only(&self, among: &[usize], is: impl Fn(&Field) -> bool) -> Option<usize> {
+        let mut found = among.iter().copied().filter(|&column| is(&self.0[column]));
+        found.next().filter(|_| found.next().is_none())
+    }
+
+    fn find(&self, name: &str) -> Result<usize> {
+        let all: Vec<usize> = (0..self.0.len()).collect();
+        let exact = self.0.iter().position(|field| field.name == name);
+        let found = exact.or_else(|| self.only(&all, |field| field.name.eq_ignore_ascii_case(name.trim())));
+        found.ok_or_else(|| self.refuse(format_args!("there is no column {name:?}")))
+    }
+
+    fn with_role(&self, role: &str) -> Option<usize> {
+        self.0.iter().position(|field| field.role.as_deref() == Some(role))
+    }
+
+    fn likely_id(&self) -> Option<usize> {
+        self.with_role("id").or_else(|| self.find("id").ok())
+    }
+
+    fn vector_in(&self, names: &str) -> Result<Holds> {
+        if let Ok(column) = self.find(names) {
+            let is_number = matches!(self.0[column].shape, Shape::Integer | Shape::Float);
+            return Ok(if is_number { Holds::Dimensions(vec![column]) } else { Holds::Vectors(column) });
+        }
+        let mut columns = Vec::new();
+        for part in names.split(',') {
+            let (first, last) = part.split_once("..").unwrap_or((part, part));
+            let range = self.find(first)?..=self.find(last)?;
+            ensure!(!range.is_empty(), "the column {first:?} comes after {last:?}");
+            columns.extend(range);
+        }
+        Ok(Holds::Dimensions(columns))
+    }
+
+    fn likely_rows(&self, id: Option<usize>, payloads: &[usize], kind: Option<Kind>) -> Result<Holds> {
+        let marked = [("vector", Holds::Vectors as fn(_) -> _), ("text", Holds::Texts), ("set", Holds::Sets)];
+        let mut marked = marked.into_iter().filter_map(|(role, holds)| self.with_role(role).map(holds));
+        if let Some(holds) = marked.find(|holds| kind.is_none_or(|kind| kind == holds.kind())) {
+            return Ok(holds);
+        }
+        let all = (0..self.0.len()).filter(|&column| Some(column) != id && !self.0[column].is_row_number());
+        let all: Vec<usize> = all.collect();
+        let free: Vec<usize> = all.iter().copied().filter(|column| !payloads.contains(column)).collect();
+        let has = |shape| free.iter().any(|&column| self.0[column].shape == shape);
+        // A column may be both the text and a payload, if there is no other.
+        let documents = || self.likely_documents(&free).or_else(|| self.likely_documents(&all));
+        let (found, what, options) = match kind {
+            Some(Kind::Vectors) => {
+                (self.likely_vectors(&free), "vectors", "--vector-column, as NAME, A,B,C or FIRST..LAST")
+            }
+            Some(Kind::Documents) => (documents(), "texts or sets", "--text-column or --set-column"),
+            None => {
+                let has_vectors = has(Shape::FloatList) || self.series(&free).is_some();
+                // Lists of integers may be vectors as well as sets, and only the metric can tell.
+                let is_sure = |field: &Field| field.shape != Shape::IntegerList || field.name == "set";
+                let found = documents().filter(|holds| !has_vectors && is_sure(&self.0[holds.columns()[0]]));
+                (found.or_else(|| self.likely_vectors(&free)), "rows", "--vector-column, --text-column or --set-column")
+            }
+        };
+        found.ok_or_else(|| self.refuse(format_args!("it is not clear where the {what} are; say so with {options}")))
+    }
+
+    fn likely_vectors(&self, free: &[usize]) -> Option<Holds> {
+        let is_list = |field: &Field| matches!(field.shape, Shape::FloatList | Shape::IntegerList);
+        if free.iter().any(|&column| is_list(&self.0[column])) {
+            let named = self.only(free, |field| is_list(field) && field.name == "vector");
+            let floats = || self.only(free, |field| field.shape == Shape::FloatList);
+            return named.or_else(|| self.only(free, is_list)).or_else(floats).map(Holds::Vectors);
+        }
+        // Among columns of any name, one of whole numbers may be an id or a label, and one of text a dimension with a
+        // flaw in it.
+        let are_floats = !free.is_empty() && free.iter().all(|&column| self.0[column].shape == Shape::Float);
+        self.series(free).or_else(|| are_floats.then(|| free.to_vec())).map(Holds::Dimensions)
+    }
+
+    /// The columns that are numbered under one name, as `x0`, `x1`, `x2` are, if only one such run holds numbers.
+    fn series(&self, free: &[usize]) -> Option<Vec<usize>> {
+        let mut runs: HashMap<&str, Vec<(u64, usize)>> = HashMap::new();
+        for &column in free {
+            let name = &self.0[column].name;
+            let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+            if let Ok(number) = name[stem.len()..].parse() {
+                runs.entry(stem).or_default().push((number, column));
+            }
+        }
+        let is_number = |&(_, column): &(u64, usize)| matches!(self.0[column].shape, Shape::Integer | Shape::Float);
+        let mut runs = runs.into_values().filter(|run| run.len() > 1 && run.iter().any(is_number));
+        let mut run = runs.next().filter(|_| runs.next().is_none())?;
+        // Some tools sort x10 before x2.
+        run.sort_unstable();
+        Some(run.into_iter().map(|(_, column)| column).collect())
+    }
+
+    fn likely_documents(&self, free: &[usize]) -> Option<Holds> {
+        let is_set = |field: &Field| matches!(field.shape, Shape::TextList | Shape::IntegerList);
+        let named = self.only(free, |field| field.name.eq_ignore_ascii_case("text") && !is_set(field));
+        let named = named.or_else(|| self.only(free, |field| field.name == "set" && is_set(field)));
+        let column = named.or_else(|| self.only(free, |field| field.shape == Shape::Text || is_set(field)))?;
+        Some(if is_set(&self.0[column]) { Holds::Sets(column) } else { Holds::Texts(column) })
+    }
+}
