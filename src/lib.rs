@@ -22,6 +22,7 @@
 //! ```
 //!
 //! With `default-features = false` this is the engine alone. The feature `input` adds readers for users' files,
+//! `arrow` reads Arrow tables in memory, `export` writes an index's rows for other programs,
 //! `sql` parses filters, `progress-bars` draws bars on a terminal, `report` writes evaluations as HTML, and `cli` builds
 //! the `lshdb` command.
 
@@ -60,6 +61,9 @@ pub mod analysis;
 #[cfg_attr(not(feature = "input"), allow(dead_code, reason = "the readers of files use the rest"))]
 pub mod table;
 
+#[cfg(feature = "export")]
+mod export;
+
 #[cfg(feature = "input")]
 pub mod input;
 
@@ -70,6 +74,8 @@ mod bars;
 pub use bars::ProgressBars;
 pub use build::Built;
 pub use disk::Io;
+#[cfg(feature = "export")]
+pub use export::{ExportFormat, ExportOptions, Exported};
 pub use filter::Filter;
 pub use format::{Digest, Meta};
 pub use hash::{Agreement, Angle, Centres, Planes, Recipe, SphereOptions};

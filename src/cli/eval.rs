@@ -1,12 +1,13 @@
 //! `lshdb eval`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use lshdb::analysis::{EvalOptions, Evaluation, Report};
-use lshdb::input::{VectorFile, in_file};
+use lshdb::input::in_file;
 use lshdb::{Error, Index, Result, Route, Rows};
 
 use crate::output::{Output, note};
+use crate::reading::ReadArguments;
 use crate::signals::Interruptible;
 use crate::source::check_paths;
 use crate::{Common, one_of};
@@ -15,7 +16,7 @@ use crate::{Common, one_of};
 pub struct Arguments {
     /// The index: a file or a store
     index: PathBuf,
-    /// A .npy file of queries, or of new rows to check for drift; - for standard input [default: stored rows]
+    /// A file of queries, or of new rows to check for drift; - for standard input [default: stored rows]
     queries: Option<PathBuf>,
     /// Results for each query
     #[arg(short, default_value_t = EvalOptions::default().k)]
@@ -44,14 +45,8 @@ pub struct Arguments {
     /// Replace the report if it exists
     #[arg(long, requires = "report")]
     force: bool,
-}
-
-fn read_whole(path: &Path) -> Result<(Vec<f32>, usize)> {
-    let (mut file, mut values) = (VectorFile::open(path)?, Vec::new());
-    while let Some(rows) = file.next_batch()? {
-        values.extend(rows.values());
-    }
-    Ok((values, file.dim()))
+    #[command(flatten)]
+    reading: ReadArguments,
 }
 
 fn evaluate(asked: &Arguments, common: &Common) -> Result<Evaluation> {
@@ -68,8 +63,8 @@ fn evaluate(asked: &Arguments, common: &Common) -> Result<Evaluation> {
         Report::at(path, &index, asked.force)
     });
     let report = report.transpose()?;
-    let given = asked.queries.as_deref().map(read_whole).transpose()?;
-    let queries = given.as_ref().map(|(values, dim)| Rows::new(values, *dim)).transpose()?;
+    let given = asked.queries.as_deref().map(|path| asked.reading.queries(path, &index)?.read_all()).transpose()?;
+    let queries = given.as_ref().map(|given| Rows::new(&given.values, index.dim())).transpose()?;
     let name_file = |error| match (&error, &asked.queries) {
         (Error::ZeroQuery { .. } | Error::Dimension { .. }, Some(path)) => in_file(path, error),
         _ => error,

@@ -2,18 +2,20 @@
 
 use std::path::PathBuf;
 
-use lshdb::input::{VectorFile, in_file};
-use lshdb::{Error, Hashes, Index, Result, Rows};
+use lshdb::{Hashes, Index, Result};
 
 use crate::Common;
 use crate::output::Output;
+use crate::reading::{ReadArguments, placed};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The file or store
     index: PathBuf,
-    /// A .npy file of one vector or many, or - for standard input
+    /// A file of vectors, texts or sets, or - for standard input
     input: PathBuf,
+    #[command(flatten)]
+    reading: ReadArguments,
 }
 
 #[derive(serde::Serialize)]
@@ -25,15 +27,11 @@ struct Line<'a> {
 
 pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     const ROWS_AT_ONCE: usize = 256;
-    let (index, mut file) = (Index::open(&arguments.index)?, VectorFile::open(&arguments.input)?);
-    let (mut output, mut done) = (Output::new(common), 0);
-    while let Some(rows) = file.next_batch()? {
-        for values in rows.values().chunks(ROWS_AT_ONCE * rows.dim()) {
-            let hashed = index.hash(Rows::new(values, rows.dim())?).map_err(|error| match error {
-                Error::ZeroQuery { row } => in_file(&arguments.input, Error::ZeroQuery { row: done + row }),
-                Error::Dimension { .. } => in_file(&arguments.input, error),
-                _ => error,
-            })?;
+    let (index, mut output, mut done) = (Index::open(&arguments.index)?, Output::new(common), 0);
+    arguments.reading.queries(&arguments.input, &index)?.read(|records, place| {
+        for start in (0..records.len()).step_by(ROWS_AT_ONCE) {
+            let rows = records.batch()?.content().slice(start..records.len().min(start + ROWS_AT_ONCE));
+            let hashed = index.hash(rows).map_err(|error| placed(error, place, start))?;
             for hashes in &hashed {
                 if output.is_json {
                     output.json(&Line { row: done, hashes })?;
@@ -43,7 +41,8 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
                 done += 1;
             }
         }
-    }
+        Ok(())
+    })?;
     output.flush()
 }
 

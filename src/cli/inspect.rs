@@ -72,8 +72,11 @@ fn facts(info: &Info) -> Vec<(String, String)> {
     let BucketSizes { per_table, empty, median, largest, .. } = &info.buckets;
     let facts = [
         ("rows", HumanCount(info.rows as u64).to_string()),
-        ("zero rows", HumanCount(info.zero_rows as u64).to_string()),
-        ("dimensions", format!("{}, stored as {}", info.dim, info.stored_as)),
+        (if info.dim == 0 { "empty rows" } else { "zero rows" }, HumanCount(info.zero_rows as u64).to_string()),
+        match info.dim {
+            0 => ("holds", "texts or sets".to_owned()),
+            dim => ("dimensions", format!("{dim}, stored as {}", info.stored_as)),
+        },
         ("metric", info.metric.to_string()),
         ("ids", info.ids.to_owned()),
         (
@@ -87,6 +90,10 @@ fn facts(info: &Info) -> Vec<(String, String)> {
     ];
     let planes = info.planes.map(|planes| ("planes", planes.to_string()));
     let settings = planes.into_iter().chain(info.band_width.map(|width| ("band width", format!("{width:.6}"))));
+    let settings = settings
+        .chain(info.shingle.clone().map(|shingle| ("shingle", shingle)))
+        .chain(info.threshold.map(|threshold| ("threshold", threshold.to_string())))
+        .chain((!info.columns.is_empty()).then(|| ("columns", info.columns.join(", "))));
     let meta = info.meta.iter().map(|(key, value)| (format!("meta {key}"), value.clone()));
     facts.into_iter().chain(settings).map(|(name, value)| (name.to_owned(), value)).chain(meta).collect()
 }

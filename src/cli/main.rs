@@ -1,11 +1,15 @@
 //! The `lshdb` command. It translates arguments and results, and leaves all logic to the library's public API.
 
 mod build;
+mod dedup;
 mod eval;
+mod export;
+mod filter;
 mod hash;
 mod inspect;
 mod output;
 mod plan;
+mod reading;
 mod recipe;
 mod search;
 mod signals;
@@ -19,7 +23,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use lshdb::{Error, Meta};
 
-/// Builds and searches checksummed indexes of vectors.
+/// Builds and searches checksummed indexes of vectors, texts and sets.
 #[derive(Parser)]
 #[command(version, after_help = "Exit status: 0 done, 2 wrong use or bad input, 3 damaged index, 1 anything else.")]
 struct Cli {
@@ -31,7 +35,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Make an index from vectors
+    /// Make an index from vectors, texts or sets
     Build(build::Arguments),
     /// Find the rows nearest to each query
     Search(search::Arguments),
@@ -45,6 +49,10 @@ enum Command {
     Pack(write::SaveArguments),
     /// Write a file as a store
     Unpack(write::SaveArguments),
+    /// Find near-duplicates, and write the input without them
+    Dedup(dedup::Arguments),
+    /// Write an index's ids, rows and payloads as Parquet, JSON Lines or .npy
+    Export(export::Arguments),
     /// Describe an index
     Info(inspect::InfoArguments),
     /// Check every byte of an index
@@ -92,6 +100,7 @@ fn to_meta(pairs: &[(String, String)]) -> Result<Meta, Error> {
 
 fn main() -> ExitCode {
     let Cli { command, common } = Cli::parse();
+    lshdb::input::hush_reader_panics();
     let result = match command {
         Command::Build(arguments) => build::run(arguments, &common),
         Command::Search(arguments) => search::run(arguments, &common),
@@ -100,6 +109,8 @@ fn main() -> ExitCode {
         Command::Compact(arguments) => write::compact(arguments, &common),
         Command::Pack(arguments) => write::save(arguments, false, &common),
         Command::Unpack(arguments) => write::save(arguments, true, &common),
+        Command::Dedup(arguments) => dedup::run(arguments, &common),
+        Command::Export(arguments) => export::run(arguments, &common),
         Command::Info(arguments) => inspect::info(arguments, &common),
         Command::Verify(arguments) => inspect::verify(arguments, &common),
         Command::Hash(arguments) => hash::run(arguments, &common),

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
-use lshdb::{Error, Id, Index, Result, analysis};
+use lshdb::{Document, Error, Id, Index, Item, Result, analysis};
 use serde::Serialize;
 
 use crate::Common;
@@ -53,6 +53,11 @@ impl Output {
         self.flush()
     }
 
+    /// A command that has only a summary, on standard error, repeats it here if `--json` asks.
+    pub fn summary(mut self, summary: &impl Serialize, common: &Common) -> Result<()> {
+        if common.json { self.json(summary).and_then(|()| self.flush()) } else { Ok(()) }
+    }
+
     pub fn flush(&mut self) -> Result<()> {
         checked(self.stdout.flush())
     }
@@ -65,6 +70,26 @@ fn checked(written: io::Result<()>) -> Result<()> {
 /// Users' text must not be able to steer the terminal.
 fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// The start of a text or a set.
+pub fn excerpt(document: &Document) -> String {
+    const MOST_BYTES: usize = 100;
+    let cut = |text: &str| match text.split_at(text.floor_char_boundary(MOST_BYTES)) {
+        (start, "") => start.to_owned(),
+        (start, _) => format!("{start}..."),
+    };
+    let item = |item: &Item| match item {
+        Item::Int(number) => number.to_string(),
+        Item::Text(text) => cut(text),
+    };
+    match document {
+        Document::Text(text) => cut(text),
+        Document::Set(items) => {
+            let more = if items.len() > 8 { ", ..." } else { "" };
+            cut(&(items.iter().take(8).map(item).collect::<Vec<_>>().join(", ") + more))
+        }
+    }
 }
 
 pub fn note(text: impl Display) {
@@ -83,6 +108,11 @@ impl JsonIds {
     /// meets both kinds.
     pub fn of(index: &Index) -> Self {
         JsonIds { as_text: index.next_id() > (1 << 53) + 1 }
+    }
+
+    /// The same for ids that are in no index.
+    pub fn among(ids: &[Id]) -> Self {
+        JsonIds { as_text: ids.iter().filter_map(Id::as_int).any(|id| id > 1 << 53) }
     }
 
     pub fn value(self, id: &Id) -> serde_json::Value {

@@ -1,14 +1,18 @@
 //! `lshdb search`
 
-use std::path::{Path, PathBuf};
+use std::io::IsTerminal;
+use std::path::PathBuf;
 
-use lshdb::input::{VectorFile, in_file};
+use lshdb::input::Source;
 use lshdb::{
-    Error, Explanation, Found, Index, Io, OpenOptions, Progress, ProgressBars, Query, Result, Route, Rows, Stage,
+    Content, Document, Error, Explanation, Found, Id, Index, Io, OpenOptions, Payload, Progress, ProgressBars, Query,
+    Records, Result, Route, Stage,
 };
 use serde::Serialize;
 
-use crate::output::{JsonIds, Output};
+use crate::filter::FilterArguments;
+use crate::output::{JsonIds, Output, excerpt};
+use crate::reading::{ReadArguments, placed};
 use crate::{Common, key_value, one_of, to_meta};
 
 const DEFAULT_K: usize = 10;
@@ -17,18 +21,29 @@ const DEFAULT_K: usize = 10;
 pub struct Arguments {
     /// The file or store
     index: PathBuf,
-    /// A .npy file of one query or many, or - for standard input
-    #[arg(required_unless_present = "id")]
+    /// A file or folder of one query or many, or - for standard input
+    #[arg(required_unless_present_any = ["id", "text"])]
     queries: Option<PathBuf>,
     /// Use the stored row with this id as the query; may be repeated
     #[arg(long, conflicts_with = "queries")]
     id: Vec<String>,
-    /// Results for each query [default: 10, or with --radius, all]
+    /// Use this text as the query; may be repeated
+    #[arg(long, conflicts_with_all = ["queries", "id"], allow_hyphen_values = true)]
+    text: Vec<String>,
+    /// Results for each query [default: 10, or with --radius or --threshold, all]
     #[arg(short)]
     k: Option<usize>,
     /// Find the rows at this distance or less
     #[arg(long, value_name = "DISTANCE", allow_negative_numbers = true)]
     radius: Option<f32>,
+    /// Find the rows with this cosine or Jaccard similarity or more
+    #[arg(long, value_name = "SIMILARITY", conflicts_with = "radius", allow_negative_numbers = true)]
+    threshold: Option<f64>,
+    #[command(flatten)]
+    filter: FilterArguments,
+    /// Payload columns to show with each result, or all
+    #[arg(long, value_name = "COLUMNS|all", value_delimiter = ',')]
+    select: Vec<String>,
     /// Show each query's route, buckets, candidates, rows read and time in each stage
     #[arg(long)]
     explain: bool,
@@ -50,13 +65,19 @@ pub struct Arguments {
     /// Map the file, or copy and check every read
     #[arg(long, default_value_t = Io::Mmap, value_parser = one_of(Io::ALL, Io::name))]
     io: Io,
+    #[command(flatten)]
+    reading: ReadArguments,
 }
 
 #[derive(Serialize)]
 struct Line<'a> {
     query: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    query_id: Option<serde_json::Value>,
     ids: Vec<serde_json::Value>,
     distances: &'a [f32],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payloads: Option<Vec<serde_json::Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     explain: Option<Explanation>,
 }
@@ -73,7 +94,8 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     let mut options = OpenOptions::default();
     (options.warm, options.io, options.expect) = (arguments.warm, arguments.io, to_meta(&arguments.expect)?);
     let index = options.open(&arguments.index)?;
-    let (query, most_results) = match (arguments.k, arguments.radius) {
+    let threshold = arguments.threshold.map(|least| index.metric().radius_for(least)).transpose()?;
+    let (query, most_results) = match (arguments.k, arguments.radius.or(threshold)) {
         (None, Some(radius)) => (Query::within(radius), index.len()),
         (Some(k), Some(radius)) => (Query::nearest(k).radius(radius), k),
         (k, None) => (Query::nearest(k.unwrap_or(DEFAULT_K)), k.unwrap_or(DEFAULT_K)),
@@ -85,93 +107,118 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     if let Some(route) = arguments.route.or(arguments.exact.then_some(Route::Exact)) {
         query = query.route(route);
     }
+    if let Some(filter) = arguments.filter.filter()? {
+        query = query.filter(filter);
+    }
+    match &arguments.select[..] {
+        [] => {}
+        [all] if all == "all" => query = query.select(index.columns()?),
+        names => query = query.select(names),
+    }
     let mut session = Session { json_ids: JsonIds::of(&index), index, query, output: Output::new(common), answered: 0 };
+    // An empty batch has the options checked, even if there are no queries.
+    session.answer(Records::new(session.index.dim()).batch()?.content(), None)?;
     match &arguments.queries {
-        Some(path) => session.answer_file(path, most_results),
-        None => session.answer_ids(&arguments.id),
+        Some(path) => session.answer_file(&arguments.reading.queries(path, &session.index)?, most_results),
+        None if arguments.text.is_empty() => session.answer_ids(&arguments.id),
+        None => session.answer(arguments.text.into_iter().map(Document::Text).collect::<Vec<_>>()[..].into(), None),
     }
 }
 
 impl Session {
     fn answer_ids(&mut self, ids: &[String]) -> Result<()> {
-        let mut values = Vec::new();
+        let mut rows = Records::new(self.index.dim());
         for text in ids {
-            let id = self.index.id_from_text(text);
-            values.extend(self.index.get(&id)?.ok_or_else(|| Error::Input(format!("no row has the id {text:?}")))?);
-        }
-        self.answer(Rows::new(&values, self.index.dim())?).map_err(|error| match error {
-            Error::ZeroQuery { row } => {
-                Error::Input(format!("the row with the id {:?} is all zeros, so it has no cosine", ids[row as usize]))
+            let (id, missing) = (self.index.id_from_text(text), || Error::Input(format!("no row has the id {text:?}")));
+            match rows.dim {
+                0 => rows.documents.push(self.index.get_document(&id)?.ok_or_else(missing)?),
+                _ => rows.values.extend(self.index.get(&id)?.ok_or_else(missing)?),
             }
+        }
+        let problem =
+            if rows.dim == 0 { "is empty, so it is like nothing" } else { "is all zeros, so it has no cosine" };
+        self.answer(rows.batch()?.content(), None).map_err(|error| match error {
+            Error::ZeroQuery { row } => Error::Input(format!("the row with the id {:?} {problem}", ids[row as usize])),
             _ => error,
         })
     }
 
-    fn answer_file(&mut self, path: &Path, k: usize) -> Result<()> {
+    fn answer_file(&mut self, source: &Source, k: usize) -> Result<()> {
         /// Results held in memory before they are written.
         const RESULTS_AT_ONCE: usize = 1 << 20;
-        let mut file = VectorFile::open(path)?;
-        let (total, dim, bars) = (file.rows(), file.dim(), ProgressBars::default());
         let at_once = (RESULTS_AT_ONCE / k.clamp(1, self.index.len().max(1))).max(64);
-        let name_file = |error, first: u64| match error {
-            Error::ZeroQuery { row } => in_file(path, Error::ZeroQuery { row: first + row }),
-            Error::Dimension { .. } => in_file(path, error),
-            _ => error,
-        };
-        // An empty batch has the options and the dimension checked, even if the file has no rows.
-        self.answer(Rows::new(&[], dim)?).map_err(|error| name_file(error, 0))?;
-        while let Some(rows) = file.next_batch()? {
-            for values in rows.values().chunks(at_once * dim) {
-                let first = self.answered;
+        let (bars, total, mut before) = (ProgressBars::default(), source.bytes(), 0);
+        let answer = |records: Records, place: lshdb::input::Place| {
+            let (rows, bytes) = (records.len(), place.bytes.saturating_sub(before));
+            for start in (0..rows).step_by(at_once) {
                 // A bar would be drawn into the middle of results that go to the same terminal.
-                if !std::io::IsTerminal::is_terminal(&std::io::stdout()) {
-                    let bars = bars.clone();
-                    self.query = self
-                        .query
-                        .clone()
-                        .progress(move |_, done, _| bars.report(Stage::Searching, first + done, total));
+                if !std::io::stdout().is_terminal() {
+                    let (bars, at) = (bars.clone(), move |done| before + bytes * (start as u64 + done) / rows as u64);
+                    self.query =
+                        self.query.clone().progress(move |_, done, _| bars.report(Stage::Searching, at(done), total));
                 }
-                self.answer(Rows::new(values, dim)?).map_err(|error| name_file(error, first))?;
+                let range = start..rows.min(start + at_once);
+                let ids = records.ids.as_ref().map(|ids| &ids[range.clone()]);
+                self.answer(records.batch()?.content().slice(range), ids)
+                    .map_err(|error| placed(error, place, start))?;
             }
-        }
-        Ok(())
+            before = place.bytes;
+            Ok(())
+        };
+        source.read(answer).map(drop)
     }
 
-    fn answer(&mut self, rows: Rows) -> Result<()> {
-        let found = self.index.search_batch(rows, &self.query)?;
-        let numbered = found.iter().zip(self.answered..);
-        self.answered += rows.len() as u64;
+    fn answer(&mut self, queries: Content, ids: Option<&[Id]>) -> Result<()> {
+        let (found, first) = (self.index.search_batch(queries, &self.query)?, self.answered);
+        self.answered += queries.len() as u64;
+        let id_of = |query: u64| ids.map(|ids| &ids[(query - first) as usize]);
         if self.output.is_json {
-            for (found @ Found { ids, distances, .. }, query) in numbered {
+            let object =
+                |payload: &Payload| payload.iter().map(|(name, value)| (name.clone(), value.to_json())).collect();
+            for (found, query) in found.iter().zip(first..) {
                 self.output.json(&Line {
                     query,
-                    ids: ids.iter().map(|id| self.json_ids.value(id)).collect(),
-                    distances,
+                    query_id: id_of(query).map(|id| lshdb::Value::from(id.clone()).to_json()),
+                    ids: found.ids.iter().map(|id| self.json_ids.value(id)).collect(),
+                    distances: &found.distances,
+                    payloads: found.payloads.as_ref().map(|payloads| payloads.iter().map(object).collect()),
                     explain: found.explanation(),
                 })?;
             }
         } else if !found.is_empty() {
-            let lines = numbered.clone().flat_map(|(found, query)| {
-                let results = found.ids.iter().zip(&found.distances).zip(1..);
-                results.map(move |((id, distance), rank)| {
-                    vec![query.to_string(), format!("{rank}"), id.to_string(), format!("{distance:?}")]
-                })
-            });
-            self.output.table(&[">query", ">rank", "id", "distance"], lines)?;
-            let explained: Vec<_> =
-                numbered.filter_map(|(found, query)| Some(explained(query, found.explanation()?))).collect();
-            if !explained.is_empty() {
-                self.output.table(&EXPLAINED, explained)?;
-            }
+            let names = (first..).map(|query| id_of(query).map_or(query.to_string(), Id::to_string));
+            self.tables(&found.iter().zip(names).collect::<Vec<_>>())?;
         }
         self.output.flush()
+    }
+
+    fn tables(&mut self, answers: &[(&Found, String)]) -> Result<()> {
+        let mut lines = Vec::new();
+        for (found, query) in answers {
+            for (rank, (id, distance)) in found.ids.iter().zip(&found.distances).enumerate() {
+                let mut line = vec![query.clone(), (rank + 1).to_string(), id.to_string(), format!("{distance:?}")];
+                if self.index.dim() == 0 {
+                    line.push(self.index.get_document(id)?.as_ref().map(excerpt).unwrap_or_default());
+                }
+                let payload = found.payloads.iter().flat_map(|payloads| &payloads[rank]);
+                lines.push(line.into_iter().chain(payload.map(|(_, value)| value.to_string())).collect());
+            }
+        }
+        let payload = answers.iter().find_map(|(found, _)| found.payloads.as_ref()?.first());
+        let headings =
+            [">query", ">rank", "id", "distance"].into_iter().chain((self.index.dim() == 0).then_some("row"));
+        let headings: Vec<&str> = headings.chain(payload.into_iter().flatten().map(|(name, _)| &**name)).collect();
+        self.output.table(&headings, lines)?;
+        let explained: Vec<_> =
+            answers.iter().filter_map(|(found, query)| Some(explained(query, found.explanation()?))).collect();
+        if explained.is_empty() { Ok(()) } else { self.output.table(&EXPLAINED, explained) }
     }
 }
 
 const EXPLAINED: [&str; 8] =
     [">query", "route", ">buckets", ">candidates", ">rows read", ">hashing µs", ">scanning µs", ">measuring µs"];
 
-fn explained(query: u64, Explanation { work, microseconds: time, .. }: Explanation) -> Vec<String> {
+fn explained(query: &str, Explanation { work, microseconds: time, .. }: Explanation) -> Vec<String> {
     let counts = [work.buckets, work.candidates, work.rows_read].map(|count| count.to_string());
     let times = [time.hashing, time.scanning, time.measuring].map(|time| format!("{time:.1}"));
     [query.to_string(), work.route.to_string()].into_iter().chain(counts).chain(times).collect()

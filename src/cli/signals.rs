@@ -16,6 +16,11 @@ impl Interruptible {
         if self.report(stage, done, total).is_break() { Err(Error::Interrupted) } else { Ok(()) }
     }
 
+    /// For work that has no measure of how far it is.
+    pub fn check_quietly(&self) -> Result<()> {
+        if INTERRUPTED.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
     pub fn install() -> Self {
         // A second signal does not wait. If no handler can be set, the next build removes what is left.
         let _ = ctrlc::set_handler(|| {

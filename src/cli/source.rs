@@ -2,130 +2,154 @@
 
 use std::path::{Path, PathBuf};
 
-use lshdb::input::{VectorFile, in_file, read_ids};
-use lshdb::{Batch, Error, Id, Result, Stage};
+use lshdb::input::{ReadOptions, Source, in_file, read_ids};
+use lshdb::table::{IdType, Kind, Payloads};
+use lshdb::{Error, Id, Index, Metric, Records, Result, Stage};
 use same_file::Handle;
 
 use crate::output::note;
+use crate::reading::{self, ReadArguments, check_fit, first_path};
 use crate::signals::Interruptible;
 
 #[derive(clap::Args)]
 pub struct SourceArguments {
-    /// .npy files of shape (rows, dimensions), or - for standard input
+    /// Files or folders of vectors, texts or sets, or - for standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// An id for each row: text with one a line, or a .npy array of integers or strings
-    #[arg(long, value_name = "FILE")]
-    pub ids: Option<PathBuf>,
-}
-
-/// Inputs whose headers have been read.
-pub struct Source<'a> {
-    inputs: Vec<Input<'a>>,
-    ids: Option<Vec<Id>>,
-    rows: u64,
-    pub dim: usize,
+    #[arg(long, value_name = "FILE", conflicts_with = "id_column")]
+    ids: Option<PathBuf>,
+    /// Columns to store beside each row, for --where and --select, or all [default: none, or those that the index has]
+    #[arg(long, value_name = "COLUMNS|all", value_delimiter = ',')]
+    payload: Vec<String>,
 }
 
 impl SourceArguments {
-    /// Finds what is wrong with any input's header before the long work starts.
-    pub fn survey(&self, output: &Path) -> Result<Source<'_>> {
+    /// The rows for a new index.
+    pub fn for_build(&self, reading: &ReadArguments, output: &Path, metric: Option<Metric>) -> Result<Files> {
+        self.open(reading.options(metric.map(Kind::from)), output)
+    }
+
+    /// More rows for an index.
+    pub fn for_index(&self, reading: &ReadArguments, index: &Index) -> Result<Files> {
+        let mut options = reading.options(Some(index.metric().into()));
+        options.columns.payloads = Payloads::Among(index.columns()?);
+        // Ids that happen all to be digits still belong to an index of strings.
+        options.columns.id_type = options.columns.id_type.or(index.has_text_ids().then_some(IdType::String));
+        self.open(options, index.path()).and_then(|files| check_fit(&files.source, index).map(|()| files))
+    }
+
+    fn open(&self, mut options: ReadOptions, output: &Path) -> Result<Files> {
         check_paths(self.inputs.iter().chain(&self.ids), output)?;
-        let inputs = survey(&self.inputs)?;
-        let (rows, dim) = (inputs.iter().map(|input| input.rows).sum(), inputs.first().map_or(0, |input| input.dim));
-        let ids = self.ids.as_deref().map(|path| ids_for(path, rows)).transpose()?;
-        if let Some(odd) = ids.as_deref().and_then(odd_one_out) {
-            note(format_args!("note: the ids are stored as strings, because {odd:?} is not a plain integer"));
+        match &self.payload[..] {
+            [] => {}
+            [all] if all == "all" => options.columns.payloads = Payloads::All,
+            names => options.columns.payloads = Payloads::Named(names.to_vec()),
         }
-        Ok(Source { inputs, ids, rows, dim })
+        let files = Files::open(&self.inputs, self.ids.as_deref(), options)?;
+        check_paths(files.source.paths().filter(|path| !is_dash(path)), output)?;
+        if let Some(names) = files.source.left_out() {
+            note(format_args!("note: columns left out: {names}; --payload stores them"));
+        }
+        Ok(files)
     }
 }
 
-impl Source<'_> {
-    /// Hands every batch to `take`.
-    pub fn read(self, progress: &Interruptible, mut take: impl FnMut(Batch) -> Result<()>) -> Result<()> {
-        let (mut done, mut rounded) = (0, false);
-        for input in self.inputs {
-            let mut file = input.pipe.map_or_else(|| VectorFile::open(input.path), Ok)?;
-            while let Some(rows) = file.next_batch()? {
-                let ids = self.ids.as_ref().map(|ids| ids.get(done..done + rows.len()).unwrap_or_default());
-                take(ids.map_or(rows.into(), |ids| Batch::from(rows).ids(ids)))?;
-                done += rows.len();
-                progress.check(Stage::Reading, done as u64, self.rows)?;
+/// Inputs whose headers have been read, with the ids that another file gives them.
+pub struct Files {
+    pub source: Source,
+    ids: Option<(PathBuf, Vec<Id>)>,
+}
+
+impl Files {
+    pub fn open(paths: &[PathBuf], ids: Option<&Path>, mut options: ReadOptions) -> Result<Self> {
+        options.columns.without_ids = ids.is_some();
+        let source = reading::open(paths, &options)?;
+        let ids = ids.map(|path| typed_ids(path, options.columns.id_type).map(|ids| (path.to_owned(), ids)));
+        let files = Files { source, ids: ids.transpose()? };
+        files.source.rows().map_or(Ok(()), |rows| files.check_ids(rows as usize)).map(|()| files)
+    }
+
+    fn check_ids(&self, rows: usize) -> Result<()> {
+        let Some((path, ids)) = self.ids.as_ref().filter(|(_, ids)| ids.len() != rows) else { return Ok(()) };
+        let heading = ids.first().filter(|_| ids.len() == rows + 1);
+        let hint =
+            heading.map_or(String::new(), |first| format!("; if {:?} is a heading, remove it", first.to_string()));
+        Err(in_file(path, format!("it has {} ids, but the input has {rows} rows{hint}", ids.len())))
+    }
+
+    /// Hands `take` every batch. Returns the number of rows in each file.
+    pub fn read(&self, progress: &Interruptible, mut take: impl FnMut(Records) -> Result<()>) -> Result<Vec<usize>> {
+        let (mut counts, mut done, bytes) = (vec![0; self.source.paths().count()], 0, self.source.bytes());
+        let (mut odd_id, mut odd_ids) = (None, 0);
+        let rounded = self.source.read(|mut records, place| {
+            let rows = done..done + records.len();
+            (counts[place.file], done) = (counts[place.file] + rows.len(), rows.end);
+            if let Some((_, ids)) = &self.ids {
+                // With too few ids, the rest is only counted, for the message.
+                let Some(ids) = ids.get(rows) else { return progress.check_quietly() };
+                records.ids = Some(ids.to_vec());
             }
-            rounded |= file.rounded();
+            for odd in records.ids.iter().flatten().filter_map(Id::as_text).filter(|id| Id::parse_int(id).is_none()) {
+                odd_id.get_or_insert_with(|| odd.to_owned());
+                odd_ids += 1;
+            }
+            take(records).and_then(|()| progress.check(Stage::Reading, place.bytes, bytes))
+        })?;
+        self.check_ids(done)?;
+        // Among strings that are mostly integers, one that is not is often a missing value.
+        if let Some(odd) = odd_id.filter(|_| odd_ids <= done / 2) {
+            note(format_args!("note: the ids are stored as strings, because {odd:?} is not a plain integer"));
         }
         if rounded {
             note("note: some values were rounded to float32");
         }
-        Ok(())
+        Ok(counts)
     }
 }
 
-/// An input whose header has been read.
-struct Input<'a> {
-    path: &'a Path,
-    rows: u64,
-    dim: usize,
-    /// A pipe cannot be opened twice. Files are closed until their turn, as there may be thousands.
-    pipe: Option<VectorFile>,
+fn typed_ids(path: &Path, asked: Option<IdType>) -> Result<Vec<Id>> {
+    let convert = |id: Id| match (&id, asked) {
+        (Id::Int(number), Some(IdType::String)) => Ok(number.to_string().into()),
+        (Id::Text(text), Some(IdType::Integer)) => Id::parse_int(text)
+            .map(Id::Int)
+            .ok_or_else(|| in_file(path, format!("the id {text:?} is not a plain integer"))),
+        _ => Ok(id),
+    };
+    read_ids(path)?.into_iter().map(convert).collect()
+}
+
+/// Texts and sets imply their metric. For vectors, a guess would give wrong neighbours silently.
+pub fn metric_for(source: &Source, asked: Option<Metric>) -> Result<Metric> {
+    let problem = match (source.dim(), asked) {
+        (Some(0) | None, None | Some(Metric::Jaccard)) => return Ok(Metric::Jaccard),
+        (Some(0), Some(metric)) => format!("it holds texts or sets, which are compared by jaccard, not by {metric}"),
+        (_, Some(Metric::Jaccard)) => "it holds vectors, and jaccard compares texts or sets".to_owned(),
+        (_, Some(metric)) => return Ok(metric),
+        (_, None) => {
+            "vectors need --metric: cosine, l2 or ip. For lists of integers that are sets, give jaccard".to_owned()
+        }
+    };
+    Err(in_file(first_path(source), problem))
 }
 
 fn is_dash(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-pub fn check_paths<'a>(mut inputs: impl Iterator<Item = &'a PathBuf> + Clone, output: &Path) -> Result<()> {
+pub fn check_paths(mut inputs: impl Iterator<Item: AsRef<Path>> + Clone, output: &Path) -> Result<()> {
     if is_dash(output) {
         return Err(Error::Input("the result cannot go to standard output; name a file to write".to_owned()));
     }
-    if inputs.clone().filter(|path| is_dash(path)).count() > 1 {
+    if inputs.clone().filter(|path| is_dash(path.as_ref())).count() > 1 {
         return Err(Error::Input("standard input (-) can be read only once".to_owned()));
     }
     // Opening a named pipe would wait for its writer.
     let file_at = |path: &Path| (path.is_file() || path.is_dir()).then(|| Handle::from_path(path).ok()).flatten();
     let Some(output) = file_at(output) else { return Ok(()) };
     let source = |path: &Path| if is_dash(path) { Handle::stdin().ok() } else { file_at(path) };
-    match inputs.find(|path| source(path).is_some_and(|input| input == output)) {
-        Some(path) => Err(in_file(path, "an input cannot also be the output")),
+    match inputs.find(|path| source(path.as_ref()).is_some_and(|input| input == output)) {
+        Some(path) => Err(in_file(path.as_ref(), "an input cannot also be the output")),
         None => Ok(()),
     }
-}
-
-fn survey(paths: &[PathBuf]) -> Result<Vec<Input<'_>>> {
-    let mut inputs: Vec<Input> = Vec::new();
-    for path in paths {
-        let file = VectorFile::open(path)?;
-        let (rows, dim) = (file.rows(), file.dim());
-        if file.is_flat() {
-            return Err(in_file(
-                path,
-                format!("expected an array of shape (rows, dimensions), found ({dim},); reshape it"),
-            ));
-        }
-        if let Some(first) = inputs.first().filter(|first| first.dim != dim) {
-            return Err(in_file(
-                path,
-                format!("its rows have {dim} dimensions, but those of {} have {}", first.path.display(), first.dim),
-            ));
-        }
-        inputs.push(Input { path, rows, dim, pipe: (is_dash(path) || !path.is_file()).then_some(file) });
-    }
-    Ok(inputs)
-}
-
-fn ids_for(path: &Path, rows: u64) -> Result<Vec<Id>> {
-    let ids = read_ids(path)?;
-    let hint = match ids.first() {
-        _ if ids.len() as u64 == rows => return Ok(ids),
-        Some(first) if ids.len() as u64 == rows + 1 => format!("; if {:?} is a heading, remove it", first.to_string()),
-        _ => String::new(),
-    };
-    Err(in_file(path, format!("it has {} ids, but the input has {rows} rows{hint}", ids.len())))
-}
-
-/// Among strings that are mostly integers, the first that is not: often a missing value.
-fn odd_one_out(ids: &[Id]) -> Option<&str> {
-    let mut others = ids.iter().filter_map(Id::as_text).filter(|text| Id::parse_int(text).is_none());
-    others.next().filter(|_| others.count() < ids.len() / 2)
 }

@@ -5,11 +5,13 @@ use std::time::Instant;
 
 use indicatif::HumanCount;
 use lshdb::input::read_ids;
-use lshdb::{Committed, Error, Id, Index, Result, Store, Transaction};
+use lshdb::{Committed, Error, Filter, Id, Index, Result, Store, Transaction};
 
 use crate::Common;
 use crate::build::summarise;
+use crate::filter::FilterArguments;
 use crate::output::{Output, note};
+use crate::reading::ReadArguments;
 use crate::signals::Interruptible;
 use crate::source::{SourceArguments, check_paths};
 
@@ -22,10 +24,12 @@ pub struct AppendArguments {
     /// Replace the rows whose ids the index has already
     #[arg(long)]
     upsert: bool,
+    #[command(flatten)]
+    reading: ReadArguments,
 }
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("which").required(true).multiple(true).arg("condition"))]
 pub struct DeleteArguments {
     /// The store or file
     index: PathBuf,
@@ -35,6 +39,8 @@ pub struct DeleteArguments {
     /// More ids: text with one a line, or a .npy array
     #[arg(long, value_name = "FILE", group = "which")]
     ids: Option<PathBuf>,
+    #[command(flatten)]
+    filter: FilterArguments,
 }
 
 #[derive(clap::Args)]
@@ -89,14 +95,11 @@ fn commit(
 }
 
 pub fn append(arguments: AppendArguments, common: &Common) -> Result<()> {
-    let source = arguments.source.survey(&arguments.index)?;
+    let files = arguments.source.for_index(&arguments.reading, &Index::open(&arguments.index)?)?;
     let (store, progress) = open(&arguments.index, common)?;
-    let (index, mut transaction) = (store.index()?, store.transaction());
-    source.read(&progress, |batch| {
-        // A list of ids that happen all to be digits still belongs to an index of strings.
-        let ids: Option<Vec<Id>> =
-            batch.id_list().map(|ids| ids.iter().map(|id| index.id_from_text(&id.to_string())).collect());
-        let batch = ids.as_deref().filter(|_| index.has_text_ids()).map_or(batch, |ids| batch.ids(ids));
+    let mut transaction = store.transaction();
+    files.read(&progress, |records| {
+        let batch = records.batch()?;
         if arguments.upsert { transaction.upsert(batch) } else { transaction.append(batch) }
     })?;
     commit(store, transaction, common, |done| {
@@ -107,11 +110,15 @@ pub fn append(arguments: AppendArguments, common: &Common) -> Result<()> {
 }
 
 pub fn delete(arguments: DeleteArguments, common: &Common) -> Result<()> {
+    let (filter, has_list) = (arguments.filter.filter()?, arguments.ids.is_some() || !arguments.listed.is_empty());
     let from_file = arguments.ids.as_deref().map(read_ids).transpose()?.unwrap_or_default();
     let (store, _) = open(&arguments.index, common)?;
     let (index, mut transaction) = (store.index()?, store.transaction());
     let texts = arguments.listed.into_iter().chain(from_file.iter().map(Id::to_string));
     let ids: Vec<Id> = texts.map(|text| index.id_from_text(&text)).collect();
+    // As in a search, a condition narrows: with ids too, only those of them that meet it go.
+    let filter = filter.map(|filter| if has_list { filter.and(&Filter::ids(ids.iter().cloned())) } else { filter });
+    let ids = filter.map_or(Ok(ids), |filter| index.ids_where(&filter))?;
     transaction.delete(&ids);
     commit(store, transaction, common, |done| {
         let missing = ids.len().saturating_sub(done.deleted);

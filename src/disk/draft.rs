@@ -64,6 +64,19 @@ impl Draft {
         Writer::new(self.lock.file.clone(), &self.target)
     }
 
+    /// For a file that is not an index.
+    #[cfg(feature = "export")]
+    pub fn write_at(&self, offset: u64, bytes: &[u8]) -> std::io::Result<()> {
+        self.lock.file.write_at(offset, bytes)
+    }
+
+    /// Cuts off what is left of the lock's note, behind a file on the real disk that is shorter than that.
+    #[cfg(feature = "export")]
+    pub fn cut(&self, bytes: u64) -> std::io::Result<()> {
+        let path = self.lock.path.as_ref().filter(|_| bytes < crate::format::ENVELOPE_BYTES as u64);
+        path.map_or(Ok(()), |path| std::fs::File::options().write(true).open(path)?.set_len(bytes))
+    }
+
     /// When this returns `Ok`, the file is durable under its name. Any error but [`Error::OutcomeUnknown`] means
     /// that the target is as it was.
     pub fn publish(mut self) -> Result<()> {

@@ -34,7 +34,7 @@ fn from_array(file: File, path: &Path) -> Result<Vec<Id>> {
         };
         read::<T>(array, path)?.into_iter().map(Into::into).enumerate().map(id).collect()
     }
-    let (array, plain) = open_array(file, path)?;
+    let (array, plain) = open_array(file).map_err(|error| in_file(path, error))?;
     if !matches!(array.shape(), [_] | [_, 1]) || plain.size_field() == 0 {
         return Err(in_file(
             path,

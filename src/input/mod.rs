@@ -1,16 +1,68 @@
 //! Users' files, as batches of rows and lists of ids. The path `-` is standard input.
+//!
+//! ```
+//! use lshdb::input::{ReadOptions, Source};
+//!
+//! # let directory = tempfile::tempdir().unwrap();
+//! # let path = directory.path().join("compass.csv");
+//! std::fs::write(&path, "id,x,y\nnorth,0.0,1.0\neast,1.0,0.0\n").unwrap();
+//! let source = Source::open(&[path], &ReadOptions::default())?;
+//! assert_eq!(source.read_all()?.values, [0.0, 1.0, 1.0, 0.0]);
+//! # Ok::<(), lshdb::Error>(())
+//! ```
 
+mod columnar;
+mod delimited;
+mod format;
+mod guard;
+mod hdf5;
 mod ids;
+mod jsonl;
+mod keep;
+mod lines;
+mod matrix;
 mod npy;
+mod origin;
+mod safetensors;
+mod source;
 
 use std::fs::File;
 use std::io::{self, Seek};
 use std::path::Path;
 
+pub use format::Format;
+pub use guard::hush_reader_panics;
 pub use ids::read_ids;
-pub use npy::VectorFile;
+pub use keep::Keeper;
+pub use source::{Place, ReadOptions, Source};
 
-use crate::types::{Error, IoContext, Result, ensure};
+use crate::table::Choice;
+use crate::types::{Error, IoContext, Records, Result, ensure};
+
+/// About how much of a file makes one batch.
+const BATCH_BYTES: usize = 4 << 20;
+
+/// What is known of a file before its rows are read.
+#[derive(Debug, Clone, Default)]
+struct Outline {
+    rows: Option<u64>,
+    /// 0 for texts and sets. Lists have none until one is read.
+    dim: Option<usize>,
+    choice: Option<Choice>,
+    /// What was decided for the user, beyond the choice of columns.
+    notes: Vec<String>,
+}
+
+/// The rows of one file.
+trait Reader {
+    fn outline(&self) -> Outline;
+
+    /// Some rows, or `None` at the end.
+    fn next(&mut self) -> Result<Option<Records>>;
+
+    /// Whether any value so far had to be rounded to float32.
+    fn rounded(&self) -> bool;
+}
 
 /// Opens a file that can be read more than once. A pipe is first copied to a temporary file.
 fn open_seekable(path: &Path) -> Result<File> {
@@ -30,5 +82,11 @@ fn open_seekable(path: &Path) -> Result<File> {
 
 /// An input error that names its file.
 pub fn in_file(path: &Path, problem: impl std::fmt::Display) -> Error {
-    Error::Input(format!("{}: {problem}", path.display()))
+    let name = if path == Path::new("-") { Path::new("standard input") } else { path };
+    Error::Input(format!("{}: {problem}", name.display()))
+}
+
+/// A library's complaint about a file.
+fn unreadable(problem: impl std::fmt::Display) -> Error {
+    Error::Input(format!("the file cannot be read: {problem}"))
 }

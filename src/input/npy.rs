@@ -1,13 +1,14 @@
 //! NumPy's `.npy` files.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek};
-use std::path::{Path, PathBuf};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 
 use npyz::{DType, Deserialize, NpyFile, NpyHeader, NpyReader, Order, TypeChar, TypeStr};
 
-use super::{in_file, open_seekable};
-use crate::types::{Error, IoContext, Result, Rows};
+use super::keep::{self, copy_rows};
+use super::{Outline, ReadOptions, Reader, unreadable};
+use crate::export::{Sink, npy_header};
+use crate::types::{Error, Records, Result, Rows, ensure};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself refuses longer headers.
@@ -40,24 +41,22 @@ fn screen_header(start: &[u8]) -> Result<(), &'static str> {
 }
 
 /// An array of plain values, whose file is exactly as long as its header says.
-pub(super) fn open_array(file: File, path: &Path) -> Result<(Array, TypeStr)> {
-    let found = file.metadata().doing("read", path)?.len();
+pub(super) fn open_array(file: File) -> Result<(Array, TypeStr)> {
+    let found = file.metadata().map_err(unreadable)?.len();
     let mut reader = BufReader::with_capacity(1 << 16, file);
     let mut start = Vec::new();
-    (&mut reader).take(MOST_HEADER_BYTES).read_to_end(&mut start).and_then(|_| reader.rewind()).doing("read", path)?;
-    screen_header(&start).map_err(|problem| in_file(path, problem))?;
-    let header = NpyHeader::from_reader(&mut reader).map_err(|error| in_file(path, format!("{NOT_NPY} ({error})")))?;
+    (&mut reader).take(MOST_HEADER_BYTES).read_to_end(&mut start).and_then(|_| reader.rewind()).map_err(unreadable)?;
+    screen_header(&start).map_err(|problem| Error::Input(problem.into()))?;
+    let header = NpyHeader::from_reader(&mut reader).map_err(|error| Error::Input(format!("{NOT_NPY} ({error})")))?;
     let plain = match header.dtype() {
         DType::Plain(plain) if !plain.uses_pickled_array() => plain,
-        _ => return Err(in_file(path, NOT_PLAIN)),
+        _ => return Err(Error::Input(NOT_PLAIN.into())),
     };
     let values = header.shape().iter().fold(1u128, |values, &side| values.saturating_mul(side.into()));
-    let start = reader.stream_position().doing("read", path)?;
+    let start = reader.stream_position().map_err(unreadable)?;
     let expected = values.saturating_mul(plain.num_bytes().unwrap_or(0) as u128).saturating_add(start.into());
-    if expected != u128::from(found) {
-        let cause = if expected > u128::from(found) { "truncated" } else { "there is more after the first array" };
-        return Err(in_file(path, format!("{cause}: expected {expected} bytes, found {found}")));
-    }
+    let cause = if expected > u128::from(found) { "truncated" } else { "there is more after the first array" };
+    ensure!(expected == u128::from(found), "{cause}: expected {expected} bytes, found {found}");
     Ok((NpyFile::with_header(header, reader), plain))
 }
 
@@ -145,72 +144,38 @@ fn values_of(array: Array, plain: &TypeStr) -> Option<Box<dyn Values>> {
     }
 }
 
-/// The vectors of a `.npy` file of any float or integer type, byte order and memory order, a batch at a time.
-pub struct VectorFile {
-    path: PathBuf,
+/// The vectors of a `.npy` file of any float or integer type, byte order and memory order.
+pub(super) struct ArrayReader {
     values: Box<dyn Values>,
     by_column: bool,
-    is_flat: bool,
     rows: u64,
     dim: usize,
     next_row: u64,
-    batch: Vec<f32>,
     rounded: bool,
 }
 
-impl VectorFile {
-    /// Opens an array of shape `(rows, dim)`, or `(dim,)` for one vector.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let (array, plain) = open_array(open_seekable(path)?, path)?;
-        let (rows, dim) = match *array.shape() {
-            [dim] => (1, dim as usize),
-            [rows, dim] => (rows, dim as usize),
-            ref shape => {
-                return Err(in_file(path, format!("expected an array of shape (rows, dimensions), found {shape:?}")));
-            }
-        };
-        Rows::new(&[], dim).map_err(|error| in_file(path, error))?;
-        let (by_column, is_flat) = (array.order() == Order::Fortran, array.shape().len() == 1);
-        let values = values_of(array, &plain);
-        let values = values.ok_or_else(|| {
-            in_file(path, format!("expected integers or floats of up to 64 bits, found type {plain}"))
-        })?;
-        Ok(VectorFile {
-            path: path.to_owned(),
-            values,
-            by_column,
-            is_flat,
-            rows,
-            dim,
-            next_row: 0,
-            batch: Vec::new(),
-            rounded: false,
-        })
+pub(super) fn reader(file: File, options: &ReadOptions) -> Result<ArrayReader> {
+    let (array, plain) = open_array(file)?;
+    let expected = "expected an array of shape (rows, dimensions)";
+    let (rows, dim) = match *array.shape() {
+        [dim] if options.are_queries => (1, dim as usize),
+        [length] => return Err(Error::Input(format!("{expected}, found ({length},); reshape it"))),
+        [rows, dim] => (rows, dim as usize),
+        ref shape => return Err(Error::Input(format!("{expected}, found {shape:?}"))),
+    };
+    Rows::new(&[], dim)?;
+    let by_column = array.order() == Order::Fortran;
+    let values = values_of(array, &plain)
+        .ok_or_else(|| Error::Input(format!("expected integers or floats of up to 64 bits, found type {plain}")))?;
+    Ok(ArrayReader { values, by_column, rows, dim, next_row: 0, rounded: false })
+}
+
+impl Reader for ArrayReader {
+    fn outline(&self) -> Outline {
+        Outline { rows: Some(self.rows), dim: Some(self.dim), ..Outline::default() }
     }
 
-    /// The number of rows.
-    pub fn rows(&self) -> u64 {
-        self.rows
-    }
-
-    /// The length of each row.
-    pub fn dim(&self) -> usize {
-        self.dim
-    }
-
-    /// Whether the array has one axis, and was taken for one vector.
-    pub fn is_flat(&self) -> bool {
-        self.is_flat
-    }
-
-    /// Whether any value read so far had to be rounded to float32.
-    pub fn rounded(&self) -> bool {
-        self.rounded
-    }
-
-    /// The next rows, or `None` at the end. A value that is not finite is an error that names file, row and column.
-    pub fn next_batch(&mut self) -> Result<Option<Rows<'_>>> {
+    fn next(&mut self) -> Result<Option<Records>> {
         // Reading by column seeks once a column, which longer batches make up for.
         let most = (if self.by_column { 16 * BATCH_VALUES } else { BATCH_VALUES } / self.dim) as u64;
         let (first, count, dim) = (self.next_row, most.min(self.rows - self.next_row), self.dim as u64);
@@ -218,19 +183,33 @@ impl VectorFile {
             return Ok(None);
         }
         self.next_row += count;
-        self.batch.resize(count as usize * self.dim, 0.0);
+        let mut values = vec![0.0; count as usize * self.dim];
         let (by_column, all_rows) = (self.by_column, self.rows);
         let index = |row: u64, column: u64| if by_column { column * all_rows + row } else { row * dim + column };
         let runs = if by_column { self.dim } else { 1 };
         for run in 0..runs {
-            self.rounded |=
-                self.values.read(index(first, run as u64), &mut self.batch[run..], runs).doing("read", &self.path)?;
+            self.rounded |= self.values.read(index(first, run as u64), &mut values[run..], runs).map_err(unreadable)?;
         }
-        let rows = Rows::new(&self.batch, self.dim)?;
-        if let Err(Error::NotFinite { row, column, .. }) = rows.check(self.dim, first) {
-            let value = self.values.wide(index(row, column as u64)).doing("read", &self.path)?;
-            return Err(in_file(&self.path, Error::NotFinite { row, column, value }));
+        if let Err(Error::NotFinite { row, column, .. }) = Rows::new(&values, self.dim)?.check(self.dim, first) {
+            let value = self.values.wide(index(row, column as u64)).map_err(unreadable)?;
+            return Err(Error::NotFinite { row, column, value });
         }
-        Ok(Some(rows))
+        Ok(Some(Records { values, ..Records::new(self.dim) }))
     }
+
+    fn rounded(&self) -> bool {
+        self.rounded
+    }
+}
+
+/// The kept rows, in the array's own type and order.
+pub(super) fn keep(mut file: File, rows: keep::Rows, sink: &mut Sink) -> Result<()> {
+    let (array, plain) = open_array(file.try_clone().map_err(unreadable)?)?;
+    let dim = array.shape().last().map_or(0, |&dim| dim as usize);
+    let (by_column, size) = (array.order() == Order::Fortran, plain.num_bytes().unwrap_or(0));
+    let header = npy_header(&plain.to_string(), by_column, [rows.iter().filter(|&&is_kept| is_kept).count(), dim]);
+    let start = SeekFrom::End(-((rows.len() * dim * size) as i64));
+    sink.write_all(&header).and_then(|()| file.seek(start)).map_err(unreadable)?;
+    let (mut file, (runs, row_bytes)) = (BufReader::new(file), if by_column { (dim, size) } else { (1, dim * size) });
+    (0..runs).try_for_each(|_| copy_rows(&mut file, rows, row_bytes, sink))
 }

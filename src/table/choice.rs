@@ -18,6 +18,23 @@ pub(crate) enum Shape {
     Other,
 }
 
+impl Shape {
+    /// The shape of a column that has values of both.
+    pub fn or(self, other: Shape) -> Shape {
+        use Shape::*;
+        match (self, other) {
+            _ if self == other => self,
+            (Integer | Float, Integer | Float) => Float,
+            (IntegerList | FloatList, IntegerList | FloatList) => FloatList,
+            (IntegerList | TextList, IntegerList | TextList) => TextList,
+            // One flawed row should be named as such, not hide its column.
+            (IntegerList | FloatList, _) => self,
+            (Text, _) | (_, Text) => Text,
+            _ => Other,
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Field {
     pub name: String,
@@ -90,6 +107,9 @@ impl Choice {
         };
         let named = if let Payloads::Named(names) = &asked.payloads { &names[..] } else { &[] };
         let mut payloads: Vec<usize> = named.iter().map(|name| table.find(name)).collect::<Result<_>>()?;
+        if let Payloads::Among(names) = &asked.payloads {
+            payloads.extend(names.iter().filter_map(|name| fields.iter().position(|field| field.name == *name)));
+        }
         let holds = match (&asked.vector, &asked.text, &asked.set) {
             (Some(names), None, None) => table.vector_in(names)?,
             (None, Some(name), None) => Holds::Texts(table.find(name)?),

@@ -30,6 +30,8 @@ pub enum Payloads {
     None,
     /// These, in this order.
     Named(Vec<String>),
+    /// Those of these that the table has.
+    Among(Vec<String>),
     /// Every column that is neither the id nor the row itself, nor an index that pandas added.
     All,
 }

@@ -1,0 +1,192 @@
+//! `lshdb dedup`
+
+mod report;
+mod rows;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use lshdb::table::Payloads;
+use lshdb::{Content, DedupOptions, Deduper, Error, Index, Metric, Pair, Query, Result, Shingle, Value};
+
+use self::report::{Labels, Report};
+use self::rows::Rows;
+use crate::output::note;
+use crate::reading::{ReadArguments, check_fit};
+use crate::signals::Interruptible;
+use crate::source::{check_paths, metric_for};
+use crate::{Common, one_of};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("nearness").required(true))]
+pub struct Arguments {
+    /// Files or folders of texts, sets or vectors, - for standard input, or one index
+    #[arg(required = true, value_name = "INPUT_OR_INDEX")]
+    inputs: Vec<PathBuf>,
+    /// Rows are near-duplicates from this Jaccard similarity or cosine up
+    #[arg(long, value_name = "SIMILARITY", group = "nearness", allow_negative_numbers = true)]
+    threshold: Option<f64>,
+    /// Rows are near-duplicates at this distance or less
+    #[arg(long, value_name = "DISTANCE", group = "nearness", allow_negative_numbers = true)]
+    radius: Option<f32>,
+    /// Needed for files of vectors: cosine or l2
+    #[arg(long, value_parser = one_of(Metric::ALL, Metric::name))]
+    metric: Option<Metric>,
+    /// For texts: char:N or word:N [default: the index's, or char:5]
+    #[arg(long)]
+    shingle: Option<Shingle>,
+    /// The odds that a pair right at the threshold is found
+    #[arg(long, default_value_t = DedupOptions::DEFAULT_RECALL)]
+    recall: f64,
+    /// List every pair, in place of the dropped rows
+    #[arg(long)]
+    pairs: bool,
+    /// Write the input without its duplicates, in its own format and order; for several files, to a folder
+    #[arg(long, value_name = "OUT")]
+    keep: Option<PathBuf>,
+    /// Of near rows, keep the one with the greatest value in this column [default: the earliest]
+    #[arg(long, value_name = "COLUMN", conflicts_with = "against")]
+    prefer: Option<String>,
+    /// Find the rows that are in this index already, in place of those that are like each other
+    #[arg(long, value_name = "INDEX")]
+    against: Option<PathBuf>,
+    /// An id for each row: text with one a line, or a .npy array
+    #[arg(long, value_name = "FILE", conflicts_with = "id_column")]
+    ids: Option<PathBuf>,
+    /// Seeds every random choice
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Replace the output of --keep if it exists
+    #[arg(long, requires = "keep")]
+    force: bool,
+    #[command(flatten)]
+    reading: ReadArguments,
+}
+
+impl Arguments {
+    fn open(&self, against: Option<&Index>) -> Result<Rows> {
+        let mut options = self.reading.options(self.metric.or(against.map(Index::metric)).map(Into::into));
+        options.columns.payloads = self.prefer.clone().map_or(Payloads::None, |name| Payloads::Named(vec![name]));
+        Rows::open(&self.inputs, self.ids.as_deref(), options)
+    }
+
+    fn options(&self, rows: &Rows, against: Option<&Index>, common: &Common) -> Result<DedupOptions> {
+        let recipe = against.or(rows.index()).map(Index::recipe);
+        let metric = match rows {
+            Rows::Files(files) => metric_for(&files.source, self.metric.or(recipe.map(|recipe| recipe.metric)))?,
+            Rows::Index(index, _) => self.metric.or(recipe.map(|recipe| recipe.metric)).unwrap_or(index.metric()),
+        };
+        let radius = self.threshold.map_or(Ok(self.radius.unwrap_or_default()), |least| metric.radius_for(least))?;
+        if self.shingle.is_some() && metric != Metric::Jaccard {
+            return Err(Error::Input("--shingle is for texts, and the rows are vectors".into()));
+        }
+        let (mut options, own) = (DedupOptions::new(metric, radius), recipe.and_then(|recipe| recipe.shingle));
+        (options.recall, options.seed, options.threads) = (self.recall, self.seed, common.threads);
+        options.shingle = self.shingle.or(own).unwrap_or_default();
+        if let Some(index) =
+            against.filter(|index| (index.metric(), own.unwrap_or_default()) != (metric, options.shingle))
+        {
+            let how = own.map_or(index.metric().to_string(), |shingle| format!("shingles of {shingle}"));
+            return Err(Error::Input(format!(
+                "{} compares rows by {how}, so --against must too",
+                index.path().display()
+            )));
+        }
+        Ok(options)
+    }
+}
+
+pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
+    let started = Instant::now();
+    if let Some(output) = &arguments.keep {
+        check_paths(arguments.inputs.iter().chain(&arguments.ids).chain(&arguments.against), output)?;
+    }
+    let against = arguments.against.as_ref().map(Index::open).transpose()?;
+    let rows = arguments.open(against.as_ref())?;
+    let options = arguments.options(&rows, against.as_ref(), common)?;
+    if let (Rows::Files(files), Some(index)) = (&rows, &against) {
+        check_fit(&files.source, index)?;
+    }
+    let progress = Interruptible::install();
+    let keeper = arguments.keep.as_ref().map(|path| rows.keeper(path, arguments.force, common)).transpose()?;
+
+    let mut report = Report::new(&options, arguments.pairs, common);
+    // What is kept is written before any result, so that a reader who stops early, as `head` does, cannot prevent it.
+    let keep = |counts: &[usize], kept: &[bool]| keeper.map_or(Ok(()), |keeper| keeper.write(counts, kept, &progress));
+    match &against {
+        Some(index) => among_others(&rows, index, &options, &mut report, &progress, keep)?,
+        None => among_themselves(&rows, &options, &mut report, &progress, keep)?,
+    }
+    report.finish(started)?;
+    arguments.keep.iter().for_each(|path| note(format_args!("the rows that are kept are in {}", path.display())));
+    Ok(())
+}
+
+fn among_themselves(
+    rows: &Rows,
+    options: &DedupOptions,
+    report: &mut Report,
+    progress: &Interruptible,
+    keep: impl FnOnce(&[usize], &[bool]) -> Result<()>,
+) -> Result<()> {
+    // Without rows there may be no dimension, and any will do.
+    let dim = rows.dim().unwrap_or((options.metric != Metric::Jaccard).into());
+    let (mut deduper, mut labels, mut values) = (Deduper::new(dim, options)?, Labels::default(), None::<Vec<Value>>);
+    let counts = rows.read(progress, |mut records| {
+        deduper.add(records.batch()?.content())?;
+        records.payloads.pop().into_iter().for_each(|column| values.get_or_insert_default().extend(column.values));
+        labels.add(records);
+        Ok(())
+    })?;
+    let found = deduper.progress(progress.clone()).finish(values.as_deref())?;
+    let mut dropped: Vec<Pair> = (0..found.rows()).filter_map(|row| found.duplicate_of(row)).collect();
+    let mut kept = vec![true; found.rows()];
+    dropped.iter().for_each(|pair| kept[pair.b] = false);
+    keep(&counts, &kept)?;
+
+    dropped.sort_by_key(|pair| pair.a);
+    report.count(labels, dropped.len(), found.empty_rows().collect());
+    report.groups = Some(dropped.chunk_by(|x, y| x.a == y.a).count());
+    let are_pairs = report.are_pairs;
+    let mut write = |Pair { a, b, distance, .. }| progress.check_quietly().and_then(|()| report.within(a, b, distance));
+    if are_pairs { found.pairs(write) } else { dropped.into_iter().try_for_each(&mut write) }
+}
+
+fn among_others(
+    rows: &Rows,
+    index: &Index,
+    options: &DedupOptions,
+    report: &mut Report,
+    progress: &Interruptible,
+    keep: impl FnOnce(&[usize], &[bool]) -> Result<()>,
+) -> Result<()> {
+    const ROWS_AT_ONCE: usize = 4096;
+    let query = if report.are_pairs { Query::within(options.radius) } else { Query::nearest(1).radius(options.radius) };
+    let query = query.recall(options.recall).threads(options.threads);
+    let (mut labels, mut kept, mut empty, mut matches) = (Labels::default(), Vec::new(), Vec::new(), Vec::new());
+    let counts = rows.read(progress, |records| {
+        let content = records.batch()?.content();
+        let is_empty = |row: usize| match content.slice(row..row + 1) {
+            Content::Vectors(row) => index.metric() == Metric::Cosine && row.values().iter().all(|&value| value == 0.0),
+            Content::Documents(row) => row[0].is_empty(),
+        };
+        let (first, mut queries) = (kept.len(), records.clone());
+        let (blank, asked): (Vec<usize>, Vec<usize>) = (0..records.len()).partition(|&row| is_empty(row));
+        queries.retain(|row| !is_empty(row));
+        empty.extend(blank.iter().map(|row| first + row));
+        kept.resize(first + records.len(), true);
+        for (asked, start) in asked.chunks(ROWS_AT_ONCE).zip((0..).step_by(ROWS_AT_ONCE)) {
+            let found = index.search_batch(queries.batch()?.content().slice(start..start + asked.len()), &query)?;
+            for (row, found) in asked.iter().map(|row| first + row).zip(found) {
+                kept[row] = found.ids.is_empty();
+                matches.extend(found.ids.into_iter().zip(found.distances).map(|(id, distance)| (id, row, distance)));
+            }
+            progress.check_quietly()?;
+        }
+        labels.add(records);
+        Ok(())
+    })?;
+    keep(&counts, &kept)?;
+    report.count(labels, kept.iter().filter(|&&is_kept| !is_kept).count(), empty);
+    matches.into_iter().try_for_each(|(id, row, distance)| report.across(index, &id, row, distance))
+}

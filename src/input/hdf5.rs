@@ -1,0 +1,142 @@
+//! Datasets in HDF5 files, such as those of ann-benchmarks.
+
+use std::fs::File;
+use std::io::Write;
+
+use hdf5_pure::{DType, Dataset, FileBuilder, Group, ReadSeekSource};
+
+use super::keep::Rows;
+use super::matrix::{choose_array, in_row};
+use super::{BATCH_BYTES, Outline, ReadOptions, Reader, unreadable};
+use crate::export::Sink;
+use crate::table::cells::Vectors;
+use crate::types::{Records, Result, ensure};
+
+/// Links between groups may form a ring.
+const MOST_GROUPS: usize = 10_000;
+const MOST_DEPTH: usize = 16;
+
+fn open(file: File) -> Result<hdf5_pure::File> {
+    hdf5_pure::File::from_source(ReadSeekSource::new(file).map_err(unreadable)?).map_err(unreadable)
+}
+
+/// The path and the shape of every dataset.
+fn datasets(root: Group) -> Result<Vec<(String, Vec<u64>)>, hdf5_pure::Error> {
+    let (mut found, mut groups, mut seen) = (Vec::new(), vec![(String::new(), root)], 0);
+    while let Some((path, group)) = groups.pop().filter(|_| seen < MOST_GROUPS) {
+        for name in group.datasets()? {
+            found.push((format!("{path}{name}"), group.dataset(&name)?.shape()?));
+        }
+        for name in group.groups()?.into_iter().filter(|_| path.matches('/').count() < MOST_DEPTH) {
+            groups.push((format!("{path}{name}/"), group.group(&name)?));
+        }
+        seen += 1;
+    }
+    Ok(found)
+}
+
+/// Rows that were never written take no room and read as zeros, so a damaged shape could ask for any amount.
+fn check_size(name: &str, shape: &[u64], file_bytes: u64) -> Result<()> {
+    const BEST_DEFLATE: u64 = 1032;
+    let values = shape.iter().fold(1, |values: u64, &side| values.saturating_mul(side));
+    ensure!(
+        values <= file_bytes.saturating_mul(BEST_DEFLATE),
+        "{name:?} is of shape {shape:?}, more than the file can hold"
+    );
+    Ok(())
+}
+
+pub struct Hdf5Reader {
+    dataset: Dataset,
+    name: String,
+    rows: u64,
+    dim: usize,
+    /// Rows in a batch: whole chunks, so that none is decompressed twice.
+    step: u64,
+    is_flat: bool,
+    row: u64,
+    vectors: Vectors,
+}
+
+impl Hdf5Reader {
+    pub fn new(file: File, options: &ReadOptions) -> Result<Self> {
+        let (bytes, file) = (file.metadata().map_err(unreadable)?.len(), open(file)?);
+        let arrays = datasets(file.root()).map_err(unreadable)?;
+        let (name, rows, dim) = choose_array(&arrays, options)?;
+        crate::Rows::new(&[], dim)?;
+        check_size(name, &[rows, dim as u64], bytes)?;
+        let dataset = file.dataset(name).map_err(unreadable)?;
+        let chunk = dataset.chunk_shape().map_err(unreadable)?.and_then(|shape| shape.first().copied()).unwrap_or(1);
+        let least = (BATCH_BYTES / 4 / dim) as u64;
+        let step = least.next_multiple_of(chunk.clamp(1, 32 * least));
+        let is_flat = dataset.shape().map_err(unreadable)?.len() == 1;
+        Ok(Hdf5Reader { dataset, name: name.to_owned(), rows, dim, step, is_flat, row: 0, vectors: Vectors::default() })
+    }
+}
+
+impl Reader for Hdf5Reader {
+    fn outline(&self) -> Outline {
+        let notes = vec![format!("vectors from {:?}", self.name)];
+        Outline { rows: Some(self.rows), dim: Some(self.dim), choice: None, notes }
+    }
+
+    fn next(&mut self) -> Result<Option<Records>> {
+        let count = self.step.min(self.rows - self.row);
+        if count == 0 {
+            return Ok(None);
+        }
+        let values = self.dataset.read_f64_rows(self.row, if self.is_flat { self.dim as u64 } else { count });
+        let values = values.map_err(unreadable)?;
+        ensure!(values.len() == count as usize * self.dim, "{:?} does not hold plain numbers", self.name);
+        for row in values.chunks(self.dim) {
+            let pushed = row.iter().try_for_each(|&value| self.vectors.push(value));
+            pushed.and_then(|()| self.vectors.end_row()).map_err(|problem| in_row(self.row, &problem))?;
+            self.row += 1;
+        }
+        Ok(Some(Records { values: self.vectors.take(), ..Records::new(self.dim) }))
+    }
+
+    fn rounded(&self) -> bool {
+        self.vectors.rounded
+    }
+}
+
+/// Every dataset with as many rows as the vectors have loses the same ones. The others are copied. All go through memory.
+pub fn keep(file: File, rows: Rows, sink: &mut Sink) -> Result<()> {
+    let (bytes, file) = (file.metadata().map_err(unreadable)?.len(), open(file)?);
+    let arrays = datasets(file.root()).map_err(unreadable)?;
+    for (name, shape) in &arrays {
+        ensure!(!name.contains('/'), "{name:?} is in a group, and only the datasets at the top of a file can be kept");
+        check_size(name, shape, bytes)?;
+    }
+    let copy = || {
+        let mut builder = FileBuilder::new();
+        file.root().attrs()?.into_iter().for_each(|(name, value)| _ = builder.set_attr(&name, value));
+        for (name, mut shape) in arrays {
+            let (from, to) = (file.dataset(&name)?, builder.create_dataset(&name));
+            let is_by_row = !rows.is_empty() && shape.first() == Some(&(rows.len() as u64));
+            let rows = if is_by_row { rows } else { &[true] };
+            shape
+                .iter_mut()
+                .take(is_by_row.into())
+                .for_each(|side| *side = rows.iter().filter(|&&is| is).count() as u64);
+            if from.dtype()? == DType::VariableLengthString {
+                to.with_vlen_strings(&kept(&from.read_string()?, rows).map(String::as_str).collect::<Vec<_>>());
+            } else {
+                to.with_raw_data(
+                    from.datatype()?,
+                    kept(&from.read_raw()?, rows).copied().collect(),
+                    shape.iter().product(),
+                );
+            }
+            to.with_shape(&shape);
+            from.attrs()?.into_iter().for_each(|(name, value)| _ = to.set_attr(&name, value));
+        }
+        builder.finish()
+    };
+    sink.write_all(&copy().map_err(unreadable)?).map_err(unreadable)
+}
+
+fn kept<'a, T>(items: &'a [T], rows: Rows<'a>) -> impl Iterator<Item = &'a T> {
+    items.chunks((items.len() / rows.len()).max(1)).zip(rows).filter(|(_, is_kept)| **is_kept).flat_map(|(row, _)| row)
+}
