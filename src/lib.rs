@@ -24,7 +24,7 @@
 //! With `default-features = false` this is the engine alone. The feature `input` adds readers for users' files,
 //! `arrow` reads Arrow tables in memory, `export` writes an index's rows for other programs,
 //! `sql` parses filters, `progress-bars` draws bars on a terminal, `report` writes evaluations as HTML, and `cli` builds
-//! the `lshdb` command.
+//! the `lshdb` command, to which `serve` adds the HTTP service.
 
 #[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
 compile_error!("lshdb uses its files in place, which needs a little-endian, 64-bit machine");

@@ -4,6 +4,7 @@ from lshdb._build import Builder, BuildOptions, Built, IndexOptions, build
 from lshdb._dedup import Duplicates, dedup
 from lshdb._lshdb import Agreement, Filter, Found, Index, __version__, open, plan
 from lshdb._store import Committed, Store, Transaction
+from lshdb._tables import Columns
 from lshdb.analysis import Evaluation, Plan
 from lshdb.errors import (
     ChangedError,
@@ -25,6 +26,7 @@ __all__ = [
     "Builder",
     "Built",
     "ChangedError",
+    "Columns",
     "Committed",
     "CorruptError",
     "DiskError",

@@ -1,25 +1,27 @@
 """Cutting the rows that a user gives into batches, so that no copy of them all is made."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lshdb._arrays import as_numbers
+from lshdb._tables import Columns, Table, column_names, is_table, payload_columns, read_table
 from lshdb.errors import InputError
 
 Ids = Iterable[int] | Iterable[str]
 Document = str | Iterable[str] | Iterable[int]
 """A text, or a set of strings or integers."""
-Rows = ArrayLike | Iterable[Document]
-Payloads = Iterable[Mapping[str, Any] | None] | Mapping[str, Iterable[Any]]
-"""A dict for each row, or a list for each column."""
+Rows = ArrayLike | Iterable[Document] | Table
+Payloads = Iterable[Mapping[str, Any] | None] | Mapping[str, Iterable[Any]] | Table | str | Sequence[str]
+"""A dict for each row, a list for each column, or a table. Of rows that are a table, also column names or "all"."""
 
 Column = Sequence[Any] | NDArray[Any]
 
 _BATCH_VALUES = 1 << 20
 _BATCH_DOCUMENTS = 4096
+_NO_METRIC = 'give a metric: "cosine", "l2" or "ip" for vectors, or "jaccard" for sets of numbers'
 
 
 class Batch(NamedTuple):
@@ -27,13 +29,14 @@ class Batch(NamedTuple):
     """An array of vectors, or a list of texts and sets."""
     ids: Column | None
     payloads: dict[str, Column]
-    more: int
-    """The rows that are known to follow."""
+    first_row: int
+    rounded: bool
+    """Whether any value has been rounded to float32 already."""
 
 
 def as_column(values: Any, what: str, rows: int | None = None) -> Column:
     """`values` as something to slice by position, with one value for each of `rows` if that is given."""
-    if isinstance(values, str | bytes | bytearray | Set | Mapping) or not np.iterable(values):
+    if isinstance(values, str | bytes | bytearray | Set | Mapping) or is_table(values) or not np.iterable(values):
         raise InputError(f"{what} must be a sequence with one for each row, not of type {type(values).__name__}")
     column: Column
     if isinstance(values, list | np.ndarray):
@@ -46,7 +49,7 @@ def as_column(values: Any, what: str, rows: int | None = None) -> Column:
     return column
 
 
-def as_rows(rows: Any, metric: str | None) -> tuple[NDArray[Any] | list[Any], str]:
+def _as_rows(rows: Any, metric: str | None) -> tuple[NDArray[Any] | list[Any], str]:
     """The rows as an array of vectors or a list of documents, and the metric, which texts and sets imply."""
     if metric not in (None, "jaccard"):
         array = as_numbers(rows)
@@ -55,7 +58,7 @@ def as_rows(rows: Any, metric: str | None) -> tuple[NDArray[Any] | list[Any], st
         return array, metric
     documents = as_column(rows, "the texts or sets")
     if metric is None and not _is_documents(documents):
-        raise InputError('give a metric: "cosine", "l2" or "ip" for vectors, or "jaccard" for sets of numbers')
+        raise InputError(_NO_METRIC)
     return documents if isinstance(documents, list) else list(documents), "jaccard"
 
 
@@ -69,12 +72,10 @@ def _is_documents(rows: Column) -> bool:
     return not isinstance(rows, np.ndarray) and not any(np.isscalar(row) for row in rows)
 
 
-def dim_of(rows: NDArray[Any] | list[Any]) -> int:
-    return 0 if isinstance(rows, list) else rows.shape[1]
-
-
-def _as_columns(payloads: Any, rows: int) -> dict[str, Column]:
-    if not isinstance(payloads, Mapping):
+def _as_columns(payloads: Any, rows: int | None) -> dict[str, Column]:
+    if is_table(payloads):
+        payloads = payload_columns(payloads)
+    elif not isinstance(payloads, Mapping):
         dicts: list[Any] = [{} if row is None else row for row in as_column(payloads, "payloads", rows)]
         if not all(isinstance(row, Mapping) for row in dicts):
             raise InputError("payloads must be a dict for each row, a dict of columns, or a table")
@@ -91,14 +92,42 @@ def _plain(values: Column) -> Column:
     return values.tolist() if isinstance(values, np.ndarray) and values.dtype.kind not in "mM" else values
 
 
-def batches(
-    rows: NDArray[Any] | list[Any], ids: Ids | None = None, payloads: Payloads | None = None
-) -> Iterator[Batch]:
-    """At least one batch, so that even an empty array has its dimension checked."""
-    listed = None if ids is None else as_column(ids, "ids", len(rows))
-    columns = {} if payloads is None else _as_columns(payloads, len(rows))
-    step = _BATCH_DOCUMENTS if isinstance(rows, list) else max(1, _BATCH_VALUES // max(1, dim_of(rows)))
-    for start in range(0, max(1, len(rows)), step):
-        piece = slice(start, min(start + step, len(rows)))
-        own = {name: _plain(values[piece]) for name, values in columns.items()}
-        yield Batch(rows[piece], None if listed is None else listed[piece], own, len(rows) - piece.stop)
+class Input:
+    """Rows with their ids and payloads, as at least one batch, so that even no rows have their dimension checked.
+
+    Ids and payloads that are given apart take the place of a table's own.
+    """
+
+    def __init__(self, rows: Rows, metric: str | None, ids: Ids | None, payloads: Payloads | None, columns: Columns):
+        for name in columns.keys() - Columns.__annotations__:
+            raise TypeError(f"unexpected keyword argument {name!r}")
+        self.total: int | None
+        """The number of rows, if it is known before they are read."""
+        if is_table(rows):
+            names, is_all = column_names(payloads), isinstance(payloads, str) and payloads == "all"
+            options = {**columns, "without_ids": ids is not None, "payloads": names, "all_payloads": is_all}
+            self.dim, self._pieces = read_table(cast(Table, rows), metric, options)
+            if metric is None and self.dim > 0:
+                raise InputError(_NO_METRIC)
+            self.metric, self.total = metric or "jaccard", len(rows) if isinstance(rows, Sized) else None
+            payloads = payloads if names is None else None
+        elif columns:
+            raise InputError(f"{next(iter(columns))} is for tables, and the rows are not one")
+        else:
+            listed, self.metric = _as_rows(rows, metric)
+            self.dim, self.total = 0 if isinstance(listed, list) else listed.shape[1], len(listed)
+            step = max(1, _BATCH_VALUES // self.dim) if self.dim else _BATCH_DOCUMENTS
+            self._pieces = ((listed[at : at + step], None, {}, False) for at in range(0, max(1, len(listed)), step))
+        self._ids = None if ids is None else as_column(ids, "ids", self.total)
+        self._columns = {} if payloads is None else _as_columns(payloads, self.total)
+
+    def __iter__(self) -> Iterator[Batch]:
+        start = 0
+        for rows, ids, columns, rounded in self._pieces:
+            piece = slice(start, start + len(rows))
+            given = {name: _plain(values[piece]) for name, values in self._columns.items()}
+            yield Batch(rows, ids if self._ids is None else self._ids[piece], columns | given, start, rounded)
+            start = piece.stop
+        # The length of a stream shows only now.
+        for values in [*self._columns.values(), *([] if self._ids is None else [self._ids])]:
+            as_column(values, "ids or payloads", start)

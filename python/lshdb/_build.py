@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import TracebackType
-from typing import Literal, Self, TypedDict, Unpack, cast
+from typing import Any, Literal, Self, TypedDict, Unpack, cast
 
 import numpy as np
 
 from lshdb import _lshdb
 from lshdb._arrays import is_rounded
-from lshdb._batches import Ids, Payloads, Rows, as_rows, batches, dim_of
+from lshdb._batches import Ids, Input, Payloads, Rows
+from lshdb._tables import Columns
 
 Metric = Literal["cosine", "l2", "ip", "jaccard"]
 
@@ -50,6 +51,10 @@ class BuildOptions(IndexOptions, total=False):
     progress: bool | Callable[[str, int, int], object] | None
 
 
+class _AllOptions(BuildOptions, Columns, total=False):
+    pass
+
+
 @dataclass(frozen=True)
 class Built:
     """What a build made."""
@@ -76,18 +81,21 @@ class Builder:
         self._rounded = False
         self._is_open = True
 
-    def add(self, rows: Rows, ids: Ids | None = None, *, payloads: Payloads | None = None) -> None:
-        """Adds an array of shape (rows, dim), or texts or sets. If this raises, the whole build is abandoned."""
+    def add(
+        self, rows: Rows, ids: Ids | None = None, *, payloads: Payloads | None = None, **columns: Unpack[Columns]
+    ) -> None:
+        """Adds an array of shape (rows, dim), texts, sets, or a table. If this raises, the build is abandoned."""
         try:
-            self._add(rows, ids, payloads)
+            self._add(Input(rows, self._metric, ids, payloads, columns))
         except BaseException:
             # Still open, so that a `with` block which swallows the error fails at its end.
             self._native.abandon()
             raise
 
-    def _add(self, rows: Rows, ids: Ids | None, payloads: Payloads | None) -> None:
-        for batch in batches(as_rows(rows, self._metric)[0], ids, payloads):
-            self._native.add(batch, batch.more)
+    def _add(self, given: Input) -> None:
+        for batch in given:
+            self._native.add(batch, max(0, (given.total or 0) - batch.first_row - len(batch.rows)))
+            self._rounded |= batch.rounded
             if isinstance(batch.rows, np.ndarray) and not np.can_cast(batch.rows.dtype, np.float32):
                 self._rounded = self._rounded or is_rounded(batch.rows)
 
@@ -119,16 +127,20 @@ def build(
     metric: Metric | None = None,
     ids: Ids | None = None,
     payloads: Payloads | None = None,
-    **options: Unpack[BuildOptions],
+    **options: Unpack[_AllOptions],
 ) -> Built:
-    """Makes an index file from an array of shape (rows, dim), of any numeric type and layout; or from texts or sets.
+    """Makes an index file from an array of shape (rows, dim) of any numeric type and layout, texts, sets or a table.
 
-    Vectors need a `metric`. `payloads` is a dict for each row, a dict of columns, or a table.
+    Vectors need a `metric`. `payloads` is a dict for each row, a dict of columns, or a table. If the rows are a
+    table, it may name columns of that, or be "all"; `id_column`, `vector_column` and their like choose the others.
+
     `ids` are integers or strings; without them, rows are numbered from `first_id`. `meta` is stored with the index.
     `store` makes a store, and `force` replaces an index. `progress` is True for bars, or is called with the stage, the
     work done and the total.
     """
-    listed, measure = as_rows(rows, metric)
-    builder = Builder(path, dim=dim_of(listed), metric=cast(Metric, measure), **options)
-    builder.add(listed, ids, payloads=payloads)
-    return builder.finish()
+    rest: dict[str, Any] = dict(options)
+    columns = cast(Columns, {name: rest.pop(name) for name in Columns.__annotations__ if name in rest})
+    given = Input(rows, metric, ids, payloads, columns)
+    with Builder(path, dim=given.dim, metric=cast(Metric, given.metric), **rest) as builder:
+        builder._add(given)
+        return builder.finish()

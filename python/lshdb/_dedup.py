@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lshdb import _lshdb
-from lshdb._batches import Ids, Rows, as_column, as_rows, batches, dim_of
+from lshdb._batches import Batch, Ids, Input, Rows, as_column
+from lshdb._tables import Columns, is_table
 from lshdb.errors import InputError
 
 _Pairs = tuple[NDArray[Any], NDArray[np.float32]]
@@ -85,8 +86,23 @@ def _among(joined: _lshdb.Joined, names: NDArray[Any]) -> Duplicates:
     return Duplicates(names, dropped, names[kept[dropped]], joined.empty_rows(), list_pairs)
 
 
-def _against(index: _lshdb.Index, rows: Any, names: NDArray[Any], options: dict[str, Any]) -> Duplicates:
-    found = [_lshdb.matches(index, batch, len(rows) - batch.more - len(batch.rows), options) for batch in batches(rows)]
+def _names_of(batch: Batch) -> NDArray[Any]:
+    return batch.first_row + np.arange(len(batch.rows)) if batch.ids is None else _lshdb.as_id_array(batch.ids)
+
+
+def _all_names(pieces: list[NDArray[Any]]) -> NDArray[Any]:
+    names = np.concatenate(pieces)
+    if names.dtype != np.int64 and len(set(names.tolist())) < len(names):
+        raise InputError("two rows have the same id, so the result could not tell them apart")
+    return names
+
+
+def _against(index: _lshdb.Index, given: Input, options: dict[str, Any]) -> Duplicates:
+    pieces, found = [], []
+    for batch in given:
+        pieces.append(_names_of(batch))
+        found.append(_lshdb.matches(index, batch, batch.first_row, options))
+    names = _all_names(pieces)
     dropped, distances = (np.concatenate(parts) for parts in zip(*(links for links, _, _ in found), strict=True))
     ids = np.concatenate([ids for _, ids, _ in found])
     # numpy would join signed and unsigned integers as floats.
@@ -102,34 +118,36 @@ def dedup(
     radius: float | None = None,
     metric: Literal["cosine", "l2", "jaccard"] | None = None,
     ids: Ids | None = None,
-    prefer: Iterable[Any] | None = None,
+    prefer: Iterable[Any] | str | None = None,
     against: _lshdb.Index | str | os.PathLike[str] | None = None,
     shingle: str | None = None,
     recall: float | None = None,
     seed: int = 0,
     threads: int | None = None,
     progress: bool | Callable[[str, int, int], object] | None = None,
+    **columns: Unpack[Columns],
 ) -> Duplicates:
-    """Finds the near-duplicates among texts, sets, or vectors. Vectors need a `metric`.
+    """Finds the near-duplicates among texts, sets, vectors, or the rows of a table. Vectors need a `metric`.
 
     Give the least cosine or Jaccard similarity as `threshold`, or the largest distance as `radius`. A pair just there
     is found with odds `recall`, 0.99 by default, and every pair is checked exactly. `shingle` is "char:N" or "word:N".
 
-    Of near rows the earliest is kept; or with `prefer`, which has a value for each row, the one with the greatest.
+    Of near rows the earliest is kept; or with `prefer`, a value for each row or a table's column, the greatest.
     With `against`, rows are compared with that index instead of each other, by its metric and shingles.
     """
     options = dict(threshold=threshold, radius=radius, shingle=shingle, recall=recall, seed=seed, threads=threads)
     index = against if against is None or isinstance(against, _lshdb.Index) else _lshdb.open(against)
     if index is not None and (prefer is not None or shingle is not None or metric not in (None, index.metric)):
         raise InputError(f"the index's rows are the ones kept, by its own shingles and metric ({index.metric})")
-    listed, measure = as_rows(rows, metric if index is None else index.metric)
-    names = np.arange(len(listed)) if ids is None else _lshdb.as_id_array(as_column(ids, "ids", len(listed)))
-    if ids is not None and len(set(names.tolist())) < len(names):
-        raise InputError("two rows have the same id, so the result could not tell them apart")
+    column = prefer if isinstance(prefer, str) and is_table(rows) else None
+    given = Input(rows, metric if index is None else index.metric, ids, None if column is None else [column], columns)
     if index is not None:
-        return _against(index, listed, names, options)
-    values = None if prefer is None else as_column(prefer, "values to prefer them by", len(listed))
-    deduper = _lshdb.Deduper(dim_of(listed), measure, options, progress)
-    for batch in batches(listed):
+        return _against(index, given, options)
+    values = [] if column or prefer is None else list(as_column(prefer, "values to prefer them by", given.total))
+    deduper, pieces = _lshdb.Deduper(given.dim, given.metric, options, progress), []
+    for batch in given:
         deduper.add(batch.rows)
-    return _among(deduper.finish(values), names)
+        pieces.append(_names_of(batch))
+        values.extend(value for own in batch.payloads.values() for value in own)
+    names = _all_names(pieces)
+    return _among(deduper.finish(None if prefer is None else values), names)

@@ -12,6 +12,7 @@ from lshdb.analysis import Evaluation, Plan
 
 _Progress = bool | Callable[[str, int, int], object] | None
 _Params = Sequence[Any] | Mapping[str, Any] | None
+_Piece = tuple[NDArray[Any] | list[Any], NDArray[Any] | None, dict[str, Any], bool]
 _Links = tuple[NDArray[np.int64], NDArray[np.float32]]
 
 __all__ = [
@@ -23,12 +24,14 @@ __all__ = [
     "Found",
     "Index",
     "Joined",
+    "Table",
     "Writer",
     "__version__",
     "as_id_array",
     "matches",
     "open",
     "plan",
+    "read_payloads",
 ]
 __version__: str
 
@@ -141,6 +144,14 @@ class Index:
         threads: int | None = None,
         progress: _Progress = None,
     ) -> Built: ...
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        format: Literal["parquet", "jsonl", "npy"] | None = None,
+        force: bool = False,
+        progress: _Progress = None,
+    ) -> dict[str, Any]: ...
     def __contains__(self, id: int | str, /) -> bool: ...
     def __len__(self) -> int: ...
 
@@ -190,6 +201,13 @@ class Joined:
     def pairs(self) -> _Links: ...
 
 @final
+class Table:
+    def __new__(cls, table: object, metric: str | None, options: dict[str, Any]) -> Self: ...
+    def dim(self) -> int | None: ...
+    def __iter__(self) -> Self: ...
+    def __next__(self) -> _Piece: ...
+
+@final
 class Agreement:
     def __new__(cls, a: bytes | str, b: bytes | str, bits: int) -> Self: ...
     @property
@@ -205,6 +223,7 @@ def as_id_array(ids: Iterable[Any]) -> NDArray[Any]: ...
 def matches(
     index: Index, batch: Batch, first_row: int, options: dict[str, Any]
 ) -> tuple[_Links, NDArray[Any], list[int]]: ...
+def read_payloads(table: object) -> list[dict[str, list[Any]]]: ...
 def plan(
     *,
     threshold: float | None = None,

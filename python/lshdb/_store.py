@@ -7,8 +7,9 @@ from types import TracebackType
 from typing import Any, Self, Unpack
 
 from lshdb import _lshdb
-from lshdb._batches import Ids, Payloads, Rows, as_rows, batches
+from lshdb._batches import Ids, Input, Payloads, Rows
 from lshdb._build import IndexOptions, Metric
+from lshdb._tables import Columns
 from lshdb.errors import InputError
 
 
@@ -38,11 +39,17 @@ class Transaction:
         self._native = store._changes()
 
     def append(
-        self, rows: Rows, ids: Ids | None = None, *, payloads: Payloads | None = None, upsert: bool = False
+        self,
+        rows: Rows,
+        ids: Ids | None = None,
+        *,
+        payloads: Payloads | None = None,
+        upsert: bool = False,
+        **columns: Unpack[Columns],
     ) -> None:
         """Adds rows. An id that the index has already fails the commit, unless `upsert` replaces its row."""
         try:
-            for batch in batches(as_rows(rows, self._store.metric)[0], ids, payloads):
+            for batch in Input(rows, self._store.metric, ids, payloads, columns):
                 self._native.add(batch, upsert)
         except BaseException:
             self._native.abandon()
@@ -96,14 +103,20 @@ class Store(_lshdb.Writer):
         return Transaction(self)
 
     def append(
-        self, rows: Rows, ids: Ids | None = None, *, payloads: Payloads | None = None, upsert: bool = False
+        self,
+        rows: Rows,
+        ids: Ids | None = None,
+        *,
+        payloads: Payloads | None = None,
+        upsert: bool = False,
+        **columns: Unpack[Columns],
     ) -> Committed:
-        """Adds an array of shape (rows, dim), or texts or sets. Rows without ids get the next free numbers.
+        """Adds an array of shape (rows, dim), texts, sets, or a table. Rows without ids get the next free numbers.
 
         An id that the index has already is an error, unless `upsert` replaces its row.
         """
         transaction = self.transaction()
-        transaction.append(rows, ids, payloads=payloads, upsert=upsert)
+        transaction.append(rows, ids, payloads=payloads, upsert=upsert, **columns)
         return transaction.commit()
 
     def delete(

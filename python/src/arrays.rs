@@ -75,7 +75,10 @@ pub fn array<'py, T: Element>(py: Python<'py>, shape: &[usize], values: Vec<T>) 
 /// Checks ids, and makes an array of them.
 #[pyfunction]
 pub fn as_id_array<'py>(ids: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    let (py, ids) = (ids.py(), extract_ids(ids)?);
+    id_objects(ids.py(), &extract_ids(ids)?)
+}
+
+pub fn id_objects<'py>(py: Python<'py>, ids: &[Id]) -> PyResult<Bound<'py, PyAny>> {
     let texts = ids.iter().filter_map(Id::as_text).count();
     if texts > 0 && texts < ids.len() {
         return Err(InputError::new_err("ids must be all integers or all strings"));

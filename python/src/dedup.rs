@@ -140,7 +140,7 @@ pub fn matches<'py>(
 ) -> PyResult<(Links<'py>, Bound<'py, PyAny>, Vec<usize>)> {
     let (py, index, records) = (index.py(), index.get().snapshot()?, batch.records(first_row)?);
     let options = dedup_options(index.metric(), options)?;
-    let found = py.detach(|| index.matches(records.batch()?.content(), first_row, &options)).or_raise()?;
+    let found = py.detach(|| index.matches(records.batch()?.content(), first_row, &options, false)).or_raise()?;
     let (rows, distances): (Vec<i64>, Vec<f32>) = found.rows.iter().map(|one| (one.row as i64, one.distance)).unzip();
     let ids: Vec<&Id> = found.rows.iter().map(|one| &one.id).collect();
     let ids = id_array(py, &[ids.len()], ids.into_iter(), index.has_text_ids())?;

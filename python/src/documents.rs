@@ -55,19 +55,26 @@ pub fn extract_document(document: &Bound<PyAny>) -> PyResult<Document> {
 
 /// Errors count rows from `first_row`.
 pub fn extract_documents(documents: &Bound<PyAny>, first_row: usize) -> PyResult<Vec<Document>> {
-    let rows = documents.try_iter().map_err(|_| InputError::new_err("expected texts or sets"))?;
+    // Iterating over a table would give the names of its columns.
+    let is_table = documents.get_type().hasattr("columns")?;
+    let rows = documents.try_iter().ok().filter(|_| !is_table);
+    let rows = rows.ok_or_else(|| InputError::new_err("expected a list of texts or sets, or one column of a table"))?;
     let extract = |(document, row): (PyResult<Bound<PyAny>>, usize)| {
         extract_document(&document?).map_err(|error| located(documents.py(), error, format_args!("row {row}")))
     };
     rows.zip(first_row..).map(extract).collect()
 }
 
-/// A `str` or a `frozenset`.
-pub fn document_object<'py>(py: Python<'py>, document: &Document) -> PyResult<Bound<'py, PyAny>> {
-    let item = |item: &Item| match item {
+pub fn item_object<'py>(py: Python<'py>, item: &Item) -> PyResult<Bound<'py, PyAny>> {
+    match item {
         Item::Text(text) => Ok(PyString::new(py, text).into_any()),
         Item::Int(number) => Ok(number.into_pyobject(py)?.into_any()),
-    };
+    }
+}
+
+/// A `str` or a `frozenset`.
+pub fn document_object<'py>(py: Python<'py>, document: &Document) -> PyResult<Bound<'py, PyAny>> {
+    let item = |item| item_object(py, item);
     match document {
         Document::Text(text) => Ok(PyString::new(py, text).into_any()),
         Document::Set(items) => {

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use lshdb::analysis::{EvalOptions, Report};
-use lshdb::{OpenOptions, Query, Rows};
+use lshdb::{Query, Rows};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
@@ -11,34 +11,11 @@ use crate::documents::document_object;
 use crate::errors::{InputError, OrRaise, count};
 use crate::filter::{extract_columns, extract_filter};
 use crate::lookup::{look_up, nested};
-use crate::options::{extract_meta, radius_of};
+use crate::options::radius_of;
 use crate::progress::Watcher;
 use crate::records::Queries;
 use crate::search::{Found, Options};
 use crate::values::payload_dict;
-
-/// Opens a file or a store. This takes the same time at any size.
-///
-/// `verify` checks every byte now; otherwise each block is checked on first use. `warm` reads the file into the page
-/// cache. `io="pread"` copies and checks every read in place of mapping. `expect` and `digest` refuse an index with
-/// other metadata or content.
-#[pyfunction]
-#[pyo3(signature = (path, *, verify=false, warm=false, io="mmap", expect=None, digest=None))]
-pub fn open(
-    py: Python,
-    path: PathBuf,
-    verify: bool,
-    warm: bool,
-    io: &str,
-    expect: Option<&Bound<PyAny>>,
-    digest: Option<&str>,
-) -> PyResult<Index> {
-    let mut options = OpenOptions::default();
-    (options.verify, options.warm, options.io) = (verify, warm, io.parse().or_raise()?);
-    options.expect = extract_meta("expect", expect)?;
-    options.digest = digest.map(str::parse).transpose().or_raise()?;
-    py.detach(|| options.open(path)).map(Index::from).or_raise()
-}
 
 /// A writer, until it is closed.
 pub type Shared = Arc<Mutex<Option<lshdb::Store>>>;
@@ -334,6 +311,25 @@ impl Index {
     ) -> PyResult<Bound<'py, PyAny>> {
         let threads = count("threads", threads.unwrap_or(0))?;
         self.save(py, progress, |index, watcher| index.unpack(path, force, threads, watcher))
+    }
+
+    /// Writes every row with its id and payload, in the order in which they came, as Parquet, JSON Lines or `.npy`.
+    ///
+    /// The format follows from the name unless it is given. It returns `rows`, `bytes`, and `notes` on what the format
+    /// could not hold.
+    #[pyo3(signature = (path, *, format=None, force=false, progress=None))]
+    fn export<'py>(
+        &self,
+        py: Python<'py>,
+        path: PathBuf,
+        format: Option<&str>,
+        force: bool,
+        progress: Option<&Bound<PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (index, watcher, mut options) =
+            (self.snapshot()?, Watcher::new(progress)?, lshdb::ExportOptions::default());
+        (options.format, options.force) = (format.map(str::parse).transpose().or_raise()?, force);
+        Ok(pythonize::pythonize(py, &watcher.outcome(py.detach(|| index.export(path, &options, watcher.clone())))?)?)
     }
 
     fn __contains__(&self, id: &Bound<PyAny>) -> PyResult<bool> {

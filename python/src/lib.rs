@@ -9,11 +9,13 @@ mod errors;
 mod filter;
 mod index;
 mod lookup;
+mod open;
 mod options;
 mod progress;
 mod records;
 mod search;
 mod store;
+mod table;
 mod values;
 
 #[pyo3::pymodule]
@@ -29,11 +31,15 @@ mod _lshdb {
     #[pymodule_export]
     use crate::filter::Filter;
     #[pymodule_export]
-    use crate::index::{Index, open};
+    use crate::index::Index;
+    #[pymodule_export]
+    use crate::open::open;
     #[pymodule_export]
     use crate::search::Found;
     #[pymodule_export]
     use crate::store::{Changes, Writer};
+    #[pymodule_export]
+    use crate::table::{Table, read_payloads};
 
     #[pymodule_export]
     #[allow(non_upper_case_globals, reason = "Python's name for it")]

@@ -16,6 +16,17 @@ pub fn extract_text<'a>(text: &'a Bound<PyString>) -> PyResult<&'a str> {
     text.to_str().map_err(|error| InputError::new_err(format!("a text is not valid Unicode: {error}")))
 }
 
+/// A value from a table on its way to an index, of a type that Python would be slow to hold, or would change.
+#[pyclass(frozen, module = "lshdb._lshdb")]
+struct Cell(Value);
+
+pub fn to_cell(py: Python, value: Value) -> PyResult<Bound<PyAny>> {
+    match value {
+        Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Text(_) => to_object(py, &value),
+        _ => Cell(value).into_bound_py_any(py),
+    }
+}
+
 pub fn extract_value(value: &Bound<PyAny>) -> PyResult<Value> {
     Ok(if value.is_none() {
         Value::Null
@@ -29,6 +40,8 @@ pub fn extract_value(value: &Bound<PyAny>) -> PyResult<Value> {
         number.value().into()
     } else if let Ok(bytes) = value.cast::<PyBytes>() {
         Value::Bytes(bytes.as_bytes().to_vec())
+    } else if let Ok(cell) = value.cast::<Cell>() {
+        cell.get().0.clone()
     } else {
         let (kind, data): (String, Bound<PyAny>) =
             value.py().import("lshdb._values")?.call_method1("encode", (value,))?.extract()?;

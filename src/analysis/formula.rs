@@ -11,7 +11,6 @@ pub enum Formula {
     Pstable {
         band_width: f64,
     },
-    Minhash,
 }
 
 impl Formula {

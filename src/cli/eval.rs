@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use lshdb::analysis::{EvalOptions, Evaluation, Report};
 use lshdb::input::in_file;
-use lshdb::{Error, Index, Result, Route, Rows};
+use lshdb::{Content, Error, Index, Result, Route};
 
 use crate::output::{Output, note};
 use crate::reading::ReadArguments;
@@ -67,7 +67,7 @@ fn evaluate(asked: &Arguments, common: &Common) -> Result<Evaluation> {
     });
     let report = report.transpose()?;
     let given = asked.queries.as_deref().map(|path| asked.reading.queries(path, &index)?.read_all()).transpose()?;
-    let queries = given.as_ref().map(|given| Rows::new(&given.values, index.dim())).transpose()?;
+    let queries = given.as_ref().map(|given| given.batch().map(|batch| batch.content())).transpose()?;
     let name_file = |error| match (&error, &asked.queries) {
         (Error::ZeroQuery { .. } | Error::Dimension { .. }, Some(path)) => in_file(path, error),
         _ => error,
@@ -75,10 +75,13 @@ fn evaluate(asked: &Arguments, common: &Common) -> Result<Evaluation> {
 
     let progress = Interruptible::install();
     if let Some(queries) = queries.filter(|_| asked.calibrate) {
+        let Content::Vectors(queries) = queries else {
+            return Err(Error::Input("the odds of minhash are known, so it needs no calibrating".to_owned()));
+        };
         index.calibrate(queries, common.threads, progress.clone()).map_err(name_file)?;
         note(format_args!("{}: calibrated; digest {}", asked.index.display(), index.digest()));
     }
-    let evaluation = index.eval(queries.map(Into::into), &options, progress).map_err(name_file)?;
+    let evaluation = index.eval(queries, &options, progress).map_err(name_file)?;
     report.into_iter().try_for_each(|report| report.write(&evaluation))?;
     Ok(evaluation)
 }

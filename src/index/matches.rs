@@ -9,13 +9,13 @@ use crate::types::{Content, Id, Metric, Records, Result, ensure};
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Matches {
-    /// The rows that have a near-duplicate in the index, in order.
+    /// In the order of the new rows, and for each of those the nearest first.
     pub rows: Vec<Match>,
     /// Empty texts and sets, and zero rows under cosine. They are like nothing.
     pub empty_rows: Vec<usize>,
 }
 
-/// A new row, and the stored row that is nearest to it.
+/// A new row, and a stored row that is near it.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Match {
@@ -29,12 +29,13 @@ pub struct Match {
 
 impl Index {
     /// Finds those of `rows`, numbered from `first_row`, that are within the options' radius of a stored row.
-    /// Texts are shingled as the index's were.
+    /// Each is matched with the nearest one, or with `all_pairs` with every one. Texts are shingled as the index's were.
     pub fn matches<'a>(
         &self,
         rows: impl Into<Content<'a>>,
         first_row: usize,
         options: &DedupOptions,
+        all_pairs: bool,
     ) -> Result<Matches> {
         let (rows, metric) = (rows.into(), self.metric());
         ensure!(options.metric == metric, "the index measures by {metric}, not by {}", options.metric);
@@ -45,7 +46,8 @@ impl Index {
             Content::Documents(one) => one[0].is_empty(),
         };
         let (empty, asked): (Vec<usize>, Vec<usize>) = (0..rows.len()).partition(|&row| is_empty(row));
-        let query = Query::nearest(1).radius(options.radius).recall(options.recall).threads(options.threads);
+        let query = if all_pairs { Query::within(options.radius) } else { Query::nearest(1).radius(options.radius) };
+        let query = query.recall(options.recall).threads(options.threads);
         let found = if empty.is_empty() {
             self.search_batch(rows, &query)?
         } else {
@@ -53,9 +55,13 @@ impl Index {
             records.retain(|row| !is_empty(row));
             self.search_batch(records.batch()?.content(), &query)?
         };
-        let nearest = asked.into_iter().zip(found).filter_map(|(row, mut found)| {
-            Some(Match { row: first_row + row, id: found.ids.pop()?, distance: found.distances.pop()? })
+        let near = asked.into_iter().zip(found).flat_map(|(row, found)| {
+            found.ids.into_iter().zip(found.distances).map(move |(id, distance)| Match {
+                row: first_row + row,
+                id,
+                distance,
+            })
         });
-        Ok(Matches { rows: nearest.collect(), empty_rows: empty.into_iter().map(|row| first_row + row).collect() })
+        Ok(Matches { rows: near.collect(), empty_rows: empty.into_iter().map(|row| first_row + row).collect() })
     }
 }

@@ -149,10 +149,10 @@ fn new_rows_are_matched_against_an_index() {
     let index = folder.index_of("a.lsh", &Vec::from_iter(texts.iter().cloned().map(Document::Text))[..], &minhash());
     let source = author.0.random_range(0..1000);
     let new = [author.text(LATIN, 100), String::new(), author.edited(&texts[source], 1)].map(Document::Text);
-    let found = index.matches(&new[..], 10, &similar(Metric::Jaccard, 0.8)).unwrap();
+    let found = index.matches(&new[..], 10, &similar(Metric::Jaccard, 0.8), false).unwrap();
     assert_eq!(Vec::from_iter(found.rows.iter().map(|one| (one.row, &one.id))), [(12, &Id::Int(source as u64))]);
     assert_eq!(found.empty_rows, [11]);
-    assert_refused(index.matches(&new[..], 0, &similar(Metric::Cosine, 0.8)), &["jaccard", "cosine"]);
+    assert_refused(index.matches(&new[..], 0, &similar(Metric::Cosine, 0.8), true), &["jaccard", "cosine"]);
 }
 
 #[test]

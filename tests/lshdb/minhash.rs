@@ -158,6 +158,19 @@ fn eval_measures_recall_at_the_threshold_and_collisions_beside_the_formula() {
     assert_mentions(&index.eval(None, &options, unheard).unwrap().advice[0], &["nothing", "lower threshold"]);
 }
 
+#[cfg(feature = "cli")]
+#[test]
+fn the_commands_hash_and_evaluate_texts() {
+    let (folder, texts) = (Folder::new(), ["the first line of text", "another one"].map(Document::from));
+    let index = folder.index_of("a.lsh", &texts[..], &minhash());
+    folder.write("new.txt", "The first line of text\nsomething else\n");
+    let keys = serde_json::to_value(&index.hash(&texts[..1]).unwrap()[0].keys).unwrap();
+    assert_eq!(folder.run("hash a.lsh new.txt").succeeds()[0]["keys"], keys);
+    let evaluation = folder.run("eval a.lsh new.txt --threshold 0.5 --report a.html").succeeds().remove(0);
+    assert!(evaluation["queries_with_results"] == 1 && evaluation["threshold"] == 0.5, "{evaluation}");
+    folder.run("eval a.lsh new.txt --calibrate").fails(2, &["no calibrating"]);
+}
+
 #[test]
 fn empty_rows_are_kept_and_counted_but_never_found() {
     let (folder, documents) = (Folder::new(), ["".into(), "some text".into(), " \n\u{3000}".into(), set([])]);

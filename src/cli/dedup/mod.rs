@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use lshdb::table::Payloads;
-use lshdb::{Content, DedupOptions, Deduper, Error, Index, Metric, Pair, Query, Result, Shingle, Value};
+use lshdb::{DedupOptions, Deduper, Error, Index, Metric, Pair, Result, Shingle, Value};
 
 use self::report::{Labels, Report};
 use self::rows::Rows;
@@ -161,26 +161,16 @@ fn among_others(
     keep: impl FnOnce(&[usize], &[bool]) -> Result<()>,
 ) -> Result<()> {
     const ROWS_AT_ONCE: usize = 4096;
-    let query = if report.are_pairs { Query::within(options.radius) } else { Query::nearest(1).radius(options.radius) };
-    let query = query.recall(options.recall).threads(options.threads);
     let (mut labels, mut kept, mut empty, mut matches) = (Labels::default(), Vec::new(), Vec::new(), Vec::new());
     let counts = rows.read(progress, |records| {
-        let content = records.batch()?.content();
-        let is_empty = |row: usize| match content.slice(row..row + 1) {
-            Content::Vectors(row) => index.metric() == Metric::Cosine && row.values().iter().all(|&value| value == 0.0),
-            Content::Documents(row) => row[0].is_empty(),
-        };
-        let (first, mut queries) = (kept.len(), records.clone());
-        let (blank, asked): (Vec<usize>, Vec<usize>) = (0..records.len()).partition(|&row| is_empty(row));
-        queries.retain(|row| !is_empty(row));
-        empty.extend(blank.iter().map(|row| first + row));
+        let first = kept.len();
         kept.resize(first + records.len(), true);
-        for (asked, start) in asked.chunks(ROWS_AT_ONCE).zip((0..).step_by(ROWS_AT_ONCE)) {
-            let found = index.search_batch(queries.batch()?.content().slice(start..start + asked.len()), &query)?;
-            for (row, found) in asked.iter().map(|row| first + row).zip(found) {
-                kept[row] = found.ids.is_empty();
-                matches.extend(found.ids.into_iter().zip(found.distances).map(|(id, distance)| (id, row, distance)));
-            }
+        for start in (0..records.len()).step_by(ROWS_AT_ONCE) {
+            let piece = records.batch()?.content().slice(start..records.len().min(start + ROWS_AT_ONCE));
+            let found = index.matches(piece, first + start, options, report.are_pairs)?;
+            found.rows.iter().for_each(|one| kept[one.row] = false);
+            matches.extend(found.rows);
+            empty.extend(found.empty_rows);
             progress.check_quietly()?;
         }
         labels.add(records);
@@ -188,5 +178,5 @@ fn among_others(
     })?;
     keep(&counts, &kept)?;
     report.count(labels, kept.iter().filter(|&&is_kept| !is_kept).count(), empty);
-    matches.into_iter().try_for_each(|(id, row, distance)| report.across(index, &id, row, distance))
+    matches.into_iter().try_for_each(|one| report.across(index, &one.id, one.row, one.distance))
 }
