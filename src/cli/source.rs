@@ -127,7 +127,7 @@ pub fn metric_for(source: &Source, asked: Option<Metric>) -> Result<Metric> {
         (_, Some(Metric::Jaccard)) => "it holds vectors, and jaccard compares texts or sets".to_owned(),
         (_, Some(metric)) => return Ok(metric),
         (_, None) => {
-            "vectors need --metric: cosine, l2 or ip. For lists of integers that are sets, give jaccard".to_owned()
+            "vectors need --metric: cosine, l2 or ip. If it has texts or sets to compare, give jaccard".to_owned()
         }
     };
     Err(in_file(first_path(source), problem))

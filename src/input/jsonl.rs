@@ -8,7 +8,7 @@ use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::lines::Lines;
+use super::lines::{Lines, is_blank};
 use super::origin::Text;
 use super::{BATCH_BYTES, Outline, ReadOptions, Reader};
 use crate::table::assembler::{Assembler, Row};
@@ -46,10 +46,6 @@ impl<'a> Visitor<'a> for Collector<'a, '_> {
         }
         Ok(())
     }
-}
-
-pub fn is_blank(line: &str) -> bool {
-    line.trim_start().is_empty()
 }
 
 fn members(line: &str) -> Cell<Members<'_>> {

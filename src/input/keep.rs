@@ -10,11 +10,11 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::format::Compression;
 use super::guard::guarded;
-use super::lines::Lines;
+use super::lines::{Lines, is_blank};
 use super::matrix::Matrix;
 use super::origin::{Origin, Text};
 use super::source::Input;
-use super::{Format, Source, columnar, hdf5, in_file, jsonl, npy, safetensors, unreadable};
+use super::{Format, Source, columnar, hdf5, in_file, npy, safetensors, unreadable};
 use crate::export::Sink;
 use crate::types::{Error, IoContext, Result, ensure};
 
@@ -146,7 +146,7 @@ fn dropped_spans(input: &Input, text: Text, rows: Rows) -> Result<Vec<Range<u64>
     } else {
         let mut lines = Lines::new(text)?;
         while let Some(line) = lines.next()? {
-            if input.origin.format == Format::Txt || !jsonl::is_blank(line) {
+            if !is_blank(line) || (input.origin.format == Format::Txt && lines.number <= rows.len() as u64) {
                 note(lines.span.clone())?;
             }
         }

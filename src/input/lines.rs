@@ -20,6 +20,10 @@ pub fn check_start(text: &mut Text) -> Result<()> {
     Ok(())
 }
 
+pub fn is_blank(line: &str) -> bool {
+    line.trim_start().is_empty()
+}
+
 /// Lines that end in LF, CRLF or CR.
 pub struct Lines {
     text: Text,
@@ -77,7 +81,7 @@ pub fn holds_numbers(text: Text) -> Result<bool> {
     Ok(has_lists)
 }
 
-/// Every line is a row, even an empty one, so that a row's number says where it is.
+/// Every line up to the last that has text is a row, even a blank one, so that a row's number says where it is.
 pub struct TextReader(Lines);
 
 impl TextReader {
@@ -99,11 +103,15 @@ impl Reader for TextReader {
 
     fn next(&mut self) -> Result<Option<Records>> {
         let (mut records, end) = (Records::new(0), self.0.span.end + BATCH_BYTES as u64);
-        while self.0.span.end < end
+        // A batch ends on a line with text, so that blank ones at its end are those at the end of the file.
+        let mut filled = 0;
+        while (self.0.span.end < end || filled < records.len())
             && let Some(line) = self.0.next()?
         {
             records.documents.push(line.into());
+            filled = if is_blank(line) { filled } else { records.len() };
         }
+        records.documents.truncate(filled);
         Ok(Some(records).filter(|records| !records.is_empty()))
     }
 

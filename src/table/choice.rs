@@ -29,6 +29,7 @@ impl Shape {
             (IntegerList | TextList, IntegerList | TextList) => TextList,
             // One flawed row should be named as such, not hide its column.
             (IntegerList | FloatList, _) => self,
+            (_, FloatList) => other,
             (Text, _) | (_, Text) => Text,
             _ => Other,
         }
@@ -256,7 +257,9 @@ impl Table<'_> {
         // Among columns of any name, one of whole numbers may be an id or a label, and one of text a dimension with a
         // flaw in it.
         let are_floats = !free.is_empty() && free.iter().all(|&column| self.0[column].shape == Shape::Float);
-        self.series(free).or_else(|| are_floats.then(|| free.to_vec())).map(Holds::Dimensions)
+        let across = self.series(free).or_else(|| are_floats.then(|| free.to_vec())).map(Holds::Dimensions);
+        let is_named = |field: &Field| ["vector", "embedding"].iter().any(|name| field.name.eq_ignore_ascii_case(name));
+        self.only(free, is_named).filter(|_| across.is_none()).map(Holds::Vectors).or(across)
     }
 
     /// The columns that are numbered under one name, as `x0`, `x1`, `x2` are, if only one such run holds numbers.

@@ -1,6 +1,6 @@
 //! The readers of vectors and ids.
 
-use lshdb::input::{VectorFile, read_ids};
+use lshdb::input::{ReadOptions, Source, read_ids};
 use lshdb::{Id, Result};
 
 use crate::support::{Data, Folder, assert_refused, npy};
@@ -8,11 +8,12 @@ use crate::support::{Data, Folder, assert_refused, npy};
 /// All values, and whether any was rounded.
 fn vectors(bytes: &[u8]) -> Result<(Vec<f32>, bool)> {
     let folder = Folder::new();
-    let (mut file, mut values) = (VectorFile::open(folder.write("rows.npy", bytes))?, Vec::new());
-    while let Some(rows) = file.next_batch()? {
-        values.extend(rows.values());
-    }
-    Ok((values, file.rounded()))
+    let (source, mut values) = (Source::open(&[folder.write("rows.npy", bytes)], &ReadOptions::default())?, Vec::new());
+    let rounded = source.read(|records, _| {
+        values.extend(records.values);
+        Ok(())
+    })?;
+    Ok((values, rounded))
 }
 
 fn ids(bytes: impl AsRef<[u8]>) -> Result<Vec<Id>> {

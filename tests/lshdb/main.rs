@@ -23,7 +23,17 @@ mod storage;
 
 #[cfg(feature = "cli")]
 mod command;
+#[cfg(feature = "cli")]
+mod command_dedup;
+#[cfg(feature = "cli")]
+mod command_payloads;
+#[cfg(feature = "input")]
+mod export;
 #[cfg(feature = "input")]
 mod input;
+#[cfg(feature = "input")]
+mod input_binary;
+#[cfg(feature = "input")]
+mod input_text;
 #[cfg(all(feature = "cli", unix))]
 mod process;

@@ -58,11 +58,8 @@ fn likely_delimiter(sample: &str, format: Format) -> u8 {
         let records = first_records(sample, delimiter, true);
         let (width, count) = usual_width(&records);
         // The parser lets a quote end in the middle of a cell, which shows that the delimiter is another.
-        if width > 1 {
-            (1000 * count / records.len(), first_bad_quote(sample.as_bytes(), delimiter).is_ok_and(|at| at.is_none()))
-        } else {
-            (0, false)
-        }
+        let is_sound = first_bad_quote(sample.as_bytes(), delimiter).is_ok_and(|line| line.is_none());
+        if width > 1 { (1000 * count / records.len(), is_sound) } else { (0, false) }
     };
     let usual = if format == Format::Tsv { b'\t' } else { b',' };
     // Spaces and tabs between numbers are read as a list in one cell.
@@ -106,14 +103,11 @@ fn first_bad_quote(mut text: impl BufRead, delimiter: u8) -> std::io::Result<Opt
     Ok((at == At::Quoted).then_some(opened))
 }
 
-/// A title is a cell or two of words at the start of a line, above a table that is wider.
+/// A title is a comment, or a cell or two of words at the start of a line, above a table that is wider.
 fn is_title(record: &StringRecord, width: usize) -> bool {
     let filled = record.iter().filter(|cell| !cell.trim().is_empty()).count();
     let is_short = (filled == 1 && width >= 2) || (filled == 2 && width >= 4);
-    record[0].starts_with("# ") && record.len() != width
-        || (is_short
-            && Look::of(&record[0]) == Look::Text
-            && (filled == 1 || record.len() != width || !record[1].is_empty()))
+    (is_short && Look::of(&record[0]) == Look::Text) || (record[0].starts_with("# ") && record.len() != width)
 }
 
 /// Whether the first record names the columns. Names are rarely numbers, except that pandas counts them from 0.
@@ -238,10 +232,10 @@ impl Table {
         let is_unnamed = |column| names.get(column).is_some_and(String::is_empty);
         ensure!(
             (record.len()..width).all(is_unnamed) && record.iter().skip(width).all(|cell| cell.trim().is_empty()),
-            "line {} has {} cells, but the table has {width} columns, set apart by {:?}",
+            "the table has {width} columns, set apart by {:?}, but line {} has {}",
+            char::from(self.dialect.delimiter),
             self.line(),
-            record.len(),
-            char::from(self.dialect.delimiter)
+            record.len()
         );
         let is_header =
             names.len() > 1 && record.iter().map(|cell| cell.trim_start_matches('\u{feff}').trim()).eq(names);

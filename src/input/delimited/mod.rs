@@ -41,7 +41,7 @@ impl DelimitedReader {
             None => choice.id.is_some_and(|id| profile.has_text_ids || text_columns.contains(&choice.names[id])),
         };
         let assembler = Assembler::new(choice.clone(), options.columns.id_type);
-        let (dim, notes) = (assembler.vectors.dim, profile.notes());
+        let (dim, notes) = (assembler.vectors.dim, profile.notes(&types));
         let outline = Outline { rows: Some(profile.rows), dim, choice: Some(choice.clone()), notes };
         let (table, has_decimal_commas) = (dialect.table(text)?, profile.has_decimal_commas);
         Ok(DelimitedReader { table, assembler, outline, types, has_text_ids, has_decimal_commas })

@@ -6,6 +6,7 @@ use super::dialect::Dialect;
 use super::types::{Look, Tally, Type};
 use crate::input::ReadOptions;
 use crate::input::origin::{Origin, Text};
+use crate::table::cells::shown;
 use crate::table::choice::{Field, Shape};
 use crate::table::{Choice, Holds, Kind};
 use crate::types::{Error, Result, ensure};
@@ -20,6 +21,8 @@ pub struct Profile {
     pub(super) has_decimal_commas: bool,
     /// Columns that have a cell which is no number, truth or mark for a missing value.
     has_words: Vec<bool>,
+    /// About payloads that are text because of a few cells.
+    warnings: Vec<String>,
 }
 
 /// What a column's cells have shown so far.
@@ -33,10 +36,12 @@ struct Seen {
     has_negatives: bool,
     /// Whether a cell was a number with a fraction.
     has_fractions: bool,
+    /// The first cell that is text, and its line.
+    first_word: Option<(u64, String)>,
 }
 
 impl Seen {
-    fn add(&mut self, cell: &str) {
+    fn add(&mut self, cell: &str, line: impl Fn() -> u64) {
         let (look, text) = (Look::of(cell), cell.trim());
         self.tally.add(look);
         let integer = (look == Look::Integer).then(|| text.parse().ok()).flatten();
@@ -44,6 +49,9 @@ impl Seen {
         self.has_changed |= self.last.is_some() && integer != self.last;
         self.has_negatives |= text.starts_with('-');
         self.last = integer;
+        if look == Look::Text {
+            self.first_word.get_or_insert_with(|| (line(), shown(&text.into())));
+        }
         if look.is_number() && look != Look::Integer && !self.has_fractions {
             self.has_fractions = text.replace(',', ".").parse::<f64>().is_ok_and(|number| number.fract() != 0.0);
         }
@@ -54,10 +62,16 @@ impl Profile {
     pub fn new(origin: &Origin, options: &ReadOptions) -> Result<Self> {
         let dialect = Dialect::new(origin, options)?;
         let mut table = dialect.table(origin.text(origin.open()?)?)?;
-        let (mut seen, mut rows) = (vec![Seen::default(); dialect.width], 0);
+        let (mut seen, mut rows, mut total) = (vec![Seen::default(); dialect.width], 0, None);
         while table.advance()? {
-            seen.iter_mut().zip(&table.record).for_each(|(seen, cell)| seen.add(cell));
+            seen.iter_mut().zip(&table.record).for_each(|(seen, cell)| seen.add(cell, || table.line()));
+            total = table.record[0].trim().eq_ignore_ascii_case("total").then(|| table.line());
             rows += 1;
+        }
+        if let Some(line) =
+            total.filter(|_| seen[0].tally.shape() == Shape::Integer && options.columns.id_type.is_none())
+        {
+            return Err(Error::Input(format!("line {line} is a row of totals; remove it, or give --id-type string")));
         }
         let name = |column: usize| {
             dialect.header.as_ref().map_or_else(|| (column + 1).to_string(), |names| names[column].clone())
@@ -96,7 +110,18 @@ impl Profile {
         let types: Vec<Type> = seen.iter().map(|seen| seen.tally.narrowest(has_commas)).collect();
         let has_words =
             seen.iter().zip(&types).map(|(seen, &own)| own == Type::Text && seen.tally.filled() > 0).collect();
-        Ok(Profile { dialect, choice, types, rows, has_text_ids, has_decimal_commas, has_words })
+        let warnings = choice.payloads.iter().filter_map(|&column| {
+            let (line, word) = seen[column]
+                .first_word
+                .as_ref()
+                .filter(|_| matches!(fields[column].shape, Shape::Integer | Shape::Float))?;
+            Some(format!(
+                "{:?} is stored as text, not as numbers, because line {line} has {word}",
+                choice.names[column]
+            ))
+        });
+        let warnings = warnings.collect();
+        Ok(Profile { dialect, choice, types, rows, has_text_ids, has_decimal_commas, has_words, warnings })
     }
 
     pub fn text_columns(&self) -> impl Iterator<Item = String> {
@@ -110,13 +135,16 @@ impl Profile {
             .map(|column| self.choice.names[column].clone())
     }
 
-    pub(super) fn notes(&self) -> Vec<String> {
+    pub(super) fn notes(&self, types: &[Type]) -> Vec<String> {
+        let typed = |&column: &usize| format!("{:?} {}", self.choice.names[column], types[column].name());
+        let typed: Vec<String> = self.choice.payloads.iter().map(typed).collect();
         let notes = [
             (self.dialect.titles > 0, format!("lines passed over, above the table: {}", self.dialect.titles)),
             (self.dialect.header.is_none(), "no header, so the columns are numbered from 1".to_owned()),
             (self.has_decimal_commas, "numbers have decimal commas".to_owned()),
+            (!typed.is_empty(), format!("types: {}", typed.join(", "))),
         ];
-        notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note).collect()
+        notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note).chain(self.warnings.clone()).collect()
     }
 
     /// Hands `take` where each row is in the text.

@@ -16,6 +16,15 @@ pub enum Type {
 }
 
 impl Type {
+    pub fn name(self) -> &'static str {
+        match self {
+            Type::Bool => "boolean",
+            Type::Integer => "integer",
+            Type::Float => "float",
+            Type::Text => "text",
+        }
+    }
+
     pub fn parse(self, cell: &str) -> Value {
         let text = cell.trim();
         match self {

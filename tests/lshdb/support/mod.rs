@@ -5,6 +5,8 @@ pub mod allocations;
 pub mod command;
 mod data;
 #[cfg(feature = "input")]
+#[cfg(feature = "input")]
+pub mod files;
 pub mod npy;
 pub mod reseal;
 pub mod truth;
