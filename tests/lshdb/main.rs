@@ -26,10 +26,20 @@ mod storage;
 
 #[cfg(feature = "cli")]
 mod command;
+#[cfg(feature = "cli")]
+mod command_dedup;
+#[cfg(feature = "cli")]
+mod command_payloads;
+#[cfg(feature = "input")]
+mod export;
 #[cfg(feature = "sql")]
 mod filters;
 #[cfg(feature = "input")]
 mod input;
+#[cfg(feature = "input")]
+mod input_binary;
+#[cfg(feature = "input")]
+mod input_text;
 #[cfg(all(feature = "cli", unix))]
 mod process;
 #[cfg(all(feature = "serve", unix))]
