@@ -55,6 +55,10 @@ pub fn extract_document(document: &Bound<PyAny>) -> PyResult<Document> {
 
 /// Errors count rows from `first_row`.
 pub fn extract_documents(documents: &Bound<PyAny>, first_row: usize) -> PyResult<Vec<Document>> {
+    // An Arrow array would yield scalars of its own.
+    if documents.get_type().hasattr("to_pylist")? {
+        return extract_documents(&documents.call_method0("to_pylist")?, first_row);
+    }
     // Iterating over a table would give the names of its columns.
     let is_table = documents.get_type().hasattr("columns")?;
     let rows = documents.try_iter().ok().filter(|_| !is_table);

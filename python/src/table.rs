@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use lshdb::table::arrow_array::ffi_stream::ArrowArrayStreamReader;
+use lshdb::table::arrow_array::ffi_stream::RecordBatchStreamReader;
 use lshdb::table::arrow_array::{RecordBatch, RecordBatchReader};
 use lshdb::table::{ArrowReader, Columns, Payloads, payload_columns};
 use lshdb::{Column, Document, Error, Metric, Records};
@@ -19,12 +19,12 @@ use crate::values::to_cell;
 const ROWS_AT_ONCE: usize = 2048;
 
 #[allow(unsafe_code, reason = "the interface hands over a C pointer")]
-fn open_stream(table: &Bound<PyAny>) -> PyResult<ArrowArrayStreamReader> {
+fn open_stream(table: &Bound<PyAny>) -> PyResult<RecordBatchStreamReader> {
     let capsule = table.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
     let stream = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
     // SAFETY: a capsule of this name owns a valid `ArrowArrayStream`, and lives until this returns. `from_raw` moves the
     // stream out and marks the original as released, which is how the interface passes ownership.
-    unsafe { ArrowArrayStreamReader::from_raw(stream.as_ptr().cast()) }.map_err(unreadable).or_raise()
+    unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr().cast()) }.map_err(unreadable).or_raise()
 }
 
 fn unreadable(error: impl std::fmt::Display) -> Error {
@@ -54,7 +54,7 @@ pub fn read_payloads<'py>(table: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, 
 }
 
 struct Reading {
-    stream: ArrowArrayStreamReader,
+    stream: RecordBatchStreamReader,
     reader: ArrowReader,
     /// What is left of the stream's last batch.
     rest: RecordBatch,
