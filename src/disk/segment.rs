@@ -25,6 +25,13 @@ impl Deref for Verified<'_> {
     }
 }
 
+impl<'a> From<Verified<'a>> for Cow<'a, [u8]> {
+    #[inline]
+    fn from(verified: Verified<'a>) -> Self {
+        verified.0
+    }
+}
+
 /// The data, or one layer of checksums above it.
 struct Level {
     start: usize,

@@ -14,7 +14,7 @@ use crate::types::{Family, Metric, Result, Rows, Shingle, StoreAs, ensure};
 const FEWEST_VORONOI_BITS: usize = 64;
 const MOST_VORONOI_KEY_BITS: usize = 20;
 /// Sample rows for each centre. More improve the centres very little.
-const SAMPLE_PER_CENTRE: usize = 48;
+const SAMPLE_PER_CENTRE: usize = 96;
 /// Enough for a mean and a scale.
 const SMALLEST_SAMPLE: usize = 4096;
 /// Below this, the most tables there can be would miss too many pairs.
@@ -236,12 +236,6 @@ impl Shape {
 /// Routing reads a byte a dimension for each centre, and scanning a bit a dimension for each row, so the two
 /// balance near a multiple of √rows. Buckets much smaller than a few blocks would be mostly padding.
 fn centres_for(rows: usize, code_bits: usize) -> usize {
-    let per_root = if code_bits > 512 {
-        2
-    } else if code_bits > 192 {
-        3
-    } else {
-        4
-    };
+    let per_root = if code_bits > 512 { 2 } else { 4 };
     (per_root * rows.isqrt()).min(rows / 64)
 }

@@ -159,7 +159,7 @@ impl Index {
         let workers = Workers::new(query.threads, if is_slow { queries.len() } else { queries.len() / 16 }.max(1))?;
         // Searches share the rows and buckets that they read, so they go in large groups.
         let most = if route == Route::Buckets && self.dim() > 0 {
-            (1 << 14) / query.k.unwrap_or(10).clamp(16, 1 << 10)
+            (1 << 13) / query.k.unwrap_or(10).clamp(16, 1 << 10)
         } else {
             256
         };

@@ -8,7 +8,7 @@ use super::distance::{add_tail, element_of, sum};
 use super::hamming::each_code;
 use super::panels::{QUAD, tile_operands, tiled_dots};
 use super::rotation::{self, Lanes};
-use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms};
+use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
 use super::{Ahead, LANES, load, push_set_bits, scalar};
 use crate::types::Element;
 
@@ -94,13 +94,13 @@ pub(super) fn sums_by_row(both: __m256i, odd: __m256i) -> [__m256i; 2] {
 }
 
 #[target_feature(enable = "avx2")]
-pub fn scan(table: &[[[u8; 64]; 2]], mut blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
+pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
     let nibble = _mm256_set1_epi8(15);
     let look_up = |codes: __m256i, low: &[u8], high: &[u8]| {
         let low = _mm256_shuffle_epi8(load(low), _mm256_and_si256(codes, nibble));
         _mm256_add_epi8(low, _mm256_shuffle_epi8(load(high), _mm256_and_si256(_mm256_srli_epi16::<4>(codes), nibble)))
     };
-    while let Some(block) = Block::next(&mut blocks, table.len(), ahead) {
+    let estimate = |block: &Block| {
         let mut sums = [_mm256_setzero_si256(); 2];
         for (lines, table) in block.lines.chunks(LINES_PER_FLUSH).zip(table.chunks(LINES_PER_FLUSH)) {
             let [mut both, mut odd] = [_mm256_setzero_si256(); 2];
@@ -129,10 +129,9 @@ pub fn scan(table: &[[[u8; 64]; 2]], mut blocks: &[u8], ahead: &mut Ahead, terms
             let within = _mm256_cmp_ps::<_CMP_NGT_UQ>(estimates[half], _mm256_set1_ps(terms.limit));
             passed |= _mm256_movemask_ps(within).cast_unsigned() << (half * 8);
         }
-        if passed != 0 {
-            block.report(passed, &transmute!(estimates), terms, hits);
-        }
-    }
+        (passed, transmute!(estimates))
+    };
+    each_block(table.len(), blocks, ahead, estimate, |block, passed, least| block.report(passed, least, terms, hits));
 }
 
 #[target_feature(enable = "popcnt")]

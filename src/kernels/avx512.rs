@@ -10,7 +10,7 @@ use super::distance::{add_tail, element_of, sum};
 use super::hamming::each_code;
 use super::panels::{QUAD, tile_operands, tiled_dots};
 use super::rotation::{self, Lanes};
-use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms};
+use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
 use super::{Ahead, LANES, load, scalar};
 use crate::types::Element;
 
@@ -98,29 +98,51 @@ fn push_lanes<T: FromBytes + Copy>(bits: u16, lanes: __m512i, out: &mut Vec<T>) 
 }
 
 #[target_feature(enable = "avx512f,avx512bw,popcnt")]
-pub fn scan(table: &[[[u8; 64]; 2]], mut blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
-    let Terms { slope, intercept, base, margin, slack, limit } = *terms;
-    let [slope, intercept, base, margin, slack, limit] =
-        [slope, intercept, base, margin, slack, limit].map(|term| _mm512_set1_ps(term));
-    while let Some(block) = Block::next(&mut blocks, table.len(), ahead) {
-        let sums = if table.len() <= LINES_PER_FLUSH {
-            look_up(block.lines, table)
+pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
+    // The table of a short code stays in registers.
+    match table.len() {
+        2 => scan_lines::<2>(table, blocks, ahead, terms, hits),
+        3 => scan_lines::<3>(table, blocks, ahead, terms, hits),
+        4 => scan_lines::<4>(table, blocks, ahead, terms, hits),
+        6 => scan_lines::<6>(table, blocks, ahead, terms, hits),
+        8 => scan_lines::<8>(table, blocks, ahead, terms, hits),
+        12 => scan_lines::<12>(table, blocks, ahead, terms, hits),
+        _ => scan_lines::<0>(table, blocks, ahead, terms, hits),
+    }
+}
+
+/// `LINES` is the table's length, or 0 for any.
+#[target_feature(enable = "avx512f,avx512bw,popcnt")]
+fn scan_lines<const LINES: usize>(
+    table: &[[[u8; 64]; 2]],
+    blocks: &[u8],
+    ahead: &mut Ahead,
+    terms: &Terms,
+    hits: &mut Hits,
+) {
+    let (table, Terms { slope, intercept, base, margin, slack, limit }) =
+        (if LINES == 0 { table } else { &table[..LINES] }, *terms);
+    let factors = |block: &Block| _mm512_castsi512_ps(_mm512_slli_epi32::<16>(load(block.scalars)));
+    let estimate = |block: &Block| {
+        let sums = if LINES > 0 || table.len() <= LINES_PER_FLUSH {
+            look_up(&block.lines[..table.len()], table)
         } else {
             let pieces = block.lines.chunks(LINES_PER_FLUSH).zip(table.chunks(LINES_PER_FLUSH));
             pieces.fold(_mm512_setzero_si512(), |sums, (lines, table)| _mm512_add_epi32(sums, look_up(lines, table)))
         };
-        let factors = _mm512_castsi512_ps(_mm512_slli_epi32::<16>(load(block.scalars)));
         let offsets = _mm512_castsi512_ps(_mm512_and_si512(load(block.scalars), _mm512_set1_epi32(-1 << 16)));
-        let term = _mm512_mul_ps(factors, _mm512_add_ps(_mm512_mul_ps(slope, _mm512_cvtepi32_ps(sums)), intercept));
-        let least = _mm512_add_ps(_mm512_add_ps(offsets, base), term);
-        let passed = _mm512_cmp_ps_mask::<_CMP_NGT_UQ>(least, limit);
-        if passed != 0 {
-            let likely = _mm512_add_ps(least, _mm512_add_ps(_mm512_mul_ps(factors, margin), slack));
-            push_lanes(passed, _mm512_castps_si512(least), &mut hits.least);
-            push_lanes(passed, _mm512_castps_si512(likely), &mut hits.likely);
-            push_lanes(passed, load(block.positions), &mut hits.positions);
-        }
-    }
+        let sloped =
+            _mm512_add_ps(_mm512_mul_ps(_mm512_set1_ps(slope), _mm512_cvtepi32_ps(sums)), _mm512_set1_ps(intercept));
+        let least = _mm512_add_ps(_mm512_add_ps(offsets, _mm512_set1_ps(base)), _mm512_mul_ps(factors(block), sloped));
+        (_mm512_cmp_ps_mask::<_CMP_NGT_UQ>(least, _mm512_set1_ps(limit)).into(), transmute!(least))
+    };
+    each_block(table.len(), blocks, ahead, estimate, |block, passed, least| {
+        let granted = _mm512_add_ps(_mm512_mul_ps(factors(block), _mm512_set1_ps(margin)), _mm512_set1_ps(slack));
+        let likely = _mm512_add_ps(load(least.as_bytes()), granted);
+        push_lanes(passed as u16, load(least.as_bytes()), &mut hits.least);
+        push_lanes(passed as u16, _mm512_castps_si512(likely), &mut hits.likely);
+        push_lanes(passed as u16, load(block.positions), &mut hits.positions);
+    });
 }
 
 /// The sums of neighbouring lanes, first those of `a` and then those of `b`.
@@ -175,36 +197,57 @@ pub fn hamming(query: &[u8], codes: &[u8], out: &mut [u16]) {
     }
 }
 
-/// Appends `first` plus the place of each bit that is set, without a branch on any.
+/// Appends `first` plus the index of each value that passes. `passes` takes sixteen, and gives a bit for each.
+/// As in a scan, a run is tested before anything is stored by the outcome.
 #[inline]
-#[target_feature(enable = "avx512f,popcnt")]
-fn push_set_bits(bits: u16, first: u32, out: &mut Vec<u32>) {
-    let places = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    push_lanes(bits, _mm512_add_epi32(places, _mm512_set1_epi32(first.cast_signed())), out);
-}
-
-#[target_feature(enable = "avx512f,popcnt")]
-pub fn select(values: &[f32], limit: f32, mut first: u32, out: &mut Vec<u32>) {
-    let (whole, rest) = values.as_chunks::<LANES>();
-    for chunk in whole {
-        push_set_bits(_mm512_cmp_ps_mask::<_CMP_NGT_UQ>(load(chunk.as_bytes()), _mm512_set1_ps(limit)), first, out);
-        first += LANES as u32;
+#[target_feature(enable = "avx512f,avx512bw,popcnt")]
+fn push_passing<T>(whole: &[[T; LANES]], mut first: u32, out: &mut Vec<u32>, passes: impl Fn(&[T; LANES]) -> u16) {
+    for run in whole.chunks(64) {
+        let mut passed = [0; 64];
+        passed.iter_mut().zip(run).for_each(|(passed, values)| *passed = passes(values));
+        let any = |half: &[u16]| u64::from(_mm512_test_epi16_mask(load(half.as_bytes()), load(half.as_bytes())));
+        let mut found = any(&passed[..32]) | any(&passed[32..]) << 32;
+        while found != 0 {
+            let i = found.trailing_zeros() % 64;
+            found &= found - 1;
+            push_lanes(passed[i as usize], numbered_from(first + 16 * i), out);
+        }
+        first += 64 * LANES as u32;
     }
-    scalar::select(rest, limit, first, out);
 }
 
 #[target_feature(enable = "avx512f,avx512bw,popcnt")]
-pub fn select_codes(distances: &[u16], limit: u16, mut first: u32, out: &mut Vec<u32>) {
-    let (whole, rest) = distances.as_chunks::<32>();
-    for chunk in whole {
-        let passed = _mm512_cmple_epu16_mask(load(chunk.as_bytes()), _mm512_set1_epi16(limit.cast_signed()));
-        if passed != 0 {
-            push_set_bits(passed as u16, first, out);
-            push_set_bits((passed >> 16) as u16, first + 16, out);
-        }
-        first += 32;
-    }
-    scalar::select_codes(rest, limit, first, out);
+pub fn select(values: &[f32], limit: f32, first: u32, out: &mut Vec<u32>) {
+    let (whole, rest) = values.as_chunks::<LANES>();
+    push_passing(whole, first, out, |values| {
+        _mm512_cmp_ps_mask::<_CMP_NGT_UQ>(load(values.as_bytes()), _mm512_set1_ps(limit))
+    });
+    let mask = (1u16 << rest.len()) - 1;
+    // SAFETY: a masked load touches only the lanes in its mask, which are those of `rest`.
+    let passed = _mm512_mask_cmp_ps_mask::<_CMP_NGT_UQ>(
+        mask,
+        unsafe { _mm512_maskz_loadu_ps(mask, rest.as_ptr()) },
+        _mm512_set1_ps(limit),
+    );
+    push_lanes(passed, numbered_from(first + (whole.len() * LANES) as u32), out);
+}
+
+#[target_feature(enable = "avx512f,avx512bw,avx512vl,popcnt")]
+pub fn select_codes(distances: &[u16], limit: u16, first: u32, out: &mut Vec<u32>) {
+    let (whole, rest) = distances.as_chunks::<LANES>();
+    push_passing(whole, first, out, |values| {
+        _mm256_cmple_epu16_mask(load(values.as_bytes()), _mm256_set1_epi16(limit.cast_signed()))
+    });
+    scalar::select_codes(rest, limit, first + (whole.len() * LANES) as u32, out);
+}
+
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn numbered_from(first: u32) -> __m512i {
+    _mm512_add_epi32(
+        _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15),
+        _mm512_set1_epi32(first.cast_signed()),
+    )
 }
 
 impl Lanes for __m512 {

@@ -57,6 +57,12 @@ portable! {
         each_code(query, codes, &mut out[..positions.len()], |i| positions[i] as usize);
     }
 
+    /// How many of `distances` do not exceed `limit`.
+    pub fn count_codes(distances: &[u16], limit: u16) -> usize {
+        let count = |some: &[u16]| some.iter().fold(0u16, |count, &distance| count.wrapping_add((distance <= limit).into()));
+        distances.chunks(1 << 15).map(|some| usize::from(count(some))).sum()
+    }
+
     /// The number of bits that are set in both `a` and `b`.
     pub fn common_bits(a: &[u64], b: &[u64]) -> u32 {
         a.iter().zip(b).map(|(a, b)| (a & b).count_ones()).sum()

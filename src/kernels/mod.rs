@@ -150,30 +150,55 @@ impl Ahead<'_> {
 
     /// Asks for them to be brought into the cache.
     #[inline(always)]
-    pub fn fetch(mut self) {
-        self.fetch_next(Self::MOST_BYTES);
+    pub fn fetch(self) {
+        let bytes = &self.0[..self.0.len().min(Self::MOST_BYTES)];
+        bytes.iter().step_by(64).chain(bytes.last()).for_each(prefetch);
     }
 
-    /// Asks for the next few, and passes over them.
+    /// Splits off the `count`th part of them, in whole lines.
     #[inline(always)]
-    fn fetch_next(&mut self, count: usize) {
-        let (bytes, rest) = self.0.split_at(count.min(self.0.len()));
+    pub fn take_share(&mut self, count: usize) -> Self {
+        let (share, rest) = self.0.split_at((self.0.len() / count) & !63);
         self.0 = rest;
-        let (mut line, end) = (bytes.as_ptr().map_addr(|address| address & !63), bytes.as_ptr_range().end);
-        while line < end && !bytes.is_empty() {
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: SSE is part of x86-64, and a prefetch cannot fault.
-            unsafe {
-                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.cast());
-            }
-            #[cfg(target_arch = "aarch64")]
-            // SAFETY: a prefetch cannot fault, and changes nothing.
-            unsafe {
-                std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) line, options(nostack, readonly, preserves_flags));
-            }
-            line = line.wrapping_add(64);
+        Ahead(share)
+    }
+
+    /// Asks for the next whole lines, if there are that many, and passes over them.
+    #[inline(always)]
+    fn fetch_lines(&mut self, count: usize) {
+        if let Some(bytes) = self.0.split_off(..count * 64) {
+            bytes.as_chunks::<64>().0.iter().for_each(prefetch);
         }
     }
+}
+
+/// Asks for the cache line in which `value` starts.
+#[inline(always)]
+fn prefetch<T>(value: &T) {
+    prefetch_at(std::ptr::from_ref(value).cast());
+}
+
+/// Asks for all of `value`, but not for what it points to.
+#[inline(always)]
+pub fn prefetch_all<T>(value: &T) {
+    (0..size_of::<T>() + 63)
+        .step_by(64)
+        .for_each(|at| prefetch_at(std::ptr::from_ref(value).cast::<u8>().wrapping_add(at)));
+}
+
+#[inline(always)]
+fn prefetch_at(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch cannot fault.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch cannot fault, and changes nothing.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
 }
 
 /// An unaligned load of the first bytes of a slice.

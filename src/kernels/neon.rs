@@ -8,7 +8,7 @@ use super::distance::{add_tail, element_of, sum};
 use super::panels::{QUAD, tile_operands, tiled_dots};
 use super::rotation::{self, Lanes};
 pub use super::scalar::{hamming, pack_signs};
-use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms};
+use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
 use super::{Ahead, LANES, load, push_set_bits, scalar};
 use crate::types::Element;
 
@@ -100,8 +100,8 @@ fn within(values: [float32x4_t; 4], limit: f32) -> u32 {
 }
 
 #[target_feature(enable = "neon")]
-pub fn scan(table: &[[[u8; 64]; 2]], mut blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
-    while let Some(block) = Block::next(&mut blocks, table.len(), ahead) {
+pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
+    let estimate = |block: &Block| {
         let mut sums = [vdupq_n_u32(0); 4];
         for (lines, table) in block.lines.chunks(LINES_PER_FLUSH).zip(table.chunks(LINES_PER_FLUSH)) {
             let [mut front, mut back] = [vdupq_n_u16(0); 2];
@@ -134,8 +134,9 @@ pub fn scan(table: &[[[u8; 64]; 2]], mut blocks: &[u8], ahead: &mut Ahead, terms
                 vmulq_f32(vreinterpretq_f32_u32(vshlq_n_u32::<16>(scalars[i])), sloped),
             )
         });
-        block.report(within(least, terms.limit), &transmute!(least), terms, hits);
-    }
+        (within(least, terms.limit), transmute!(least))
+    };
+    each_block(table.len(), blocks, ahead, estimate, |block, passed, least| block.report(passed, least, terms, hits));
 }
 
 #[target_feature(enable = "neon")]

@@ -3,7 +3,7 @@
 use super::distance::{add_tail, add_term, element_of};
 use super::hamming::each_code;
 use super::panels::QUAD;
-use super::scan::{BLOCK_ROWS, Block, Hits, Terms};
+use super::scan::{BLOCK_ROWS, Block, Hits, Terms, each_block};
 use super::{Ahead, LANES};
 
 /// Value `i` goes to lane `i % 16`; the lanes are folded in halves; what is left over is then added in order.
@@ -44,8 +44,8 @@ pub fn byte_dots(panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
     }
 }
 
-pub fn scan(table: &[[[u8; 64]; 2]], mut blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
-    while let Some(block) = Block::next(&mut blocks, table.len(), ahead) {
+pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
+    let estimate = |block: &Block| {
         let mut sums = [0u32; BLOCK_ROWS];
         for (line, [low, high]) in block.lines.iter().zip(table) {
             for (i, &byte) in line.iter().enumerate() {
@@ -59,8 +59,9 @@ pub fn scan(table: &[[[u8; 64]; 2]], mut blocks: &[u8], ahead: &mut Ahead, terms
             (offset + terms.base) + factor * (terms.slope * sums[row] as f32 + terms.intercept)
         });
         let failed = (0..BLOCK_ROWS).fold(0, |failed, row| failed | u32::from(estimates[row] > terms.limit) << row);
-        block.report(!failed & 0xffff, &estimates, terms, hits);
-    }
+        (!failed & 0xffff, estimates)
+    };
+    each_block(table.len(), blocks, ahead, estimate, |block, passed, least| block.report(passed, least, terms, hits));
 }
 
 pub fn hamming(query: &[u8], codes: &[u8], out: &mut [u16]) {

@@ -4,6 +4,8 @@
 //! of a factor and an offset, as bfloat16; then sixteen positions. Each half byte of a code picks one of sixteen sums from a
 //! table made for the query, which is what a byte shuffle does on every instruction set.
 
+use zerocopy::IntoBytes;
+
 use super::lines::Lines;
 use super::{Ahead, Kernel, dispatch};
 
@@ -49,6 +51,24 @@ impl Hits {
         self.least.truncate(len);
         self.likely.truncate(len);
         self.positions.truncate(len);
+    }
+
+    /// Keeps the hits with these numbers, which rise.
+    #[inline]
+    pub fn keep(&mut self, numbers: &[u32]) {
+        let (least, likely, positions) = (&mut self.least[..], &mut self.likely[..], &mut self.positions[..]);
+        for (to, from) in numbers.iter().map(|&from| from as usize).enumerate() {
+            (least[to], likely[to], positions[to]) = (least[from], likely[from], positions[from]);
+        }
+        self.truncate(numbers.len());
+    }
+
+    /// Hints that the hits from `start` on are about to be used.
+    #[inline]
+    pub fn prefetch_from(&self, start: usize) {
+        [self.least.as_bytes(), self.likely.as_bytes(), self.positions.as_bytes()]
+            .iter()
+            .for_each(|bytes| Ahead::from(&bytes[4 * start..]).fetch());
     }
 
     /// Of the hits from `start` on, keeps those whose position and likely distance pass `keep`.
@@ -127,12 +147,10 @@ pub(super) struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    /// Takes the first block off `bytes`, and asks for as much of what is ahead.
+    /// `bytes` must hold a block of this many lines of code.
     #[inline(always)]
-    pub fn next(bytes: &mut &'a [u8], lines: usize, ahead: &mut Ahead) -> Option<Block<'a>> {
-        let (lines, [scalars, positions]) = bytes.split_off(..(lines + 2) * 64)?.as_chunks().0.split_last_chunk()?;
-        ahead.fetch_next((lines.len() + 2) * 64);
-        Some(Block { lines, scalars, positions })
+    fn new(bytes: &'a [[u8; 64]], lines: usize) -> Self {
+        Block { lines: &bytes[..lines], scalars: &bytes[lines], positions: &bytes[lines + 1] }
     }
 
     #[inline(always)]
@@ -152,4 +170,37 @@ impl<'a> Block<'a> {
             hits.positions.push(u32::from_le_bytes(self.positions.as_chunks().0[row]));
         }
     }
+}
+
+/// Gives `report` each block that `estimate` passes any row of, with those rows as bits and their least distances.
+///
+/// Which blocks those are cannot be predicted, and a wrong guess would wait for the whole of the block's sum. So a run of
+/// blocks is estimated without a branch, and only then reported. Nor does the place of a store depend on an estimate,
+/// because later loads were seen to wait for such a store.
+#[inline(always)]
+pub(super) fn each_block(
+    lines: usize,
+    blocks: &[u8],
+    ahead: &mut Ahead,
+    estimate: impl Fn(&Block) -> (u32, [f32; BLOCK_ROWS]),
+    mut report: impl FnMut(&Block, u32, &[f32; BLOCK_ROWS]),
+) {
+    const RUN: usize = 16;
+    let (mut rest, mut next) = (blocks.as_chunks::<64>().0, *ahead);
+    let (mut least, mut passed) = ([[0.0; BLOCK_ROWS]; RUN], [0; RUN]);
+    while rest.len() >= lines + 2 {
+        let (run, mut found) = (rest, 0u32);
+        for i in 0..RUN {
+            let Some(bytes) = rest.split_off(..lines + 2) else { break };
+            next.fetch_lines(lines + 2);
+            (passed[i], least[i]) = estimate(&Block::new(bytes, lines));
+            found |= u32::from(passed[i] != 0) << i;
+        }
+        while found != 0 {
+            let i = found.trailing_zeros() as usize % RUN;
+            found &= found - 1;
+            report(&Block::new(&run[i * (lines + 2)..], lines), passed[i], &least[i]);
+        }
+    }
+    *ahead = next;
 }

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use super::seen::Seen;
 use crate::disk::{Segment, Source, Verified};
 use crate::format::postings::{entry_size, starts_bytes};
 use crate::format::{Calibration, IdKind, Kind, Manifest, Meta, decode_record, id_filter};
@@ -72,15 +71,15 @@ impl Table {
         Ok(place(0)..place(1))
     }
 
-    /// Adds the positions in `entries` to `seen`, in a part with `rows` hashed rows and shared codes.
+    /// Adds the positions in `entries` to `out`, in a part with `rows` hashed rows and shared codes.
     #[inline]
-    pub(super) fn add_positions(&self, entries: Range<usize>, rows: usize, seen: &mut Seen) -> Result<()> {
+    pub(super) fn add_positions(&self, entries: Range<usize>, rows: usize, out: &mut Vec<Position>) -> Result<()> {
         let bytes = self.segment.read(entries.clone())?;
         let positions = bytes.as_chunks().0.iter().map(|&position| Position::from_le_bytes(position));
-        if positions.clone().max().is_some_and(|last| last as usize >= rows) {
+        if positions.clone().fold(false, |is_out, position| is_out | (position >= rows as Position)) {
             return Err(self.segment.invalid(entries.start, "a position is out of range"));
         }
-        seen.extend(positions);
+        out.extend(positions);
         Ok(())
     }
 }

@@ -30,23 +30,11 @@ impl Seen {
         is_new
     }
 
+    /// Adds positions that are all new.
     #[inline]
-    pub fn contains(&self, position: Position) -> bool {
-        self.bits[position as usize / 64] >> (position % 64) & 1 == 1
-    }
-
-    /// Adds many positions, without a branch on each: which of them are new cannot be predicted.
-    #[inline]
-    pub fn extend(&mut self, positions: impl ExactSizeIterator<Item = Position>) {
-        let mut len = self.positions.len();
-        self.positions.resize(len + positions.len(), 0);
-        for position in positions {
-            let word = &mut self.bits[position as usize / 64];
-            self.positions[len] = position;
-            len += (!*word >> (position % 64) & 1) as usize;
-            *word |= 1 << (position % 64);
-        }
-        self.positions.truncate(len);
+    pub fn extend(&mut self, positions: &[Position]) {
+        positions.iter().for_each(|&position| self.bits[position as usize / 64] |= 1 << (position % 64));
+        self.positions.extend(positions);
     }
 
     /// In the order in which they were first met.

@@ -32,9 +32,11 @@ pub fn search(
     nearest.lap(|timing| &mut timing.hashing);
     seen.reset(rows);
     if plan.route == Route::Buckets {
+        near.clear();
         for (table, &key) in part.tables.iter().zip(&query.keys) {
-            table.add_positions(table.bucket(shape.bucket_of(key))?, rows, seen)?;
+            table.add_positions(table.bucket(shape.bucket_of(key))?, rows, near)?;
         }
+        near.iter().for_each(|&position| _ = seen.insert(position));
         candidates.clear();
         for &position in seen.positions().iter().filter(|&&position| nearest.admits(position)) {
             let mut distance = [0];

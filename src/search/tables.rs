@@ -18,11 +18,14 @@ const ROWS_AHEAD: usize = 4;
 pub struct Gatherer {
     query: Hashed,
     probes: Probes,
+    /// A row comes once for each bucket that it was met in: comparing its code again costs less than remembering it.
+    met: Vec<Position>,
     seen: Seen,
-    /// Whether the candidates are all rows, in order, rather than those of `seen`.
+    /// Whether the candidates are all rows, in order, rather than those met.
     everything: bool,
     distances: Vec<u16>,
     codes: Vec<u8>,
+    sample: Vec<u16>,
     counts: Vec<u32>,
     near: Vec<u32>,
     best: Vec<Position>,
@@ -35,9 +38,10 @@ impl Gatherer {
         let shape = if route == Route::Buckets { shape } else { Shape { tables: 0, ..shape } };
         tables.hash(part.kernel, shape, std::iter::once(query), &mut self.query, |_| {});
         self.probes.aim(tables, shape, &self.query);
-        self.seen.reset(part.manifest.hashed_rows());
+        self.met.clear();
         self.everything = false;
-        self.distances.clear();
+        // A scan of all codes overwrites them all.
+        self.distances.truncate(if route == Route::Buckets { 0 } else { usize::MAX });
     }
 
     /// Adds the rows of the next `count` buckets. Returns how many buckets there were.
@@ -57,22 +61,22 @@ impl Gatherer {
             probed += lists.len();
             for (table, bucket, entries) in &mut lists {
                 *entries = part.tables[*table].bucket(*bucket)?;
-                part.tables[*table].segment.prefetch(entries.start..entries.end.min(entries.start + 256));
+                part.tables[*table].segment.prefetch(entries.start..entries.end.min(entries.start + 512));
             }
             for (table, _, entries) in &lists {
-                part.tables[*table].add_positions(entries.clone(), rows, &mut self.seen)?;
+                part.tables[*table].add_positions(entries.clone(), rows, &mut self.met)?;
             }
         }
         let (codes, width) = (part.codes()?, shape.code_bytes());
         let done = self.distances.len();
-        self.distances.resize(self.seen.positions().len(), 0);
+        self.distances.resize(self.met.len(), 0);
         if codes.is_all_checked() {
-            let (positions, out) = (&self.seen.positions()[done..], &mut self.distances[done..]);
+            let (positions, out) = (&self.met[done..], &mut self.distances[done..]);
             part.kernel.hamming_at(&self.query.code, &codes.read(0..codes.len())?, positions, out);
             return Ok(probed);
         }
         for (positions, out) in
-            self.seen.positions()[done..].chunks(CODES_AT_ONCE).zip(self.distances[done..].chunks_mut(CODES_AT_ONCE))
+            self.met[done..].chunks(CODES_AT_ONCE).zip(self.distances[done..].chunks_mut(CODES_AT_ONCE))
         {
             self.codes.clear();
             for &position in positions {
@@ -103,32 +107,38 @@ impl Gatherer {
 
     #[inline]
     pub fn position(&self, candidate: usize) -> Position {
-        if self.everything { candidate as Position } else { self.seen.positions()[candidate] }
+        if self.everything { candidate as Position } else { self.met[candidate] }
     }
 
     /// Leaves in `best` the `count` candidates with the nearest codes, in order; among equals, the first met.
-    fn rank(&mut self, kernel: Kernel, bits: usize, count: usize) {
-        let Gatherer { distances, counts, near, .. } = self;
-        counts.clear();
-        counts.resize(bits + 1, 0);
-        near.clear();
-        // The limit tightens as candidates come, so that most are passed over without being counted.
-        let (mut done, mut limit, mut within) = (0, bits, 0);
-        while done < distances.len() {
-            let (end, known) = (distances.len().min(done + done.max(count).max(256)), near.len());
-            kernel.select_codes(&distances[done..end], limit as u16, done as u32, near);
-            near[known..].iter().for_each(|&candidate| counts[usize::from(distances[candidate as usize])] += 1);
-            within += near.len() - known;
-            while within - counts[limit] as usize >= count && limit > 0 {
-                within -= counts[limit] as usize;
-                limit -= 1;
+    fn rank(&mut self, kernel: Kernel, rows: usize, bits: usize, count: usize) {
+        /// One run of candidates in this many is the sample.
+        const THINNING: usize = 16;
+        let Gatherer { distances, sample, counts, near, met, seen, everything, .. } = self;
+        // A sample suggests how near is near enough, so that most candidates are passed over without being counted.
+        sample.clear();
+        distances.chunks(8 * THINNING).for_each(|run| sample.extend(&run[..run.len().min(8)]));
+        let (mut wanted, mut limit) = (count / THINNING * 5 / 4 + 4, 0);
+        loop {
+            limit = least_where(limit..bits as u16, |limit| kernel.count_codes(sample, limit) >= wanted);
+            near.clear();
+            kernel.select_codes(distances, limit, 0, near);
+            if !*everything {
+                seen.reset(rows);
+                near.retain(|&candidate| seen.insert(met[candidate as usize]));
             }
-            done = end;
+            if near.len() >= count || usize::from(limit) == bits {
+                break;
+            }
+            (wanted, limit) = (wanted * 3 / 2, limit + 1);
         }
+        counts.clear();
+        counts.resize(usize::from(limit) + 1, 0);
+        near.iter().for_each(|&candidate| counts[usize::from(distances[candidate as usize])] += 1);
         let mut start = 0;
         counts.iter_mut().for_each(|slot| start += std::mem::replace(slot, start));
         let mut best = std::mem::take(&mut self.best);
-        best.resize(count.min(within), 0);
+        best.resize(count.min(self.near.len()), 0);
         for &candidate in &self.near {
             let distance = usize::from(self.distances[candidate as usize]);
             if let Some(place) = best.get_mut(self.counts[distance] as usize) {
@@ -155,6 +165,7 @@ impl Gatherer {
         nearest.work.candidates += self.distances.len();
         self.rank(
             part.kernel,
+            part.manifest.hashed_rows(),
             part.manifest.shape.code_bytes() * 8,
             (plan.effort.depth.ceil() as usize).max(nearest.lacking()),
         );
@@ -171,4 +182,13 @@ impl Gatherer {
         }
         Ok(nearest.lacking() == 0 || nearest.is_crowded())
     }
+}
+
+/// The least of `range` that passes a test which all greater ones pass too, or else its end.
+fn least_where(mut range: Range<u16>, passes: impl Fn(u16) -> bool) -> u16 {
+    while !range.is_empty() {
+        let middle = range.start.midpoint(range.end);
+        range = if passes(middle) { range.start..middle } else { middle + 1..range.end };
+    }
+    range.start
 }

@@ -30,6 +30,12 @@ fn climb<'a>(bench: &Bench<'a>, cases: &[Case<'a>], k: usize, ks_done: usize) ->
     const MOST_STEPS: usize = 48;
     let manifest = &bench.part.manifest;
     let (mut effort, mut points, mut cases) = (Effort { reach: 0.02, depth: 0.5 }, Vec::<Point>::new(), cases);
+    // The last steps are most of the work, and beyond them a scan of all codes serves. The usual `k` gets the most care.
+    let (least_missed, growth) = match k {
+        10 => (0.0006, 1.25),
+        ..=100 => (0.0016, 1.35),
+        _ => (0.005, 1.5),
+    };
     for step in 0..MOST_STEPS {
         bench.report(ks_done * 20 + step.min(19), KS.len() * 20)?;
         let plan = Plan { route: Route::Buckets, effort };
@@ -43,7 +49,7 @@ fn climb<'a>(bench: &Bench<'a>, cases: &[Case<'a>], k: usize, ks_done: usize) ->
         let is_flat = points.last().is_none_or(|last| point.cost < 1.15 * last.cost);
         points.push(point);
         let is_exhaustive = manifest.metric() == Metric::Ip && effort.reach >= 1.0 && effort.depth >= 4.0;
-        if missed < if k > 100 { 0.003 } else { 0.0005 }
+        if missed < least_missed
             || f64::from(point.cost) > exact_cost(manifest)
             || is_exhaustive
         {
@@ -54,7 +60,7 @@ fn climb<'a>(bench: &Bench<'a>, cases: &[Case<'a>], k: usize, ks_done: usize) ->
             cases = &cases[..cases.len().min(1000)];
         }
         let depth = depth_for(0.5 * missed).max(effort.depth + if is_flat { 0.0 } else { 0.05 });
-        let growth = if is_flat || missed > 0.4 { 1.6 } else { 1.25 };
+        let growth = if is_flat || missed > 0.4 { 1.6 } else { growth };
         effort = Effort { reach: effort.reach * growth, depth: depth.max(0.1 * step as f32) };
     }
     Ok(points)
@@ -63,7 +69,7 @@ fn climb<'a>(bench: &Bench<'a>, cases: &[Case<'a>], k: usize, ks_done: usize) ->
 /// The depth that balances the misses of the estimates against those of the buckets.
 fn depth_for(missed: f64) -> f32 {
     // A fourth root stands in for the logarithm, whose last bit differs from system to system.
-    (3.35 - 3.9 * missed.sqrt().sqrt()).max(0.5) as f32
+    (3.2 - 3.9 * missed.sqrt().sqrt()).max(0.5) as f32
 }
 
 fn try_out<'a>(bench: &Bench<'a>, cases: &[Case<'a>], k: usize, plan: Plan) -> Result<Tally> {

@@ -19,8 +19,8 @@ const MOST_QUERIES: usize = 2000;
 fn queries_at(k: usize) -> usize {
     match k {
         ..=10 => MOST_QUERIES,
-        11..=100 => 400,
-        _ => 96,
+        11..=100 => 320,
+        _ => 40,
     }
 }
 

@@ -83,14 +83,14 @@ impl Grid<'_> {
         let (mut gatherer, mut steps) = (Gatherer::default(), Vec::new());
         for case in pilot {
             gatherer.aim(self.part, self.tables, case.query, Route::Buckets);
-            let (mut step, mut probed, mut scanned, mut found) = (0, 0, 0, 0);
-            let truth: Vec<_> = sorted_truth(case).into_iter().filter(|&(_, rank)| rank < 100).collect();
-            while step < self.reaches.len() && found < truth.len() && (scanned < rows * 3 / 4 || rows < 1000) {
+            let (mut step, mut probed, mut ranking) = (0, 0, Ranking::new(self.part, case));
+            let is_missing = |ranking: &Ranking| {
+                ranking.found.iter().filter(|met| met.true_rank < 100).count() < case.truth.len().min(100)
+            };
+            while step < self.reaches.len() && is_missing(&ranking) && (ranking.candidates < rows || rows < 1000) {
                 probed += gatherer.probe(self.part, self.reaches[step] - probed)?;
-                let is_true =
-                    |&candidate: &usize| truth.binary_search_by_key(&gatherer.position(candidate), |t| t.0).is_ok();
-                found += (scanned..gatherer.distances().len()).filter(is_true).count();
-                (step, scanned) = (step + 1, gatherer.distances().len());
+                ranking.catch_up(&gatherer);
+                step += 1;
             }
             steps.push(step);
         }
@@ -172,6 +172,8 @@ struct Ranking {
     truth: Vec<(u32, usize)>,
     /// A quick first test of whether a position is in `truth`, by its low bits.
     maybe_true: Vec<bool>,
+    is_met: Vec<bool>,
+    /// Repeats included.
     candidates: usize,
     /// Candidates at each Hamming distance.
     counts: Vec<usize>,
@@ -188,6 +190,7 @@ impl Ranking {
             k: case.k,
             truth,
             maybe_true,
+            is_met: vec![false; part.manifest.hashed_rows()],
             candidates: 0,
             counts: vec![0; part.manifest.shape.code_bytes() * 8 + 1],
             found: Vec::new(),
@@ -197,6 +200,9 @@ impl Ranking {
     fn catch_up(&mut self, gatherer: &Gatherer) {
         for (candidate, &distance) in gatherer.distances().iter().enumerate().skip(self.candidates) {
             let (position, distance) = (gatherer.position(candidate), usize::from(distance));
+            if std::mem::replace(&mut self.is_met[position as usize], true) {
+                continue;
+            }
             if self.maybe_true[position as usize % Self::SLOTS]
                 && let Ok(at) = self.truth.binary_search_by_key(&position, |truth| truth.0)
             {

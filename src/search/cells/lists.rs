@@ -1,6 +1,9 @@
 //! The lists of blocks that a search scans: the file's own, or those repacked for its filter.
 
+use std::borrow::Cow;
+
 use crate::kernels::Ahead;
+use crate::search::part::Table;
 use crate::search::repacked::Repacked;
 use crate::search::{Mask, Part, Plan};
 use crate::types::{Result, Route};
@@ -33,19 +36,21 @@ impl<'a> Lists<'a> {
     }
 
     #[inline]
-    pub fn ahead(&self, table: usize, bucket: u32) -> Result<Ahead<'a>> {
-        let table = &self.part.tables[table];
-        Ok(match self.repacked {
-            Some(repacked) => repacked.bucket(bucket).into(),
-            None => table.segment.ahead(table.bucket(bucket)?),
-        })
+    pub fn ahead(&self, bucket: u32) -> Result<[Ahead<'a>; 2]> {
+        let stored = |table: &'a Table| table.bucket(bucket).map(|entries| table.segment.ahead(entries));
+        let first = self
+            .repacked
+            .map_or_else(|| stored(&self.part.tables[0]), |repacked| Ok(repacked.bucket(bucket).into()))?;
+        Ok([first, self.part.tables[..self.tables].get(1).map(stored).transpose()?.unwrap_or_default()])
     }
 
+    /// A bucket's list in each table.
     #[inline]
-    pub fn with(&self, table: usize, bucket: u32, scan: impl FnOnce(&[u8])) -> Result<()> {
-        let table = &self.part.tables[table];
-        let stored = self.repacked.is_none().then(|| table.segment.read(table.bucket(bucket)?)).transpose()?;
-        scan(self.repacked.map_or(stored.as_deref().unwrap_or_default(), |repacked| repacked.bucket(bucket)));
-        Ok(())
+    pub fn of(&self, bucket: u32) -> Result<[Option<Cow<'a, [u8]>>; 2]> {
+        let stored = |table: &'a Table| table.segment.read(table.bucket(bucket)?).map(Cow::from);
+        let first = self
+            .repacked
+            .map_or_else(|| stored(&self.part.tables[0]), |repacked| Ok(repacked.bucket(bucket).into()))?;
+        Ok([Some(first), self.part.tables[..self.tables].get(1).map(stored).transpose()?])
     }
 }

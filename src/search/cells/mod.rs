@@ -11,11 +11,12 @@ use self::lists::Lists;
 use self::walk::{Buffers, Scale, Stop, Walk};
 use super::{Nearest, Part, Plan};
 use crate::hash::Voronoi;
-use crate::kernels::{Ahead, Points};
+use crate::kernels::Points;
 use crate::types::{Grouped, Result};
 
 /// Queries whose centres are scored together.
 const GROUP: usize = 16;
+const BYTES_AHEAD: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Scratch {
@@ -37,6 +38,9 @@ struct Cells<'a> {
     lists: Lists<'a>,
     /// Under inner product, what is taken off each centre's score for the spread of its bucket. Otherwise empty.
     allowances: &'a [f32],
+    is_alone: bool,
+    /// Rows that are asked for ahead of the one being measured.
+    rows_ahead: usize,
 }
 
 /// Returns the numbers of the searches that could not be served this way.
@@ -57,7 +61,8 @@ pub fn search(
         );
     }
     let lists = Lists::new(part, plan, searches.first().and_then(Nearest::mask))?;
-    let cells = Cells { part, voronoi, plan, lists, allowances };
+    let rows_ahead = (BYTES_AHEAD / part.manifest.row_bytes()).clamp(4, 24);
+    let cells = Cells { part, voronoi, plan, lists, allowances, is_alone: searches.len() == 1, rows_ahead };
     kept.resize_with(kept.len().min(MOST_KEPT).max(searches.len()), Walk::default);
     let walks = &mut kept[..searches.len()];
 
@@ -72,8 +77,9 @@ pub fn search(
     }
     loop {
         visits.clear();
-        for ((walk, nearest), number) in walks.iter_mut().zip(&*searches).zip(0..) {
-            walk.next_round(&cells, nearest, buffers, |stop| visits.push((stop, number)));
+        for (number, nearest) in searches.iter().enumerate() {
+            walks.get(number + 2).into_iter().for_each(Walk::prefetch_for_round);
+            walks[number].next_round(&cells, nearest, buffers, |stop| visits.push((stop, number as u32)));
         }
         if visits.is_empty() {
             break;
@@ -128,7 +134,7 @@ impl Cells<'_> {
             walk.first_round(self, nearest, scores, buffers, |stop| visits.push((stop, number)));
             nearest.lap(|timing| &mut timing.hashing);
         }
-        self.scan_in_order(visits.iter().copied(), walks, searches)?;
+        self.scan_in_order(visits, walks, searches)?;
         self.measure(walks, searches, buffers, false)?;
         for ((walk, nearest), scores) in walks.iter_mut().zip(&*searches).zip(scores.chunks(buckets)) {
             walk.keep_centres(self, nearest, scores, buffers);
@@ -139,45 +145,35 @@ impl Cells<'_> {
     /// Each search meets its buckets in the order of their numbers, alone or in a batch.
     fn scan(&self, visits: &[(Stop, u32)], walks: &mut [Walk], searches: &mut [Nearest]) -> Result<()> {
         let buckets = self.part.manifest.shape.buckets;
-        if walks.len() == 1 || visits.len() < buckets / 4 {
-            return self.scan_in_order(visits.iter().copied(), walks, searches);
+        if self.is_alone || visits.len() < buckets / 4 {
+            return self.scan_in_order(visits, walks, searches);
         }
         let grouped = Grouped::new(buckets, visits.len(), |visit| visits[visit].0.bucket);
-        self.scan_in_order(grouped.items.iter().map(|&visit| visits[visit as usize]), walks, searches)
+        self.scan_in_order(
+            &grouped.items.iter().map(|&visit| visits[visit as usize]).collect::<Vec<_>>(),
+            walks,
+            searches,
+        )
     }
 
-    fn scan_in_order(
-        &self,
-        visits: impl Iterator<Item = (Stop, u32)> + Clone,
-        walks: &mut [Walk],
-        searches: &mut [Nearest],
-    ) -> Result<()> {
-        let mut visits = visits.peekable();
-        if let Some((first, _)) = visits.peek() {
-            self.lists.ahead(0, first.bucket)?.fetch();
+    fn scan_in_order(&self, visits: &[(Stop, u32)], walks: &mut [Walk], searches: &mut [Nearest]) -> Result<()> {
+        if let Some((first, _)) = visits.first() {
+            self.lists.ahead(first.bucket)?[0].fetch();
         }
-        while let Some(&(Stop { bucket, .. }, _)) = visits.peek() {
-            let (sharers, mut count) = (visits.clone(), 0);
-            while visits.next_if(|(stop, _)| stop.bucket == bucket).is_some() {
-                count += 1;
-            }
-            for table in 0..self.lists.tables() {
-                // The next list comes from memory while this one is scanned.
-                let mut ahead = match visits.peek() {
-                    _ if table + 1 < self.lists.tables() => self.lists.ahead(table + 1, bucket)?,
-                    Some((next, _)) => self.lists.ahead(0, next.bucket)?,
-                    None => Ahead::default(),
-                };
-                self.lists.with(table, bucket, |blocks| {
-                    let mut sharers = sharers.clone().take(count + 1).peekable();
-                    for _ in 0..count {
-                        let Some((stop, number)) = sharers.next() else { break };
-                        if let Some(&(_, next)) = sharers.peek().filter(|&&(_, next)| table == 0 && next != number) {
-                            walks[next as usize].prefetch();
-                        }
-                        walks[number as usize].scan(self, stop, table, blocks, std::mem::take(&mut ahead));
-                    }
-                })?;
+        let mut done = 0;
+        for sharers in visits.chunk_by(|a, b| a.0.bucket == b.0.bucket) {
+            let (bucket, next) = (sharers[0].0.bucket, visits.get(done + sharers.len()));
+            let lists = self.lists.of(bucket)?;
+            // The next bucket comes from memory while this one is scanned.
+            let mut following = next.map_or(Ok(Default::default()), |(next, _)| self.lists.ahead(next.bucket))?;
+            for (turn, &(stop, number)) in sharers.iter().enumerate() {
+                done += 1;
+                if !self.is_alone {
+                    visits.get(done + 1).into_iter().for_each(|&(_, later)| walks[later as usize].prefetch());
+                    visits.get(done).into_iter().for_each(|&(_, next)| walks[next as usize].prefetch_for_scan());
+                }
+                let ahead = following.each_mut().map(|list| list.take_share(sharers.len() - turn));
+                walks[number as usize].scan(self, stop, lists.iter().flatten().map(|list| &list[..]).zip(ahead));
             }
         }
         searches.iter_mut().for_each(|nearest| nearest.lap(|timing| &mut timing.scanning));
@@ -194,6 +190,7 @@ impl Cells<'_> {
         is_last: bool,
     ) -> Result<()> {
         for number in 0..=walks.len() {
+            walks.get(number + 1).into_iter().for_each(Walk::prefetch_for_measure);
             if number < walks.len() {
                 walks[number].pick(self, &mut searches[number], buffers, is_last)?;
             }

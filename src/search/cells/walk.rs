@@ -1,7 +1,9 @@
 //! One query's way through the buckets.
 
+use zerocopy::IntoBytes;
+
 use super::Cells;
-use crate::kernels::{Ahead, BLOCK_ROWS, Hits, Kernel, Points, Sieve, SignTable, block_bytes};
+use crate::kernels::{Ahead, BLOCK_ROWS, Hits, Kernel, Points, Sieve, SignTable, block_bytes, prefetch_all};
 use crate::search::Nearest;
 use crate::search::seen::Seen;
 use crate::types::{Position, Result, Route};
@@ -11,9 +13,7 @@ const SIGN_VARIANCE: f32 = 0.363;
 /// The first round scans about this many codes for each result, so that few rows are measured in vain.
 const FIRST_CODES_PER_RESULT: usize = 8;
 /// Each round may scan this many times the buckets of the one before.
-const GROWTH: usize = 3;
-/// Bytes of rows that are asked for ahead of the one being measured.
-const BYTES_AHEAD: usize = 8192;
+const GROWTH: usize = 4;
 
 /// Turns a distance into the units of the estimates: a squared distance in the hashing space, or under inner product the
 /// negative dot product with the unit query.
@@ -108,8 +108,27 @@ impl Walk {
         self.scale.is_some()
     }
 
+    /// In a batch, a walk has left the cache by its next turn. This asks for the walk itself, which the other hints read.
+    #[inline]
     pub fn prefetch(&self) {
+        prefetch_all(self);
+    }
+
+    #[inline]
+    pub fn prefetch_for_scan(&self) {
         self.table.prefetch();
+        self.hits.prefetch_from(self.hits.least.len().saturating_sub(1));
+    }
+
+    #[inline]
+    pub fn prefetch_for_measure(&self) {
+        self.hits.prefetch_from(0);
+        Ahead::from(self.measured.as_bytes()).fetch();
+    }
+
+    #[inline]
+    pub fn prefetch_for_round(&self) {
+        [self.scores.as_bytes(), self.buckets.as_bytes()].into_iter().for_each(|bytes| Ahead::from(bytes).fetch());
     }
 
     #[inline]
@@ -141,7 +160,9 @@ impl Walk {
         let (kernel, manifest) = (cells.part.kernel, &cells.part.manifest);
         let admitted = nearest.mask().map_or(manifest.hashed_rows(), |mask| mask.hashed_rows());
         let per_bucket = (admitted * cells.lists.tables()) as f32 / scores.len() as f32;
-        self.round_size = (((FIRST_CODES_PER_RESULT * nearest.k()) as f32 / per_bucket) as usize).min(scores.len()) + 1;
+        self.round_size = (((FIRST_CODES_PER_RESULT * nearest.k()) as f32 / per_bucket) as usize)
+            .min(scores.len())
+            + 1;
         self.first = kernel.nth_lane_minimum(scores, 1);
         self.bound = self.bound(cells, nearest);
         let reach = if self.round_size == 1 {
@@ -163,7 +184,8 @@ impl Walk {
             &mut buffers.selected,
         );
         self.buckets.extend(&buffers.selected);
-        self.scores.extend(self.buckets.iter().map(|&bucket| scores[bucket as usize]));
+        let scores = self.buckets.iter().map(|&bucket| scores[bucket as usize]);
+        self.scores.extend(scores.map(|score| if score > self.reached { score } else { f32::INFINITY }));
     }
 
     pub fn next_round(&mut self, cells: &Cells, nearest: &Nearest, buffers: &mut Buffers, mut visit: impl FnMut(Stop)) {
@@ -174,28 +196,33 @@ impl Walk {
             return;
         }
         cells.part.kernel.select(&self.scores, furthest, selected);
-        // Without a branch, since the centres that are done lie anywhere among the others.
-        let mut open = 0;
-        for i in 0..selected.len() {
-            selected[open] = selected[i];
-            open += usize::from(self.scores[selected[i] as usize] > self.reached);
-        }
         self.round_size = self.round_size.saturating_mul(GROWTH);
-        let scores = selected[..open].iter().map(|&i| self.scores[i as usize]);
+        let open = selected.len();
+        let scores = selected.iter().map(|&i| self.scores[i as usize]);
         // A few left over are not worth a round, and once the bound is tight, a scan of all codes needs no more.
         let is_last = open < self.round_size.saturating_mul(3) / 2
             || (cells.plan.route == Route::Codes && self.round_size > 32 && nearest.lacking() == 0);
-        self.reached = if is_last { furthest } else { nth_least(scores.clone(), self.round_size, ranks).min(furthest) };
-        for (&i, score) in selected.iter().zip(scores) {
-            if score <= self.reached {
-                visit(Stop { bucket: self.buckets[i as usize], score });
-            }
+        self.reached = if is_last { furthest } else { nth_least(scores, self.round_size, ranks).min(furthest) };
+        if !is_last {
+            cells.part.kernel.select(&self.scores, self.reached, selected);
+        }
+        for &i in selected.iter() {
+            // No search reaches an infinite score, so it is not visited again.
+            visit(Stop {
+                bucket: self.buckets[i as usize],
+                score: std::mem::replace(&mut self.scores[i as usize], f32::INFINITY),
+            });
         }
     }
 
-    /// Adds the rows of one list that could be within the bound to the hits.
+    /// Adds the rows of a bucket that could be within the bound to the hits.
     #[inline]
-    pub fn scan(&mut self, cells: &Cells, Stop { bucket, score }: Stop, table: usize, blocks: &[u8], ahead: Ahead) {
+    pub fn scan<'a>(
+        &mut self,
+        cells: &Cells,
+        Stop { bucket, score }: Stop,
+        lists: impl Iterator<Item = (&'a [u8], Ahead<'a>)>,
+    ) {
         // The centre's term; the squared lengths that the errors of the codes and of routing scale with; and the weight
         // of the residual's dot product.
         let (base, code_square, routing_square, weight) = match cells.allowances.get(bucket as usize) {
@@ -209,8 +236,11 @@ impl Walk {
         let margin = errors * (SIGN_VARIANCE * code_square + self.table.rounding_variance()).sqrt();
         let slack = errors * (routing_square * self.routing_variance).sqrt();
         let sieve = Sieve { weight: -weight, base, margin, slack, limit: self.bound };
-        self.table.scan(cells.part.kernel, blocks, ahead, sieve, &mut self.hits);
-        self.scanned = (self.scanned.0 + usize::from(table == 0), self.scanned.1 + blocks.len());
+        self.scanned.0 += 1;
+        for (blocks, ahead) in lists {
+            self.table.scan(cells.part.kernel, blocks, ahead, sieve, &mut self.hits);
+            self.scanned.1 += blocks.len();
+        }
     }
 
     /// Drops the new hits that may not be returned.
@@ -233,7 +263,6 @@ impl Walk {
                 is_admitted && Some(position) != nearest.own
             });
         }
-        self.screened = self.hits.positions.len();
         Ok(())
     }
 
@@ -242,33 +271,32 @@ impl Walk {
         self.due.clear();
         if self.scanned.0 > 0 || (is_last && !nearest.is_crowded()) {
             self.screen(cells, nearest)?;
-            self.choose(cells, nearest, buffers, is_last, nearest.lacking());
+            self.choose(cells, nearest, buffers, is_last);
         }
         Ok(())
     }
 
-    fn choose(&mut self, cells: &Cells, nearest: &Nearest, buffers: &mut Buffers, is_last: bool, wanted: usize) {
-        let (kernel, Buffers { selected, ranks, seen }, hits) = (cells.part.kernel, buffers, &self.hits);
-        // Without a bound every row passes, so the likeliest are measured to get one.
-        let limit = match nearest.lacking() {
-            0 => self.bound(cells, nearest),
-            _ if is_last => f32::INFINITY,
-            _ => about_nth_least(kernel, &hits.likely, wanted + self.measured.len(), ranks),
-        };
-        kernel.select(if is_last { &hits.least } else { &hits.likely }, limit, selected);
-        seen.reset(cells.part.manifest.hashed_rows());
-        seen.extend(self.measured.iter().copied());
-        self.due.resize(selected.len(), 0);
-        let mut count = 0;
-        for &hit in selected.iter() {
-            self.due[count] = u64::from(rank(hits.likely[hit as usize])) << 32 | u64::from(hit);
-            count += usize::from(!seen.contains(hits.positions[hit as usize]));
+    fn choose(&mut self, cells: &Cells, nearest: &Nearest, buffers: &mut Buffers, is_last: bool) {
+        let (kernel, Buffers { selected, ranks, .. }, bound) =
+            (cells.part.kernel, buffers, self.bound(cells, nearest).min(f32::MAX));
+        if !self.measured.is_empty() {
+            kernel.select(&self.hits.least, bound, selected);
+            self.hits.keep(selected);
         }
-        self.due.truncate(count);
+        let hits = &self.hits;
+        self.screened = hits.positions.len();
+        let limit = match nearest.lacking() {
+            _ if is_last => f32::INFINITY,
+            0 => bound,
+            // Without a bound every row passes, so the likeliest are measured to get one.
+            lacking => about_nth_least(kernel, &hits.likely, lacking, ranks),
+        };
+        kernel.select(&hits.likely, limit, selected);
+        self.due.extend(selected.iter().map(|&hit| u64::from(rank(hits.likely[hit as usize])) << 32 | u64::from(hit)));
         self.due.sort_unstable();
         self.due
             .iter()
-            .take(rows_ahead(cells))
+            .take(cells.rows_ahead)
             .for_each(|&due| cells.part.prefetch_row(hits.positions[due as u32 as usize]));
     }
 
@@ -280,31 +308,36 @@ impl Walk {
         buffers: &mut Buffers,
         is_last: bool,
     ) -> Result<()> {
-        let (ahead, mut wanted) = (rows_ahead(cells), nearest.lacking());
+        // A row is in each table. The set of those met is shared, and is still this walk's if there is no other.
+        if !self.due.is_empty() && (!cells.is_alone || self.measured.is_empty()) {
+            buffers.seen.reset(cells.part.manifest.hashed_rows());
+            buffers.seen.extend(&self.measured);
+        }
         while !self.due.is_empty() {
-            let (hits, seen) = (&self.hits, &mut buffers.seen);
-            seen.reset(cells.part.manifest.hashed_rows());
-            seen.extend(self.measured.iter().copied());
-            let (estimates, mut bound) = (if is_last { &hits.least } else { &hits.likely }, self.bound(cells, nearest));
+            let mut bound = self.bound(cells, nearest);
             for (i, &due) in self.due.iter().enumerate() {
-                if let Some(&next) = self.due.get(i + ahead).filter(|&&next| estimates[next as u32 as usize] <= bound) {
+                let (hits, hit) = (&self.hits, due as u32 as usize);
+                let estimates = if is_last { &hits.least } else { &hits.likely };
+                if let Some(&next) =
+                    self.due.get(i + cells.rows_ahead).filter(|&&next| estimates[next as u32 as usize] <= bound)
+                {
                     cells.part.prefetch_row(hits.positions[next as u32 as usize]);
                 }
-                let (hit, is_ruled_out) = (due as u32 as usize, estimates[due as u32 as usize] > bound);
-                if is_ruled_out && !is_last {
-                    break;
+                if estimates[hit] > bound {
+                    if is_last { continue } else { break }
                 }
-                if !is_ruled_out && seen.insert(hits.positions[hit]) {
+                if buffers.seen.insert(hits.positions[hit]) {
                     self.measured.push(hits.positions[hit]);
                     nearest.visit(hits.positions[hit])?;
                     bound = self.bound(cells, nearest);
                 }
+                // The next choice drops it.
+                self.hits.least[hit] = f32::INFINITY;
             }
             self.due.clear();
-            // Rows that were met twice may have taken places that others should have had.
-            if nearest.lacking() > 0 && wanted < self.hits.positions.len() {
-                wanted *= 2;
-                self.choose(cells, nearest, buffers, is_last, wanted);
+            // Rows that were met twice have taken places that others should have had.
+            if nearest.lacking() > 0 && !is_last {
+                self.choose(cells, nearest, buffers, is_last);
             }
         }
         if !self.hidden.is_empty() {
@@ -315,8 +348,4 @@ impl Walk {
         }
         Ok(())
     }
-}
-
-fn rows_ahead(cells: &Cells) -> usize {
-    (BYTES_AHEAD / cells.part.manifest.row_bytes()).clamp(4, 24)
 }
