@@ -103,7 +103,8 @@ impl Index {
 
     /// Whether ids are strings rather than integers.
     pub fn has_text_ids(&self) -> bool {
-        self.largest().manifest.ids == IdKind::Text
+        let remembered = self.0.store.as_ref().and_then(|store| store.counters.history.text_ids);
+        remembered.unwrap_or(self.largest().manifest.ids == IdKind::Text)
     }
 
     /// For a file, the digest that it records; [`Index::verify`] checks that the content has it. For a store, a hash
