@@ -148,7 +148,7 @@ impl Index {
         threads: usize,
         progress: impl Progress + 'static,
     ) -> Result<Built> {
-        self.save(Target::claim(self.0.disk.clone(), path.as_ref(), false, force)?, threads, &Reporter::new(progress))
+        self.save(self.claim_copy(path.as_ref(), false, force)?, threads, &Reporter::new(progress))
     }
 
     /// Writes this snapshot as a new store. `threads` may be 0, for one a core.
@@ -159,15 +159,22 @@ impl Index {
         threads: usize,
         progress: impl Progress + 'static,
     ) -> Result<Built> {
-        self.save(Target::claim(self.0.disk.clone(), path.as_ref(), true, force)?, threads, &Reporter::new(progress))
+        self.save(self.claim_copy(path.as_ref(), true, force)?, threads, &Reporter::new(progress))
+    }
+
+    /// A snapshot that replaced its own index would undo every later write.
+    fn claim_copy(&self, path: &Path, is_store: bool, force: bool) -> Result<Target> {
+        // Opening a named pipe would wait for its writer.
+        let is_own = |path: &Path| {
+            (path.is_file() || path.is_dir()) && same_file::is_same_file(path, self.path()).unwrap_or(false)
+        };
+        ensure!(!is_own(path), "{} is the index itself; name another place", path.display());
+        ensure!(!is_own(directory_of(path)), "{} is inside the store; name a place outside it", path.display());
+        Target::claim(self.0.disk.clone(), path, is_store, force)
     }
 
     fn save(&self, target: Target, threads: usize, progress: &Reporter) -> Result<Built> {
         let (blueprint, history, workers) = (self.blueprint()?, self.history()?, Workers::new(threads, usize::MAX)?);
-        if let Target::File(draft) = &target {
-            let is_inside = same_file::is_same_file(directory_of(draft.target()), self.path()).unwrap_or(false);
-            ensure!(!is_inside, "{} is inside the store; name a file outside it", draft.target().display());
-        }
         // One trained part with nothing deleted is already what is wanted.
         if let [only] = &self.0.members[..]
             && only.mask.is_none()
