@@ -11,4 +11,4 @@ mod write;
 pub use names::{CATALOG, PartName, survey};
 pub use read::load;
 pub use state::{Content, Counters, State, StoredPart, Unit, Unsealed};
-pub use write::{Catalog, Claim};
+pub use write::{Catalog, Claim, DISK_FAILED, FORKED, ends_writing};

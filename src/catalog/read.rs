@@ -8,7 +8,7 @@ use redb::{ConcurrencyMode, DatabaseError, StorageBackend};
 
 use super::tables::{self, Copied, Listed, damaged, unreadable};
 use super::{CATALOG, State, StoredPart, survey};
-use crate::disk::{Disk, Io, Sealed};
+use crate::disk::{Disk, Io, PathKind, Sealed};
 use crate::search::Opened;
 use crate::types::{Damage, Error, IoContext, Result};
 
@@ -21,14 +21,15 @@ pub(super) fn checked(mode: ConcurrencyMode) -> redb::Builder {
 
 /// Refuses a directory without a catalog, or with an empty one, which redb would take for a new database.
 pub(super) fn check_is_store(disk: &dyn Disk, directory: &Path) -> Result<()> {
-    let (found, path) = (survey(disk, directory)?, directory.join(CATALOG));
-    match (found.has_catalog, found.has_parts) {
-        (true, _) if disk.open(&path).and_then(|file| file.stamp()).doing("open", &path)?.bytes > 0 => Ok(()),
-        (true, _) => Err(damaged(directory, "it is empty")),
-        (false, true) => Err(damaged(directory, format!("{CATALOG} is missing"))),
-        (false, false) => {
-            Err(Error::NotAnIndex { path: directory.to_owned(), found: "a directory that holds no store".to_owned() })
+    // By name, because a listing may miss a file that is being replaced.
+    let path = directory.join(CATALOG);
+    match disk.kind(&path).doing("open", &path)? {
+        PathKind::File if disk.open(&path).and_then(|file| file.stamp()).doing("open", &path)?.bytes > 0 => Ok(()),
+        PathKind::File => Err(damaged(directory, "it is empty")),
+        _ if survey(disk, directory)?.has_parts => {
+            Err(damaged(directory, format!("{CATALOG} is missing, or the store's build did not finish")))
         }
+        _ => Err(Error::NotAnIndex { path: directory.to_owned(), found: "a directory that holds no store".to_owned() }),
     }
 }
 
@@ -80,7 +81,8 @@ fn copy(disk: &dyn Disk, directory: &Path) -> Result<Copied> {
             Ok(database) => tables::copy(&database),
             // The writer was killed. Recovering a copy leaves the file as it is, which may be on a read-only mount.
             Err(DatabaseError::RepairAborted) => match steady_image(disk, &path).doing("read", &path)? {
-                Some(image) => recover(&image),
+                // No disk is involved, so whatever fails is the content's fault.
+                Some(image) => return recover(&image).map_err(|error| damaged(directory, error)),
                 None => continue,
             },
             Err(error) => Err(error.into()),

@@ -14,6 +14,15 @@ use crate::disk::{Disk, Draft, Io, Lock, PathKind, Sealed, Writer, directory_of}
 use crate::search::Opened;
 use crate::types::{Error, IoContext, Result, ensure};
 
+/// Why a writer refuses.
+pub const DISK_FAILED: &str = "the disk failed an earlier write";
+pub const FORKED: &str = "it was opened before this process was forked";
+
+/// After a failed sync the system may have dropped the pages, and a later sync would report success.
+pub fn ends_writing(error: &Error) -> bool {
+    matches!(error, Error::Io { action: "sync", .. } | Error::OutcomeUnknown { .. })
+}
+
 /// The right to write in a store's directory.
 pub struct Claim {
     pub disk: Arc<dyn Disk>,
@@ -115,7 +124,7 @@ impl Claim {
                 disk.copy_permissions(&target, &draft)?;
             }
             commit(&database, None, state).map_err(io_error)?;
-            drop(database);
+            database.close().map_err(|error| io_error(error.into()))?;
             disk.rename(&draft, &target, true)
         };
         write().inspect_err(|_| _ = disk.remove(&draft)).doing("write", &target)?;
@@ -170,14 +179,12 @@ impl Catalog {
     }
 
     pub fn check_writable(&self) -> Result<&Database> {
-        let reason = "the disk failed an earlier write";
-        self.database.as_ref().ok_or_else(|| Error::Refused { path: self.claim.directory.clone(), reason })
+        self.database.as_ref().ok_or_else(|| Error::Refused { path: self.claim.directory.clone(), reason: DISK_FAILED })
     }
 
-    /// After a failed sync the system may have dropped the pages, and a later sync would report success. So that
-    /// ends all writing.
+    /// Refuses all later writes if `result` leaves the disk in doubt.
     pub fn watch<T>(&mut self, result: Result<T>) -> Result<T> {
-        if let Err(Error::Io { action: "sync", .. } | Error::OutcomeUnknown { .. }) = result {
+        if result.as_ref().is_err_and(ends_writing) {
             self.database = None;
         }
         result
@@ -193,7 +200,8 @@ impl Catalog {
     /// Moves to a new file with the same state. The old one's free pages still hold deleted rows.
     pub fn rewrite(&mut self, state: &State) -> Result<()> {
         self.check_writable()?;
-        self.database = None;
+        let closed = self.database.take().map_or(Ok(()), Database::close);
+        closed.map_err(|error| io_error(error.into())).doing("write", &self.claim.directory.join(CATALOG))?;
         self.claim.publish(state)?;
         self.database = Some(Catalog::database(&self.claim)?);
         Ok(())

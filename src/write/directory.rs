@@ -11,7 +11,7 @@ use super::merging::Jobs;
 use super::policy::{Policy, unsealed_bytes};
 use super::{Committed, Transaction};
 use crate::build::{Finish, PartBuilder, Room};
-use crate::catalog::{Catalog, Claim, Content, State, StoredPart, Unit, Unsealed};
+use crate::catalog::{Catalog, Claim, Content, FORKED, State, StoredPart, Unit, Unsealed};
 use crate::disk::Disk;
 use crate::index::{Index, OpenOptions};
 use crate::types::{Error, Records, Reporter, Result, Workers};
@@ -75,9 +75,8 @@ impl Directory {
     }
 
     pub fn check_own(&self) -> Result<()> {
-        let reason = "it was opened before this process was forked";
         if self.claim.is_inherited() {
-            Err(Error::Refused { path: self.claim.directory.clone(), reason })
+            Err(Error::Refused { path: self.claim.directory.clone(), reason: FORKED })
         } else {
             Ok(())
         }

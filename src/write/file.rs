@@ -8,20 +8,25 @@ use super::builder::{Target, add_reporting};
 use super::directory::lock;
 use super::{Committed, Transaction};
 use crate::build::{Finish, PartBuilder, recalibrate};
-use crate::disk::{Disk, Draft};
+use crate::catalog::{DISK_FAILED, FORKED, ends_writing};
+use crate::disk::{Disk, Draft, directory_of};
 use crate::index::{Index, OpenOptions};
-use crate::types::{Id, Reporter, Result, Rows, Workers};
+use crate::types::{Error, Id, IoContext, Reporter, Result, Rows, Workers};
 
 pub struct FileWriter {
     pub disk: Arc<dyn Disk>,
     pub path: PathBuf,
     /// The file as it was last seen, which remembers the blocks that have been checked.
     seen: Mutex<Index>,
+    /// Whether a sync has failed. Held through each write, so that threads take turns.
+    has_failed: Mutex<bool>,
+    process: u32,
 }
 
 impl FileWriter {
     pub fn new(index: Index) -> Self {
-        FileWriter { disk: index.0.disk.clone(), path: index.path().to_owned(), seen: Mutex::new(index) }
+        let (disk, path) = (index.0.disk.clone(), index.path().to_owned());
+        FileWriter { disk, path, seen: Mutex::new(index), has_failed: Mutex::new(false), process: std::process::id() }
     }
 
     pub fn index(&self) -> Result<Index> {
@@ -34,23 +39,44 @@ impl FileWriter {
     }
 
     /// The lock comes first, so that the file which is read is the one that gets replaced.
-    fn lock_and_open(&self) -> Result<(Draft, Index)> {
-        Ok((Draft::create(self.disk.clone(), &self.path, true)?, self.index()?))
+    fn write<T>(&self, write: impl FnOnce(Draft, Index) -> Result<T>) -> Result<T> {
+        if self.process != std::process::id() {
+            return Err(Error::Refused { path: self.path.clone(), reason: FORKED });
+        }
+        let mut has_failed = lock(&self.has_failed);
+        if *has_failed {
+            return Err(Error::Refused { path: self.path.clone(), reason: DISK_FAILED });
+        }
+        let draft = Draft::create(self.disk.clone(), &self.path, true)?;
+        write(draft, self.index()?).inspect_err(|error| *has_failed = ends_writing(error))
     }
 
     /// Unless `must_rebuild`, a transaction that changes nothing leaves the file as it is.
     pub fn commit(
         &self,
+        transaction: Transaction,
+        must_rebuild: bool,
+        workers: &Workers,
+        progress: &Reporter,
+    ) -> Result<Committed> {
+        self.write(|draft, index| self.rebuild(draft, &index, transaction, must_rebuild, workers, progress))
+    }
+
+    fn rebuild(
+        &self,
+        draft: Draft,
+        index: &Index,
         mut transaction: Transaction,
         must_rebuild: bool,
         workers: &Workers,
         progress: &Reporter,
     ) -> Result<Committed> {
-        let (draft, index) = self.lock_and_open()?;
         let (blueprint, history) = (index.blueprint()?, index.history()?);
         let outcome = transaction.resolve(blueprint.dim, &history, |id| Ok(index.locate(id)?.map(|_| id.clone())))?;
         let total = index.len() - outcome.removed.len() + outcome.added_rows();
         if outcome.ids.is_empty() && outcome.removed.is_empty() && !must_rebuild {
+            // This may repeat the write of a process that was killed between its rename and its sync.
+            self.disk.sync_directory(directory_of(&self.path)).doing("sync", &self.path)?;
             return Ok(outcome.committed);
         }
         let (target, removed) = (Target::File(draft), HashSet::<Id>::from_iter(outcome.removed));
@@ -66,9 +92,10 @@ impl FileWriter {
     }
 
     pub fn calibrate(&self, queries: Rows, workers: &Workers, progress: &Reporter) -> Result<()> {
-        let (draft, index) = self.lock_and_open()?;
-        index.largest().check_queries(queries)?;
-        recalibrate(&index.0.members[0].opened, draft.writer(), queries, workers, progress)?;
-        draft.publish()
+        self.write(|draft, index| {
+            index.largest().check_queries(queries)?;
+            recalibrate(&index.0.members[0].opened, draft.writer(), queries, workers, progress)?;
+            draft.publish()
+        })
     }
 }
