@@ -3,8 +3,6 @@
 mod builder;
 mod changes;
 mod directory;
-#[cfg(test)]
-mod faults;
 mod file;
 mod merging;
 mod policy;
