@@ -20,6 +20,7 @@ mod recall;
 mod shipping;
 mod spheres;
 mod storage;
+mod store;
 
 #[cfg(feature = "cli")]
 mod command;
