@@ -22,8 +22,9 @@
 //! ```
 //!
 //! With `default-features = false` this is the engine alone. The feature `input` adds readers for users' files,
+//! `arrow` reads Arrow tables in memory, `export` writes an index's rows for other programs,
 //! `sql` parses filters, `progress-bars` draws bars on a terminal, `report` writes evaluations as HTML, and `cli` builds
-//! the `lshdb` command.
+//! the `lshdb` command, to which `serve` adds the HTTP service.
 
 #[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
 compile_error!("lshdb uses its files in place, which needs a little-endian, 64-bit machine");
@@ -56,6 +57,13 @@ mod write;
 
 pub mod analysis;
 
+#[cfg(feature = "arrow")]
+#[cfg_attr(not(feature = "input"), allow(dead_code, reason = "the readers of files use the rest"))]
+pub mod table;
+
+#[cfg(feature = "export")]
+mod export;
+
 #[cfg(feature = "input")]
 pub mod input;
 
@@ -66,10 +74,14 @@ mod bars;
 pub use bars::ProgressBars;
 pub use build::Built;
 pub use disk::Io;
+#[cfg(feature = "export")]
+pub use export::{ExportFormat, ExportOptions, Exported};
 pub use filter::Filter;
 pub use format::{Digest, Meta};
 pub use hash::{Agreement, Angle, Centres, Planes, Recipe, SphereOptions};
-pub use index::{BitBalance, BucketSizes, Code, Hashes, Index, Info, Key, OpenOptions, PartInfo, SegmentInfo};
+pub use index::{
+    BitBalance, BucketSizes, Code, Hashes, Index, Info, Key, Match, Matches, OpenOptions, PartInfo, SegmentInfo,
+};
 pub use join::{DedupOptions, Deduper, Duplicates, Pair};
 pub use search::{Explanation, Found, Query, Timing, Work};
 pub use types::{

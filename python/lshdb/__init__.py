@@ -1,8 +1,10 @@
 """A storage engine for locality-sensitive hash indexes: one checksummed file, mapped and searched at once."""
 
 from lshdb._build import Builder, BuildOptions, Built, IndexOptions, build
-from lshdb._lshdb import Agreement, Found, Index, __version__, open, plan
+from lshdb._dedup import Duplicates, dedup
+from lshdb._lshdb import Agreement, Filter, Found, Index, __version__, open, plan
 from lshdb._store import Committed, Store, Transaction
+from lshdb._tables import Columns
 from lshdb.analysis import Evaluation, Plan
 from lshdb.errors import (
     ChangedError,
@@ -24,12 +26,15 @@ __all__ = [
     "Builder",
     "Built",
     "ChangedError",
+    "Columns",
     "Committed",
     "CorruptError",
     "DiskError",
+    "Duplicates",
     "Error",
     "Evaluation",
     "ExistsError",
+    "Filter",
     "Found",
     "Index",
     "IndexOptions",
@@ -44,6 +49,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "build",
+    "dedup",
     "open",
     "plan",
 ]

@@ -1,7 +1,7 @@
-//! The odds of a collision, for the families whose odds are known in advance.
+//! The odds that one hash value agrees, for the families whose odds are known in advance.
 
 use crate::hash::odds::band_odds;
-use crate::{Angle, Info, Planes};
+use crate::{Angle, Family, Info, Planes};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Formula {
@@ -16,15 +16,15 @@ pub enum Formula {
 impl Formula {
     pub fn of(info: &Info) -> Option<Self> {
         let planes = (info.planes == Some(Planes::Random)).then_some(Formula::Hyperplane);
-        planes.or(info.band_width.map(|band_width| Formula::Pstable { band_width }))
+        let bands = info.band_width.map(|band_width| Formula::Pstable { band_width });
+        planes.or(bands).or((info.family == Family::Minhash).then_some(Formula::Minhash))
     }
 
     /// The odds that one hash value is the same for two rows at this distance, by the family's metric.
     pub fn one_value(self, distance: f64) -> f64 {
         match self {
             Formula::Hyperplane => Angle::from_cosine(1.0 - distance).odds_of_agreeing(),
-            // Below this ratio its square could underflow, and the odds are nil.
-            Formula::Pstable { band_width } => band_odds((band_width / distance).max(1e-100)),
+            Formula::Pstable { band_width } => band_odds(band_width / distance),
             Formula::Minhash => 1.0 - distance,
         }
     }

@@ -1,12 +1,13 @@
 //! `lshdb eval`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use lshdb::analysis::{EvalOptions, Evaluation, Report};
-use lshdb::input::{VectorFile, in_file};
-use lshdb::{Error, Index, Result, Route, Rows};
+use lshdb::input::in_file;
+use lshdb::{Content, Error, Index, Result, Route};
 
 use crate::output::{Output, note};
+use crate::reading::ReadArguments;
 use crate::signals::Interruptible;
 use crate::source::check_paths;
 use crate::{Common, one_of};
@@ -15,11 +16,14 @@ use crate::{Common, one_of};
 pub struct Arguments {
     /// The index: a file or a store
     index: PathBuf,
-    /// A .npy file of queries, or of new rows to check for drift; - for standard input [default: stored rows]
+    /// A file of queries, or of new rows to check for drift; - for standard input [default: stored rows]
     queries: Option<PathBuf>,
     /// Results for each query
     #[arg(short, default_value_t = EvalOptions::default().k)]
     k: usize,
+    /// Look only for rows of this cosine or Jaccard similarity [default: under jaccard, the index's own]
+    #[arg(long, value_name = "SIMILARITY", allow_negative_numbers = true)]
+    threshold: Option<f64>,
     /// The recall to ask for
     #[arg(long, default_value_t = EvalOptions::default().recall)]
     recall: f64,
@@ -44,21 +48,15 @@ pub struct Arguments {
     /// Replace the report if it exists
     #[arg(long, requires = "report")]
     force: bool,
-}
-
-fn read_whole(path: &Path) -> Result<(Vec<f32>, usize)> {
-    let (mut file, mut values) = (VectorFile::open(path)?, Vec::new());
-    while let Some(rows) = file.next_batch()? {
-        values.extend(rows.values());
-    }
-    Ok((values, file.dim()))
+    #[command(flatten)]
+    reading: ReadArguments,
 }
 
 fn evaluate(asked: &Arguments, common: &Common) -> Result<Evaluation> {
     let mut options = EvalOptions::default();
     (options.k, options.recall, options.min_recall) = (asked.k, asked.recall, asked.min_recall);
     (options.sample, options.route, options.compare) = (asked.sample, asked.route, asked.compare);
-    options.threads = common.threads;
+    (options.threshold, options.threads) = (asked.threshold, common.threads);
 
     // Whatever can be refused is refused before calibrating changes the index.
     let mut index = Index::open(&asked.index)?;
@@ -68,8 +66,8 @@ fn evaluate(asked: &Arguments, common: &Common) -> Result<Evaluation> {
         Report::at(path, &index, asked.force)
     });
     let report = report.transpose()?;
-    let given = asked.queries.as_deref().map(read_whole).transpose()?;
-    let queries = given.as_ref().map(|(values, dim)| Rows::new(values, *dim)).transpose()?;
+    let given = asked.queries.as_deref().map(|path| asked.reading.queries(path, &index)?.read_all()).transpose()?;
+    let queries = given.as_ref().map(|given| given.batch().map(|batch| batch.content())).transpose()?;
     let name_file = |error| match (&error, &asked.queries) {
         (Error::ZeroQuery { .. } | Error::Dimension { .. }, Some(path)) => in_file(path, error),
         _ => error,
@@ -77,6 +75,9 @@ fn evaluate(asked: &Arguments, common: &Common) -> Result<Evaluation> {
 
     let progress = Interruptible::install();
     if let Some(queries) = queries.filter(|_| asked.calibrate) {
+        let Content::Vectors(queries) = queries else {
+            return Err(Error::Input("the odds of minhash are known, so it needs no calibrating".to_owned()));
+        };
         index.calibrate(queries, common.threads, progress.clone()).map_err(name_file)?;
         note(format_args!("{}: calibrated; digest {}", asked.index.display(), index.digest()));
     }

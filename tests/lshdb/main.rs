@@ -8,12 +8,15 @@ mod answers;
 mod bad_input;
 mod conformance;
 mod damage;
+mod dedup;
 mod determinism;
 mod diagnosis;
 mod drift;
 mod eval;
 mod forgery;
 mod hashing;
+mod minhash;
+mod payloads;
 mod plan;
 mod radius;
 mod recall;
@@ -24,7 +27,21 @@ mod store;
 
 #[cfg(feature = "cli")]
 mod command;
+#[cfg(feature = "cli")]
+mod command_dedup;
+#[cfg(feature = "cli")]
+mod command_payloads;
+#[cfg(feature = "input")]
+mod export;
+#[cfg(feature = "sql")]
+mod filters;
 #[cfg(feature = "input")]
 mod input;
+#[cfg(feature = "input")]
+mod input_binary;
+#[cfg(feature = "input")]
+mod input_text;
 #[cfg(all(feature = "cli", unix))]
 mod process;
+#[cfg(all(feature = "serve", unix))]
+mod serve;

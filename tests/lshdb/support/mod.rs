@@ -5,8 +5,13 @@ pub mod allocations;
 pub mod command;
 mod data;
 #[cfg(feature = "input")]
+#[cfg(feature = "input")]
+pub mod files;
 pub mod npy;
 pub mod reseal;
+#[cfg(all(feature = "serve", unix))]
+pub mod server;
+pub mod texts;
 pub mod truth;
 
 use std::fmt::{Debug, Display};
