@@ -58,6 +58,8 @@ fn the_mode_of_an_index_follows_the_umask() {
         let output = Command::new("sh").args(["-c", &script, PROGRAM]).current_dir(folder.root()).output().unwrap();
         Ran::from(output).succeeds();
         assert_eq!(folder.path("a.lsh").metadata().unwrap().permissions().mode() & 0o777, mode);
+        // A file that is replaced keeps its mode.
+        std::fs::remove_file(folder.path("a.lsh")).unwrap();
     }
 }
 
