@@ -35,16 +35,31 @@ fn parquet(file: File) -> Result<ParquetRecordBatchReaderBuilder<File>> {
     Ok(builder.with_batch_size(rows.clamp(1, MOST_ROWS)))
 }
 
+/// The library allocates whatever lengths the footer claims.
+fn has_sound_footer(file: &mut File) -> Option<bool> {
+    let (mut end, before) = ([0; 10], file.seek(SeekFrom::End(-10)).ok()?);
+    file.read_exact(&mut end).ok()?;
+    let length = arrow_ipc::reader::read_footer_length(end).ok()?;
+    file.seek(SeekFrom::Start(before.checked_sub(length as u64)?)).ok()?;
+    let mut footer = vec![0; length];
+    file.read_exact(&mut footer).ok()?;
+    let footer = arrow_ipc::root_as_footer(&footer).ok()?;
+    let mut blocks = [footer.recordBatches(), footer.dictionaries()].into_iter().flatten().flatten();
+    Some(
+        blocks.all(|block| {
+            [block.bodyLength(), block.metaDataLength().into()].iter().all(|&bytes| bytes as u64 <= before)
+        }),
+    )
+}
+
 /// The batches, and whether they are in the file format rather than a stream.
 fn ipc(mut file: File, columns: Option<Vec<usize>>) -> Result<(Batches, bool)> {
-    let (mut start, mut end) = ([0; 6], [0; 10]);
+    let mut start = [0; 6];
     let is_file = file.read_exact(&mut start).is_ok() && start == ARROW_MAGIC;
-    if is_file {
-        // The library allocates what the footer's length claims.
-        let before = file.seek(SeekFrom::End(-10)).and_then(|at| file.read_exact(&mut end).map(|()| at));
-        let footer = arrow_ipc::reader::read_footer_length(end).ok().zip(before.ok());
-        ensure!(footer.is_some_and(|(length, before)| length as u64 <= before), "truncated: it has no Arrow footer");
-    }
+    ensure!(
+        !is_file || has_sound_footer(&mut file) == Some(true),
+        "truncated or damaged: its Arrow footer does not fit it"
+    );
     file.rewind().map_err(unreadable)?;
     let file = BufReader::new(file);
     let batches: Batches = if is_file {

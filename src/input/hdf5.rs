@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::io::Write;
 
-use hdf5_pure::{DType, Dataset, FileBuilder, Group, ReadSeekSource};
+use half::f16;
+use hdf5_pure::{DType, Dataset, Datatype, DatatypeByteOrder, FileBuilder, Group, ReadSeekSource};
 
 use super::keep::Rows;
 use super::matrix::{choose_array, in_row};
@@ -46,6 +47,20 @@ fn check_size(name: &str, shape: &[u64], file_bytes: u64) -> Result<()> {
     Ok(())
 }
 
+fn numbers(dataset: &Dataset, first: u64, rows: u64) -> Result<Vec<f64>, hdf5_pure::Error> {
+    match dataset.datatype()? {
+        // The library does not convert float16.
+        Datatype::FloatingPoint(float)
+            if (float.layout().exponent_location(), float.layout().exponent_size()) == (10, 5) =>
+        {
+            let is_big = float.byte_order() == DatatypeByteOrder::BigEndian;
+            let half = |&bytes| if is_big { f16::from_be_bytes(bytes) } else { f16::from_le_bytes(bytes) };
+            Ok(dataset.read_raw_rows(first, rows)?.as_chunks().0.iter().map(half).map(f64::from).collect())
+        }
+        _ => dataset.read_f64_rows(first, rows),
+    }
+}
+
 pub struct Hdf5Reader {
     dataset: Dataset,
     name: String,
@@ -85,8 +100,8 @@ impl Reader for Hdf5Reader {
         if count == 0 {
             return Ok(None);
         }
-        let values = self.dataset.read_f64_rows(self.row, if self.is_flat { self.dim as u64 } else { count });
-        let values = values.map_err(unreadable)?;
+        let values =
+            numbers(&self.dataset, self.row, if self.is_flat { self.dim as u64 } else { count }).map_err(unreadable)?;
         ensure!(values.len() == count as usize * self.dim, "{:?} does not hold plain numbers", self.name);
         for row in values.chunks(self.dim) {
             let pushed = row.iter().try_for_each(|&value| self.vectors.push(value));

@@ -95,7 +95,9 @@ fn shape_of(json: &str) -> Option<Shape> {
                 Shape::Float
             }
         }
-        (b'[', _) if json.contains('"') && !json.contains('{') => Shape::TextList,
+        (b'[', _) if json.contains('"') && json.matches('{').count() == json.matches("{\"$int\"").count() => {
+            Shape::TextList
+        }
         (b'[', Some(b'-' | b'0'..=b'9')) => {
             if is_whole() {
                 Shape::IntegerList

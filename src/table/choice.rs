@@ -282,9 +282,15 @@ impl Table<'_> {
 
     fn likely_documents(&self, free: &[usize]) -> Option<Holds> {
         let is_set = |field: &Field| matches!(field.shape, Shape::TextList | Shape::IntegerList);
-        let named = self.only(free, |field| field.name.eq_ignore_ascii_case("text") && !is_set(field));
-        let named = named.or_else(|| self.only(free, |field| field.name == "set" && is_set(field)));
-        let column = named.or_else(|| self.only(free, |field| field.shape == Shape::Text || is_set(field)))?;
+        if let Some(column) = self.only(free, |field| field.name.eq_ignore_ascii_case("text")) {
+            return Some(Holds::Texts(column));
+        }
+        if let Some(column) =
+            self.only(free, |field| field.name == "set" && (is_set(field) || field.shape == Shape::Other))
+        {
+            return Some(Holds::Sets(column));
+        }
+        let column = self.only(free, |field| field.shape == Shape::Text || is_set(field))?;
         Some(if is_set(&self.0[column]) { Holds::Sets(column) } else { Holds::Texts(column) })
     }
 }

@@ -1,7 +1,7 @@
 //! How a table is laid out: its delimiter and quotes, the lines above it, and its header.
 
 use std::collections::HashMap;
-use std::io::{BufRead, Read};
+use std::io::{BufRead, Chain, Read};
 use std::ops::Range;
 
 use csv::{ReaderBuilder, StringRecord};
@@ -58,8 +58,8 @@ fn likely_delimiter(sample: &str, format: Format) -> u8 {
         let records = first_records(sample, delimiter, true);
         let (width, count) = usual_width(&records);
         // The parser lets a quote end in the middle of a cell, which shows that the delimiter is another.
-        let is_sound = first_bad_quote(sample.as_bytes(), delimiter).is_ok_and(|line| line.is_none());
-        if width > 1 { (1000 * count / records.len(), is_sound) } else { (0, false) }
+        let is_sound = || first_bad_quote(sample.as_bytes(), delimiter).is_ok_and(|line| line.is_none());
+        if width > 1 { (1000 * count / records.len(), is_sound()) } else { (0, false) }
     };
     let usual = if format == Format::Tsv { b'\t' } else { b',' };
     // Spaces and tabs between numbers are read as a list in one cell.
@@ -187,7 +187,9 @@ impl Dialect {
 
     /// The rows below the header.
     pub fn table(&self, text: Text) -> Result<Table> {
-        let parser = parser(text, self.delimiter, self.has_quotes);
+        // With an end to the last line too, every row is counted alike.
+        let end: &[u8] = if self.has_crlf { b"\r\n" } else { b"\n" };
+        let parser = parser(text.chain(end), self.delimiter, self.has_quotes);
         let mut table = Table { parser, record: StringRecord::new(), dialect: self.clone() };
         let mut above = self.titles + usize::from(self.header.is_some());
         while above > 0 && table.read()? {
@@ -198,7 +200,7 @@ impl Dialect {
 }
 
 pub struct Table {
-    parser: csv::Reader<Text>,
+    parser: csv::Reader<Chain<Text, &'static [u8]>>,
     pub record: StringRecord,
     dialect: Dialect,
 }
@@ -245,11 +247,10 @@ impl Table {
 
     /// The line on which the row starts.
     pub fn line(&self) -> u64 {
-        // The position where the parser began may be lines above, and that where it stopped is before the LF of a CRLF.
-        let (start, end) = (self.record.position().map_or(1, csv::Position::line), self.parser.position().line());
-        let inside = self.record.as_slice().matches('\n').count() as u64;
-        let has_passed_end = !self.dialect.has_crlf && !self.parser.is_done();
-        (end - inside).saturating_sub(has_passed_end.into()).max(start)
+        // The parser counts LFs. It begins a row above any empty lines, and ends it before the LF of a CRLF.
+        let start = self.record.position().map_or(1, |start| start.line().max(start.record() + 1));
+        let passed = self.record.as_slice().matches('\n').count() as u64 + u64::from(!self.dialect.has_crlf);
+        self.parser.position().line().saturating_sub(passed).max(start)
     }
 
     /// Where the row is in the text.

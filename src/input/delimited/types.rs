@@ -103,7 +103,7 @@ impl Look {
             Look::Float
         } else if is_bracketed && text.starts_with('[') && text[1..].trim_start().starts_with(['"', '\'']) {
             Look::TextList
-        } else if list_items(text).take(4).all(|item| item.parse::<f64>().is_ok())
+        } else if list_items(text).take(4).all(|item| item.parse::<f64>().is_ok() || (is_bracketed && item == "..."))
             && (is_bracketed || list_items(text).nth(if text.contains(',') { 2 } else { 1 }).is_some())
         {
             if text.contains(['.', 'e']) { Look::FloatList } else { Look::IntegerList }
