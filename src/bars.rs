@@ -18,6 +18,13 @@ impl Default for ProgressBars {
     }
 }
 
+impl ProgressBars {
+    /// Hides the bar while `write` uses the terminal.
+    pub fn suspend<T>(&self, write: impl FnOnce() -> T) -> T {
+        self.0.suspend(write)
+    }
+}
+
 impl Progress for ProgressBars {
     fn report(&self, stage: Stage, done: u64, total: u64) -> ControlFlow<()> {
         self.0.update(|state| {

@@ -17,8 +17,13 @@ impl Interruptible {
     }
 
     /// For work that has no measure of how far it is.
-    pub fn check_quietly(&self) -> Result<()> {
+    pub fn check_quietly() -> Result<()> {
         if INTERRUPTED.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// Writes a note while the bar may be showing.
+    pub fn note(&self, text: impl std::fmt::Display) {
+        self.0.suspend(|| crate::output::note(text));
     }
 
     pub fn install() -> Self {

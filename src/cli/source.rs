@@ -87,7 +87,7 @@ impl Files {
             (counts[place.file], done) = (counts[place.file] + rows.len(), rows.end);
             if let Some((_, ids)) = &self.ids {
                 // With too few ids, the rest is only counted, for the message.
-                let Some(ids) = ids.get(rows) else { return progress.check_quietly() };
+                let Some(ids) = ids.get(rows) else { return Interruptible::check_quietly() };
                 records.ids = Some(ids.to_vec());
             }
             for odd in records.ids.iter().flatten().filter_map(Id::as_text).filter(|id| Id::parse_int(id).is_none()) {
@@ -99,10 +99,10 @@ impl Files {
         self.check_ids(done)?;
         // Among strings that are mostly integers, one that is not is often a missing value.
         if let Some(odd) = odd_id.filter(|_| odd_ids <= done / 2) {
-            note(format_args!("note: the ids are stored as strings, because {odd:?} is not a plain integer"));
+            progress.note(format_args!("note: the ids are stored as strings, because {odd:?} is not a plain integer"));
         }
         if rounded {
-            note("note: some values were rounded to float32");
+            progress.note("note: some values were rounded to float32");
         }
         Ok(counts)
     }

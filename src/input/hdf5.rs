@@ -126,7 +126,7 @@ pub fn keep(file: File, rows: Rows, sink: &mut Sink) -> Result<()> {
     }
     let copy = || {
         let mut builder = FileBuilder::new();
-        file.root().attrs()?.into_iter().for_each(|(name, value)| _ = builder.set_attr(&name, value));
+        file.root().attrs()?.into_iter().for_each(|(name, value)| builder.set_attr(&name, value));
         for (name, mut shape) in arrays {
             let (from, to) = (file.dataset(&name)?, builder.create_dataset(&name));
             let is_by_row = !rows.is_empty() && shape.first() == Some(&(rows.len() as u64));

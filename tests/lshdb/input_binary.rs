@@ -116,3 +116,13 @@ fn damage_is_an_error_or_an_answer_and_never_a_panic_or_a_large_allocation() {
         }
     }
 }
+
+#[test]
+fn no_row_is_lost_between_batches() {
+    let values: Vec<f32> = (0..1100 * 1000).map(|value| value as f32).collect();
+    let mut hdf5 = hdf5_pure::FileBuilder::new();
+    hdf5.create_dataset("v").with_f32_data(&values).with_shape(&[1100, 1000]).with_chunks(&[30, 1000]);
+    for (name, bytes) in [("a.fvecs", vecs(&floats(&values), 1000, 4)), ("a.h5", hdf5.finish().unwrap())] {
+        assert!(vectors_in(name, bytes).unwrap().values == values, "{name}");
+    }
+}

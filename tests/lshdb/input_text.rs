@@ -1,6 +1,6 @@
 //! CSV, TSV, JSON Lines and plain text, as people and spreadsheets save them.
 
-use lshdb::input::{ReadOptions, Source};
+use lshdb::input::{Keeper, ReadOptions, Source};
 use lshdb::table::{IdType, Kind, Payloads};
 use lshdb::{Column, Document, Id, Item, Value};
 
@@ -238,4 +238,28 @@ fn a_row_or_an_id_past_its_limit_is_refused() {
     assert_eq!(vectors_in("a.jsonl", row(65_536)).unwrap().dim, 65_536);
     assert_refused(vectors_in("a.jsonl", row(65_537)), &["65536", "65537"]);
     assert_refused(all_in("a.csv", format!("id,text\n{},a\n", "x".repeat(4097))), &["line 2", "4096"]);
+}
+
+#[test]
+fn no_row_is_lost_or_kept_wrongly_between_batches() {
+    let texts: Vec<String> =
+        (0..901).map(|row| if row % 2 == 0 { format!("é{row} ").repeat(1600) } else { " ".into() }).collect();
+    let kept: Vec<bool> = (0..texts.len()).map(|row| row % 7 != 3).collect();
+    for (name, header, before, after) in
+        [("a.txt", "", "", ""), ("a.csv", "n,text\r\n", "1,", ""), ("a.jsonl", "", "{\"text\":\"", "\"}")]
+    {
+        let file = |is_in: &dyn Fn(usize) -> bool| {
+            let lines =
+                (0..texts.len()).filter(|&row| is_in(row)).map(|row| format!("{before}{}{after}\r\n", texts[row]));
+            header.to_owned() + &lines.collect::<String>()
+        };
+        let folder = Folder::new();
+        let source = Source::open(&[folder.write(name, file(&|_| true))], &ReadOptions::default()).unwrap();
+        assert!(
+            source.read_all().unwrap().documents.into_iter().eq(texts.iter().cloned().map(Document::Text)),
+            "{name}"
+        );
+        Keeper::new(&source, &folder.path("out"), false).unwrap().write(&[texts.len()], &kept, |_, _| Ok(())).unwrap();
+        assert!(folder.read("out") == file(&|row| kept[row]).as_bytes(), "{name}");
+    }
 }

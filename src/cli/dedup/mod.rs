@@ -112,10 +112,13 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
 
     let mut report = Report::new(&options, arguments.pairs, common);
     // What is kept is written before any result, so that a reader who stops early, as `head` does, cannot prevent it.
-    let keep = |counts: &[usize], kept: &[bool]| keeper.map_or(Ok(()), |keeper| keeper.write(counts, kept, &progress));
+    // The bar ends with this, and leaves the terminal to the results.
+    let keep = |counts: &[usize], kept: &[bool], progress| {
+        keeper.map_or(Ok(()), |keeper| keeper.write(counts, kept, &progress))
+    };
     match &against {
-        Some(index) => among_others(&rows, index, &options, &mut report, &progress, keep)?,
-        None => among_themselves(&rows, &options, &mut report, &progress, keep)?,
+        Some(index) => among_others(&rows, index, &options, &mut report, progress, keep)?,
+        None => among_themselves(&rows, &options, &mut report, progress, keep)?,
     }
     report.finish(started)?;
     arguments.keep.iter().for_each(|path| note(format_args!("the rows that are kept are in {}", path.display())));
@@ -126,13 +129,13 @@ fn among_themselves(
     rows: &Rows,
     options: &DedupOptions,
     report: &mut Report,
-    progress: &Interruptible,
-    keep: impl FnOnce(&[usize], &[bool]) -> Result<()>,
+    progress: Interruptible,
+    keep: impl FnOnce(&[usize], &[bool], Interruptible) -> Result<()>,
 ) -> Result<()> {
     // Without rows there may be no dimension, and any will do.
     let dim = rows.dim().unwrap_or((options.metric != Metric::Jaccard).into());
     let (mut deduper, mut labels, mut values) = (Deduper::new(dim, options)?, Labels::default(), None::<Vec<Value>>);
-    let counts = rows.read(progress, |mut records| {
+    let counts = rows.read(&progress, |mut records| {
         deduper.add(records.batch()?.content())?;
         records.payloads.pop().into_iter().for_each(|column| values.get_or_insert_default().extend(column.values));
         labels.add(records);
@@ -142,13 +145,14 @@ fn among_themselves(
     let mut dropped: Vec<Pair> = (0..found.rows()).filter_map(|row| found.duplicate_of(row)).collect();
     let mut kept = vec![true; found.rows()];
     dropped.iter().for_each(|pair| kept[pair.b] = false);
-    keep(&counts, &kept)?;
+    keep(&counts, &kept, progress)?;
 
     dropped.sort_by_key(|pair| pair.a);
     report.count(labels, dropped.len(), found.empty_rows().collect());
     report.groups = Some(dropped.chunk_by(|x, y| x.a == y.a).count());
     let are_pairs = report.are_pairs;
-    let mut write = |Pair { a, b, distance, .. }| progress.check_quietly().and_then(|()| report.within(a, b, distance));
+    let mut write =
+        |Pair { a, b, distance, .. }| Interruptible::check_quietly().and_then(|()| report.within(a, b, distance));
     if are_pairs { found.pairs(write) } else { dropped.into_iter().try_for_each(&mut write) }
 }
 
@@ -157,14 +161,14 @@ fn among_others(
     index: &Index,
     options: &DedupOptions,
     report: &mut Report,
-    progress: &Interruptible,
-    keep: impl FnOnce(&[usize], &[bool]) -> Result<()>,
+    progress: Interruptible,
+    keep: impl FnOnce(&[usize], &[bool], Interruptible) -> Result<()>,
 ) -> Result<()> {
     const ROWS_AT_ONCE: usize = 4096;
     let query = if report.are_pairs { Query::within(options.radius) } else { Query::nearest(1).radius(options.radius) };
     let query = query.recall(options.recall).threads(options.threads);
     let (mut labels, mut kept, mut empty, mut matches) = (Labels::default(), Vec::new(), Vec::new(), Vec::new());
-    let counts = rows.read(progress, |records| {
+    let counts = rows.read(&progress, |records| {
         let content = records.batch()?.content();
         let is_empty = |row: usize| match content.slice(row..row + 1) {
             Content::Vectors(row) => index.metric() == Metric::Cosine && row.values().iter().all(|&value| value == 0.0),
@@ -181,12 +185,12 @@ fn among_others(
                 kept[row] = found.ids.is_empty();
                 matches.extend(found.ids.into_iter().zip(found.distances).map(|(id, distance)| (id, row, distance)));
             }
-            progress.check_quietly()?;
+            Interruptible::check_quietly()?;
         }
         labels.add(records);
         Ok(())
     })?;
-    keep(&counts, &kept)?;
+    keep(&counts, &kept, progress)?;
     report.count(labels, kept.iter().filter(|&&is_kept| !is_kept).count(), empty);
     matches.into_iter().try_for_each(|(id, row, distance)| report.across(index, &id, row, distance))
 }

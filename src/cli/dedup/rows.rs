@@ -111,7 +111,7 @@ impl Keeper<'_> {
         index.records(|mut records| {
             let flags = kept.split_off(..records.len()).unwrap_or_default();
             records.retain(|row| flags[row]);
-            builder.add(records.batch()?).and_then(|()| progress.check_quietly())
+            builder.add(records.batch()?).and_then(|()| Interruptible::check_quietly())
         })?;
         builder.progress(progress.clone()).finish().map(drop)
     }
