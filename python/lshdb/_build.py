@@ -4,14 +4,14 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import TracebackType
-from typing import Literal, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from lshdb import _lshdb
 from lshdb._arrays import is_rounded
-from lshdb._batches import Ids, as_rows, batches
+from lshdb._batches import Ids, Input, Payloads, Rows
+from lshdb._tables import Columns
 
 Metric = Literal["cosine", "l2", "ip", "jaccard"]
 
@@ -51,13 +51,17 @@ class BuildOptions(IndexOptions, total=False):
     progress: bool | Callable[[str, int, int], object] | None
 
 
+class _AllOptions(BuildOptions, Columns, total=False):
+    pass
+
+
 @dataclass(frozen=True)
 class Built:
     """What a build made."""
 
     rows: int
     zero_rows: int
-    """Rows of zeros under cosine. They are stored, but no search returns them."""
+    """Rows of zeros under cosine, or empty ones under jaccard. They are stored, but no search returns them."""
     stored_as: str
     bytes: int
     digest: str
@@ -71,25 +75,29 @@ class Builder:
     In a `with` block it finishes at the end, unless the block raises.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, dim: int, metric: Metric, **options: Unpack[BuildOptions]):
+    def __init__(self, path: str | os.PathLike[str], *, dim: int = 0, metric: Metric, **options: Unpack[BuildOptions]):
+        self._metric = metric
         self._native = _lshdb.Builder(path, dim, metric=metric, **options)
         self._rounded = False
         self._is_open = True
 
-    def add(self, vectors: ArrayLike, ids: Ids | None = None) -> None:
-        """Adds an array of shape (rows, dim). If this raises, the whole build is abandoned."""
+    def add(
+        self, rows: Rows, ids: Ids | None = None, *, payloads: Payloads | None = None, **columns: Unpack[Columns]
+    ) -> None:
+        """Adds an array of shape (rows, dim), texts, sets, or a table. If this raises, the build is abandoned."""
         try:
-            self._add(vectors, ids)
+            self._add(Input(rows, self._metric, ids, payloads, columns))
         except BaseException:
             # Still open, so that a `with` block which swallows the error fails at its end.
             self._native.abandon()
             raise
 
-    def _add(self, vectors: ArrayLike, ids: Ids | None) -> None:
-        for batch in batches(vectors, ids):
-            self._native.add(*batch)
-            if not self._rounded and not np.can_cast(batch.rows.dtype, np.float32):
-                self._rounded = is_rounded(batch.rows)
+    def _add(self, given: Input) -> None:
+        for batch in given:
+            self._native.add(batch, max(0, (given.total or 0) - batch.first_row - len(batch.rows)))
+            self._rounded |= batch.rounded
+            if isinstance(batch.rows, np.ndarray) and not np.can_cast(batch.rows.dtype, np.float32):
+                self._rounded = self._rounded or is_rounded(batch.rows)
 
     def finish(self) -> Built:
         """Trains, hashes, writes and calibrates the index, and publishes it atomically and durably."""
@@ -114,19 +122,25 @@ class Builder:
 
 def build(
     path: str | os.PathLike[str],
-    vectors: ArrayLike,
+    rows: Rows,
     *,
-    metric: Metric,
+    metric: Metric | None = None,
     ids: Ids | None = None,
-    **options: Unpack[BuildOptions],
+    payloads: Payloads | None = None,
+    **options: Unpack[_AllOptions],
 ) -> Built:
-    """Makes an index file from an array of shape (rows, dim), of any numeric type and layout.
+    """Makes an index file from an array of shape (rows, dim) of any numeric type and layout, texts, sets or a table.
+
+    Vectors need a `metric`. `payloads` is a dict for each row, a dict of columns, or a table. If the rows are a
+    table, it may name columns of that, or be "all"; `id_column`, `vector_column` and their like choose the others.
 
     `ids` are integers or strings; without them, rows are numbered from `first_id`. `meta` is stored with the index.
     `store` makes a store, and `force` replaces an index. `progress` is True for bars, or is called with the stage, the
     work done and the total.
     """
-    array = as_rows(vectors)
-    builder = Builder(path, dim=array.shape[1], metric=metric, **options)
-    builder.add(array, ids)
-    return builder.finish()
+    rest: dict[str, Any] = dict(options)
+    columns = cast(Columns, {name: rest.pop(name) for name in Columns.__annotations__ if name in rest})
+    given = Input(rows, metric, ids, payloads, columns)
+    with Builder(path, dim=given.dim, metric=cast(Metric, given.metric), **rest) as builder:
+        builder._add(given)
+        return builder.finish()

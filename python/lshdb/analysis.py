@@ -91,6 +91,8 @@ class Evaluation(TypedDict):
     queries: int
     stored_queries: bool
     k: int
+    threshold: float | None
+    queries_with_results: int
     asked: float
     recall: float | None
     min_recall: float | None

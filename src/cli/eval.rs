@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use lshdb::analysis::{EvalOptions, Evaluation, Report};
 use lshdb::input::in_file;
-use lshdb::{Error, Index, Result, Route, Rows};
+use lshdb::{Content, Error, Index, Result, Route};
 
 use crate::output::{Output, note};
 use crate::reading::ReadArguments;
@@ -21,6 +21,9 @@ pub struct Arguments {
     /// Results for each query
     #[arg(short, default_value_t = EvalOptions::default().k)]
     k: usize,
+    /// Look only for rows of this cosine or Jaccard similarity [default: under jaccard, the index's own]
+    #[arg(long, value_name = "SIMILARITY", allow_negative_numbers = true)]
+    threshold: Option<f64>,
     /// The recall to ask for
     #[arg(long, default_value_t = EvalOptions::default().recall)]
     recall: f64,
@@ -53,7 +56,7 @@ fn evaluate(asked: &Arguments, common: &Common) -> Result<Evaluation> {
     let mut options = EvalOptions::default();
     (options.k, options.recall, options.min_recall) = (asked.k, asked.recall, asked.min_recall);
     (options.sample, options.route, options.compare) = (asked.sample, asked.route, asked.compare);
-    options.threads = common.threads;
+    (options.threshold, options.threads) = (asked.threshold, common.threads);
 
     // Whatever can be refused is refused before calibrating changes the index.
     let mut index = Index::open(&asked.index)?;
@@ -64,7 +67,7 @@ fn evaluate(asked: &Arguments, common: &Common) -> Result<Evaluation> {
     });
     let report = report.transpose()?;
     let given = asked.queries.as_deref().map(|path| asked.reading.queries(path, &index)?.read_all()).transpose()?;
-    let queries = given.as_ref().map(|given| Rows::new(&given.values, index.dim())).transpose()?;
+    let queries = given.as_ref().map(|given| given.batch().map(|batch| batch.content())).transpose()?;
     let name_file = |error| match (&error, &asked.queries) {
         (Error::ZeroQuery { .. } | Error::Dimension { .. }, Some(path)) => in_file(path, error),
         _ => error,
@@ -72,6 +75,9 @@ fn evaluate(asked: &Arguments, common: &Common) -> Result<Evaluation> {
 
     let progress = Interruptible::install();
     if let Some(queries) = queries.filter(|_| asked.calibrate) {
+        let Content::Vectors(queries) = queries else {
+            return Err(Error::Input("the odds of minhash are known, so it needs no calibrating".to_owned()));
+        };
         index.calibrate(queries, common.threads, progress.clone()).map_err(name_file)?;
         note(format_args!("{}: calibrated; digest {}", asked.index.display(), index.digest()));
     }

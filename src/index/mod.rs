@@ -4,6 +4,7 @@ mod balance;
 mod filtering;
 mod hashes;
 mod info;
+mod matches;
 mod open;
 mod rows;
 
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub use balance::BitBalance;
 pub use hashes::{Code, Hashes, Key};
 pub use info::{BucketSizes, Info, PartInfo, SegmentInfo};
+pub use matches::{Match, Matches};
 pub use open::OpenOptions;
 
 use self::filtering::Admitted;
@@ -159,7 +161,7 @@ impl Index {
         let workers = Workers::new(query.threads, if is_slow { queries.len() } else { queries.len() / 16 }.max(1))?;
         // Searches share the rows and buckets that they read, so they go in large groups.
         let most = if route == Route::Buckets && self.dim() > 0 {
-            (1 << 14) / query.k.unwrap_or(10).clamp(16, 1 << 10)
+            (1 << 13) / query.k.unwrap_or(10).clamp(16, 1 << 10)
         } else {
             256
         };

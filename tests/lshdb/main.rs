@@ -8,12 +8,15 @@ mod answers;
 mod bad_input;
 mod conformance;
 mod damage;
+mod dedup;
 mod determinism;
 mod diagnosis;
 mod drift;
 mod eval;
 mod forgery;
 mod hashing;
+mod minhash;
+mod payloads;
 mod plan;
 mod radius;
 mod recall;
@@ -29,6 +32,8 @@ mod command_dedup;
 mod command_payloads;
 #[cfg(feature = "input")]
 mod export;
+#[cfg(feature = "sql")]
+mod filters;
 #[cfg(feature = "input")]
 mod input;
 #[cfg(feature = "input")]
@@ -37,3 +42,5 @@ mod input_binary;
 mod input_text;
 #[cfg(all(feature = "cli", unix))]
 mod process;
+#[cfg(all(feature = "serve", unix))]
+mod serve;

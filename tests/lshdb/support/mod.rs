@@ -9,6 +9,9 @@ mod data;
 pub mod files;
 pub mod npy;
 pub mod reseal;
+#[cfg(all(feature = "serve", unix))]
+pub mod server;
+pub mod texts;
 pub mod truth;
 
 use std::fmt::{Debug, Display};
