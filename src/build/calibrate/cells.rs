@@ -49,10 +49,7 @@ fn climb<'a>(bench: &Bench<'a>, cases: &[Case<'a>], k: usize, ks_done: usize) ->
         let is_flat = points.last().is_none_or(|last| point.cost < 1.15 * last.cost);
         points.push(point);
         let is_exhaustive = manifest.metric() == Metric::Ip && effort.reach >= 1.0 && effort.depth >= 4.0;
-        if missed < least_missed
-            || f64::from(point.cost) > exact_cost(manifest)
-            || is_exhaustive
-        {
+        if missed < least_missed || f64::from(point.cost) > exact_cost(manifest) || is_exhaustive {
             break;
         }
         // The steps grow dearer, but where little is missed, it varies little.

@@ -160,9 +160,7 @@ impl Walk {
         let (kernel, manifest) = (cells.part.kernel, &cells.part.manifest);
         let admitted = nearest.mask().map_or(manifest.hashed_rows(), |mask| mask.hashed_rows());
         let per_bucket = (admitted * cells.lists.tables()) as f32 / scores.len() as f32;
-        self.round_size = (((FIRST_CODES_PER_RESULT * nearest.k()) as f32 / per_bucket) as usize)
-            .min(scores.len())
-            + 1;
+        self.round_size = (((FIRST_CODES_PER_RESULT * nearest.k()) as f32 / per_bucket) as usize).min(scores.len()) + 1;
         self.first = kernel.nth_lane_minimum(scores, 1);
         self.bound = self.bound(cells, nearest);
         let reach = if self.round_size == 1 {
