@@ -33,13 +33,18 @@ impl<'a> Search<'a> {
     /// The route that the largest part will be searched by.
     pub fn route(&self) -> Result<Route> {
         let Some(largest) = self.members.first() else { return Ok(Route::Exact) };
-        Ok(self.plan(largest, self.first_demand(largest))?.route)
+        Ok(self.plan(largest, self.demand(largest, self.expected(largest)))?.route)
+    }
+
+    /// How many of the results a part is first searched for. A small one seldom holds more than twice its share.
+    fn expected(&self, member: &Member) -> usize {
+        self.query.k.map_or(FIRST_K, |k| k.min((2 * k).saturating_mul(member.hashed_rows()).div_ceil(self.rows.max(1))))
     }
 
     /// Among rows of which only a share is admitted, the k-th result is about as far as row `k / share` of them all.
-    fn first_demand(&self, member: &Member) -> Demand {
-        let (k, rows) = (self.query.k.unwrap_or(FIRST_K), member.part().manifest.hashed_rows());
-        Demand { rank: (k * rows).div_ceil(member.hashed_rows().max(1)), recall: self.query.recall }
+    fn demand(&self, member: &Member, k: usize) -> Demand {
+        let rank = (k * member.part().manifest.hashed_rows()).div_ceil(member.hashed_rows().max(1));
+        Demand { rank, recall: self.query.recall }
     }
 
     fn plan(&self, member: &Member, demand: Demand) -> Result<Plan> {
@@ -90,10 +95,10 @@ impl<'a> Search<'a> {
                 nearest.timed(answer.timing)
             };
             let mut searches: Vec<Nearest> = queries.clone().zip(&answers).map(start).collect();
-            let demand = self.first_demand(member);
-            self.run(member, demand, &mut searches)?;
+            let expected = self.expected(member);
+            self.run(member, self.demand(member, expected), &mut searches)?;
             for (mut nearest, answer) in searches.into_iter().zip(&mut answers) {
-                self.widen(member, demand, &mut nearest)?;
+                self.widen(member, expected, &mut nearest)?;
                 answer.absorb(nearest, query.k.unwrap_or(usize::MAX), radius)?;
             }
         }
@@ -101,8 +106,10 @@ impl<'a> Search<'a> {
     }
 
     /// Recall is calibrated for the nearest rows of all. So where a search finds that its results lie further down that
-    /// ranking than was planned for, it runs again for a deeper rank. That covers any radius, and any mask.
-    fn widen(&self, member: &Member, mut demand: Demand, nearest: &mut Nearest) -> Result<()> {
+    /// ranking than was planned for, it runs again for a deeper rank. That covers any radius, any mask, and any
+    /// spread of the results over the parts.
+    fn widen(&self, member: &Member, mut expected: usize, nearest: &mut Nearest) -> Result<()> {
+        let mut demand = self.demand(member, expected);
         while nearest.work.route != Route::Exact && nearest.items().is_empty() {
             let (k, within) = (nearest.k(), nearest.count_within());
             if within > k {
@@ -111,6 +118,14 @@ impl<'a> Search<'a> {
             } else if nearest.is_crowded() {
                 // The results are then the furthest of the rows that the plan covers, and so the likeliest to be missed.
                 demand = Demand { rank: 2 * (k + nearest.hidden), recall: 1.0 - (1.0 - self.query.recall) / 3.0 };
+                expected = k;
+                nearest.widen(k);
+            } else if self.query.k.is_some()
+                && expected < k
+                && nearest.work.route == Route::Buckets
+                && nearest.count_up_to(nearest.bound()) > expected
+            {
+                (expected, demand) = (k, self.demand(member, k));
                 nearest.widen(k);
             } else {
                 break;

@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-/// Each part should hold this many times the rows of all newer ones. Then the oldest has four fifths of the store, and
+/// Each part should hold this many times the rows of all newer ones. Then the oldest has six sevenths of the store, and
 /// a search costs little more than one of that part alone.
-const RATIO: usize = 4;
+const RATIO: usize = 6;
 /// A part is rewritten once this share of its rows is deleted.
 const MOST_DELETED: (usize, usize) = (3, 10);
 

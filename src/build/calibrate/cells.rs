@@ -8,7 +8,7 @@ use crate::search::{self, DEPTHS, Nearest, Plan, cost, exact_cost};
 use crate::types::{Metric, Result, Route};
 
 /// The values of `k` that are measured. Any other is searched with the greater effort of the two around it.
-const KS: [usize; 4] = [1, 10, 100, 1000];
+const KS: [usize; 6] = [1, 3, 10, 20, 100, 1000];
 
 pub fn curves(bench: &Bench) -> Result<Vec<Curve>> {
     let mut curves = Vec::new();
@@ -29,12 +29,14 @@ pub fn curves(bench: &Bench) -> Result<Vec<Curve>> {
 fn climb<'a>(bench: &Bench<'a>, cases: &[Case<'a>], k: usize, ks_done: usize) -> Result<Vec<Point>> {
     const MOST_STEPS: usize = 48;
     let manifest = &bench.part.manifest;
-    let (mut effort, mut points, mut cases) = (Effort { reach: 0.02, depth: 0.5 }, Vec::<Point>::new(), cases);
-    // The last steps are most of the work, and beyond them a scan of all codes serves. The usual `k` gets the most care.
-    let (least_missed, growth) = match k {
-        10 => (0.0006, 1.25),
-        ..=100 => (0.0016, 1.35),
-        _ => (0.005, 1.5),
+    let (mut effort, mut points) = (Effort { reach: 0.02, depth: 0.5 }, Vec::<Point>::new());
+    // The last steps are most of the work, and beyond them a scan of all codes serves. The usual values of `k` get the
+    // most care.
+    let (least_missed, growth, mut cases) = match k {
+        10 => (0.0006, 1.25, cases),
+        1 | 100 => (0.0016, 1.35, cases),
+        ..100 => (0.004, 1.3, &cases[..cases.len().min(1000)]),
+        _ => (0.005, 1.5, cases),
     };
     for step in 0..MOST_STEPS {
         bench.report(ks_done * 20 + step.min(19), KS.len() * 20)?;
@@ -53,7 +55,7 @@ fn climb<'a>(bench: &Bench<'a>, cases: &[Case<'a>], k: usize, ks_done: usize) ->
             break;
         }
         // The steps grow dearer, but where little is missed, it varies little.
-        if k == 10 && missed < 0.02 {
+        if k > 1 && missed < 0.02 {
             cases = &cases[..cases.len().min(1000)];
         }
         let depth = depth_for(0.5 * missed).max(effort.depth + if is_flat { 0.0 } else { 0.05 });

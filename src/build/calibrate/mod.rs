@@ -19,7 +19,8 @@ const MOST_QUERIES: usize = 2000;
 fn queries_at(k: usize) -> usize {
     match k {
         ..=10 => MOST_QUERIES,
-        11..=100 => 320,
+        11..=20 => 500,
+        21..=100 => 256,
         _ => 40,
     }
 }
@@ -92,7 +93,7 @@ pub fn measure(
             .collect()
     };
     let (mut cases, mut start) = (Vec::new(), 0);
-    for k in [1000, 100, 10] {
+    for k in [1000, 100, 20, 10] {
         let end = held_out.len().min(queries_at(k));
         while start < end {
             progress.report(Stage::Calibrating, 500 * start / held_out.len(), 1000)?;
