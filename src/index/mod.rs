@@ -105,7 +105,8 @@ impl Index {
 
     /// Whether ids are strings rather than integers.
     pub fn has_text_ids(&self) -> bool {
-        self.largest().manifest.ids == IdKind::Text
+        let remembered = self.0.store.as_ref().and_then(|store| store.counters.history.text_ids);
+        remembered.unwrap_or(self.largest().manifest.ids == IdKind::Text)
     }
 
     /// For a file, the digest that it records; [`Index::verify`] checks that the content has it. For a store, a hash
@@ -161,7 +162,7 @@ impl Index {
         let workers = Workers::new(query.threads, if is_slow { queries.len() } else { queries.len() / 16 }.max(1))?;
         // Searches share the rows and buckets that they read, so they go in large groups.
         let most = if route == Route::Buckets && self.dim() > 0 {
-            (1 << 14) / query.k.unwrap_or(10).clamp(16, 1 << 10)
+            (1 << 13) / query.k.unwrap_or(10).clamp(16, 1 << 10)
         } else {
             256
         };

@@ -8,7 +8,7 @@ use crate::search::{self, DEPTHS, Nearest, Plan, cost, exact_cost};
 use crate::types::{Metric, Result, Route};
 
 /// The values of `k` that are measured. Any other is searched with the greater effort of the two around it.
-const KS: [usize; 4] = [1, 10, 100, 1000];
+const KS: [usize; 6] = [1, 3, 10, 20, 100, 1000];
 
 pub fn curves(bench: &Bench) -> Result<Vec<Curve>> {
     let mut curves = Vec::new();
@@ -29,7 +29,15 @@ pub fn curves(bench: &Bench) -> Result<Vec<Curve>> {
 fn climb<'a>(bench: &Bench<'a>, cases: &[Case<'a>], k: usize, ks_done: usize) -> Result<Vec<Point>> {
     const MOST_STEPS: usize = 48;
     let manifest = &bench.part.manifest;
-    let (mut effort, mut points, mut cases) = (Effort { reach: 0.02, depth: 0.5 }, Vec::<Point>::new(), cases);
+    let (mut effort, mut points) = (Effort { reach: 0.02, depth: 0.5 }, Vec::<Point>::new());
+    // The last steps are most of the work, and beyond them a scan of all codes serves. The usual values of `k` get the
+    // most care.
+    let (least_missed, growth, mut cases) = match k {
+        10 => (0.0006, 1.25, cases),
+        1 | 100 => (0.0016, 1.35, cases),
+        ..100 => (0.004, 1.3, &cases[..cases.len().min(1000)]),
+        _ => (0.005, 1.5, cases),
+    };
     for step in 0..MOST_STEPS {
         bench.report(ks_done * 20 + step.min(19), KS.len() * 20)?;
         let plan = Plan { route: Route::Buckets, effort };
@@ -43,18 +51,15 @@ fn climb<'a>(bench: &Bench<'a>, cases: &[Case<'a>], k: usize, ks_done: usize) ->
         let is_flat = points.last().is_none_or(|last| point.cost < 1.15 * last.cost);
         points.push(point);
         let is_exhaustive = manifest.metric() == Metric::Ip && effort.reach >= 1.0 && effort.depth >= 4.0;
-        if missed < if k > 100 { 0.003 } else { 0.0005 }
-            || f64::from(point.cost) > exact_cost(manifest)
-            || is_exhaustive
-        {
+        if missed < least_missed || f64::from(point.cost) > exact_cost(manifest) || is_exhaustive {
             break;
         }
         // The steps grow dearer, but where little is missed, it varies little.
-        if k == 10 && missed < 0.02 {
+        if k > 1 && missed < 0.02 {
             cases = &cases[..cases.len().min(1000)];
         }
         let depth = depth_for(0.5 * missed).max(effort.depth + if is_flat { 0.0 } else { 0.05 });
-        let growth = if is_flat || missed > 0.4 { 1.6 } else { 1.25 };
+        let growth = if is_flat || missed > 0.4 { 1.6 } else { growth };
         effort = Effort { reach: effort.reach * growth, depth: depth.max(0.1 * step as f32) };
     }
     Ok(points)
@@ -63,7 +68,7 @@ fn climb<'a>(bench: &Bench<'a>, cases: &[Case<'a>], k: usize, ks_done: usize) ->
 /// The depth that balances the misses of the estimates against those of the buckets.
 fn depth_for(missed: f64) -> f32 {
     // A fourth root stands in for the logarithm, whose last bit differs from system to system.
-    (3.35 - 3.9 * missed.sqrt().sqrt()).max(0.5) as f32
+    (3.2 - 3.9 * missed.sqrt().sqrt()).max(0.5) as f32
 }
 
 fn try_out<'a>(bench: &Bench<'a>, cases: &[Case<'a>], k: usize, plan: Plan) -> Result<Tally> {
