@@ -3,13 +3,16 @@
 
     joins.py DATA_DIR/NAME TEXTS.jsonl [--threshold 0.9]
 
-Vectors: CPU time on one thread, from the array to the pairs. Texts: ten times as many are made by rewriting the corpus
-in ten permuted alphabets, which keeps its share of duplicates; wall time on every core, best of three.
+Vectors: CPU time on one thread, from the array to the pairs. FAISS searches for every twentieth row, and its time is
+multiplied by twenty; the true pairs come from an exact search. Texts: ten times as many are made by rewriting the
+corpus in ten permuted alphabets, which keeps its share of duplicates; wall time on every core, best of three.
 """
 
 import argparse
 import json
+import os
 import string
+import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -21,6 +24,8 @@ import lshdb
 
 
 def vectors(data: Path, threshold: float) -> None:
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # where set, they slow FAISS's BLAS
+        os.environ.pop(name, None)
     import faiss
 
     base = np.load(data / "base.npy")
@@ -29,13 +34,16 @@ def vectors(data: Path, threshold: float) -> None:
     own = time.process_time() - start
 
     faiss.omp_set_num_threads(1)
+    flat = faiss.IndexFlatIP(base.shape[1])
+    flat.add(base)
     start = time.process_time()
-    index = faiss.IndexFlatIP(base.shape[1])
-    index.add(base)
-    limits, _, others = index.range_search(base, threshold)
-    exact = time.process_time() - start
-    rows = np.repeat(np.arange(len(base)), np.diff(limits).astype(np.int64))
-    truth = {(a, b) for a, b in zip(rows.tolist(), others.tolist(), strict=True) if a < b}
+    flat.range_search(base[::20], threshold)
+    exact = 20 * (time.process_time() - start)
+
+    with tempfile.TemporaryDirectory(dir=data) as folder:
+        lshdb.build(Path(folder, "index.lsh"), base, metric="cosine")
+        near = lshdb.open(Path(folder, "index.lsh")).range_search(base, threshold=threshold, exact=True)
+    truth = {(a, b) for a, one in enumerate(near) for b in one.ids.tolist() if a < b}
     print(f"{len(truth)} pairs; lshdb finds {len(found & truth) / len(truth):.4f} and {len(found - truth)} others")
     print(f"CPU time: lshdb {own:.2f} s, FAISS {exact:.1f} s, 1/{exact / own:.0f}")
 

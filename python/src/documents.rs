@@ -2,7 +2,7 @@
 
 use lshdb::{Document, Item};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyFrozenSet, PySet, PyString};
+use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyFrozenSet, PySet, PyString, PyTuple};
 
 use crate::errors::InputError;
 use crate::values::{extract_int, extract_text, located};
@@ -16,14 +16,15 @@ pub fn extract_items<T>(
     // Iterating over these would silently make sets of their bytes or keys.
     let is_other =
         set.is_instance_of::<PyBytes>() || set.is_instance_of::<PyByteArray>() || set.is_instance_of::<PyDict>();
-    let Some(members) = set.try_iter().ok().filter(|_| !is_other) else {
+    if is_other || !(is_unordered(set) || set.try_iter().is_ok()) {
         return Err(InputError::new_err(format!("expected a text or a set, found {}", set.get_type().name()?)));
-    };
-    let mut items = Vec::with_capacity(set.len().unwrap_or(0));
-    for member in members {
-        let member = member?;
+    }
+    // Python's own tight loop overlaps the cache misses of the members, which hashing between them would not.
+    let members = set.py().get_type::<PyTuple>().call1((set,))?.cast_into::<PyTuple>()?;
+    let mut items = Vec::with_capacity(members.len());
+    for member in members.iter_borrowed() {
         items.push(match member.cast_exact::<PyString>().or_else(|_| member.cast()) {
-            Ok(text) => of_text(extract_text(text)?),
+            Ok(text) => of_text(extract_text(&text)?),
             Err(_) => of_int(extract_int(&member).filter(|_| !member.is_instance_of::<PyBool>()).ok_or_else(|| {
                 InputError::new_err(format!("a set holds strings or 64-bit integers, not {member:?}"))
             })?),

@@ -15,7 +15,6 @@ use crate::types::{Content, Element, Metric, Result, Shingle, Workers, ensure};
 pub struct Collector {
     dim: usize,
     vectors: Spill,
-    /// Sorted, and each item once.
     sets: Vec<Vec<u64>>,
 }
 
@@ -36,7 +35,7 @@ impl Collector {
                 let sets = workers.map(0..documents.len(), (documents.len() / 16).clamp(1, 256), |range| {
                     let (mut shingler, mut items) = (Shingler::new(shingle), Vec::new());
                     let set = |document| {
-                        shingler.set(document, &mut items);
+                        shingler.items(document, &mut items);
                         items.clone()
                     };
                     documents[range].iter().map(set).collect::<Vec<_>>()
@@ -47,16 +46,19 @@ impl Collector {
         Ok(())
     }
 
-    pub fn add_hashed(&mut self, mut items: Vec<u64>) -> Result<()> {
+    pub fn add_hashed(&mut self, items: Vec<u64>) -> Result<()> {
         ensure!(self.dim == 0, "the rows are vectors of {} dimensions, not sets", self.dim);
-        items.sort_unstable();
-        items.dedup();
         self.sets.push(items);
         Ok(())
     }
 
     /// `order` has every row, the most preferred first.
-    pub fn finish(self, kernel: Kernel, metric: Metric, order: &[u32], workers: &Workers) -> Result<Corpus> {
+    pub fn finish(mut self, kernel: Kernel, metric: Metric, order: &[u32], workers: &Workers) -> Result<Corpus> {
+        workers.for_each(&mut self.sets, |items| {
+            items.sort_unstable();
+            items.dedup();
+            items.shrink_to_fit();
+        });
         let (dim, distinct_of) = (self.dim, vec![None; order.len()]);
         let mut corpus = Corpus {
             kernel,
@@ -90,6 +92,7 @@ pub struct Corpus {
     pub metric: Metric,
     pub dim: usize,
     vectors: Mapping,
+    /// Sorted, and each item once.
     sets: Vec<Vec<u64>>,
     /// For each distinct row, the most preferred of its copies.
     pub firsts: Vec<u32>,

@@ -16,8 +16,8 @@ use crate::types::{Metric, Reporter, Result, Stage, Workers};
 
 pub const CODE_BYTES: usize = 32;
 const CODE_BITS: usize = 8 * CODE_BYTES;
-/// Rows whose keys lie together, table by table.
-const PIECE: usize = 512;
+/// Rows whose keys lie together, table by table. Not a power of two, or a row's keys would fight over one cache set.
+const PIECE: usize = 528;
 /// Under l2, a band is this many radii wide.
 const BAND: f64 = 4.0;
 /// Of the pairs that may be missed, the share granted to the tables. The rest is granted to the codes.

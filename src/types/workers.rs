@@ -37,6 +37,14 @@ impl Workers {
         }
     }
 
+    /// Changes each of `items` in place.
+    pub fn for_each<T: Send>(&self, items: &mut [T], work: impl Fn(&mut T) + Send + Sync) {
+        match &self.0 {
+            Some(pool) => pool.install(|| items.par_iter_mut().for_each(work)),
+            None => items.iter_mut().for_each(work),
+        }
+    }
+
     /// Like [`Workers::map`] over `0..len`, but hands results to `take` a wave at a time, on the calling thread,
     /// with the number of items done. Memory stays bounded, and `take` can report progress or stop the work.
     pub fn stream<T: Send>(
