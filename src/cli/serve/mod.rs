@@ -112,7 +112,11 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     let stop = watch::Sender::new(false);
     let on_signal = stop.clone();
     // A second signal does not wait.
-    let handler = move || on_signal.send_replace(true).then(|| std::process::exit(1)).unwrap_or(());
+    let handler = move || {
+        if on_signal.send_replace(true) {
+            std::process::exit(1);
+        }
+    };
     ctrlc::set_handler(handler).map_err(|error| failed(std::io::Error::other(error)))?;
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime.worker_threads(threads.div_ceil(4)).max_blocking_threads(threads).enable_all().build();
