@@ -5,7 +5,7 @@ use super::plan::{Demand, Plan};
 use super::{Found, Member, Nearest, Query, Timing, Work, run};
 use crate::format::Calibration;
 use crate::hash::Shingler;
-use crate::types::{Content, Error, Family, Id, Result, Route};
+use crate::types::{Content, Error, Family, Id, Metric, Result, Route};
 
 /// A radius search starts as a search for this many rows.
 const FIRST_K: usize = 10;
@@ -44,7 +44,14 @@ impl<'a> Search<'a> {
     /// Among rows of which only a share is admitted, the k-th result is about as far as row `k / share` of them all.
     fn demand(&self, member: &Member, k: usize) -> Demand {
         let rank = (k * member.part().manifest.hashed_rows()).div_ceil(member.hashed_rows().max(1));
-        Demand { rank, recall: self.query.recall }
+        let mut recall = self.query.recall;
+        // Under inner product, the calibrated recall owes much to the loose first bound of a search for `rank` rows.
+        // That of a search for fewer is tighter, and opens fewer buckets.
+        if member.part().manifest.metric() == Metric::Ip && rank > k {
+            let share = k as f64 / rank as f64;
+            recall = 1.0 - (1.0 - recall) * (share * share).max(0.2);
+        }
+        Demand { rank, recall }
     }
 
     fn plan(&self, member: &Member, demand: Demand) -> Result<Plan> {
