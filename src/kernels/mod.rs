@@ -114,6 +114,7 @@ macro_rules! dispatch {
             $crate::kernels::Level::Avx512 => unsafe { $crate::kernels::avx512::$function$(::<$($generic),+>)?($($argument),*) },
             // SAFETY: as above.
             #[cfg(target_arch = "aarch64")]
+            #[allow(unused_unsafe, reason = "some are the scalar ones")]
             $crate::kernels::Level::Neon => unsafe { $crate::kernels::neon::$function$(::<$($generic),+>)?($($argument),*) },
         }
     };

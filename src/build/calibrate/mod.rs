@@ -141,11 +141,11 @@ impl Tally {
         self.recall / self.queries
     }
 
-    /// Promises two standard errors less than was seen, and a little more for misses too rare to have shown up.
+    /// Promises three standard errors less than was seen, and a little more for misses too rare to have shown up.
     fn point(&self, k: usize, effort: Effort) -> Point {
         let variance = (self.recall_squared / self.queries - self.mean_recall() * self.mean_recall()).max(0.0);
         let recall =
-            self.mean_recall() - 2.0 * (variance / self.queries).sqrt() - 1.0 / (self.queries * (k as f64).sqrt());
+            self.mean_recall() - 3.0 * (variance / self.queries).sqrt() - 1.0 / (self.queries * (k as f64).sqrt());
         Point { recall: recall.max(0.0) as f32, effort, cost: (self.cost / self.queries) as f32 }
     }
 }
