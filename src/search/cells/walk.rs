@@ -232,7 +232,8 @@ impl Walk {
         };
         let errors = weight * cells.plan.effort.depth;
         let margin = errors * (SIGN_VARIANCE * code_square + self.table.rounding_variance()).sqrt();
-        let slack = errors * (routing_square * self.routing_variance).sqrt();
+        // For a query far out, the product under one root would overflow.
+        let slack = errors * routing_square.sqrt() * self.routing_variance.sqrt();
         let sieve = Sieve { weight: -weight, base, margin, slack, limit: self.bound };
         self.scanned.0 += 1;
         for (blocks, ahead) in lists {
