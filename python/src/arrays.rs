@@ -1,7 +1,7 @@
 //! Between numpy arrays and the library's rows and ids.
 
 use lshdb::Id;
-use numpy::ndarray::{ArrayD, IxDyn};
+use numpy::ndarray::{ArrayD, ArrayViewD, ShapeError};
 use numpy::prelude::*;
 use numpy::{Element, PyArrayDyn, PyReadonlyArray1, PyUntypedArray};
 use pyo3::prelude::*;
@@ -67,9 +67,12 @@ pub fn extract_shaped_ids(ids: &Bound<PyAny>) -> PyResult<(Vec<Id>, Vec<usize>)>
 }
 
 pub fn array<'py, T: Element>(py: Python<'py>, shape: &[usize], values: Vec<T>) -> PyResult<Bound<'py, PyAny>> {
-    let shaped =
-        ArrayD::from_shape_vec(IxDyn(shape), values).map_err(|error| InputError::new_err(error.to_string()))?;
-    Ok(shaped.into_pyarray(py).into_any())
+    let unfit = |error: ShapeError| InputError::new_err(error.to_string());
+    // Copying a few values is quicker than making a second object to own their vector.
+    if values.len() <= 1024 {
+        return Ok(ArrayViewD::from_shape(shape, &values).map_err(unfit)?.to_pyarray(py).into_any());
+    }
+    Ok(ArrayD::from_shape_vec(shape, values).map_err(unfit)?.into_pyarray(py).into_any())
 }
 
 /// Checks ids, and makes an array of them.

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 
 use lshdb::Error;
-use pyo3::{PyErr, PyResult};
+use pyo3::prelude::*;
 
 pyo3::import_exception!(lshdb.errors, InputError);
 pyo3::import_exception!(lshdb.errors, CorruptError);
@@ -47,4 +47,13 @@ impl<T> OrRaise<T> for lshdb::Result<T> {
 /// An integer argument that cannot be negative.
 pub fn count<T: TryFrom<i128>>(name: &str, value: i128) -> PyResult<T> {
     T::try_from(value).map_err(|_| InputError::new_err(format!("{name} cannot be {value}")))
+}
+
+/// Under the stable ABI a 128-bit integer takes several calls to extract, which a single query would feel.
+pub fn integer(value: &Bound<PyAny>) -> PyResult<i128> {
+    value.extract::<i64>().map(i128::from).or_else(|_| value.extract())
+}
+
+pub fn optional_integer(value: &Bound<PyAny>) -> PyResult<Option<i128>> {
+    (!value.is_none()).then(|| integer(value)).transpose()
 }

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 
 use crate::arrays::{Vectors, array, extract_id, extract_shaped_ids, id_array};
 use crate::documents::document_object;
-use crate::errors::{InputError, OrRaise, count};
+use crate::errors::{InputError, OrRaise, count, integer, optional_integer};
 use crate::filter::{extract_columns, extract_filter};
 use crate::lookup::{look_up, nested};
 use crate::options::radius_of;
@@ -91,9 +91,9 @@ impl Index {
     fn search<'py>(
         &self,
         queries: &Bound<'py, PyAny>,
-        k: i128,
+        #[pyo3(from_py_with = integer)] k: i128,
         recall: f64,
-        threads: Option<i128>,
+        #[pyo3(from_py_with = optional_integer)] threads: Option<i128>,
         r#where: Option<&Bound<'py, PyAny>>,
         params: Option<&Bound<'py, PyAny>>,
         select: Option<&Bound<'py, PyAny>>,

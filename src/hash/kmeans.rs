@@ -7,7 +7,7 @@ use crate::kernels::{Kernel, Panels, Points};
 use crate::types::{Result, Stage};
 
 /// The sixteenths of the sample that each round sees. Early rounds move centres far, and need few points to do it.
-const ROUNDS: [usize; 10] = [2, 2, 2, 3, 3, 4, 6, 8, 16, 16];
+const ROUNDS: [usize; 9] = [2, 2, 2, 3, 3, 4, 6, 10, 16];
 const PIECE: usize = 256;
 
 /// The squared length of each vector, as it was rounded.

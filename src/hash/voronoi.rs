@@ -37,7 +37,15 @@ impl Voronoi {
             space.place(kernel, row, out);
             rotate(kernel, &signs, out);
         })?;
-        let centres = Panels::pack(kernel, &centres, width);
+        let mut points = Points::default();
+        points.reset(width);
+        let mut vector = Vec::new();
+        for row in trainer.sample.iter().take(256) {
+            space.place(kernel, row, &mut vector);
+            rotate(kernel, &signs, &mut vector);
+            points.push(kernel, &vector);
+        }
+        let centres = round(kernel, &centres, width, &points);
         Ok(Voronoi { space, signs, squares: kmeans::squares(kernel, &centres), centres })
     }
 
@@ -52,6 +60,21 @@ impl Voronoi {
     pub fn rotate(&self, kernel: Kernel, vector: &mut Vec<f32>) {
         rotate(kernel, &self.signs, vector);
     }
+}
+
+/// Coarse centres halve the time that routing takes. They are used unless, for some of the rows in `points`, their error
+/// would be a fair share of the residual, as it is in tight clusters far apart.
+fn round(kernel: Kernel, centres: &[f32], width: usize, points: &Points) -> Panels {
+    const MOST_ERROR: f32 = 0.1;
+    let fine = Panels::pack(kernel, centres, width);
+    let (squares, mut harmed) = (kmeans::squares(kernel, &fine), 0);
+    fine.score(kernel, points, (&squares, -2.0), &mut Default::default(), |point, scores| {
+        let nearest = kmeans::least(kernel, scores, &mut Vec::new()) as usize;
+        harmed += usize::from(
+            Panels::COARSE_ERROR * squares[nearest] > MOST_ERROR * (points.square(point) + scores[nearest]),
+        );
+    });
+    if harmed * 5 < points.count() { Panels::pack_coarsely(kernel, centres, width) } else { fine }
 }
 
 fn rotate(kernel: Kernel, signs: &[f32], vector: &mut Vec<f32>) {

@@ -68,6 +68,30 @@ pub fn byte_dots(panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
     tiled_dots!(tile, 4 by 4, panels, points, width, out)
 }
 
+#[target_feature(enable = "avx512f,avx512vnni")]
+pub fn nibble_dots(panels: &[u8], point: &[i8], out: &mut [i32]) {
+    const PANELS: usize = 4;
+    let quads = point.as_bytes().as_chunks::<QUAD>().0.as_chunks::<2>().0;
+    let (lines, out) = (panels.as_chunks::<64>().0, out.as_chunks_mut::<LANES>().0);
+    for (lines, out) in lines.chunks(PANELS * quads.len()).zip(out.chunks_mut(PANELS)) {
+        // Where there are fewer panels, the last is taken again.
+        let panels: [_; PANELS] = std::array::from_fn(|i| &lines[i.min(out.len() - 1) * quads.len()..][..quads.len()]);
+        let mut sums = [[_mm512_setzero_si512(); 2]; PANELS];
+        for (line, &[first, second]) in quads.iter().enumerate() {
+            let (first, second) =
+                (_mm512_set1_epi32(i32::from_le_bytes(first)), _mm512_set1_epi32(i32::from_le_bytes(second)));
+            for (panel, [low, high]) in panels.iter().zip(&mut sums) {
+                let both = load(&panel[line]);
+                *low = _mm512_dpbusd_epi32(*low, _mm512_and_si512(both, _mm512_set1_epi8(15)), first);
+                *high = _mm512_dpbusd_epi32(*high, _mm512_and_si512(both, _mm512_set1_epi8(-16)), second);
+            }
+        }
+        for (out, [low, high]) in out.iter_mut().zip(sums) {
+            *out = transmute!(_mm512_add_epi32(low, _mm512_srai_epi32::<4>(high)));
+        }
+    }
+}
+
 /// The sums of the table entries for each row, over at most `LINES_PER_FLUSH` lines.
 #[inline]
 #[target_feature(enable = "avx512f,avx512bw")]

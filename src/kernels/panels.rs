@@ -1,6 +1,7 @@
 //! Many dot products at once, on vectors rounded to bytes.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,8 @@ pub(super) const QUAD: usize = 4;
 const PANEL_RANGE: f32 = 63.0;
 /// Added to panel values, because that multiply wants one side unsigned.
 const PANEL_BIAS: i32 = 64;
+/// What is added to the values of coarse panels, to make them half bytes.
+const NIBBLE_BIAS: i32 = 8;
 const POINT_RANGE: f32 = 127.0;
 
 /// Vectors rounded to 8 bits a value, each with its own scale, one after another.
@@ -77,17 +80,69 @@ pub struct Panels {
     width: u32,
     scales: Vec<f32>,
     values: Lines,
+    #[serde(skip)]
+    nibbles: Nibbles,
+}
+
+/// The same values two to a byte, if they fit: each two lines as one, the first in the low halves. Scoring one point
+/// is bound by reading the panels, so this about halves its time.
+#[derive(Debug, Clone, Default)]
+struct Nibbles(OnceLock<Option<Lines>>);
+
+/// They follow from the values.
+impl PartialEq for Nibbles {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Panels {
     /// Rounds and packs the rows of `vectors`.
     pub fn pack(kernel: Kernel, vectors: &[f32], width: usize) -> Self {
+        Panels::pack_within(kernel, vectors, width, PANEL_RANGE)
+    }
+
+    /// Rounds them to 4 bits a value. For Gaussian values that adds an error of [`Panels::COARSE_ERROR`].
+    pub fn pack_coarsely(kernel: Kernel, vectors: &[f32], width: usize) -> Self {
+        // Clipping the rare large values lets the steps be finer for all the others.
+        let clipped = vectors.chunks(width).flat_map(|vector| {
+            let most = 2.45 * (kernel.dot(vector, vector) / width as f32).sqrt();
+            vector.iter().map(move |value| value.max(-most).min(most))
+        });
+        Panels::pack_within(kernel, &clipped.collect::<Vec<_>>(), width, (NIBBLE_BIAS - 1) as f32)
+    }
+
+    /// The squared length of the error, as a share of the vector's own.
+    pub const COARSE_ERROR: f32 = 0.0135;
+
+    fn nibbles(&self) -> Option<&Lines> {
+        let nibble = |byte: u8| byte.wrapping_sub((PANEL_BIAS - NIBBLE_BIAS) as u8);
+        let fits = |some: &[u8]| some.iter().fold(0, |all, &byte| all | nibble(byte)) < 16;
+        let pack = || {
+            let mut packed = Lines::filled(0, self.values.len() / 2);
+            for (out, [low, high]) in
+                packed.as_chunks_mut::<64>().0.iter_mut().zip(self.values.as_chunks::<64>().0.as_chunks().0)
+            {
+                out.iter_mut()
+                    .zip(low)
+                    .zip(high)
+                    .for_each(|((out, &low), &high)| *out = nibble(low) | nibble(high) << 4);
+            }
+            packed
+        };
+        self.nibbles
+            .0
+            .get_or_init(|| (self.width().is_multiple_of(2 * QUAD) && self.values.chunks(4096).all(fits)).then(pack))
+            .as_ref()
+    }
+
+    fn pack_within(kernel: Kernel, vectors: &[f32], width: usize, range: f32) -> Self {
         let padded = width.next_multiple_of(QUAD);
         let values = Lines::filled(PANEL_BIAS as u8, (vectors.len() / width).next_multiple_of(LANES) * padded);
-        let mut panels = Panels { width: padded as u32, scales: Vec::new(), values };
+        let mut panels = Panels { width: padded as u32, scales: Vec::new(), values, nibbles: Nibbles::default() };
         let mut integers = vec![0; padded];
         for (vector, values) in vectors.chunks_exact(width).enumerate() {
-            panels.scales.push(kernel.quantise(values, PANEL_RANGE, &mut integers).0);
+            panels.scales.push(kernel.quantise(values, range, &mut integers).0);
             let first = panels.place(vector, 0) / QUAD;
             for (out, quad) in panels.values.as_chunks_mut::<QUAD>().0[first..]
                 .iter_mut()
@@ -167,10 +222,15 @@ impl Panels {
         assert_eq!(points.width, width);
         scores.resize(some.len() * self.count(), 0.0);
         dots.resize(some.len() * stride, 0);
-        kernel.byte_dots(&self.values, &points.values[some.start * width..some.end * width], width, dots);
+        let integers = &points.values[some.start * width..some.end * width];
+        let is_packed = some.len() == 1 && kernel.nibble_dots(|| self.nibbles(), integers, dots);
+        if !is_packed {
+            kernel.byte_dots(&self.values, integers, width, dots);
+        }
+        let bias = if is_packed { NIBBLE_BIAS } else { PANEL_BIAS };
         for ((point, dots), scores) in some.zip(dots.chunks(stride)).zip(scores.chunks_mut(self.count())) {
             let (scale, sum, _) = points.sizes[point];
-            kernel.scale_dots(dots, PANEL_BIAS.wrapping_mul(sum), weight * scale, &self.scales, offsets, scores);
+            kernel.scale_dots(dots, bias.wrapping_mul(sum), weight * scale, &self.scales, offsets, scores);
         }
     }
 
@@ -180,6 +240,24 @@ impl Panels {
 }
 
 impl Kernel {
+    /// One point's dot product with every vector of the packed panels. Returns false if there are none, or if this
+    /// kernel would gain nothing by them.
+    #[allow(
+        unused_variables,
+        clippy::match_single_binding,
+        reason = "only one instruction set is quick enough to gain"
+    )]
+    fn nibble_dots<'a>(self, panels: impl FnOnce() -> Option<&'a Lines>, point: &[i8], out: &mut [i32]) -> bool {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: a `Kernel` of this level exists only if the CPU has the function's features.
+            super::Level::Avx512 => {
+                panels().map(|panels| unsafe { super::avx512::nibble_dots(panels, point, out) }).is_some()
+            }
+            _ => false,
+        }
+    }
+
     /// For each point in turn, its dot product with every vector of `panels`, whose bytes are below 128.
     pub(super) fn byte_dots(self, panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
         assert!(width.is_multiple_of(QUAD) && panels.len().is_multiple_of(width * LANES));

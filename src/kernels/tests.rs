@@ -82,11 +82,14 @@ proptest! {
 
     #[test]
     fn panel_scores_agree_and_are_those_of_the_rounded_vectors(
-        seed: u64, width in 1..70usize, vectors in 1..150usize, count in 1..23usize,
+        seed: u64, width in 1..70usize, vectors in 1..150usize, count in 1..23usize, is_coarse: bool,
     ) {
+        // Only a point that is scored alone meets the packed form of coarse panels.
+        let count = if is_coarse { [1, 17][count % 2] } else { count };
         let offsets = floats(seed ^ 1, vectors);
         agree(|kernel| {
-            let panels = Panels::pack(kernel, &floats(seed, width * vectors), width);
+            let pack = if is_coarse { Panels::pack_coarsely } else { Panels::pack };
+            let panels = pack(kernel, &floats(seed, width * vectors), width);
             let mut points = Points::default();
             points.reset(width);
             floats(!seed, width * count).chunks(width).for_each(|point| points.push(kernel, point));
