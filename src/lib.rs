@@ -23,8 +23,9 @@
 //!
 //! With `default-features = false` this is the engine alone. The feature `input` adds readers for users' files,
 //! `arrow` reads Arrow tables in memory, `export` writes an index's rows for other programs,
-//! `sql` parses filters, `progress-bars` draws bars on a terminal, `report` writes evaluations as HTML, and `cli` builds
-//! the `lshdb` command, to which `serve` adds the HTTP service.
+//! `sql` parses filters, `remote` opens and publishes `s3://` and `https://` locations, `progress-bars` draws bars on a
+//! terminal, `report` writes evaluations as HTML, and `cli` builds the `lshdb` command, to which `serve` adds the HTTP
+//! service.
 
 #[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
 compile_error!("lshdb uses its files in place, which needs a little-endian, 64-bit machine");
@@ -41,6 +42,8 @@ mod format;
 
 mod disk;
 
+mod spill;
+
 mod search;
 
 mod filter;
@@ -50,6 +53,8 @@ mod build;
 mod join;
 
 mod catalog;
+
+mod remote;
 
 mod index;
 
@@ -70,9 +75,16 @@ pub mod input;
 #[cfg(feature = "progress-bars")]
 mod bars;
 
+// The command names the library as any other program would.
+#[cfg(feature = "cli")]
+extern crate self as lshdb;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+
 #[cfg(feature = "progress-bars")]
 pub use bars::ProgressBars;
-pub use build::Built;
+pub use build::{Built, Params};
 pub use disk::Io;
 #[cfg(feature = "export")]
 pub use export::{ExportFormat, ExportOptions, Exported};
@@ -82,10 +94,10 @@ pub use hash::{Agreement, Angle, Centres, Planes, Recipe, SphereOptions};
 pub use index::{
     BitBalance, BucketSizes, Code, Hashes, Index, Info, Key, Match, Matches, OpenOptions, PartInfo, SegmentInfo,
 };
-pub use join::{DedupOptions, Deduper, Duplicates, Pair};
+pub use join::{DedupOptions, Deduper, Duplicates, Pair, Sketch};
 pub use search::{Explanation, Found, Query, Timing, Work};
 pub use types::{
     Batch, Column, Content, Damage, Document, Element, Error, Family, Id, Item, Metric, Payload, Progress, Records,
     Result, Route, Rows, Shingle, Stage, StoreAs, Value, limits,
 };
-pub use write::{BuildOptions, Builder, Committed, Store, Transaction};
+pub use write::{BuildOptions, Builder, Committed, Lost, Salvaged, SaveOptions, Store, Transaction, salvage};

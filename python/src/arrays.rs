@@ -9,7 +9,7 @@ use pyo3::types::{PyBool, PyByteArray, PyBytes, PyString};
 
 use crate::errors::InputError;
 
-/// A private copy of an array's values: with the GIL released, another thread could change the original.
+/// A private copy of an array's values.
 pub struct Vectors {
     pub values: Vec<f32>,
     pub dim: usize,

@@ -53,6 +53,12 @@ impl Builder {
         Ok(pythonize::pythonize(py, &watcher.outcome(py.detach(|| builder.finish()))?)?)
     }
 
+    fn train<'py>(&mut self, py: Python<'py>, total_rows: Option<i128>) -> PyResult<Bound<'py, PyAny>> {
+        let (builder, watcher) = self.open.take().ok_or_else(closed)?;
+        let total = total_rows.map(|total| count("total_rows", total)).transpose()?;
+        Ok(pythonize::pythonize(py, &watcher.outcome(py.detach(|| builder.train(total)))?)?)
+    }
+
     fn abandon(&mut self) {
         self.open = None;
     }

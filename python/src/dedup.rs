@@ -1,12 +1,13 @@
 //! The native half of `lshdb.dedup`.
 
-use lshdb::{DedupOptions, Id, Item, Metric, Rows};
+use lshdb::{DedupOptions, Id, Item, Metric, Rows, Sketch};
 use numpy::prelude::*;
-use numpy::{PyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString};
 
-use crate::arrays::{Vectors, id_array};
+use crate::arrays::{Vectors, array, id_array};
 use crate::documents::{extract_document, extract_items};
 use crate::errors::{InputError, OrRaise, count};
 use crate::index::Index;
@@ -26,6 +27,7 @@ fn dedup_options(metric: Metric, keywords: &Bound<PyDict>) -> PyResult<DedupOpti
     keywords.set("recall", &mut options.recall)?;
     keywords.set("seed", &mut options.seed)?;
     keywords.set("threads", &mut options.threads)?;
+    options.memory = keywords.memory()?;
     Ok(options)
 }
 
@@ -69,6 +71,25 @@ impl Deduper {
         Ok(())
     }
 
+    fn sample<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f32>>> {
+        let deduper = self.open.take().ok_or_else(finished)?;
+        Ok(py.detach(|| deduper.sample()).or_raise()?.into_pyarray(py))
+    }
+
+    fn plan_on(&mut self, sample: &Bound<PyAny>) -> PyResult<()> {
+        let (deduper, sample) = (self.open.take().ok_or_else(finished)?, Vectors::extract(sample, 0)?);
+        self.open = Some(Rows::new(&sample.values, sample.dim).and_then(|rows| deduper.planned_on(rows)).or_raise()?);
+        Ok(())
+    }
+
+    /// The rows that are not empty, their keys in each table, their codes, and the limit on codes.
+    fn sketch<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let deduper = self.open.take().ok_or_else(finished)?;
+        let Sketch { rows, keys, codes, limit, .. } = self.watcher.outcome(py.detach(|| deduper.sketch()))?;
+        let keys = array(py, &[keys.len(), rows.len()], keys.concat())?;
+        (rows.into_pyarray(py), keys, codes.into_pyarray(py), limit).into_bound_py_any(py)
+    }
+
     fn finish(&mut self, py: Python, prefer: Option<&Bound<PyAny>>) -> PyResult<Joined> {
         let deduper = self.open.take().ok_or_else(finished)?;
         let prefer = prefer.map(|values| extract_column("prefer".to_owned(), values, 0)).transpose()?;
@@ -105,8 +126,9 @@ pub struct Joined(lshdb::Duplicates);
 impl Joined {
     /// For each row, the one that is kept in its place.
     fn duplicate_of<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
-        let kept = (0..self.0.rows()).map(|row| self.0.duplicate_of(row).map_or(-1, |pair| pair.a as i64));
-        PyArray1::from_iter(py, kept)
+        let mut kept = vec![-1; self.0.rows()];
+        self.0.dropped().for_each(|pair| kept[pair.b] = pair.a as i64);
+        kept.into_pyarray(py)
     }
 
     fn empty_rows(&self) -> Vec<usize> {
@@ -145,4 +167,16 @@ pub fn matches<'py>(
     let ids: Vec<&Id> = found.rows.iter().map(|one| &one.id).collect();
     let ids = id_array(py, &[ids.len()], ids.into_iter(), index.has_text_ids())?;
     Ok(((rows.into_pyarray(py), distances.into_pyarray(py)), ids, found.empty_rows))
+}
+
+/// The links that one table makes among sketched rows, as an (n, 2) array.
+#[pyfunction]
+pub fn links<'py>(
+    keys: PyReadonlyArray1<'py, u32>,
+    codes: PyReadonlyArray1<u8>,
+    limit: u16,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, keys, codes) = (keys.py(), keys.as_slice()?, codes.as_slice()?);
+    let links = py.detach(|| Sketch::links(keys, codes, limit)).or_raise()?;
+    array(py, &[links.len(), 2], links.into_flattened())
 }

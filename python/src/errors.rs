@@ -19,7 +19,7 @@ pyo3::import_exception!(lshdb.errors, OutcomeUnknownError);
 pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
-        Error::Corrupt { .. } => CorruptError::new_err(message),
+        Error::Corrupt { .. } | Error::Unsalvageable { .. } => CorruptError::new_err(message),
         Error::Changed { .. } => ChangedError::new_err(message),
         Error::Locked { .. } => LockedError::new_err(message),
         Error::OutcomeUnknown { .. } => OutcomeUnknownError::new_err(message),

@@ -5,6 +5,7 @@ use lshdb::analysis::{EvalOptions, Report};
 use lshdb::{Query, Rows};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use crate::arrays::{Vectors, array, extract_id, extract_shaped_ids, id_array};
 use crate::documents::document_object;
@@ -14,6 +15,7 @@ use crate::lookup::{look_up, nested};
 use crate::options::radius_of;
 use crate::progress::Watcher;
 use crate::records::Queries;
+use crate::save::{built, saving};
 use crate::search::{Found, Options};
 use crate::values::payload_dict;
 
@@ -45,6 +47,15 @@ impl From<lshdb::Index> for Index {
 }
 
 impl Index {
+    /// An open index, or the one at a path.
+    pub fn or_open(index: &Bound<PyAny>) -> PyResult<lshdb::Index> {
+        if let Ok(open) = index.cast::<Index>() {
+            return open.get().snapshot();
+        }
+        let path: PathBuf = index.extract()?;
+        index.py().detach(|| lshdb::Index::open(path)).or_raise()
+    }
+
     pub fn following(writer: Shared) -> Self {
         Index(Source::Writer(writer))
     }
@@ -60,17 +71,6 @@ impl Index {
         if let Source::Snapshot(index) = &self.0 {
             *index.lock().unwrap_or_else(PoisonError::into_inner) = latest;
         }
-    }
-
-    fn save<'py>(
-        &self,
-        py: Python<'py>,
-        progress: Option<&Bound<PyAny>>,
-        save: impl FnOnce(lshdb::Index, Watcher) -> lshdb::Result<lshdb::Built> + Send,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let (index, watcher) = (self.snapshot()?, Watcher::new(progress)?);
-        let built = pythonize::pythonize(py, &watcher.outcome(py.detach(|| save(index, watcher.clone())))?)?;
-        py.import("lshdb._build")?.call_method("Built", (), Some(built.cast()?))
     }
 }
 
@@ -150,14 +150,16 @@ impl Index {
     fn hash<'py>(&self, rows: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, index) = (rows.py(), self.snapshot()?);
         let rows = Queries::extract(rows, &index)?;
-        Ok(pythonize::pythonize(py, &py.detach(|| index.hash(rows.content()?)).or_raise()?)?)
+        let rows = rows.content().or_raise()?;
+        Ok(pythonize::pythonize(py, &py.detach(|| index.hash(rows)).or_raise()?)?)
     }
 
     /// Over these rows, each bit's share of ones and the bits that correlate: for the code, then for each key.
     fn bit_balance<'py>(&self, rows: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, index) = (rows.py(), self.snapshot()?);
         let rows = Queries::extract(rows, &index)?;
-        Ok(pythonize::pythonize(py, &py.detach(|| index.bit_balance(rows.content()?)).or_raise()?)?)
+        let rows = rows.content().or_raise()?;
+        Ok(pythonize::pythonize(py, &py.detach(|| index.bit_balance(rows)).or_raise()?)?)
     }
 
     /// Measures collisions, recall and cost against exact search, and gives advice.
@@ -195,9 +197,9 @@ impl Index {
         options.threshold = threshold;
         let (index, watcher) = (self.snapshot()?, Watcher::new(progress)?);
         let queries = queries.map(|queries| Queries::extract(queries, &index)).transpose()?;
+        let queries = queries.as_ref().map(Queries::content).transpose().or_raise()?;
         let evaluation = py.detach(|| {
             let report = report.map(|path| Report::at(path, &index, force)).transpose()?;
-            let queries = queries.as_ref().map(Queries::content).transpose()?;
             let evaluation = index.eval(queries, &options, watcher.clone())?;
             report.into_iter().try_for_each(|report| report.write(&evaluation))?;
             Ok(evaluation)
@@ -267,10 +269,16 @@ impl Index {
     }
 
     /// Reads every byte from the disk, and raises `CorruptError` if any is damaged.
-    #[pyo3(signature = (*, progress=None))]
-    fn verify(&self, py: Python, progress: Option<&Bound<PyAny>>) -> PyResult<()> {
-        let (index, watcher) = (self.snapshot()?, Watcher::new(progress)?);
-        watcher.outcome(py.detach(|| index.verify_with_progress(watcher.clone())))
+    ///
+    /// `deep` also hashes every row again and compares the postings, and looks up every id.
+    #[pyo3(signature = (*, deep=false, threads=None, progress=None))]
+    fn verify(&self, py: Python, deep: bool, threads: Option<i128>, progress: Option<&Bound<PyAny>>) -> PyResult<()> {
+        let (index, watcher, threads) =
+            (self.snapshot()?, Watcher::new(progress)?, count("threads", threads.unwrap_or(0))?);
+        watcher.outcome(py.detach(|| match deep {
+            true => index.verify_deeply(threads, watcher.clone()),
+            false => index.verify_with_progress(watcher.clone()),
+        }))
     }
 
     /// Moves to the file or commit that is now at the path, after verifying what is new. Returns whether it moved.
@@ -285,32 +293,28 @@ impl Index {
         Ok(moved)
     }
 
-    /// Writes this snapshot as one file, to ship or to back up. A store may be written to meanwhile.
-    #[pyo3(signature = (path, *, force=false, threads=None, progress=None))]
+    /// Writes this snapshot as one file: to ship, to back up, or to publish at a URL. A store may be written to meanwhile.
+    #[pyo3(signature = (path, **options))]
     fn pack<'py>(
         &self,
         py: Python<'py>,
         path: PathBuf,
-        force: bool,
-        threads: Option<i128>,
-        progress: Option<&Bound<PyAny>>,
+        options: Option<&Bound<PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let threads = count("threads", threads.unwrap_or(0))?;
-        self.save(py, progress, |index, watcher| index.pack(path, force, threads, watcher))
+        let index = self.snapshot()?;
+        built(py, &saving(py, options, |options, watcher| index.pack(path, options, watcher))?)
     }
 
     /// Writes this snapshot as a new store.
-    #[pyo3(signature = (path, *, force=false, threads=None, progress=None))]
+    #[pyo3(signature = (path, **options))]
     fn unpack<'py>(
         &self,
         py: Python<'py>,
         path: PathBuf,
-        force: bool,
-        threads: Option<i128>,
-        progress: Option<&Bound<PyAny>>,
+        options: Option<&Bound<PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let threads = count("threads", threads.unwrap_or(0))?;
-        self.save(py, progress, |index, watcher| index.unpack(path, force, threads, watcher))
+        let index = self.snapshot()?;
+        built(py, &saving(py, options, |options, watcher| index.unpack(path, options, watcher))?)
     }
 
     /// Writes every row with its id and payload, in the order in which they came, as Parquet, JSON Lines or `.npy`.

@@ -13,6 +13,7 @@ mod open;
 mod options;
 mod progress;
 mod records;
+mod save;
 mod search;
 mod store;
 mod table;
@@ -27,13 +28,15 @@ mod _lshdb {
     #[pymodule_export]
     use crate::build::Builder;
     #[pymodule_export]
-    use crate::dedup::{Deduper, Joined, matches};
+    use crate::dedup::{Deduper, Joined, links, matches};
     #[pymodule_export]
     use crate::filter::Filter;
     #[pymodule_export]
     use crate::index::Index;
     #[pymodule_export]
     use crate::open::open;
+    #[pymodule_export]
+    use crate::save::{merge, salvage};
     #[pymodule_export]
     use crate::search::Found;
     #[pymodule_export]
@@ -44,4 +47,10 @@ mod _lshdb {
     #[pymodule_export]
     #[allow(non_upper_case_globals, reason = "Python's name for it")]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the command, and returns its exit status.
+    #[pyo3::pyfunction]
+    fn command(py: pyo3::Python, arguments: Vec<std::ffi::OsString>) -> u8 {
+        py.detach(|| lshdb::cli::run(arguments))
+    }
 }

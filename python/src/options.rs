@@ -8,12 +8,13 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::errors::{InputError, OrRaise};
+use crate::index::Index;
 
 /// Keyword arguments that have not been used yet.
 pub struct Keywords<'py>(pub Bound<'py, PyDict>);
 
 impl<'py> Keywords<'py> {
-    fn take(&self, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+    pub fn take(&self, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
         Ok(Some(self.0.call_method1("pop", (name, self.0.py().None()))?).filter(|value| !value.is_none()))
     }
 
@@ -26,6 +27,21 @@ impl<'py> Keywords<'py> {
 
     pub fn word<T: FromStr<Err = lshdb::Error>>(&self, name: &str) -> PyResult<Option<T>> {
         self.value::<String>(name)?.map(|word| word.parse()).transpose().or_raise()
+    }
+
+    /// Bytes, or a text such as "8G".
+    pub fn memory(&self) -> PyResult<Option<usize>> {
+        let parse = |size: Bound<PyAny>| {
+            let bytes = parse_size::Config::new().with_binary().parse_size(size.str()?.to_str()?);
+            bytes.map(|bytes| bytes as usize).map_err(|_| InputError::new_err(format!("memory cannot be {size:?}")))
+        };
+        self.take("memory")?.map(parse).transpose()
+    }
+
+    /// Refuses any that is left.
+    pub fn finish(self) -> PyResult<()> {
+        let left = self.0.iter().next();
+        left.map_or(Ok(()), |(name, _)| Err(PyTypeError::new_err(format!("unexpected keyword argument {name:?}"))))
     }
 
     pub fn set<T: FromPyObjectOwned<'py>>(&self, name: &str, option: &mut T) -> PyResult<()> {
@@ -42,6 +58,8 @@ pub fn build_options(metric: &str, keywords: Option<&Bound<PyDict>>) -> PyResult
     keywords.set("store", &mut options.store)?;
     keywords.set("force", &mut options.force)?;
     keywords.set("threads", &mut options.threads)?;
+    options.memory = keywords.memory()?;
+    options.params = keywords.take("params")?.map(|index| Index::or_open(&index)?.params().or_raise()).transpose()?;
 
     let recipe = &mut options.recipe;
     recipe.family = keywords.word("family")?.unwrap_or(recipe.family);
@@ -66,10 +84,7 @@ pub fn build_options(metric: &str, keywords: Option<&Bound<PyDict>>) -> PyResult
     keywords.set("margin", &mut spheres.margin)?;
     keywords.set("shells", &mut spheres.shells)?;
 
-    match keywords.0.iter().next() {
-        Some((name, _)) => Err(PyTypeError::new_err(format!("unexpected keyword argument {name:?}"))),
-        None => Ok(options),
-    }
+    keywords.finish().map(|()| options)
 }
 
 pub fn radius_of(metric: Metric, threshold: Option<f64>, radius: Option<f32>) -> PyResult<f32> {

@@ -1,6 +1,8 @@
 //! Python's rows and queries as the library's.
 
 use lshdb::{Content, Document, Records, Rows};
+use numpy::prelude::*;
+use numpy::{PyArray2, PyReadonlyArray2};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 
@@ -34,15 +36,22 @@ impl Batch<'_> {
 }
 
 /// One query or many, of the kind that an index holds.
-pub enum Queries {
+pub enum Queries<'py> {
     Vectors(Vectors),
+    /// A batch that is used in place, since copying it would take a tenth as long as searching.
+    Borrowed(PyReadonlyArray2<'py, f32>),
     Document(Document),
     Documents(Vec<Document>),
 }
 
-impl Queries {
-    pub fn extract(queries: &Bound<PyAny>, index: &lshdb::Index) -> PyResult<Self> {
-        if index.dim() > 0 {
+impl<'py> Queries<'py> {
+    pub fn extract(queries: &Bound<'py, PyAny>, index: &lshdb::Index) -> PyResult<Self> {
+        let is_batch = |array: &&Bound<PyArray2<f32>>| array.shape()[0] >= 16 && array.is_c_contiguous();
+        let batch =
+            queries.cast_exact::<PyArray2<f32>>().ok().filter(is_batch).and_then(|array| array.try_readonly().ok());
+        if let Some(batch) = batch.filter(|batch| index.dim() > 0 && batch.as_slice().is_ok()) {
+            Ok(Queries::Borrowed(batch))
+        } else if index.dim() > 0 {
             Vectors::extract(queries, 0).map(Queries::Vectors)
         } else if is_document(queries) {
             extract_document(queries).map(Queries::Document)
@@ -59,6 +68,7 @@ impl Queries {
     pub fn content(&self) -> lshdb::Result<Content<'_>> {
         Ok(match self {
             Queries::Vectors(vectors) => Rows::new(&vectors.values, vectors.dim)?.into(),
+            Queries::Borrowed(batch) => Rows::new(batch.as_slice().unwrap_or_default(), batch.shape()[1])?.into(),
             Queries::Document(document) => std::slice::from_ref(document).into(),
             Queries::Documents(documents) => documents[..].into(),
         })

@@ -77,7 +77,7 @@ impl Writer {
         let dim = dim.map(|dim| count("dim", dim)).transpose()?;
         let store = py.detach(|| match metric {
             Some(_) => lshdb::Store::create(&path, dim.unwrap_or(0), &options),
-            None => Ok(lshdb::Store::open(&path)?.threads(options.threads)),
+            None => lshdb::Store::open(&path)?.threads(options.threads).memory(options.memory),
         });
         let shared = Arc::new(Mutex::new(Some(store.or_raise()?)));
         Ok(PyClassInitializer::from(Index::following(shared.clone())).add_subclass(Writer(shared)))

@@ -3,34 +3,27 @@
 use zerocopy::IntoBytes;
 
 use super::History;
-use crate::disk::Writer;
+use super::layout::Layout;
+use crate::disk::{Mapping, Writer};
 use crate::format::{IdKind, Kind, id_filter};
-use crate::types::{Error, Id, Result, ensure};
+use crate::spill::{Item, Room, Sorted, Spill, frame, frames};
+use crate::types::{Error, Id, Result, Workers, ensure};
 
-pub struct IdColumn {
+pub struct IdSpool {
     /// Settled by the first row.
     kind: IdKind,
     next: u64,
     rows: usize,
-    /// The ids if they are integers; if they are strings, where each ends in `text`.
-    numbers: Vec<u64>,
-    text: String,
+    /// The first id, for as long as they are integers that count up. Those need not be stored.
+    counts_from: Option<u64>,
+    framed: Spill,
 }
 
-impl IdColumn {
-    pub fn new(history: &History) -> Self {
+impl IdSpool {
+    pub fn new(history: &History, room: &Room) -> Self {
         let kind =
             if history.text_ids == Some(true) { IdKind::Text } else { IdKind::Numbered { first: history.next_id } };
-        IdColumn { kind, next: history.next_id, rows: 0, numbers: Vec::new(), text: String::new() }
-    }
-
-    /// Above every integer id, unless one is the largest that there is.
-    pub fn next(&self) -> u64 {
-        self.next
-    }
-
-    pub fn kind(&self) -> IdKind {
-        self.kind
+        IdSpool { kind, next: history.next_id, rows: 0, counts_from: None, framed: Spill::new(room) }
     }
 
     fn kind_with(&self, ids: Option<&[Id]>) -> IdKind {
@@ -41,8 +34,8 @@ impl IdColumn {
         }
     }
 
-    /// Whether `rows` more rows, with these ids, can be appended.
-    pub fn check(&self, rows: usize, ids: Option<&[Id]>) -> Result<()> {
+    /// The half of appending `rows` more rows with these ids that can fail.
+    pub fn prepare(&mut self, rows: usize, ids: Option<&[Id]>) -> Result<()> {
         let kind = self.kind_with(ids);
         let Some(ids) = ids else {
             let IdKind::Numbered { first } = kind else {
@@ -54,82 +47,93 @@ impl IdColumn {
             return Ok(());
         };
         for (id, row) in ids.iter().zip(self.rows..) {
-            match (id, kind) {
-                (Id::Int(_), IdKind::Int) | (Id::Text(_), IdKind::Text) => {}
-                (_, IdKind::Numbered { .. }) => {
-                    return Err(Error::Input("earlier rows came without ids, so these cannot have any".into()));
-                }
-                _ => {
-                    return Err(Error::Input(format!(
-                        "ids must be all integers or all strings, but row {row} has {}",
-                        id.quoted()
-                    )));
-                }
-            }
+            let is_numbered = matches!(kind, IdKind::Numbered { .. });
+            ensure!(!is_numbered, "earlier rows came without ids, so these cannot have any");
+            let fits = id.as_text().is_some() == (kind == IdKind::Text);
+            ensure!(fits, "ids must be all integers or all strings, but row {row} has {}", id.quoted());
         }
-        Ok(())
+        self.framed.make_room()
     }
 
-    /// Appends ids that have passed [`IdColumn::check`].
     pub fn append(&mut self, rows: usize, ids: Option<&[Id]>) {
         self.kind = self.kind_with(ids);
+        if ids.is_none() {
+            self.next = self.next.saturating_add(rows as u64);
+        }
+        for (id, row) in ids.into_iter().flatten().zip(self.rows as u64..) {
+            let first = id.as_int().and_then(|id| id.checked_sub(row));
+            self.counts_from = first.filter(|_| row == 0 || self.counts_from == first);
+            self.next = self.next.max(id.as_int().map_or(0, |id| id.saturating_add(1)));
+            frame(self.framed.buffer(), |out| match id {
+                Id::Int(number) => out.extend(number.to_le_bytes()),
+                Id::Text(text) => out.extend(text.as_bytes()),
+            });
+        }
         self.rows += rows;
-        self.next = match ids {
-            None => self.next.saturating_add(rows as u64),
-            Some(ids) => ids.iter().filter_map(Id::as_int).fold(self.next, |next, id| next.max(id.saturating_add(1))),
-        };
-        for id in ids.into_iter().flatten() {
-            self.text.extend(id.as_text());
-            self.numbers.push(id.as_int().unwrap_or(self.text.len() as u64));
+    }
+
+    /// An id that is there twice is an error.
+    pub fn finish(self, room: &Room, workers: &Workers) -> Result<Ids> {
+        let kind = self.counts_from.map_or(self.kind, |first| IdKind::Numbered { first });
+        if matches!(kind, IdKind::Numbered { .. }) {
+            return Ok(Ids { kind, next: self.next, stored: None });
         }
-    }
-
-    fn text(&self, ordinal: u32) -> &str {
-        let start = ordinal.checked_sub(1).map_or(0, |before| self.numbers[before as usize]);
-        &self.text[start as usize..self.numbers[ordinal as usize] as usize]
-    }
-
-    /// All ordinals, in the order of their ids. An id that is there twice is an error.
-    pub fn finish(&mut self) -> Result<Vec<u32>> {
-        fn sort<K: Ord + Into<Id>>(rows: usize, key: impl Fn(u32) -> K) -> Result<Vec<u32>> {
-            let mut ordinals: Vec<u32> = (0..rows as u32).collect();
-            ordinals.sort_by_key(|&ordinal| key(ordinal));
-            match ordinals.windows(2).filter(|pair| key(pair[0]) == key(pair[1])).min_by_key(|pair| pair[1]) {
-                Some(&[a, b]) => {
-                    Err(Error::Input(format!("rows {a} and {b} have the same id, {}", key(a).into().quoted())))
-                }
-                _ => Ok(ordinals),
+        let (framed, mut order) = (self.framed.finish()?, Spill::new(room));
+        let items = frames(&framed).zip(0..).map(|(bytes, tag)| {
+            let start = std::array::from_fn(|i| bytes.get(i).copied().unwrap_or(0));
+            Item {
+                key: if kind == IdKind::Text { u64::from_be_bytes(start) } else { u64::from_le_bytes(start) },
+                bytes,
+                tag,
             }
+        });
+        let sorted = Sorted::new(room, workers, items)?;
+        let repeats = sorted.iter().zip(sorted.iter().skip(1)).filter(|(a, b)| a.bytes == b.bytes);
+        if let Some((a, b)) = repeats.min_by_key(|(_, b)| b.tag) {
+            let id = if kind == IdKind::Text { Id::from(&*String::from_utf8_lossy(a.bytes)) } else { Id::Int(a.key) };
+            return Err(Error::SameId { rows: [a.tag.into(), b.tag.into()], id });
         }
-        // Ids that count up need not be stored.
-        if self.kind == IdKind::Int && self.numbers.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1])) {
-            self.kind = IdKind::Numbered { first: self.numbers[0] };
-        }
-        match self.kind {
-            IdKind::Numbered { .. } => Ok((0..self.rows as u32).collect()),
-            IdKind::Int => sort(self.rows, |ordinal| self.numbers[ordinal as usize]),
-            IdKind::Text => sort(self.rows, |ordinal| self.text(ordinal)),
-        }
+        sorted.iter().try_for_each(|item| order.append(&item.tag))?;
+        drop(sorted);
+        Ok(Ids { kind, next: self.next, stored: Some((framed, order.finish()?)) })
     }
+}
 
-    /// Writes the ids of the rows with these ordinals, in that order.
-    pub fn write(&self, writer: &mut Writer, ordinals: &[u32]) -> Result<()> {
-        if matches!(self.kind, IdKind::Numbered { .. }) {
-            return Ok(());
-        }
-        let bytes = |&ordinal: &u32| match self.kind {
-            IdKind::Text => self.text(ordinal).as_bytes(),
-            _ => self.numbers[ordinal as usize].as_bytes(),
-        };
+pub struct Ids {
+    pub kind: IdKind,
+    /// Above every integer id, unless one is the largest that there is.
+    pub next: u64,
+    /// Unless rows are numbered: the ids in frames, and the ordinals in the order of their ids.
+    stored: Option<(Mapping, Mapping)>,
+}
+
+impl Ids {
+    pub fn write(&self, writer: &mut Writer, layout: &Layout) -> Result<()> {
+        let positions = layout.positions();
+        let Some((framed, order)) = &self.stored else { return writer.bytes(Kind::IdOrder, positions.as_bytes()) };
+        let by_position = layout.arrange(frames(framed))?;
+        let ids = by_position.iter().map(|item| item.bytes);
         match self.kind {
-            IdKind::Text => writer.blobs((Kind::Ids, 0), ordinals.iter().map(bytes))?,
-            _ => writer.bytes(Kind::Ids, &ordinals.iter().flat_map(bytes).copied().collect::<Vec<u8>>())?,
+            IdKind::Text => writer.blobs((Kind::Ids, 0), ids)?,
+            _ => writer.pieces(Kind::Ids, positions.len() * 8, ids)?,
         }
-        let mut filter = vec![0u64; id_filter::words(self.rows)];
-        for ordinal in 0..self.rows as u32 {
-            let (word, bits) = id_filter::probe(bytes(&ordinal), filter.len());
-            filter[word] |= bits;
-        }
-        writer.bytes(Kind::IdFilter, filter.as_bytes())
+        drop(by_position);
+        write_filter(writer, layout, framed)?;
+        let by_id = order.values::<u32>().iter().map(|&ordinal| positions[ordinal as usize].as_bytes());
+        writer.pieces(Kind::IdOrder, positions.len() * 4, by_id)
     }
+}
+
+/// Each pass over the ids fills as many words as fit in memory.
+fn write_filter(writer: &mut Writer, layout: &Layout, framed: &[u8]) -> Result<()> {
+    let (words, at_once) = (id_filter::words(layout.positions().len()), layout.room.bytes() / 16);
+    writer.segment((Kind::IdFilter, 0), words * 8, |segment| {
+        (0..words).step_by(at_once).try_for_each(|start| {
+            let mut filter = vec![0u64; at_once.min(words - start)];
+            for (word, bits) in frames(framed).map(|id| id_filter::probe(id, words)) {
+                filter.get_mut(word.wrapping_sub(start)).into_iter().for_each(|word| *word |= bits);
+            }
+            segment.write(filter.as_bytes())
+        })
+    })
 }

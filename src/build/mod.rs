@@ -1,28 +1,39 @@
 //! From a stream of rows to a sealed part: a whole index in one file.
 
 mod calibrate;
+mod deep;
+mod filings;
 mod ids;
 mod layout;
+mod params;
 mod payloads;
 mod recalibrate;
+mod sample;
 mod spool;
+
+use std::sync::Arc;
 
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
 pub use self::calibrate::thin_queries;
-use self::ids::IdColumn;
+pub use self::deep::verify_deeply;
+use self::filings::{Filings, Hasher};
+use self::ids::IdSpool;
 use self::layout::Layout;
+pub use self::params::Params;
 use self::payloads::PayloadSpool;
 pub use self::recalibrate::recalibrate;
-use self::spool::Spool;
-pub use self::spool::{Room, Spill};
+use self::sample::{RESERVED, Sample};
+pub use self::spool::are_zero;
+use self::spool::{Spool, Spooled};
 use crate::disk::Writer;
 use crate::format::{Digest, IdKind, Kind, Manifest, Meta};
 use crate::hash::{Parameters, Recipe, Trainer};
 use crate::kernels::Kernel;
-use crate::search::Part;
+use crate::search::{Member, Part};
+use crate::spill::Room;
 use crate::types::limits::{MAX_META_BYTES, MAX_ROWS};
 use crate::types::{Batch, Element, Family, Reporter, Result, Rows, Workers, ensure};
 
@@ -57,19 +68,29 @@ pub struct History {
 impl History {
     /// That of an index which is this one part.
     pub fn of(part: &Part) -> Result<Self> {
-        let is_text = part.manifest.ids == IdKind::Text;
-        let text_ids = (is_text || part.manifest.rows > 0).then_some(is_text);
-        Ok(History { next_id: part.manifest.next_id, text_ids, columns: part.columns()?.to_vec() })
+        Ok(History { columns: part.columns()?.to_vec(), ..History::without_columns(&part.manifest) })
+    }
+
+    pub fn without_columns(manifest: &Manifest) -> Self {
+        let is_text = manifest.ids == IdKind::Text;
+        History {
+            next_id: manifest.next_id,
+            text_ids: (is_text || manifest.rows > 0).then_some(is_text),
+            columns: Vec::new(),
+        }
     }
 }
 
 /// How much work goes into a part.
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub enum Finish<'a> {
     /// Sign codes in one bucket, with no training and no calibration: quick to make, and quick to scan while small.
     Flat,
     /// Trained and calibrated: on these queries, or else on held-out rows.
     Indexed(Option<Rows<'a>>),
+    /// Calibrated, with parameters that are trained already. If the rows are those of some members, in order, and
+    /// those have the same parameters, their postings are copied.
+    Given(&'a Params, &'a [Member]),
 }
 
 /// What a build made.
@@ -86,19 +107,28 @@ pub struct Built {
     pub bytes: u64,
     /// The hash of the file's content.
     pub digest: Digest,
+    /// Whether the rows were hashed. If not, their postings were copied.
+    pub hashed: bool,
 }
 
 impl Built {
-    pub(crate) fn new(manifest: &Manifest, (bytes, digest): (u64, Digest)) -> Self {
-        Built { rows: manifest.rows, zero_rows: manifest.zero_rows, stored_as: manifest.element, bytes, digest }
+    pub(crate) fn new(manifest: &Manifest, hashed: bool, (bytes, digest): (u64, Digest)) -> Self {
+        Built { rows: manifest.rows, zero_rows: manifest.zero_rows, stored_as: manifest.element, bytes, digest, hashed }
     }
+}
+
+/// The rows that one job handles.
+fn piece_rows(manifest: &Manifest) -> usize {
+    const VALUES: usize = 1 << 16;
+    (VALUES / manifest.dim.max(1)).clamp(16, 256)
 }
 
 pub struct PartBuilder {
     blueprint: Blueprint,
     kernel: Kernel,
+    room: Room,
     spool: Spool,
-    ids: IdColumn,
+    ids: IdSpool,
     payloads: PayloadSpool,
 }
 
@@ -107,10 +137,11 @@ impl PartBuilder {
     pub fn new(blueprint: &Blueprint, history: &History, room: Room) -> Result<Self> {
         Ok(PartBuilder {
             kernel: Kernel::chosen()?,
-            spool: Spool::new(Spill::new(room.clone()), blueprint.dim, blueprint.recipe),
-            ids: IdColumn::new(history),
-            payloads: PayloadSpool::new(Spill::new(room), history.columns.clone()),
+            spool: Spool::new(&room, blueprint.dim, blueprint.recipe),
+            ids: IdSpool::new(history, &room),
+            payloads: PayloadSpool::new(&room, history.columns.clone()),
             blueprint: blueprint.clone(),
+            room,
         })
     }
 
@@ -123,67 +154,109 @@ impl PartBuilder {
         let first_row = self.rows();
         batch.check(self.blueprint.dim, first_row)?;
         ensure!(batch.len() <= MAX_ROWS - first_row, "a file holds at most {MAX_ROWS} rows");
-        self.ids.check(batch.len(), batch.ids)?;
-        let spilled = self.payloads.spill(&batch)?;
+        self.ids.prepare(batch.len(), batch.ids)?;
+        let columns = self.payloads.prepare(&batch)?;
         self.spool.append(self.kernel, batch.content)?;
-        self.payloads.keep(spilled, first_row);
+        self.payloads.append(columns, &batch, first_row);
         self.ids.append(batch.len(), batch.ids);
         Ok(())
     }
 
+    /// Writes a part without rows, whose parameters are trained on these, for an index of at least `total`.
+    pub fn write_params(self, total: usize, writer: Writer, workers: &Workers, progress: &Reporter) -> Result<Built> {
+        let PartBuilder { blueprint, kernel, room, spool, .. } = self;
+        let (rows, job) = (spool.finish()?, Job { kernel, room: &room, workers, progress });
+        ensure!(rows.hashed_rows() > 0, "there are no rows to train on");
+        let (params, _) = job.prepare(&blueprint, &rows, total, Finish::Indexed(None))?;
+        let empty = PartBuilder::new(&blueprint, &History::default(), room.clone())?;
+        empty.write(writer, Finish::Given(&params, &[]), workers, &Reporter::default())
+    }
+
     /// Trains, hashes, writes and calibrates the part. The caller publishes it.
     pub fn write(self, mut writer: Writer, finish: Finish, workers: &Workers, progress: &Reporter) -> Result<Built> {
-        let PartBuilder { blueprint: Blueprint { dim, recipe, meta }, kernel, spool, mut ids, payloads } = self;
-        let id_order = ids.finish()?;
-        let rows = spool.finish()?;
-
-        // The queries that measure recall must be strangers to training, as real ones will be.
-        let hashed = rows.hashed().len();
-        let (is_flat, held_out) = match finish {
-            // It has nothing to train or to calibrate, so every part is a full one.
-            _ if recipe.family == Family::Minhash => (false, 0),
-            Finish::Indexed(None) => (false, calibrate::queries_for(hashed)),
-            _ => (matches!(finish, Finish::Flat), 0),
-        };
-        let recipe = &if is_flat { recipe.flattened() } else { recipe };
-        let shape = recipe.shape(dim, hashed, if is_flat { 1 } else { hashed - held_out });
-        let mut rng = ChaCha8Rng::seed_from_u64(recipe.seed);
-        let drawn = rand::seq::index::sample(&mut rng, hashed, hashed.min(held_out + recipe.sample_size(shape)));
-        let drawn: Vec<u32> = drawn.into_iter().map(|i| rows.hashed()[i]).collect();
-        let (held_out, sample) = drawn.split_at(held_out);
-        let sample: Vec<&[f32]> = sample.iter().map(|&ordinal| rows.get(ordinal)).collect();
-        let trainer = Trainer { kernel, workers, progress, recipe, shape, dim, sample: &sample };
-        let parameters = Parameters::train(&trainer, &mut rng)?;
-
+        let PartBuilder { blueprint, kernel, room, spool, ids, payloads } = self;
+        let (ids, rows) = (ids.finish(&room, workers)?, spool.finish()?);
+        // `minhash` has nothing to train or to calibrate, so its parts are all full ones.
+        let is_flat = matches!(finish, Finish::Flat) && blueprint.recipe.family != Family::Minhash;
+        let job = Job { kernel, room: &room, workers, progress };
+        let (Params { recipe, dim, shape, parameters }, held_out) = job.prepare(&blueprint, &rows, 0, finish)?;
         let manifest = Manifest {
-            recipe: *recipe,
+            recipe,
             dim,
-            element: rows.element(),
+            element: rows.element,
             rows: rows.len(),
-            zero_rows: rows.len() - hashed,
-            ids: ids.kind(),
-            next_id: ids.next(),
+            zero_rows: rows.len() - rows.hashed_rows(),
+            ids: ids.kind,
+            next_id: ids.next,
             shape,
             is_flat,
         };
-        let layout = Layout::new(&trainer, &manifest, &parameters, &rows)?;
-        writer.record(Kind::Manifest, &manifest)?;
-        writer.record(Kind::Meta, &if is_flat { Meta::new() } else { meta })?;
-        writer.record(Kind::Parameters, &parameters)?;
-        layout.write(&mut writer)?;
-        ids.write(&mut writer, layout.ordinals())?;
-        let positions = layout.positions();
-        let by_id: Vec<u8> = id_order.iter().flat_map(|&ordinal| positions[ordinal as usize].to_le_bytes()).collect();
-        writer.bytes(Kind::IdOrder, &by_id)?;
-        payloads.write(&mut writer, layout.ordinals())?;
+        let filings = match finish {
+            Finish::Given(_, members @ [first, ..]) => match Filings::copy(members, &room, workers, progress)? {
+                copied if copied.rows().len() == rows.hashed_rows() => copied,
+                _ => return Err(first.part().vectors.invalid(0, "its zero rows are not those that it counts")),
+            },
+            _ => Filings::hash(&Hasher::new(kernel, &manifest, &parameters), &rows, &room, workers, progress)?,
+        };
+        let layout = Layout::new(&room, workers, &manifest, &rows, filings)?;
 
-        if let Finish::Indexed(asked) = finish {
-            let own = held_out.iter().map(|&ordinal| (Some(positions[ordinal as usize]), rows.get(ordinal)));
+        writer.record(Kind::Manifest, &manifest)?;
+        writer.record(Kind::Meta, &if is_flat { Meta::new() } else { blueprint.meta })?;
+        writer.record(Kind::Parameters, &*parameters)?;
+        layout.write(&mut writer, progress)?;
+        ids.write(&mut writer, &layout)?;
+        payloads.write(&mut writer, &layout)?;
+
+        if !matches!(finish, Finish::Flat) {
+            let asked = if let Finish::Indexed(asked) = finish { asked } else { None };
+            let own = held_out.iter().map(|&at| (Some(layout.positions()[at as usize]), rows.vector(at as usize)));
             let queries: Vec<_> = own.chain(asked.iter().flat_map(Rows::iter).map(|query| (None, query))).collect();
             let (source, segments) = writer.read_back()?;
-            let calibration = calibrate::measure(&Part::new(kernel, &source, &segments)?, &queries, workers, progress)?;
-            writer.record(Kind::Calibration, &calibration)?;
+            let part = Part::new(kernel, &source, &segments)?;
+            writer.record(Kind::Calibration, &calibrate::measure(&part, &queries, room.bytes(), workers, progress)?)?;
         }
-        Ok(Built::new(&manifest, writer.seal()?))
+        Ok(Built::new(&manifest, !matches!(finish, Finish::Given(_, [_, ..])), writer.seal()?))
+    }
+}
+
+/// What a build works with.
+struct Job<'a> {
+    kernel: Kernel,
+    room: &'a Room,
+    workers: &'a Workers,
+    progress: &'a Reporter,
+}
+
+impl Job<'_> {
+    /// The parameters for an index of these rows, or of `total` if that is more, and the rows to calibrate on.
+    fn prepare(
+        &self,
+        blueprint: &Blueprint,
+        rows: &Spooled,
+        total: usize,
+        finish: Finish,
+    ) -> Result<(Params, Vec<u32>)> {
+        let Job { kernel, room, workers, progress } = *self;
+        let (dim, hashed, is_minhash) = (blueprint.dim, rows.hashed_rows(), blueprint.recipe.family == Family::Minhash);
+        let (recipe, trainable, queries) = match finish {
+            Finish::Given(params, _) => (params.recipe, 0, if is_minhash { 0 } else { calibrate::MOST_QUERIES }),
+            _ if is_minhash => (blueprint.recipe, 0, 0),
+            Finish::Flat => (blueprint.recipe.flattened(), 1, 0),
+            Finish::Indexed(Some(_)) => (blueprint.recipe, hashed, 0),
+            _ => (blueprint.recipe, hashed - hashed / RESERVED, calibrate::MOST_QUERIES),
+        };
+        let given = if let Finish::Given(params, _) = finish { Some(params) } else { None };
+        let shape = given.map_or_else(|| recipe.shape(dim, hashed.max(total), trainable), |params| params.shape);
+        room.check_holds(recipe.least_memory(shape, dim, hashed))?;
+
+        let mut rng = ChaCha8Rng::seed_from_u64(recipe.seed);
+        let sample = Sample::draw(rows, recipe.sample_size(shape), queries, &mut ChaCha8Rng::from_rng(&mut rng));
+        let train = |sample: &[&[f32]]| {
+            let trainer =
+                Trainer { kernel, workers, progress, recipe: &recipe, shape, dim, sample, memory: room.bytes() / 2 };
+            Ok(Params { recipe, dim, shape, parameters: Arc::new(Parameters::train(&trainer, &mut rng)?) })
+        };
+        let params = given.cloned().map_or_else(|| sample.with_training_rows(rows, dim, room, train), Ok)?;
+        Ok((params, sample.held_out))
     }
 }

@@ -1,69 +1,66 @@
-//! The payloads of a build. Like its rows, they wait on the disk.
+//! The payloads of a build. Like its rows, they wait on the disk: in one file, since there may be a thousand columns.
 
-use super::spool::Spill;
+use std::ops::Range;
+
+use super::layout::Layout;
 use crate::disk::Writer;
 use crate::format::{Kind, encode_value};
+use crate::spill::{Room, Spill, frame, frames};
 use crate::types::{Batch, Result, Value, add_columns};
 
 pub struct PayloadSpool {
     spill: Spill,
     names: Vec<String>,
-    /// By column and ordinal: where the value starts in the spill, and its length. Nulls have none.
-    places: Vec<Vec<(u64, u32)>>,
+    columns: Vec<Frames>,
 }
 
-/// Values that are in the spill, and belong to no row yet.
-pub struct Spilled {
-    names: Vec<String>,
-    places: Vec<(usize, Vec<(u64, u32)>)>,
+/// One column's values, from the row at which it first came.
+#[derive(Clone, Default)]
+struct Frames {
+    first_row: usize,
+    spilled: Vec<Range<usize>>,
+    rest: Vec<u8>,
 }
 
 impl PayloadSpool {
-    pub fn new(spill: Spill, names: Vec<String>) -> Self {
-        PayloadSpool { spill, places: vec![Vec::new(); names.len()], names }
+    pub fn new(room: &Room, names: Vec<String>) -> Self {
+        PayloadSpool { spill: Spill::new(room), columns: vec![Frames::default(); names.len()], names }
     }
 
-    /// The half of adding a batch that can fail.
-    pub fn spill(&mut self, batch: &Batch) -> Result<Spilled> {
+    /// The half of adding a batch that can fail. Returns the names that the columns will then have.
+    pub fn prepare(&mut self, batch: &Batch) -> Result<Vec<String>> {
         let mut names = self.names.clone();
         add_columns(&mut names, batch.payloads.iter().map(|column| &column.name))?;
-        let (mut places, mut bytes) = (Vec::new(), Vec::new());
-        for column in batch.payloads {
-            let place = |value: &Value| {
-                let start = bytes.len();
-                encode_value(value, &mut bytes);
-                (self.spill.len() + start as u64, (bytes.len() - start) as u32)
-            };
-            let at = names.iter().take_while(|&name| *name != column.name).count();
-            places.push((at, column.values.iter().map(place).collect()));
+        if self.columns.iter().map(|column| column.rest.len()).sum::<usize>() >= Spill::WRITE_BYTES {
+            for column in &mut self.columns {
+                self.spill.append(&column.rest[..])?;
+                column.spilled.push(self.spill.len() - std::mem::take(&mut column.rest).len()..self.spill.len());
+            }
         }
-        self.spill.append(&bytes)?;
-        Ok(Spilled { names, places })
+        Ok(names)
     }
 
-    /// Gives spilled values to the rows from `first_row` on.
-    pub fn keep(&mut self, spilled: Spilled, first_row: usize) {
-        self.names = spilled.names;
-        self.places.resize(self.names.len(), Vec::new());
-        for (column, places) in spilled.places {
-            self.places[column].resize(first_row, (0, 0));
-            self.places[column].extend(places);
+    pub fn append(&mut self, names: Vec<String>, batch: &Batch, first_row: usize) {
+        self.names = names;
+        self.columns.resize(self.names.len(), Frames { first_row, ..Frames::default() });
+        for (name, column) in self.names.iter().zip(&mut self.columns) {
+            let given = batch.payloads.iter().filter(|given| given.name == *name).flat_map(|given| &given.values);
+            for value in given.chain(std::iter::repeat(&Value::Null)).take(batch.len()) {
+                frame(&mut column.rest, |out| encode_value(value, out));
+            }
         }
     }
 
-    /// Writes each column's values for the rows with these ordinals, in that order.
-    pub fn write(self, writer: &mut Writer, ordinals: &[u32]) -> Result<()> {
+    pub fn write(self, writer: &mut Writer, layout: &Layout) -> Result<()> {
         if self.names.is_empty() {
             return Ok(());
         }
         writer.record(Kind::Columns, &self.names)?;
         let spill = self.spill.finish()?;
-        for (column, places) in self.places.iter().enumerate() {
-            let value = |&ordinal: &u32| {
-                let (start, len) = places.get(ordinal as usize).copied().unwrap_or_default();
-                &spill[start as usize..][..len as usize]
-            };
-            writer.blobs((Kind::Payloads, column), ordinals.iter().map(value))?;
+        for (number, column) in self.columns.iter().enumerate() {
+            let pieces = column.spilled.iter().map(|range| &spill[range.clone()]).chain([&column.rest[..]]);
+            let values = std::iter::repeat_n(&[][..], column.first_row).chain(pieces.flat_map(frames));
+            writer.blobs((Kind::Payloads, number), layout.arrange(values)?.iter().map(|item| item.bytes))?;
         }
         Ok(())
     }

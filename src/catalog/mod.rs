@@ -9,6 +9,6 @@ mod tables;
 mod write;
 
 pub use names::{CATALOG, PartName, survey};
-pub use read::load;
+pub use read::{load, load_damaged};
 pub use state::{Content, Counters, State, StoredPart, Unit, Unsealed};
 pub use write::{Catalog, Claim, DISK_FAILED, FORKED, ends_writing};

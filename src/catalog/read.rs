@@ -38,7 +38,7 @@ pub fn load(disk: &dyn Disk, directory: &Path, io: Io, known: &[StoredPart]) -> 
     check_is_store(disk, directory)?;
     let mut copied = copy(disk, directory)?;
     loop {
-        match copied.decode(directory, |listed| open_part(disk, directory, io, known, listed)) {
+        match copied.decode(directory, |listed| open_part(disk, directory, io, known, listed).map(Some)) {
             // A part that is missing has been merged away, unless the catalog still lists it.
             Err(error @ Error::Corrupt { damage: Damage::Part { .. }, .. }) => match copy(disk, directory)? {
                 latest if latest == copied => return Err(error),
@@ -49,6 +49,38 @@ pub fn load(disk: &dyn Disk, directory: &Path, io: Io, known: &[StoredPart]) -> 
     }
 }
 
+/// The last commit, less the parts that cannot be opened even by halves. Each of those adds a note.
+pub fn load_damaged(disk: &dyn Disk, directory: &Path, notes: &mut Vec<String>) -> Result<State> {
+    check_is_store(disk, directory)?;
+    loop {
+        let (copied, mut lost) = (copy(disk, directory)?, Vec::new());
+        let state = copied.decode(directory, |listed| {
+            let opened =
+                as_listed(directory, listed, Sealed::open_damaged(disk, &directory.join(listed.name.to_string())));
+            match opened.and_then(Opened::new) {
+                Err(Error::Corrupt { damage, .. }) => lost.push(format!("all of {} is lost: {damage}", listed.name)),
+                opened => return Ok(Some(StoredPart { name: listed.name, opened: opened? })),
+            }
+            Ok(None)
+        })?;
+        if lost.is_empty() || copy(disk, directory)? == copied {
+            notes.extend(lost);
+            return Ok(state);
+        }
+    }
+}
+
+/// The file, if it is the one that the catalog lists.
+fn as_listed(directory: &Path, Listed { name, digest }: Listed, opened: Result<Sealed>) -> Result<Sealed> {
+    let problem = match opened {
+        Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => "is missing",
+        Err(Error::NotAnIndex { .. }) => "is not an index",
+        Ok(file) if file.header.digest() != digest => "is not the one that the catalog lists",
+        opened => return opened,
+    };
+    Err(Error::Corrupt { path: directory.to_owned(), damage: Damage::Part { name: name.to_string(), problem } })
+}
+
 pub(super) fn open_part(
     disk: &dyn Disk,
     directory: &Path,
@@ -56,19 +88,8 @@ pub(super) fn open_part(
     known: &[StoredPart],
     listed: Listed,
 ) -> Result<StoredPart> {
-    let Listed { name, digest } = listed;
-    let wrong = |problem| Error::Corrupt {
-        path: directory.to_owned(),
-        damage: Damage::Part { name: name.to_string(), problem },
-    };
-    let file = match Sealed::open(disk, &directory.join(name.to_string()), io) {
-        Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => return Err(wrong("is missing")),
-        Err(Error::NotAnIndex { .. }) => return Err(wrong("is not an index")),
-        opened => opened?,
-    };
-    if file.header.digest() != digest {
-        return Err(wrong("is not the one that the catalog lists"));
-    }
+    let name = listed.name;
+    let file = as_listed(directory, listed, Sealed::open(disk, &directory.join(name.to_string()), io))?;
     // The old mapping is kept, because it knows which of its blocks have been checked.
     let same = known.iter().find(|part| part.name == name && part.opened.file.is_same_as(&file));
     same.cloned().map_or_else(|| Ok(StoredPart { name, opened: Opened::new(file)? }), Ok)

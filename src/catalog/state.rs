@@ -11,6 +11,7 @@ use super::PartName;
 use crate::build::{Blueprint, Finish, History, PartBuilder};
 use crate::disk::{Io, MemoryFile, Sealed, Writer};
 use crate::search::{Mask, Member, Opened};
+use crate::spill::Room;
 use crate::types::{Id, Records, Reporter, Result, Workers};
 
 #[derive(Clone)]
@@ -206,7 +207,7 @@ impl State {
     /// which reads an index needs to know of them.
     pub fn members(&self, directory: &Path) -> Result<Vec<Member>> {
         let in_memory = |units: &[Unit]| {
-            let mut builder = PartBuilder::new(&self.blueprint, &self.counters.history, None)?;
+            let mut builder = PartBuilder::new(&self.blueprint, &self.counters.history, Room::default())?;
             units.iter().try_for_each(|unit| unit.records(|records| builder.add(records.batch()?)))?;
             let (file, path) = (Arc::new(MemoryFile::default()), directory.join(super::CATALOG));
             builder.write(

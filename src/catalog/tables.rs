@@ -112,8 +112,12 @@ pub fn unreadable(directory: &Path, error: redb::Error) -> Error {
 }
 
 impl Copied {
-    /// The state that the tables hold. `open` opens a part that they list.
-    pub fn decode(&self, directory: &Path, mut open: impl FnMut(Listed) -> Result<StoredPart>) -> Result<State> {
+    /// The state that the tables hold. `open` opens a part that they list, or has it left out.
+    pub fn decode(
+        &self,
+        directory: &Path,
+        mut open: impl FnMut(Listed) -> Result<Option<StoredPart>>,
+    ) -> Result<State> {
         let Copied([head, units, deleted]) = self;
         let invalid = |what: &str| damaged(directory, format!("{what} missing or not valid"));
         let field = |key| head.get(&key).map_or(&[][..], Vec::as_slice);
@@ -134,17 +138,20 @@ impl Copied {
         let (counters, queries) = counters.filter(is_sane).ok_or_else(|| invalid("its counters are"))?;
 
         let mut open = |listed: Listed| {
-            let part = open(listed)?;
+            let Some(part) = open(listed)? else { return Ok(None) };
             let manifest = &part.opened.part.manifest;
             let fits = manifest.dim == blueprint.dim && manifest.metric() == blueprint.recipe.metric;
-            if fits { Ok(part) } else { Err(invalid("the entry of a part is")) }
+            if fits { Ok(Some(part)) } else { Err(invalid("the entry of a part is")) }
         };
         let is_batch = |records: &Records| {
             records.ids.is_some() && records.batch().is_ok_and(|batch| batch.check(blueprint.dim, 0).is_ok())
         };
         let mut unit = |(&age, bytes): (&u64, &Vec<u8>)| {
             let content = match decode_record(bytes) {
-                Some(Stored::Part(listed)) => Content::Part(open(listed)?),
+                Some(Stored::Part(listed)) => match open(listed)? {
+                    Some(part) => Content::Part(part),
+                    None => return Ok(None),
+                },
                 Some(Stored::Unsealed(records)) if is_batch(&records) => {
                     Content::Unsealed(Unsealed::new(records.into_owned()))
                 }
@@ -155,10 +162,13 @@ impl Copied {
                 .get(&age)
                 .map_or(Some(RoaringBitmap::new()), |bytes| RoaringBitmap::deserialize_from(&bytes[..]).ok());
             let rows = rows.filter(|rows| rows.max().is_none_or(|last| (last as usize) < unit.rows()));
-            Ok(Unit { deleted: Arc::new(rows.ok_or_else(|| invalid("a list of deleted rows is"))?.into()), ..unit })
+            Ok(Some(Unit {
+                deleted: Arc::new(rows.ok_or_else(|| invalid("a list of deleted rows is"))?.into()),
+                ..unit
+            }))
         };
-        let units = units.iter().map(&mut unit).collect::<Result<_>>()?;
-        let queries = queries.map(open).transpose()?;
+        let units = units.iter().map(&mut unit).filter_map(Result::transpose).collect::<Result<_>>()?;
+        let queries = queries.map(open).transpose()?.flatten();
         Ok(State { identity, blueprint: Arc::new(blueprint), counters, units, queries })
     }
 }

@@ -10,7 +10,7 @@ use super::names::{LOCK, NEXT_CATALOG, is_sweepable};
 use super::read::{check_is_store, checked, open_part};
 use super::tables::{self, unreadable};
 use super::{CATALOG, PartName, State, StoredPart, survey};
-use crate::disk::{Disk, Draft, Io, Lock, PathKind, Sealed, Writer, directory_of};
+use crate::disk::{Disk, Draft, Io, Lock, PathKind, Sealed, Writer, check_is_local, directory_of};
 use crate::search::Opened;
 use crate::types::{Error, IoContext, Result, ensure};
 
@@ -53,6 +53,7 @@ impl Claim {
 
     /// Claims a place for a new store: a path that is free, an empty directory, or with `replace`, a store.
     pub fn for_new_store(disk: Arc<dyn Disk>, path: &Path, replace: bool) -> Result<Self> {
+        check_is_local(path)?;
         let directory = std::path::absolute(path).doing("write", path)?;
         let kind = disk.kind(path).doing("write", path)?;
         ensure!(
@@ -168,7 +169,8 @@ impl Catalog {
         disk.sync_directory(path).doing("sync", path)?;
         let database = Catalog::database(&claim)?;
         let copied = tables::copy(&database).map_err(|error| unreadable(path, error))?;
-        let state = copied.decode(path, |listed| open_part(&*disk, &claim.directory, Io::Mmap, &[], listed))?;
+        let state =
+            copied.decode(path, |listed| open_part(&*disk, &claim.directory, Io::Mmap, &[], listed).map(Some))?;
         claim.sweep(&state);
         Ok((Catalog { database: Some(database), claim: Arc::new(claim) }, state))
     }

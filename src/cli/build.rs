@@ -1,38 +1,30 @@
-//! `lshdb build`
+//! `lshdb build` and `lshdb train`
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use indicatif::{HumanBytes, HumanCount};
-use lshdb::{BuildOptions, Builder, Built, Metric, Result};
+use lshdb::{BuildOptions, Builder, Built, Index, Metric, Result};
 
-use crate::output::{Output, note};
-use crate::reading::{ReadArguments, first_path};
-use crate::recipe::RecipeArguments;
-use crate::signals::Interruptible;
-use crate::source::{SourceArguments, metric_for};
-use crate::{Common, key_value, one_of, to_meta};
+use crate::cli::output::{Output, note, shown};
+use crate::cli::reading::{ReadArguments, first_path};
+use crate::cli::recipe::RecipeArguments;
+use crate::cli::signals::Interruptible;
+use crate::cli::source::{SourceArguments, check_paths, metric_for};
+use crate::cli::{Common, key_value, one_of, to_meta};
 use lshdb::input::in_file;
 
+/// What the two commands share.
 #[derive(clap::Args)]
-pub struct Arguments {
+struct Shared {
     #[command(flatten)]
     source: SourceArguments,
-    /// The index to write
-    #[arg(short, long, value_name = "INDEX")]
+    /// Where to write: a path, or an s3:// or https:// URL
+    #[arg(short, long)]
     output: PathBuf,
     /// How distance is measured: 1 − cos, Euclidean, or −dot. Vectors need it; texts and sets imply jaccard
     #[arg(long, value_parser = one_of(Metric::ALL, Metric::name))]
     metric: Option<Metric>,
-    /// Without --ids, number the rows from here
-    #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "ids")]
-    first_id: u64,
-    /// A note to store with the index; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
-    meta: Vec<(String, String)>,
-    /// Make a store, which takes appends and deletes quickly, in place of a file
-    #[arg(long)]
-    store: bool,
     /// Replace the output if it exists
     #[arg(long)]
     force: bool,
@@ -42,32 +34,79 @@ pub struct Arguments {
     hashing: RecipeArguments,
 }
 
-impl Arguments {
-    fn options(&self, metric: Metric, common: &Common) -> Result<BuildOptions> {
-        let mut options = BuildOptions::new(metric);
-        options.recipe = self.hashing.recipe(metric);
-        (options.first_id, options.force, options.threads) = (self.first_id, self.force, common.threads);
-        options.store = self.store;
-        options.meta = to_meta(&self.meta)?;
-        Ok(options)
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Without --ids, number the rows from here
+    #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "ids")]
+    first_id: u64,
+    /// A note to store with the index; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    meta: Vec<(String, String)>,
+    /// Make a store, which takes appends and deletes quickly, in place of a file
+    #[arg(long)]
+    store: bool,
+    /// Use the metric and the hash functions of this file from train, or of any index
+    #[arg(long, value_name = "PARAMS")]
+    params: Option<PathBuf>,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(clap::Args)]
+pub struct TrainArguments {
+    /// If the input is a sample, the rows that there will be in all
+    #[arg(long, value_name = "N")]
+    total_rows: Option<usize>,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+impl Shared {
+    /// A builder that has taken all of the input, and its dimension. `own` sets the command's own options.
+    fn read(
+        &self,
+        implied: Option<Metric>,
+        common: &Common,
+        own: impl FnOnce(&mut BuildOptions),
+    ) -> Result<(Builder, usize)> {
+        let asked = self.metric.or(implied);
+        let files = self.source.for_build(&self.reading, &self.output, asked)?;
+        let metric = metric_for(&files.source, asked)?;
+        let dim = files.source.dim().or((metric == Metric::Jaccard).then_some(0));
+        let dim =
+            dim.ok_or_else(|| in_file(first_path(&files.source), "it has no rows, so the dimension is unknown"))?;
+
+        let (mut options, progress) = (BuildOptions::new(metric), Interruptible::install());
+        (options.recipe, options.force) = (self.hashing.recipe(metric), self.force);
+        (options.threads, options.memory) = (common.threads, common.memory);
+        own(&mut options);
+        let mut builder = Builder::create(&self.output, dim, &options)?;
+        files.read(&progress, |records| builder.add(records.batch()?))?;
+        Ok((builder.progress(progress), dim))
     }
 }
 
 pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
-    let started = Instant::now();
-    let files = arguments.source.for_build(&arguments.reading, &arguments.output, arguments.metric)?;
-    let metric = metric_for(&files.source, arguments.metric)?;
-    let dim = files.source.dim().or((metric == Metric::Jaccard).then_some(0));
-    let dim = dim.ok_or_else(|| in_file(first_path(&files.source), "it has no rows, so the dimension is unknown"))?;
-    let progress = Interruptible::install();
-    let mut builder = Builder::create(&arguments.output, dim, &arguments.options(metric, common)?)?;
-    files.read(&progress, |records| builder.add(records.batch()?))?;
-    summarise(&builder.progress(progress).finish()?, dim, &arguments.output, started, common)
+    let (started, Arguments { first_id, meta, store, params, shared }) = (Instant::now(), arguments);
+    check_paths(params.iter(), &shared.output)?;
+    let (meta, params) = (to_meta(&meta)?, params.map(|path| Index::open(path)?.params()).transpose()?);
+    let (builder, dim) = shared.read(params.as_ref().map(|params| params.recipe().metric), common, |options| {
+        (options.first_id, options.meta, options.store, options.params) = (first_id, meta, store, params);
+    })?;
+    summarise(&builder.finish()?, dim, &shared.output, started, common)
+}
+
+pub fn train(arguments: TrainArguments, common: &Common) -> Result<()> {
+    let (started, TrainArguments { total_rows, shared }) = (Instant::now(), arguments);
+    let built = shared.read(None, common, |_| {})?.0.train(total_rows)?;
+    let (bytes, seconds) = (HumanBytes(built.bytes), started.elapsed().as_secs_f64());
+    note(format_args!("{}: parameters for build --params; {bytes}, trained in {seconds:.1} s", shown(&shared.output)));
+    Output::new(common).summary(&built, common)
 }
 
 pub fn summarise(built: &Built, dim: usize, path: &Path, started: Instant, common: &Common) -> Result<()> {
     let Built { rows, zero_rows, stored_as, bytes, digest, .. } = *built;
-    let (path, seconds) = (path.display(), started.elapsed().as_secs_f64());
+    let (path, seconds) = (shown(path), started.elapsed().as_secs_f64());
     let (rows, bytes) = (HumanCount(rows as u64), HumanBytes(bytes));
     let what =
         if dim == 0 { "texts or sets".to_owned() } else { format!("rows of {dim} dimensions, stored as {stored_as}") };

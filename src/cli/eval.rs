@@ -6,11 +6,11 @@ use lshdb::analysis::{EvalOptions, Evaluation, Report};
 use lshdb::input::in_file;
 use lshdb::{Content, Error, Index, Result, Route};
 
-use crate::output::{Output, note};
-use crate::reading::ReadArguments;
-use crate::signals::Interruptible;
-use crate::source::check_paths;
-use crate::{Common, one_of};
+use crate::cli::output::{Output, note};
+use crate::cli::reading::ReadArguments;
+use crate::cli::signals::Interruptible;
+use crate::cli::source::check_paths;
+use crate::cli::{Common, one_of};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use indicatif::{HumanBytes, HumanCount};
 use lshdb::{ExportFormat, ExportOptions, Index, Result};
 
-use crate::output::{Output, note};
-use crate::signals::Interruptible;
-use crate::source::check_paths;
-use crate::{Common, one_of};
+use crate::cli::output::{Output, note};
+use crate::cli::signals::Interruptible;
+use crate::cli::source::check_paths;
+use crate::cli::{Common, one_of};
 
 #[derive(clap::Args)]
 pub struct Arguments {

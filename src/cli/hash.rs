@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use lshdb::{Hashes, Index, Result};
 
-use crate::Common;
-use crate::output::Output;
-use crate::reading::{ReadArguments, placed};
+use crate::cli::Common;
+use crate::cli::output::Output;
+use crate::cli::reading::{ReadArguments, placed};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use indicatif::{HumanBytes, HumanCount};
 use lshdb::{BitBalance, BucketSizes, Digest, Index, Info, OpenOptions, ProgressBars, Result};
 
-use crate::Common;
-use crate::output::{Output, note};
+use crate::cli::Common;
+use crate::cli::output::{Output, note, shown};
 
 #[derive(clap::Args)]
 pub struct InfoArguments {
@@ -21,6 +21,9 @@ pub struct VerifyArguments {
     /// Also fail unless the content has this digest, as build and info print it
     #[arg(long, value_name = "HEX")]
     digest: Option<Digest>,
+    /// Also hash every row again and compare the postings, and look up every id
+    #[arg(long)]
+    deep: bool,
 }
 
 pub fn info(arguments: InfoArguments, common: &Common) -> Result<()> {
@@ -99,11 +102,13 @@ fn facts(info: &Info) -> Vec<(String, String)> {
 }
 
 pub fn verify(arguments: VerifyArguments, common: &Common) -> Result<()> {
-    let mut options = OpenOptions::default();
-    options.digest = arguments.digest;
+    let options = OpenOptions { digest: arguments.digest, ..OpenOptions::default() };
     let index = options.open(&arguments.index)?;
-    index.verify_with_progress(ProgressBars::default())?;
-    note(format_args!("{}: sound; digest {}", arguments.index.display(), index.digest()));
+    match arguments.deep {
+        true => index.verify_deeply(common.threads, ProgressBars::default())?,
+        false => index.verify_with_progress(ProgressBars::default())?,
+    }
+    note(format_args!("{}: sound; digest {}", shown(&arguments.index), index.digest()));
     let mut output = Output::new(common);
     if output.is_json {
         output.json(&serde_json::json!({ "rows": index.len(), "digest": index.digest() }))?;

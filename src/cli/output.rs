@@ -7,7 +7,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use lshdb::{Document, Error, Id, Index, Item, Result, analysis};
 use serde::Serialize;
 
-use crate::Common;
+use crate::cli::Common;
 
 pub struct Output {
     pub is_json: bool,
@@ -58,6 +58,10 @@ impl Output {
         if common.json { self.json(summary).and_then(|()| self.flush()) } else { Ok(()) }
     }
 
+    pub fn bytes(mut self, bytes: &[u8]) -> Result<()> {
+        checked(self.stdout.write_all(bytes)).and_then(|()| self.flush())
+    }
+
     pub fn flush(&mut self) -> Result<()> {
         checked(self.stdout.flush())
     }
@@ -98,7 +102,7 @@ pub fn note(text: impl Display) {
 }
 
 /// How an index's ids are written in JSON.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct JsonIds {
     as_text: bool,
 }
@@ -115,7 +119,22 @@ impl JsonIds {
         JsonIds { as_text: ids.iter().filter_map(Id::as_int).any(|id| id > 1 << 53) }
     }
 
+    pub fn or(self, other: Self) -> Self {
+        JsonIds { as_text: self.as_text || other.as_text }
+    }
+
     pub fn value(self, id: &Id) -> serde_json::Value {
         id.as_int().filter(|_| !self.as_text).map_or_else(|| id.to_string().into(), Into::into)
     }
+}
+
+/// A path as a message shows it. The query of a URL may hold a signature, and its authority a password.
+pub fn shown(path: &std::path::Path) -> String {
+    let text = path.display().to_string();
+    let Some((scheme @ ("http" | "https"), rest)) = text.split_once("://") else { return text };
+    let rest = rest.split('?').next().unwrap_or_default();
+    format!(
+        "{scheme}://{}",
+        rest.split_once('@').filter(|(user, _)| !user.contains('/')).map_or(rest, |(_, rest)| rest)
+    )
 }

@@ -3,8 +3,8 @@
 use lshdb::analysis::{PlanOptions, plan};
 use lshdb::{Family, Result};
 
-use crate::output::Output;
-use crate::{Common, one_of};
+use crate::cli::output::Output;
+use crate::cli::{Common, one_of};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -6,8 +6,8 @@ use lshdb::input::{Format, Place, ReadOptions, Source, in_file};
 use lshdb::table::{IdType, Kind};
 use lshdb::{Error, Index, Result};
 
-use crate::one_of;
-use crate::output::note;
+use crate::cli::one_of;
+use crate::cli::output::note;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading files (what is not given is taken where only one reading is likely)")]

@@ -2,7 +2,7 @@
 
 use lshdb::{Centres, Family, Metric, Planes, Recipe, Shingle, SphereOptions, StoreAs};
 
-use crate::one_of;
+use crate::cli::one_of;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Hashing (sizes follow from the data unless they are given)")]

@@ -10,10 +10,10 @@ use lshdb::{
 };
 use serde::Serialize;
 
-use crate::filter::FilterArguments;
-use crate::output::{JsonIds, Output, excerpt};
-use crate::reading::{ReadArguments, placed};
-use crate::{Common, key_value, one_of, to_meta};
+use crate::cli::filter::FilterArguments;
+use crate::cli::output::{JsonIds, Output, excerpt};
+use crate::cli::reading::{ReadArguments, placed};
+use crate::cli::{Common, key_value, one_of, to_meta};
 
 const DEFAULT_K: usize = 10;
 

@@ -23,7 +23,7 @@ impl Interruptible {
 
     /// Writes a note while the bar may be showing.
     pub fn note(&self, text: impl std::fmt::Display) {
-        self.0.suspend(|| crate::output::note(text));
+        self.0.suspend(|| crate::cli::output::note(text));
     }
 
     pub fn install() -> Self {

@@ -7,9 +7,9 @@ use lshdb::table::{IdType, Kind, Payloads};
 use lshdb::{Error, Id, Index, Metric, Records, Result, Stage};
 use same_file::Handle;
 
-use crate::output::note;
-use crate::reading::{self, ReadArguments, check_fit, first_path};
-use crate::signals::Interruptible;
+use crate::cli::output::note;
+use crate::cli::reading::{self, ReadArguments, check_fit, first_path};
+use crate::cli::signals::Interruptible;
 
 #[derive(clap::Args)]
 pub struct SourceArguments {

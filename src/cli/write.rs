@@ -1,19 +1,19 @@
-//! `lshdb append`, `delete`, `compact`, `pack` and `unpack`
+//! `lshdb append`, `delete`, `compact`, `pack`, `unpack` and `merge`
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use indicatif::HumanCount;
 use lshdb::input::read_ids;
-use lshdb::{Committed, Error, Filter, Id, Index, Result, Store, Transaction};
+use lshdb::{Committed, Error, Filter, Id, Index, Result, SaveOptions, Store, Transaction};
 
-use crate::Common;
-use crate::build::summarise;
-use crate::filter::FilterArguments;
-use crate::output::{Output, note};
-use crate::reading::ReadArguments;
-use crate::signals::Interruptible;
-use crate::source::{SourceArguments, check_paths};
+use crate::cli::Common;
+use crate::cli::build::summarise;
+use crate::cli::filter::FilterArguments;
+use crate::cli::output::{Output, note};
+use crate::cli::reading::ReadArguments;
+use crate::cli::signals::Interruptible;
+use crate::cli::source::{SourceArguments, check_paths};
 
 #[derive(clap::Args)]
 pub struct AppendArguments {
@@ -55,18 +55,44 @@ pub struct CompactArguments {
 #[derive(clap::Args)]
 pub struct SaveArguments {
     /// The store or file to read
-    index: PathBuf,
+    pub index: PathBuf,
+    #[command(flatten)]
+    pub destination: Destination,
+}
+
+#[derive(clap::Args)]
+pub struct MergeArguments {
+    /// The files or stores to join, in the order that their rows are to have
+    #[arg(required = true, value_name = "INDEX")]
+    indexes: Vec<PathBuf>,
+    /// Train and hash again even if they have the same parameters
+    #[arg(long)]
+    retrain: bool,
+    #[command(flatten)]
+    destination: Destination,
+}
+
+#[derive(clap::Args)]
+pub struct Destination {
     /// Where to write
     #[arg(short, long)]
-    output: PathBuf,
+    pub output: PathBuf,
     /// Replace the output if it exists
     #[arg(long)]
     force: bool,
 }
 
+impl Destination {
+    pub fn options(&self, common: &Common) -> SaveOptions {
+        let mut options = SaveOptions::default();
+        (options.force, options.threads, options.memory) = (self.force, common.threads, common.memory);
+        options
+    }
+}
+
 fn open(path: &Path, common: &Common) -> Result<(Store, Interruptible)> {
     let progress = Interruptible::install();
-    Ok((Store::open(path)?.threads(common.threads).progress(progress.clone()), progress))
+    Ok((Store::open(path)?.threads(common.threads).memory(common.memory)?.progress(progress.clone()), progress))
 }
 
 /// Commits, says so, and only then waits for merging, whose failure loses nothing.
@@ -135,9 +161,23 @@ pub fn compact(arguments: CompactArguments, common: &Common) -> Result<()> {
 }
 
 pub fn save(arguments: SaveArguments, as_store: bool, common: &Common) -> Result<()> {
-    let (started, SaveArguments { index: path, output, force }) = (Instant::now(), arguments);
-    check_paths([&path].into_iter(), &output)?;
+    let (started, SaveArguments { index: path, destination }) = (Instant::now(), arguments);
+    check_paths([&path].into_iter(), &destination.output)?;
     let (index, progress) = (Index::open(&path)?, Interruptible::install());
     let save = if as_store { Index::unpack } else { Index::pack };
-    summarise(&save(&index, &output, force, common.threads, progress)?, index.dim(), &output, started, common)
+    let built = save(&index, &destination.output, &destination.options(common), progress)?;
+    summarise(&built, index.dim(), &destination.output, started, common)
+}
+
+pub fn merge(arguments: MergeArguments, common: &Common) -> Result<()> {
+    let (started, MergeArguments { indexes, retrain, destination }) = (Instant::now(), arguments);
+    check_paths(indexes.iter(), &destination.output)?;
+    let (indexes, mut options) =
+        (indexes.iter().map(Index::open).collect::<Result<Vec<_>>>()?, destination.options(common));
+    options.retrain = retrain;
+    let built = Index::merge(&indexes, &destination.output, &options, Interruptible::install())?;
+    if built.hashed && !retrain {
+        note("note: trained and hashed again, because the parameters differ or the rows have outgrown them");
+    }
+    summarise(&built, indexes[0].dim(), &destination.output, started, common)
 }

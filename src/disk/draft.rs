@@ -23,6 +23,18 @@ pub fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// Whether a path is that of a file on a server.
+pub fn is_url(path: &Path) -> bool {
+    ["s3://", "https://", "http://"]
+        .iter()
+        .any(|scheme| path.as_os_str().as_encoded_bytes().starts_with(scheme.as_bytes()))
+}
+
+pub fn check_is_local(path: &Path) -> Result<()> {
+    ensure!(!is_url(path), "on a server, an index file can be opened or published whole; this needs a local path");
+    Ok(())
+}
+
 /// A name that would pass the 255 bytes that file systems allow is replaced by its hash.
 fn draft_name(target: &OsStr) -> OsString {
     let hash = blake3::hash(target.as_encoded_bytes()).to_hex();
@@ -32,6 +44,7 @@ fn draft_name(target: &OsStr) -> OsString {
 
 impl Draft {
     pub fn create(disk: Arc<dyn Disk>, target: &Path, replace: bool) -> Result<Self> {
+        check_is_local(target)?;
         let kind = disk.kind(target).doing("write", target)?;
         // `file_name` overlooks a trailing `/` or `/.`, which say that a directory is meant.
         let ends_with = |name: &OsStr| target.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes());
@@ -64,14 +77,19 @@ impl Draft {
         Writer::new(self.lock.file.clone(), &self.target)
     }
 
-    /// For a file that is not an index.
-    #[cfg(feature = "export")]
+    #[cfg(feature = "remote")]
+    pub fn file(&self) -> Arc<dyn super::File> {
+        self.lock.file.clone()
+    }
+
+    /// For bytes that come from elsewhere than a [`Writer`].
+    #[cfg(any(feature = "export", feature = "remote"))]
     pub fn write_at(&self, offset: u64, bytes: &[u8]) -> std::io::Result<()> {
         self.lock.file.write_at(offset, bytes)
     }
 
     /// Cuts off what is left of the lock's note, behind a file on the real disk that is shorter than that.
-    #[cfg(feature = "export")]
+    #[cfg(any(feature = "export", feature = "remote"))]
     pub fn cut(&self, bytes: u64) -> std::io::Result<()> {
         let path = self.lock.path.as_ref().filter(|_| bytes < crate::format::ENVELOPE_BYTES as u64);
         path.map_or(Ok(()), |path| std::fs::File::options().write(true).open(path)?.set_len(bytes))

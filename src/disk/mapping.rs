@@ -6,9 +6,10 @@ use std::ops::{Deref, Range};
 use std::{fs, io};
 
 use memmap2::{Mmap, MmapMut};
+use zerocopy::{FromBytes, Immutable};
 
 /// A file's bytes, in place.
-pub struct Mapping(Mmap);
+pub struct Mapping(Mmap, usize);
 
 /// How a mapping is about to be used.
 enum Use {
@@ -22,14 +23,30 @@ impl Mapping {
         // SAFETY: the bytes must not change while they are mapped. lshdb never writes to a published file, and only
         // appends to its own unfinished ones. Against other programs, each call first compares the file's size and
         // change time; `Io::Pread` is for those who cannot rule out a write during a call.
-        Ok(Mapping(unsafe { Mmap::map(file) }?))
+        unsafe { Mmap::map(file) }.map(Mapping::whole)
     }
 
     /// A copy of `bytes` that starts on a page, as a file would.
     pub fn copy_of(bytes: &[u8]) -> io::Result<Self> {
         let mut copy = MmapMut::map_anon(bytes.len())?;
         copy.copy_from_slice(bytes);
-        copy.make_read_only().map(Mapping)
+        copy.make_read_only().map(Mapping::whole)
+    }
+
+    fn whole(map: Mmap) -> Self {
+        let len = map.len();
+        Mapping(map, len)
+    }
+
+    /// Only the first `len` bytes.
+    pub fn cut(self, len: usize) -> Self {
+        Mapping(self.0, len.min(self.1))
+    }
+
+    /// The bytes as values, of which they must be a whole number. A mapping starts on a page, so it is aligned.
+    #[inline]
+    pub fn values<T: FromBytes + Immutable>(&self) -> &[T] {
+        <[T]>::ref_from_bytes(self).unwrap_or_default()
     }
 
     /// Turns off reading ahead.
@@ -39,7 +56,7 @@ impl Mapping {
 
     /// Starts reading all of `range`, so that it is not fetched one fault at a time.
     pub fn read_ahead(&self, range: Range<usize>) {
-        self.advise(Use::Soon, range);
+        super::paging::pieces(range).for_each(|piece| self.advise(Use::Soon, piece));
     }
 
     /// Advice changes speed alone, so a system that refuses it is no error.
@@ -72,6 +89,12 @@ impl Deref for Mapping {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        &self.0
+        &self.0[..self.1]
+    }
+}
+
+impl AsRef<[u8]> for Mapping {
+    fn as_ref(&self) -> &[u8] {
+        self
     }
 }

@@ -4,7 +4,9 @@ mod draft;
 mod lock;
 mod mapping;
 mod memory;
+mod mend;
 mod os;
+mod paging;
 mod sealed;
 mod segment;
 mod source;
@@ -14,7 +16,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
-pub use draft::{Draft, directory_of};
+pub use draft::{Draft, check_is_local, directory_of, is_url};
 pub use lock::Lock;
 pub use mapping::Mapping;
 pub use memory::MemoryFile;
@@ -22,7 +24,7 @@ pub use os::OsDisk;
 pub use sealed::Sealed;
 pub use segment::{Segment, Verified};
 pub use source::{Io, Source};
-pub use writer::Writer;
+pub use writer::{SegmentWriter, Writer};
 
 /// A file system. Nothing is durable until the method that says so has returned.
 pub trait Disk: Send + Sync {
@@ -81,6 +83,9 @@ pub trait File: Send + Sync {
     /// Makes everything written so far durable, but not the file's name.
     #[track_caller]
     fn sync(&self) -> io::Result<()>;
+
+    /// Hints that these bytes will be read soon.
+    fn expect(&self, _range: std::ops::Range<usize>) {}
 
     /// Maps the file as long as it now is.
     fn map(&self) -> io::Result<Mapping>;

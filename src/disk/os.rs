@@ -124,6 +124,14 @@ impl File for fs::File {
         self.sync_all()
     }
 
+    #[cfg(target_os = "linux")]
+    fn expect(&self, range: std::ops::Range<usize>) {
+        use nix::fcntl::{PosixFadviseAdvice::POSIX_FADV_WILLNEED, posix_fadvise};
+        for piece in super::paging::pieces(range) {
+            let _ = posix_fadvise(self, piece.start as _, piece.len() as _, POSIX_FADV_WILLNEED);
+        }
+    }
+
     fn map(&self) -> io::Result<Mapping> {
         Mapping::new(self)
     }

@@ -7,8 +7,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use zerocopy::IntoBytes;
 
-use super::{Disk, File, Io, Mapping, PathKind, Segment, Source};
-use crate::format::{Digest, ENVELOPE_BYTES, Footer, Header, decode_directory};
+use super::{Disk, File, Io, PathKind, Segment, Source};
+use crate::format::{
+    DIRECTORY_BYTES, Digest, ENVELOPE_BYTES, Entry, Footer, Header, decode_directory, recover_directory,
+};
 use crate::types::{Damage, Error, IoContext, Reporter, Result, Stage};
 
 const ENVELOPE: u64 = ENVELOPE_BYTES as u64;
@@ -40,7 +42,8 @@ impl Sealed {
 
     /// The same segments, but each read is a copy, and is checked.
     pub fn strict_segments(&self) -> Result<Vec<Arc<Segment>>> {
-        self.segments.iter().map(|segment| segment.strict().map(Arc::new)).collect()
+        const COPIED_IN_ALL: usize = 128 << 20;
+        self.segments.iter().map(|segment| segment.strict(COPIED_IN_ALL / self.segments.len()).map(Arc::new)).collect()
     }
 
     fn read(source: Arc<Source>) -> Result<Self> {
@@ -50,9 +53,32 @@ impl Sealed {
         let footer = Footer::decode(&last, &header).map_err(refused)?;
         let directory = footer.directory(bytes).map_err(refused)?;
         let entries = decode_directory(&source.copy(directory.clone())?, directory.start, &footer).map_err(refused)?;
+        Sealed::with(source, header, directory, entries)
+    }
+
+    fn with(source: Arc<Source>, header: Header, directory: Range<u64>, entries: Vec<Entry>) -> Result<Self> {
         let segments = entries.into_iter().map(|entry| Segment::new(source.clone(), entry).map(Arc::new));
         let segments = segments.collect::<Result<_>>()?;
         Ok(Sealed { seen: source.opened.changed.into(), source, header, segments, directory })
+    }
+
+    /// Opens a damaged file by whichever of its ends is sound, to be read through [`Sealed::mended_segments`].
+    pub fn open_damaged(disk: &dyn Disk, path: &Path) -> Result<Self> {
+        let refusal = match Sealed::open(disk, path, Io::Pread) {
+            Err(refusal @ (Error::Corrupt { .. } | Error::Io { action: "read", .. })) => refusal,
+            opened => return opened,
+        };
+        let source = Arc::new(Source::new(disk.open(path).doing("open", path)?.into(), path, Io::Pread)?);
+        let end_of =
+            |bytes: u64| source.copy(bytes.saturating_sub(DIRECTORY_BYTES + ENVELOPE)..bytes).unwrap_or_default();
+        let first = source.copy(0..ENVELOPE).unwrap_or_default();
+        let (header, directory, entries) = recover_directory(&first, source.opened.bytes, end_of).ok_or(refusal)?;
+        Sealed::with(source, header, directory, entries)
+    }
+
+    /// Strict segments in which damage to the checksums costs as little of the data as it can.
+    pub fn mended_segments(&self) -> Result<Vec<Arc<Segment>>> {
+        self.segments.iter().map(|segment| segment.mended().map(Arc::new)).collect()
     }
 
     pub fn bytes(&self) -> u64 {
@@ -65,7 +91,11 @@ impl Sealed {
     }
 
     pub fn warm(&self) {
-        self.source.mapping.iter().for_each(Mapping::warm);
+        match &self.source.mapping {
+            Some(mapping) => mapping.warm(),
+            None => self.source.request(0..self.bytes() as usize),
+        }
+        self.source.paging.assume_warm();
     }
 
     /// Fails if another file was copied over this one, which would show through the mapping. To be called before

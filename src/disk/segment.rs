@@ -71,8 +71,8 @@ pub struct Segment {
     entry: Entry,
     data: Level,
     sums: Vec<Level>,
-    /// In a strict segment, a checked copy: of all the data if it is small, and else of its checksums.
-    own: Option<OnceLock<Vec<u8>>>,
+    /// In a strict segment, a checked copy of one level, and its depth: the data if it is small, else its checksums.
+    own: Option<(usize, OnceLock<Vec<u8>>)>,
 }
 
 impl Segment {
@@ -94,8 +94,17 @@ impl Segment {
     }
 
     /// A view that trusts no earlier check: a page that was sound once can be evicted and come back bad.
-    pub(super) fn strict(&self) -> Result<Self> {
-        Ok(Segment { own: Some(OnceLock::new()), ..Segment::new(self.source.clone(), self.entry)? })
+    pub(super) fn strict(&self, most_copied: usize) -> Result<Self> {
+        let depth = usize::from(self.len() > most_copied.max(BLOCK));
+        Ok(Segment { own: Some((depth, OnceLock::new())), ..Segment::new(self.source.clone(), self.entry)? })
+    }
+
+    /// A strict view with the best checksums that can still be trusted.
+    pub(super) fn mended(&self) -> Result<Self> {
+        let levels: Vec<_> =
+            [&self.data].into_iter().chain(&self.sums).map(|level| level.start..level.start + level.len).collect();
+        let sums = super::mend::trusted_sums(&self.source, &levels, self.entry.root());
+        Ok(Segment { own: Some((1, sums.into())), ..Segment::new(self.source.clone(), self.entry)? })
     }
 
     pub fn entry(&self) -> &Entry {
@@ -129,14 +138,14 @@ impl Segment {
     }
 
     #[inline(never)]
-    fn read_strictly<'a>(&'a self, own: &'a OnceLock<Vec<u8>>, range: Range<usize>) -> Result<Cow<'a, [u8]>> {
-        const MOST_COPIED: usize = 16 << 20;
-        self.bound(&self.data, &range)?;
-        let (depth, level) = if self.len() <= MOST_COPIED { (0, &self.data) } else { (1, &self.sums[0]) };
+    fn read_strictly<'a>(&'a self, own: &'a (usize, OnceLock<Vec<u8>>), range: Range<usize>) -> Result<Cow<'a, [u8]>> {
+        self.check_range(&range)?;
+        let (depth, own) = (own.0, &own.1);
         let own = match own.get() {
             Some(own) => own,
             None => {
-                let copy = self.fetch(depth, 0..level.len, false)?.into_owned();
+                let len = if depth == 0 { self.len() } else { self.sums[0].len };
+                let copy = self.fetch(depth, 0..len, false)?.into_owned();
                 own.get_or_init(|| copy)
             }
         };
@@ -148,6 +157,11 @@ impl Segment {
         let blocks = self.unchecked(&whole).map_or_else(|| self.source.copy(in_file), |blocks| Ok(blocks.to_vec()))?;
         self.compare(0, self.data.start + whole.start, &blocks, &own[whole.start / BLOCK * SUM_BYTES..])?;
         Ok(Cow::Owned(blocks[range.start - whole.start..range.end - whole.start].to_vec()))
+    }
+
+    /// Refuses a range that the data does not hold.
+    pub fn check_range(&self, range: &Range<usize>) -> Result<()> {
+        self.bound(&self.data, range)
     }
 
     fn bound(&self, level: &Level, range: &Range<usize>) -> Result<()> {
@@ -176,6 +190,19 @@ impl Segment {
     /// The whole segment, as one record that passes `is_sane`.
     pub fn record<T: serde::de::DeserializeOwned>(&self, is_sane: impl FnOnce(&T) -> bool) -> Result<T> {
         decode_record(&self.read(0..self.len())?).filter(is_sane).ok_or_else(|| self.invalid(0, "not a valid record"))
+    }
+
+    /// Has the disk start on `range` and on its checksums, so that several reads are under way together.
+    pub fn request(&self, range: Range<usize>) {
+        if range.is_empty() || range.end > self.len() {
+            return;
+        }
+        let whole = self.data.blocks_around(&range);
+        self.source.request(self.data.start + whole.start..self.data.start + whole.end);
+        if let Some(sums) = self.sums.first().filter(|_| !self.data.is_checked(whole.start / BLOCK)) {
+            let whole = sums.blocks_around(&(whole.start / BLOCK * SUM_BYTES..whole.end.div_ceil(BLOCK) * SUM_BYTES));
+            self.source.request(sums.start + whole.start..sums.start + whole.end);
+        }
     }
 
     /// Hints that `range` will be read soon.

@@ -2,6 +2,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::paging::Paging;
 use super::{File, Mapping, Stamp};
 use crate::format::Refusal;
 use crate::types::{Damage, Error, IoContext, Result, named};
@@ -23,6 +24,7 @@ pub struct Source {
     pub(super) mapping: Option<Mapping>,
     /// The file as it was when it was opened.
     pub(super) opened: Stamp,
+    pub paging: Paging,
     path: PathBuf,
 }
 
@@ -34,11 +36,19 @@ impl Source {
             return Err(Error::Changed { path: path.to_owned() });
         }
         mapping.iter().for_each(Mapping::expect_scattered_reads);
-        Ok(Source { file, mapping, opened, path: path.to_owned() })
+        Ok(Source { file, mapping, opened, paging: Paging::new(opened.bytes), path: path.to_owned() })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Has the disk start on `range`, and does not wait for it.
+    pub(super) fn request(&self, range: Range<usize>) {
+        match &self.mapping {
+            Some(mapping) => mapping.read_ahead(range),
+            None => self.file.expect(range),
+        }
     }
 
     /// A copy of `range`, read without the mapping.

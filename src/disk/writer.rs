@@ -125,12 +125,20 @@ impl Writer {
         self.segment((kind, 0), bytes.len(), |segment| segment.write(bytes))
     }
 
+    /// Adds a segment of `bytes` bytes, which come in pieces.
+    pub fn pieces<'a>(&mut self, kind: Kind, bytes: usize, mut pieces: impl Iterator<Item = &'a [u8]>) -> Result<()> {
+        self.segment((kind, 0), bytes, |segment| pieces.try_for_each(|piece| segment.write(piece)))
+    }
+
     /// Adds a segment of items of any length: where each starts and the last ends, and then their bytes.
     pub fn blobs<'a>(&mut self, which: (Kind, usize), mut blobs: impl Iterator<Item = &'a [u8]> + Clone) -> Result<()> {
-        let mut ends = vec![0u64];
-        blobs.clone().for_each(|blob| ends.push(ends[ends.len() - 1] + blob.len() as u64));
-        self.segment(which, ends.len() * 8 + ends[ends.len() - 1] as usize, |segment| {
-            segment.write(ends.as_bytes())?;
+        let size_hint = blobs.clone().take(16 * BLOCK).map(|blob| 8 + blob.len()).sum();
+        self.segment(which, size_hint, |segment| {
+            let mut end = 0u64;
+            for len in [0].into_iter().chain(blobs.clone().map(<[u8]>::len)) {
+                end += len as u64;
+                segment.write(end.as_bytes())?;
+            }
             blobs.try_for_each(|blob| segment.write(blob))
         })
     }

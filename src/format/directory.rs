@@ -5,9 +5,13 @@ use std::ops::Range;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{ENVELOPE_BYTES, Footer, Refusal, VERSION, levels};
+use super::{ENVELOPE_BYTES, Footer, Header, Refusal, VERSION, levels};
 
 const ENTRY_BYTES: usize = size_of::<Entry>();
+
+const MAX_SEGMENTS: u32 = 4096;
+/// The longest directory.
+pub const DIRECTORY_BYTES: u64 = MAX_SEGMENTS as u64 * ENTRY_BYTES as u64;
 
 /// What a segment holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,7 +108,6 @@ impl Entry {
 impl Footer {
     /// Where the directory lies in a file of `file_bytes` bytes.
     pub fn directory(&self, file_bytes: u64) -> Result<Range<u64>, Refusal> {
-        const MAX_SEGMENTS: u32 = 4096;
         let end = file_bytes - ENVELOPE_BYTES as u64;
         let start = end.checked_sub(u64::from(self.segments.get()) * ENTRY_BYTES as u64);
         let start = start.filter(|&start| start >= ENVELOPE_BYTES as u64 && self.segments.get() <= MAX_SEGMENTS);
@@ -121,6 +124,29 @@ pub fn decode_directory(bytes: &[u8], offset: u64, footer: &Footer) -> Result<Ve
     if crc32fast::hash(bytes) != footer.directory_sum.get() {
         return Err(Refusal::checksum("directory", offset));
     }
+    decode_entries(bytes, offset)
+}
+
+/// Finds the directory of a file of `bytes` bytes whose header, footer or size is wrong. `end_of` gives the last bytes
+/// before an offset. A wrong entry does no harm, since its segment then fails its checksums.
+pub fn recover_directory(
+    first: &[u8],
+    bytes: u64,
+    end_of: impl Fn(u64) -> Vec<u8>,
+) -> Option<(Header, Range<u64>, Vec<Entry>)> {
+    let sound = Header::if_sound(first);
+    let bytes = sound.as_ref().map_or(bytes, Header::file_bytes);
+    let (last, end) = (end_of(bytes), bytes.checked_sub(ENVELOPE_BYTES as u64)?);
+    let (listed, footer) = last.split_last_chunk::<ENVELOPE_BYTES>()?;
+    let header = sound.or_else(|| Header::from_footer(footer, bytes))?;
+    let is_first = |entry: Entry| entry.is(Kind::Manifest, 0) && entry.offset.get() == ENVELOPE_BYTES as u64;
+    let count =
+        listed.rchunks_exact(ENTRY_BYTES).position(|entry| Entry::read_from_bytes(entry).is_ok_and(is_first))? + 1;
+    let start = end - (count * ENTRY_BYTES) as u64;
+    Some((header, start..end, decode_entries(&listed[listed.len() - count * ENTRY_BYTES..], start).ok()?))
+}
+
+fn decode_entries(bytes: &[u8], offset: u64) -> Result<Vec<Entry>, Refusal> {
     let entries: Vec<Entry> =
         bytes.chunks(ENTRY_BYTES).filter_map(|entry| Entry::read_from_bytes(entry).ok()).collect();
     if let Some(needed) = entries.iter().map(|entry| entry.needs_version.get()).max().filter(|&needed| needed > VERSION)

@@ -137,6 +137,21 @@ impl Header {
         }
     }
 
+    /// The header, if it is undamaged, whatever became of the rest of the file.
+    pub(super) fn if_sound(first: &[u8]) -> Option<Self> {
+        Header::read_from_bytes(first).ok().filter(|header| header.magic == MAGIC && header.sum == own_sum(first))
+    }
+
+    /// The header that goes with a footer, if that is undamaged.
+    pub(super) fn from_footer(last: &[u8], file_bytes: u64) -> Option<Self> {
+        let header: Header = transmute!(Header::encode(file_bytes, Digest(Footer::read_from_bytes(last).ok()?.digest)));
+        Footer::decode(last, &header).is_ok().then_some(header)
+    }
+
+    pub(super) fn file_bytes(&self) -> u64 {
+        self.file_bytes.get()
+    }
+
     pub fn digest(&self) -> Digest {
         Digest(self.digest)
     }

@@ -66,6 +66,10 @@ impl Manifest {
         self.rows - self.zero_rows
     }
 
+    pub fn has_spreads(&self) -> bool {
+        self.metric() == Metric::Ip
+    }
+
     pub fn row_bytes(&self) -> usize {
         self.element.row_bytes(self.dim)
     }

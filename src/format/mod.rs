@@ -9,7 +9,7 @@ pub mod postings;
 mod sums;
 
 pub use calibration::{Calibration, Curve, Effort, Point};
-pub use directory::{Entry, Kind, decode_directory, encode_directory};
+pub use directory::{DIRECTORY_BYTES, Entry, Kind, decode_directory, encode_directory, recover_directory};
 pub use envelope::{Digest, ENVELOPE_BYTES, Footer, Header, Refusal, VERSION};
 pub use manifest::{IdKind, Manifest, Meta};
 pub use sums::{BLOCK, SUM_BYTES, block_sums, levels};

@@ -2,7 +2,7 @@
 //!
 //! An entry is a block of sixteen coded rows for `voronoi`, and one position for the other families.
 
-use crate::hash::{Posting, Shape};
+use crate::hash::Shape;
 use crate::kernels::{BLOCK_ROWS, block_bytes};
 use crate::types::{Family, Position};
 
@@ -52,27 +52,37 @@ impl<'a> BlockMut<'a> {
         BlockMut { codes, scalars }
     }
 
-    /// Takes row `source` of a finished block.
-    pub fn copy(&mut self, row: usize, block: &[u8], source: usize) {
-        let (codes, scalars) = block.split_at(self.codes.len());
-        self.codes[row..].iter_mut().zip(&codes[source..]).step_by(BLOCK_ROWS).for_each(|(out, &byte)| *out = byte);
-        self.scalars[row..]
-            .iter_mut()
-            .zip(&scalars.as_chunks().0[source..])
-            .step_by(BLOCK_ROWS)
-            .for_each(|(out, &scalar)| *out = scalar);
-    }
-
-    pub fn set(&mut self, row: usize, position: Position, posting: &Posting) {
-        self.codes
-            .as_chunks_mut::<BLOCK_ROWS>()
-            .0
-            .iter_mut()
-            .zip(&posting.code)
-            .for_each(|(out, &byte)| out[row] = byte);
-        self.scalars[row] = zerocopy::transmute!([posting.factor.to_le_bytes(), posting.offset.to_le_bytes()]);
+    pub fn set<'c>(
+        &mut self,
+        row: usize,
+        position: Position,
+        scalars: [u8; 4],
+        code: impl IntoIterator<Item = &'c u8>,
+    ) {
+        self.codes.as_chunks_mut::<BLOCK_ROWS>().0.iter_mut().zip(code).for_each(|(out, &byte)| out[row] = byte);
+        self.scalars[row] = scalars;
         self.scalars[BLOCK_ROWS + row] = position.to_le_bytes();
     }
+}
+
+/// One row of a finished block.
+pub struct BlockRow<C> {
+    pub position: Position,
+    /// The factor and the offset.
+    pub scalars: [u8; 4],
+    pub code: C,
+}
+
+/// A block's rows, without its padding.
+pub fn block_rows(block: &[u8]) -> impl Iterator<Item = BlockRow<impl Iterator<Item = &u8>>> {
+    let (codes, scalars) = block.split_at(block.len() - 8 * BLOCK_ROWS);
+    let scalars = scalars.as_chunks().0;
+    let row = move |row: usize| BlockRow {
+        position: Position::from_le_bytes(scalars[BLOCK_ROWS + row]),
+        scalars: scalars[row],
+        code: codes[row..].iter().step_by(BLOCK_ROWS),
+    };
+    (0..BLOCK_ROWS).map(row).filter(|row| row.position != PADDING)
 }
 
 /// The rows in a bucket, given its entries. Positions end every entry, and only the last entry can hold padding.

@@ -1,6 +1,8 @@
 //! Lloyd's k-means on points rounded to bytes. Integer dot products make it fast, and the same on every CPU.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use super::Trainer;
 use crate::kernels::{Kernel, Panels, Points};
@@ -38,7 +40,7 @@ pub fn centres(
         // The points are centred already.
         return Ok(vec![0.0; width]);
     }
-    let pieces = workers.map(0..sample.len(), PIECE, |range| {
+    let embedded = |range: Range<usize>| {
         let (mut points, mut vector) = (Points::default(), Vec::new());
         points.reset(width);
         for row in &sample[range] {
@@ -46,28 +48,36 @@ pub fn centres(
             points.push(kernel, &vector);
         }
         points
-    });
-    let point = |i: usize| pieces[i / PIECE].rounded(i % PIECE).take(width);
-    let mut centres: Vec<f32> = (0..count.min(sample.len())).flat_map(point).collect();
-    centres.resize(count * width, 0.0);
+    };
+    // The points that do not fit in memory are made again whenever they are needed.
+    let (pieces, remembered) = (sample.len().div_ceil(PIECE), trainer.memory / (width + 16) / PIECE * PIECE);
+    let remembered = workers.map(0..sample.len().min(remembered), PIECE, embedded);
+    let add_to = |i: usize, sums: &mut [f32]| match remembered.get(i / PIECE) {
+        Some(points) => points.add_to(kernel, i % PIECE, sums),
+        None => embedded(i..i + 1).add_to(kernel, 0, sums),
+    };
+    let mut centres = vec![0.0; count * width];
+    centres.chunks_mut(width).zip(0..sample.len()).for_each(|(centre, i)| add_to(i, centre));
 
-    let (mut done, total) = (0, ROUNDS.iter().sum::<usize>() * pieces.len());
+    let (mut done, total) = (0, ROUNDS.iter().sum::<usize>() * pieces);
     for (round, share) in ROUNDS.into_iter().enumerate() {
         let panels = Panels::pack(kernel, &centres, width);
         let squares = squares(kernel, &panels);
-        let assign = |piece: std::ops::Range<usize>| {
+        let assign = |piece: Range<usize>| {
+            let rows = piece.start * PIECE..sample.len().min(piece.end * PIECE);
+            let points = remembered.get(piece.start).map_or_else(|| Cow::Owned(embedded(rows)), Cow::Borrowed);
             let (mut nearest, mut ties) = (Vec::new(), Vec::new());
             let visit = |_, scores: &[f32]| nearest.push(least(kernel, scores, &mut ties));
-            panels.score(kernel, &pieces[piece.start], (&squares, -2.0), &mut Default::default(), visit);
+            panels.score(kernel, &points, (&squares, -2.0), &mut Default::default(), visit);
             nearest
         };
         let mut members = vec![Vec::new(); count];
-        let seen = (pieces.len() * share).div_ceil(16).max((4 * count).div_ceil(PIECE)).min(pieces.len());
+        let seen = (pieces * share).div_ceil(16).max((4 * count).div_ceil(PIECE)).min(pieces);
         workers.stream(seen, 1, assign, |nearest, end| {
             nearest.iter().zip((end - 1) * PIECE..).for_each(|(&centre, i)| members[centre as usize].push(i));
-            trainer.progress.report(Stage::Training, done + end * share * pieces.len() / seen, total)
+            trainer.progress.report(Stage::Training, done + end * share * pieces / seen, total)
         })?;
-        done += share * pieces.len();
+        done += share * pieces;
 
         if round + 2 < ROUNDS.len() {
             rebalance(&mut members);
@@ -76,7 +86,7 @@ pub fn centres(
             let mut means = centres[range.start * width..range.end * width].to_vec();
             for (mean, members) in means.chunks_exact_mut(width).zip(&members[range]).filter(|(_, m)| !m.is_empty()) {
                 mean.fill(0.0);
-                members.iter().for_each(|&i| pieces[i / PIECE].add_to(kernel, i % PIECE, mean));
+                members.iter().for_each(|&i| add_to(i, mean));
                 mean.iter_mut().for_each(|sum| *sum /= members.len() as f32);
             }
             means

@@ -56,6 +56,8 @@ pub struct Trainer<'a> {
     pub dim: usize,
     /// Rows drawn from the whole input, in random order.
     pub sample: &'a [&'a [f32]],
+    /// The bytes that may be spent on remembering what could be worked out again.
+    pub memory: usize,
 }
 
 impl Trainer<'_> {

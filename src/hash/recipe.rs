@@ -197,6 +197,19 @@ impl Recipe {
         }
     }
 
+    /// About how many bytes a build of `rows` rows needs for what it cannot spill.
+    pub(crate) fn least_memory(&self, shape: Shape, dim: usize, rows: usize) -> usize {
+        let sample = self.sample_size(shape).min(rows);
+        let own = match self.family {
+            Family::Voronoi => 14 * shape.buckets * shape.code_bits + 40 * sample,
+            Family::Minhash => 0,
+            // Calibration compares a query with every row.
+            _ => (4 * dim * (sample + shape.functions())).max(12 * rows),
+        };
+        // A table's counts, and the checksums of the rows.
+        own + 8 * shape.buckets + rows * dim / 256
+    }
+
     /// How many rows training would like to see.
     pub(crate) fn sample_size(&self, shape: Shape) -> usize {
         match self.family {

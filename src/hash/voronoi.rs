@@ -115,18 +115,32 @@ impl<'a> Encoder<'a> {
         faithful
     }
 
-    /// For each row in turn, its bucket in each of `tables` tables.
-    pub fn buckets<'r>(&self, rows: impl Iterator<Item = &'r [f32]>, tables: usize) -> Vec<u32> {
+    /// Hands `take` the bucket and the posting of each row in turn, in each of `tables` tables.
+    pub fn file<'r>(&self, rows: impl Iterator<Item = &'r [f32]>, tables: usize, mut take: impl FnMut(u32, &Posting)) {
+        let (width, mut posting) = (self.voronoi.centres.width(), Posting::default());
+        let (mut vectors, mut are_faithful) = (Vec::new(), Vec::new());
+        for row in rows {
+            are_faithful.push(self.embed(row, &mut posting.residual));
+            vectors.extend(&posting.residual);
+        }
+        let buckets = self.buckets(&vectors, tables);
+        for ((vector, faithful), buckets) in vectors.chunks(width).zip(are_faithful).zip(buckets.chunks(tables)) {
+            for &bucket in buckets {
+                posting.residual.copy_from_slice(vector);
+                self.encode_embedded(faithful, bucket as usize, &mut posting);
+                take(bucket, &posting);
+            }
+        }
+    }
+
+    fn buckets(&self, vectors: &[f32], tables: usize) -> Vec<u32> {
         let (kernel, Voronoi { centres, squares, .. }) = (self.kernel, self.voronoi);
         if centres.count() == 1 {
-            return vec![0; rows.count()];
+            return vec![0; vectors.len() / centres.width() * tables];
         }
         let (mut points, mut vector) = (Points::default(), Vec::new());
         points.reset(centres.width());
-        for row in rows {
-            self.embed(row, &mut vector);
-            points.push(kernel, &vector);
-        }
+        vectors.chunks(centres.width()).for_each(|vector| points.push(kernel, vector));
         let (mut buckets, mut near) = (Vec::new(), Vec::new());
         centres.score(kernel, &points, (squares, -2.0), &mut Default::default(), |point, scores| {
             kernel.select(scores, kernel.nth_lane_minimum(scores, RUNNERS_UP + 1), &mut near);
@@ -158,9 +172,13 @@ impl<'a> Encoder<'a> {
 
     /// Fills `posting` for a row in the given bucket.
     pub fn encode(&self, row: &[f32], bucket: usize, posting: &mut Posting) {
-        let (kernel, centre) = (self.kernel, &self.centres[bucket]);
-        let Posting { code, residual, .. } = posting;
-        let faithful = self.embed(row, residual);
+        let faithful = self.embed(row, &mut posting.residual);
+        self.encode_embedded(faithful, bucket, posting);
+    }
+
+    /// The same for the row whose place the posting's residual holds.
+    fn encode_embedded(&self, faithful: bool, bucket: usize, posting: &mut Posting) {
+        let (kernel, centre, Posting { code, residual, .. }) = (self.kernel, &self.centres[bucket], &mut *posting);
         let [square, magnitude, signed_centre] = kernel.take_residual(centre, residual);
         code.resize(residual.len() / 8, 0);
         kernel.pack_signs(residual, code);

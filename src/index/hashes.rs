@@ -101,10 +101,10 @@ fn of_vectors(part: &Part, vectors: Rows) -> Result<Vec<Hashes>> {
         Parameters::Voronoi(voronoi) => {
             let encoder = Encoder::new(part.kernel, part.manifest.metric(), voronoi);
             for rows in pieces {
-                let buckets = encoder.buckets(rows.clone(), shape.tables);
-                all.extend(
-                    rows.zip(buckets.chunks(shape.tables)).map(|(row, buckets)| of_cells(&encoder, row, buckets)),
-                );
+                let mut filed = Vec::new();
+                encoder.file(rows, shape.tables, |bucket, posting| filed.push(of_cell(bucket, posting)));
+                let rows = filed.chunks(shape.tables).map(|tables| tables.iter().cloned().unzip());
+                all.extend(rows.map(|(keys, codes)| Hashes { keys, codes }));
             }
         }
     }
@@ -125,18 +125,8 @@ fn of_tables(family: Family, tables: &Tables, shape: Shape, hashed: &Hashed) -> 
     Hashes { keys: keys.collect(), codes: vec![code] }
 }
 
-fn of_cells(encoder: &Encoder, row: &[f32], buckets: &[u32]) -> Hashes {
-    let in_table = |&bucket: &u32| {
-        let mut posting = Posting::default();
-        encoder.encode(row, bucket as usize, &mut posting);
-        let key = Key {
-            measures: vec![posting.spread],
-            values: vec![bucket.into()],
-            bytes: bucket.to_le_bytes().into(),
-            bucket,
-        };
-        (key, Code { measures: posting.residual, bytes: posting.code })
-    };
-    let (keys, codes) = buckets.iter().map(in_table).unzip();
-    Hashes { keys, codes }
+fn of_cell(bucket: u32, posting: &Posting) -> (Key, Code) {
+    let key =
+        Key { measures: vec![posting.spread], values: vec![bucket.into()], bytes: bucket.to_le_bytes().into(), bucket };
+    (key, Code { measures: posting.residual.clone(), bytes: posting.code.clone() })
 }

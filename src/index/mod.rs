@@ -19,7 +19,7 @@ pub use matches::{Match, Matches};
 pub use open::OpenOptions;
 
 use self::filtering::Admitted;
-use crate::build::{Blueprint, History};
+use crate::build::{Blueprint, History, Params, verify_deeply};
 use crate::catalog::{self, State};
 use crate::disk::Disk;
 use crate::format::{Digest, IdKind, Meta};
@@ -38,6 +38,8 @@ pub(crate) struct Snapshot {
     pub disk: Arc<dyn Disk>,
     /// Absolute, so that a refresh finds it after a change of working directory.
     path: PathBuf,
+    /// For a file from a server, its URL in full. `path` is that without any secrets.
+    url: Option<PathBuf>,
     pub options: OpenOptions,
     /// Oldest first, and never none. A file is one.
     pub members: Vec<Member>,
@@ -63,7 +65,7 @@ impl Index {
         OpenOptions::default().open(path)
     }
 
-    /// Where the index was opened, as an absolute path.
+    /// Where the index was opened, as an absolute path or a URL.
     pub fn path(&self) -> &Path {
         &self.0.path
     }
@@ -144,7 +146,8 @@ impl Index {
 
     #[inline]
     fn search_one(&self, subject: Content, query: &Query) -> Result<Found> {
-        let (filtered, columns) = self.prepare_search(subject, query)?;
+        let (filtered, columns) = self.prepare_search(query)?;
+        self.largest().check_queries(subject)?;
         let mut found = Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), query).answer(subject)?;
         self.add_payloads(&mut found, columns.as_deref())?;
         Ok(found.remove(0))
@@ -154,7 +157,8 @@ impl Index {
     /// a time.
     pub fn search_batch<'a>(&self, queries: impl Into<Content<'a>>, query: &Query) -> Result<Vec<Found>> {
         let queries = queries.into();
-        let (filtered, columns) = self.prepare_search(queries, query)?;
+        let (filtered, columns) = self.prepare_search(query)?;
+        self.largest().check_queries(queries.slice(0..0))?;
         let search = Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), query);
         let route = search.route()?;
         // Starting a thread costs about as much as a few quick queries.
@@ -171,7 +175,10 @@ impl Index {
         // A search that shared its rows with others could not be timed by itself.
         let piece = if query.explain { 1 } else { piece };
         let answer = |range: Range<usize>| {
-            let mut found = search.answer(queries.slice(range))?;
+            // Each thread checks its own queries, as it first reads them. A refusal counts from the batch's start.
+            let (part, own) = (self.largest(), queries.slice(range));
+            part.check_queries(own).or_else(|_| part.check_queries(queries))?;
+            let mut found = search.answer(own)?;
             self.add_payloads(&mut found, columns.as_deref()).map(|()| found)
         };
         let mut found = Vec::with_capacity(queries.len());
@@ -190,6 +197,21 @@ impl Index {
     /// As [`Index::verify`], reporting each part's bytes as they are checked.
     pub fn verify_with_progress(&self, progress: impl Progress + 'static) -> Result<()> {
         self.verify_reporting(&Reporter::new(progress))
+    }
+
+    /// As [`Index::verify`], and then that the segments agree with each other: every row is hashed again and compared
+    /// with its postings, and every id is looked up. It takes about as long as a build, and needs room in the temporary
+    /// directory for the postings. `threads` may be 0, for one a core.
+    pub fn verify_deeply(&self, threads: usize, progress: impl Progress + 'static) -> Result<()> {
+        let (workers, progress) = (Workers::new(threads, usize::MAX)?, Reporter::new(progress));
+        self.verify_reporting(&progress)?;
+        self.0.members.iter().try_for_each(|member| verify_deeply(&member.opened, &workers, &progress))
+    }
+
+    /// Its trained hash functions, for [`BuildOptions::params`](crate::BuildOptions::params). In a store, those of the
+    /// largest part.
+    pub fn params(&self) -> Result<Params> {
+        Params::of(self.trained_part()?)
     }
 
     fn verify_reporting(&self, progress: &Reporter) -> Result<()> {
@@ -221,9 +243,8 @@ impl Index {
 
     /// The members that the query's filter leaves, and the columns that it selects, if it has either.
     #[inline]
-    fn prepare_search(&self, queries: Content, query: &Query) -> Result<(Option<Admitted>, Option<Vec<String>>)> {
+    fn prepare_search(&self, query: &Query) -> Result<(Option<Admitted>, Option<Vec<String>>)> {
         query.check(self.metric())?;
-        self.largest().check_queries(queries)?;
         self.check_unchanged()?;
         let filtered = query.filter.as_ref().map(|filter| self.filtered(filter)).transpose()?;
         Ok((filtered, query.select.as_ref().map(|names| self.resolve_columns(names)).transpose()?))
@@ -231,7 +252,10 @@ impl Index {
 
     /// The part whose hashes stand for the index, once `rows` are known to be fit for it.
     fn hashing_part(&self, rows: Content) -> Result<&Part> {
-        self.largest().check_queries(rows)?;
+        self.largest().check_queries(rows).and_then(|()| self.trained_part())
+    }
+
+    fn trained_part(&self) -> Result<&Part> {
         self.check_unchanged()?;
         ensure!(!self.largest().manifest.is_flat, "{} has no hash tables yet; compact it first", self.path().display());
         Ok(self.largest())

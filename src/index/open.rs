@@ -1,15 +1,16 @@
 //! Opening an index, and moving to what has since been written.
 
 use std::cmp::Reverse;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Index, Snapshot};
 use crate::catalog::{self, State};
-use crate::disk::{Disk, Io, OsDisk, PathKind, Sealed};
+use crate::disk::{Disk, Io, OsDisk, PathKind, Sealed, is_url};
 use crate::format::{Digest, Meta};
+use crate::remote;
 use crate::search::{Member, Opened};
-use crate::types::{Error, IoContext, Reporter, Result};
+use crate::types::{Error, IoContext, Progress, Reporter, Result};
 
 /// How to open an index.
 #[derive(Debug, Clone, PartialEq)]
@@ -35,21 +36,47 @@ impl Default for OpenOptions {
 
 impl OpenOptions {
     /// Opens the file or store at `path`. Nothing is written, there or beside it.
+    ///
+    /// A file at an `s3://` or `https://` URL is fetched to a local cache and verified, unless the copy there is current.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Index> {
-        self.open_on(Arc::new(OsDisk), path.as_ref())
+        self.open_reporting(Arc::new(OsDisk), path.as_ref(), &Reporter::default())
+    }
+
+    /// As [`OpenOptions::open`], reporting any download or verification.
+    pub fn open_with_progress(&self, path: impl AsRef<Path>, progress: impl Progress + 'static) -> Result<Index> {
+        self.open_reporting(Arc::new(OsDisk), path.as_ref(), &Reporter::new(progress))
     }
 
     pub(crate) fn open_on(&self, disk: Arc<dyn Disk>, path: &Path) -> Result<Index> {
-        let index = if disk.kind(path).doing("open", path)? == PathKind::Directory {
-            let state = catalog::load(&*disk, path, self.io, &[])?;
-            Index::of_store(disk, path, self.clone(), Arc::new(state))?
-        } else {
-            let file = Member::whole(Opened::new(Sealed::open(&*disk, path, self.io)?)?);
-            Index::new(disk, path, self.clone(), vec![file], None)?
-        };
-        self.check_expected(&index, path)?;
-        index.0.members.iter().try_for_each(|member| self.prepare(member, self.verify))?;
+        self.open_reporting(disk, path, &Reporter::default())
+    }
+
+    fn open_reporting(&self, disk: Arc<dyn Disk>, path: &Path, progress: &Reporter) -> Result<Index> {
+        let index = self.load(disk, path, None, progress)?;
+        self.check_expected(&index, if index.0.url.is_some() { index.path() } else { path })?;
+        let verify = self.verify && index.0.url.is_none();
+        index.0.members.iter().try_for_each(|member| self.prepare(member, verify, progress))?;
         Ok(index)
+    }
+
+    /// What is at `path` now. Whatever is unchanged since `before` is shared with that.
+    fn load(&self, disk: Arc<dyn Disk>, path: &Path, before: Option<&Index>, progress: &Reporter) -> Result<Index> {
+        let (file, shown) = if is_url(path) {
+            remote::fetch(path, self.io, (self.digest, self.verify && before.is_none()), progress)?
+        } else if disk.kind(path).doing("open", path)? == PathKind::Directory {
+            let store = before.and_then(|before| before.0.store.as_ref());
+            let known: Vec<_> = store.iter().flat_map(|store| store.parts().cloned()).collect();
+            let state = catalog::load(&*disk, path, self.io, &known)?;
+            let same = before.filter(|_| store.is_some_and(|store| store.is_same_as(&state)));
+            return same.cloned().map_or_else(|| Index::of_store(disk, path, self.clone(), Arc::new(state)), Ok);
+        } else {
+            (Sealed::open(&*disk, path, self.io)?, std::path::absolute(path).doing("open", path)?)
+        };
+        if let Some(same) = before.filter(|old| !old.is_store() && file.is_same_as(&old.0.members[0].opened.file)) {
+            return Ok(same.clone());
+        }
+        let (members, url) = (vec![Member::whole(Opened::new(file)?)], is_url(path).then(|| path.to_owned()));
+        Ok(Index(Arc::new(Snapshot { url, ..Snapshot::new(disk, shown, self.clone(), members) })))
     }
 
     fn check_expected(&self, index: &Index, path: &Path) -> Result<()> {
@@ -66,30 +93,27 @@ impl OpenOptions {
         Ok(())
     }
 
-    fn prepare(&self, member: &Member, verify: bool) -> Result<()> {
+    fn prepare(&self, member: &Member, verify: bool, progress: &Reporter) -> Result<()> {
         if self.warm {
             member.opened.file.warm();
         }
-        if verify { member.opened.verify(&Reporter::default()) } else { Ok(()) }
+        if verify { member.opened.verify(progress) } else { Ok(()) }
+    }
+}
+
+impl Snapshot {
+    fn new(disk: Arc<dyn Disk>, path: PathBuf, options: OpenOptions, members: Vec<Member>) -> Self {
+        let mut by_size = members.clone();
+        by_size.sort_by_key(|member| Reverse(member.hashed_rows()));
+        Snapshot { disk, path, url: None, options, members, by_size, store: None, recent: Default::default() }
     }
 }
 
 impl Index {
-    fn new(
-        disk: Arc<dyn Disk>,
-        path: &Path,
-        options: OpenOptions,
-        members: Vec<Member>,
-        store: Option<Arc<State>>,
-    ) -> Result<Self> {
-        let mut by_size = members.clone();
-        by_size.sort_by_key(|member| Reverse(member.hashed_rows()));
-        let path = std::path::absolute(path).doing("open", path)?;
-        Ok(Index(Arc::new(Snapshot { disk, path, options, members, by_size, store, recent: Default::default() })))
-    }
-
     pub(crate) fn of_store(disk: Arc<dyn Disk>, path: &Path, options: OpenOptions, state: Arc<State>) -> Result<Self> {
-        Index::new(disk, path, options, state.members(path)?, Some(state))
+        let snapshot =
+            Snapshot::new(disk, std::path::absolute(path).doing("open", path)?, options, state.members(path)?);
+        Ok(Index(Arc::new(Snapshot { store: Some(state), ..snapshot })))
     }
 
     /// Moves to the file or the commit that is now at the path, if it is another. Returns whether it moved.
@@ -97,24 +121,14 @@ impl Index {
     /// Whatever is new is verified in full first, and held to the options that this index was opened with. If that
     /// fails, the index stays as it is. Clones keep the snapshot that they have.
     pub fn refresh(&mut self) -> Result<bool> {
-        let (Snapshot { disk, options, members, store, .. }, path) = (&*self.0, self.path());
-        let latest = if disk.kind(path).doing("open", path)? == PathKind::Directory {
-            let known: Vec<_> = store.iter().flat_map(|store| store.parts().cloned()).collect();
-            let state = catalog::load(&**disk, path, options.io, &known)?;
-            if store.as_ref().is_some_and(|store| store.is_same_as(&state)) {
-                return Ok(false);
-            }
-            Index::of_store(disk.clone(), path, options.clone(), Arc::new(state))?
-        } else {
-            let file = Sealed::open(&**disk, path, options.io)?;
-            if store.is_none() && file.is_same_as(&members[0].opened.file) {
-                return Ok(false);
-            }
-            Index::new(disk.clone(), path, options.clone(), vec![Member::whole(Opened::new(file)?)], None)?
-        };
+        let (Snapshot { disk, options, members, url, .. }, path, quiet) = (&*self.0, self.path(), Reporter::default());
+        let latest = options.load(disk.clone(), url.as_deref().unwrap_or(path), Some(self), &quiet)?;
+        if Arc::ptr_eq(&latest.0, &self.0) {
+            return Ok(false);
+        }
         options.check_expected(&latest, path)?;
         let is_new = |member: &&Member| members.iter().all(|old| !Arc::ptr_eq(&old.opened, &member.opened));
-        latest.0.members.iter().filter(is_new).try_for_each(|member| options.prepare(member, true))?;
+        latest.0.members.iter().filter(is_new).try_for_each(|member| options.prepare(member, true, &quiet))?;
         *self = latest;
         Ok(true)
     }

@@ -16,6 +16,7 @@ mod delimited;
 mod format;
 mod guard;
 mod hdf5;
+mod id_spool;
 mod ids;
 mod jsonl;
 mod keep;
@@ -32,6 +33,7 @@ use std::path::Path;
 
 pub use format::Format;
 pub use guard::hush_reader_panics;
+pub use id_spool::{IdSpool, SpooledIds};
 pub use ids::read_ids;
 pub use keep::Keeper;
 pub use source::{Place, ReadOptions, Source};

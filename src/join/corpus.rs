@@ -1,142 +1,203 @@
 //! The rows of a join. Exact copies count once from here on, so a million of one row cost what they take to read.
-
-use std::collections::HashMap;
-use std::sync::Arc;
+//!
+//! A row's **rank** is its place in the order of preference.
 
 use xxhash_rust::xxh3::xxh3_64;
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::build::Spill;
-use crate::disk::{Mapping, OsDisk};
+use super::{Bits, Edge};
+use crate::build::are_zero;
+use crate::disk::Mapping;
 use crate::hash::{Shingler, jaccard_distance};
 use crate::kernels::{Kernel, Measure};
+use crate::spill::{BlobSpill, Blobs, Item, Room, Sorted, Spill, sort_records};
 use crate::types::{Content, Element, Metric, Result, Shingle, Workers, ensure};
 
+/// The vectors by which a join is planned.
+pub const SAMPLE_ROWS: usize = 256;
+/// Stands in for the hash of a row that is like nothing.
+const EMPTY: u64 = 0;
+
+pub fn content_hash(bytes: &[u8]) -> u64 {
+    if bytes.is_empty() { EMPTY } else { xxh3_64(bytes) | 1 }
+}
+
 pub struct Collector {
+    kernel: Kernel,
+    metric: Metric,
     dim: usize,
     vectors: Spill,
-    sets: Vec<Vec<u64>>,
+    sets: BlobSpill,
+    hashes: Spill,
+    /// Sets that came one at a time wait here, to be sorted on every core; and their items in all.
+    waiting: (Vec<Vec<u64>>, usize),
 }
 
 impl Collector {
-    pub fn new(dim: usize) -> Self {
-        Collector { dim, vectors: Spill::new(Some((Arc::new(OsDisk), std::env::temp_dir()))), sets: Vec::new() }
+    pub fn new(kernel: Kernel, metric: Metric, dim: usize, room: &Room) -> Self {
+        let (vectors, sets, hashes) = (Spill::new(room), BlobSpill::new(room), Spill::new(room));
+        Collector { kernel, metric, dim, vectors, sets, hashes, waiting: Default::default() }
     }
 
     pub fn rows(&self) -> usize {
-        (self.vectors.len() as usize).checked_div(4 * self.dim).unwrap_or(self.sets.len())
+        self.hashes.len() / size_of::<u64>() + self.waiting.0.len()
     }
 
     pub fn add(&mut self, rows: Content, shingle: Shingle, workers: &Workers) -> Result<()> {
         rows.check(self.dim, self.rows())?;
+        self.add_waiting(workers)?;
         match rows {
-            Content::Vectors(rows) => self.vectors.append(rows.values().as_bytes())?,
+            Content::Vectors(vectors) => {
+                self.hashes.make_room()?;
+                self.vectors.append(vectors.values())?;
+                for (row, is_zero) in vectors.iter().zip(are_zero(self.kernel, self.metric, rows)) {
+                    self.hashes
+                        .buffer()
+                        .extend(if is_zero { EMPTY } else { content_hash(row.as_bytes()) }.to_ne_bytes());
+                }
+                Ok(())
+            }
             Content::Documents(documents) => {
-                let sets = workers.map(0..documents.len(), (documents.len() / 16).clamp(1, 256), |range| {
-                    let (mut shingler, mut items) = (Shingler::new(shingle), Vec::new());
-                    let set = |document| {
-                        shingler.items(document, &mut items);
-                        items.clone()
-                    };
-                    documents[range].iter().map(set).collect::<Vec<_>>()
-                });
-                self.sets.extend(sets.into_iter().flatten());
+                self.add_sets(documents, shingle, workers, |shingler, document, items| shingler.items(document, items))
             }
         }
-        Ok(())
     }
 
-    pub fn add_hashed(&mut self, items: Vec<u64>) -> Result<()> {
+    pub fn add_hashed(&mut self, items: Vec<u64>, workers: &Workers) -> Result<()> {
         ensure!(self.dim == 0, "the rows are vectors of {} dimensions, not sets", self.dim);
-        self.sets.push(items);
-        Ok(())
+        self.waiting.1 += items.len() + 4;
+        self.waiting.0.push(items);
+        if self.waiting.1 < 1 << 19 { Ok(()) } else { self.add_waiting(workers) }
     }
 
-    /// `order` has every row, the most preferred first.
-    pub fn finish(mut self, kernel: Kernel, metric: Metric, order: &[u32], workers: &Workers) -> Result<Corpus> {
-        workers.for_each(&mut self.sets, |items| {
-            items.sort_unstable();
-            items.dedup();
-            items.shrink_to_fit();
-        });
-        let (dim, distinct_of) = (self.dim, vec![None; order.len()]);
-        let mut corpus = Corpus {
-            kernel,
-            metric,
-            dim,
-            vectors: self.vectors.finish()?,
-            sets: self.sets,
-            firsts: Vec::new(),
-            distinct_of,
+    fn add_waiting(&mut self, workers: &Workers) -> Result<()> {
+        let (sets, _) = std::mem::take(&mut self.waiting);
+        self.add_sets(&sets, Shingle::default(), workers, |_, set, items| items.clone_from(set))
+    }
+
+    fn add_sets<T: Sync>(
+        &mut self,
+        rows: &[T],
+        shingle: Shingle,
+        workers: &Workers,
+        items_of: impl Fn(&mut Shingler, &T, &mut Vec<u64>) + Sync,
+    ) -> Result<()> {
+        let sort = |range: std::ops::Range<usize>| {
+            let (mut shingler, mut items) = (Shingler::new(shingle), Vec::new());
+            let (mut all, mut ends, mut hashes) = (Vec::<u64>::new(), Vec::new(), Vec::new());
+            for row in &rows[range] {
+                items_of(&mut shingler, row, &mut items);
+                items.sort_unstable();
+                items.dedup();
+                all.extend(&items);
+                ends.push(all.as_bytes().len());
+                hashes.push(content_hash(items.as_bytes()));
+            }
+            (all, ends, hashes)
         };
-        let hashes = workers.map(0..order.len(), 1024, |rows| {
-            let hash = |row: usize| (!corpus.is_empty(row as u32)).then(|| xxh3_64(corpus.bytes(row as u32)));
-            rows.map(hash).collect::<Vec<_>>()
-        });
-        let (hashes, mut met) = (hashes.concat(), HashMap::with_capacity(order.len()));
-        for &row in order {
-            let Some(hash) = hashes[row as usize] else { continue };
-            let next = corpus.firsts.len() as u32;
-            let earlier = *met.entry(hash).or_insert(next);
-            let is_copy = earlier != next && corpus.bytes(corpus.firsts[earlier as usize]) == corpus.bytes(row);
-            corpus.distinct_of[row as usize] = Some(if is_copy { earlier } else { next });
-            corpus.firsts.extend((!is_copy).then_some(row));
+        workers.stream(rows.len(), (rows.len() / 128).clamp(1, 128), sort, |(all, ends, hashes), _| {
+            self.hashes.make_room()?;
+            self.sets.append(all.as_bytes(), ends)?;
+            self.hashes.buffer().extend(hashes.as_bytes());
+            Ok(())
+        })
+    }
+
+    /// `order` has every row, the most preferred first. Without it, that is the earliest.
+    pub fn finish(mut self, order: Option<Vec<u32>>, room: &Room, workers: &Workers) -> Result<Corpus> {
+        self.add_waiting(workers)?;
+        let (Collector { kernel, metric, dim, .. }, rows) = (&self, self.rows());
+        let (kernel, metric, dim, distinct) = (*kernel, *metric, *dim, Bits::new(rows));
+        let (vectors, sets, hashes) = (self.vectors.finish()?, self.sets.finish()?, self.hashes.finish()?);
+        let (copies, sample) = (Spill::new(room).finish()?, Vec::new());
+        let mut corpus = Corpus { kernel, metric, dim, vectors, sets, hashes, order, distinct, copies, sample };
+
+        let hashed = (0..rows as u32).map(|rank| Item { key: corpus.hash(corpus.row(rank)), bytes: &[], tag: rank });
+        let (sorted, mut copies) = (Sorted::new(room, workers, hashed)?, Spill::new(room));
+        let mut first = None::<Item>;
+        for item in sorted.iter().filter(|item| item.key != EMPTY) {
+            let first = *first.insert(first.filter(|first| first.key == item.key).unwrap_or(item));
+            if first.tag != item.tag && corpus.bytes(first.tag) == corpus.bytes(item.tag) {
+                copies.append(&Edge { earlier: first.tag, later: item.tag, distance: 0.0 })?;
+                continue;
+            }
+            corpus.distinct.insert(item.tag);
+            if corpus.sample.len() < SAMPLE_ROWS * dim {
+                corpus.sample.extend(corpus.vector(item.tag).to_vec());
+            }
         }
+        drop(sorted);
+        corpus.copies =
+            sort_records(room, workers, copies.finish()?.values(), |copy: &Edge| (copy.earlier, copy.later))?;
         Ok(corpus)
     }
 }
 
-/// The distinct rows are numbered in the order of preference.
 pub struct Corpus {
-    kernel: Kernel,
+    pub kernel: Kernel,
     pub metric: Metric,
     pub dim: usize,
     vectors: Mapping,
     /// Sorted, and each item once.
-    sets: Vec<Vec<u64>>,
-    /// For each distinct row, the most preferred of its copies.
-    pub firsts: Vec<u32>,
-    /// For each row, unless it is empty.
-    pub distinct_of: Vec<Option<u32>>,
+    sets: Blobs,
+    hashes: Mapping,
+    order: Option<Vec<u32>>,
+    /// The ranks that take part: those of rows that are neither empty nor a copy of a more preferred one.
+    pub distinct: Bits,
+    copies: Mapping,
+    /// The distinct vectors with the least hashes, by rising hash. So the sample of a whole is that of the samples of
+    /// its pieces.
+    pub sample: Vec<f32>,
 }
 
 impl Corpus {
-    /// The number of distinct rows.
     pub fn len(&self) -> usize {
-        self.firsts.len()
+        self.hashes.values::<u64>().len()
     }
 
-    fn bytes(&self, row: u32) -> &[u8] {
-        if self.dim == 0 {
-            self.sets[row as usize].as_bytes()
-        } else {
-            &self.vectors[row as usize * self.dim * 4..][..self.dim * 4]
-        }
+    #[inline]
+    pub fn row(&self, rank: u32) -> usize {
+        self.order.as_ref().map_or(rank, |order| order[rank as usize]) as usize
     }
 
-    fn values(&self, row: u32) -> &[f32] {
+    fn hash(&self, row: usize) -> u64 {
+        self.hashes.values()[row]
+    }
+
+    pub fn is_empty(&self, row: usize) -> bool {
+        self.hash(row) == EMPTY
+    }
+
+    /// Each exact copy with its most preferred original, in the order of those.
+    pub fn copies(&self) -> &[Edge] {
+        self.copies.values()
+    }
+
+    #[inline]
+    fn bytes(&self, rank: u32) -> &[u8] {
+        let row = self.row(rank);
+        if self.dim == 0 { self.sets.get(row) } else { &self.vectors[row * self.dim * 4..][..self.dim * 4] }
+    }
+
+    pub fn vector(&self, rank: u32) -> &[f32] {
+        &self.vectors.values()[self.row(rank) * self.dim..][..self.dim]
+    }
+
+    pub fn set(&self, rank: u32) -> &[u64] {
         // A mapping starts on a page, so the cast cannot fail.
-        <[f32]>::ref_from_bytes(self.bytes(row)).unwrap_or_default()
+        <[u64]>::ref_from_bytes(self.bytes(rank)).unwrap_or_default()
     }
 
-    fn is_empty(&self, row: u32) -> bool {
-        self.bytes(row).is_empty()
-            || (self.metric == Metric::Cosine && self.kernel.largest_magnitude(self.values(row)) == 0.0)
-    }
-
-    pub fn vector(&self, distinct: usize) -> &[f32] {
-        self.values(self.firsts[distinct])
-    }
-
-    pub fn set(&self, distinct: usize) -> &[u64] {
-        &self.sets[self.firsts[distinct] as usize]
-    }
-
-    /// The exact distance between two distinct rows.
-    pub fn distance(&self, a: usize, b: usize) -> f32 {
+    /// The exact distance between two ranks.
+    pub fn distance(&self, a: u32, b: u32) -> f32 {
         if self.dim == 0 {
-            return jaccard_distance(self.set(a), self.set(b));
+            jaccard_distance(self.set(a), self.set(b))
+        } else {
+            self.between(self.vector(a), self.vector(b))
         }
-        Measure::new(self.kernel, self.metric, Element::F32, self.vector(a)).distance(self.vector(b).as_bytes()) as f32
+    }
+
+    pub fn between(&self, a: &[f32], b: &[f32]) -> f32 {
+        Measure::new(self.kernel, self.metric, Element::F32, a).distance(b.as_bytes()) as f32
     }
 }

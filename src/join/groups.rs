@@ -1,40 +1,55 @@
 //! Which rows are kept: each in turn, unless it is near one that is kept already.
 
-use super::buckets::{Crowd, Edge, Joiner, Scratch, Shelf};
-use crate::types::{Reporter, Result, Stage};
+use super::buckets::{Crowds, Joiner};
+use super::shelf::Shelf;
+use super::{Bits, Edge};
+use crate::disk::Mapping;
+use crate::spill::{Item, Room, Sorted, Spill};
+use crate::types::{Reporter, Result, Stage, Workers};
 
-/// For each distinct row, the kept row that stands for it and its distance. A kept row stands for itself.
-/// In a crowd, a row is compared with the kept rows alone, which are few where the rows are alike.
-pub fn leaders(joiner: &Joiner, edges: &[Edge], crowds: &[Crowd], progress: &Reporter) -> Result<Vec<(u32, f32)>> {
-    let rows = joiner.corpus.len();
-    let mut crowds_of = vec![Vec::new(); if crowds.is_empty() { 0 } else { rows }];
-    crowds
+/// An edge from a kept row to each row that is dropped for it. These are between rows, not ranks.
+pub fn dropped(
+    joiner: &Joiner,
+    edges: &[Edge],
+    crowds: &Crowds,
+    (room, workers, progress): (&Room, &Workers, &Reporter),
+) -> Result<Mapping> {
+    let (corpus, codes, mut dropped) = (&joiner.corpus, joiner.codes(), Spill::new(room));
+    let members = crowds
         .iter()
         .zip(0..)
-        .for_each(|(crowd, i): (_, u32)| crowd.rows.iter().for_each(|&row| crowds_of[row as usize].push(i)));
-    let mut kept: Vec<Shelf> = crowds.iter().map(|_| Shelf::default()).collect();
-    let (mut leaders, mut scratch, mut candidates) =
-        (Vec::<(u32, f32)>::with_capacity(rows), Scratch::default(), Vec::new());
+        .flat_map(|((_, ranks), tag)| ranks.iter().map(move |&rank| Item { key: rank.into(), bytes: &[], tag }));
+    let members = Sorted::new(room, workers, members)?;
+    let (mut members, mut copies) = (members.iter().peekable(), corpus.copies().iter().peekable());
     let mut edges = edges.chunk_by(|a, b| a.later == b.later).peekable();
-    for row in 0..rows as u32 {
-        if row % 4096 == 0 {
-            progress.report(Stage::Grouping, row as usize, rows)?;
+    // In a crowd, a row is compared with the kept rows alone, which are few where the rows are alike.
+    let mut shelves: Vec<Shelf> = crowds.iter().map(|_| Shelf::default()).collect();
+    let (mut kept, mut own_crowds, mut candidates) = (Bits::new(corpus.len()), Vec::new(), Vec::new());
+    for rank in 0..corpus.len() as u32 {
+        if rank % 4096 == 0 {
+            progress.report(Stage::Grouping, rank as usize, corpus.len())?;
         }
-        let own_crowds = crowds_of.get(row as usize).map_or(&[][..], Vec::as_slice);
+        own_crowds.clear();
+        own_crowds.extend(std::iter::from_fn(|| {
+            members.next_if(|member| member.key == u64::from(rank)).map(|m| m.tag as usize)
+        }));
         candidates.clear();
-        own_crowds
-            .iter()
-            .for_each(|&i| candidates.extend(joiner.candidates((&kept[i as usize], usize::MAX), row, &mut scratch)));
+        own_crowds.iter().for_each(|&crowd| candidates.extend(shelves[crowd].candidates(codes, rank)));
         candidates.sort_unstable();
         candidates.dedup();
-        let listed = edges.next_if(|edges| edges[0].later == row).unwrap_or_default().iter().copied();
-        let near = listed.filter(|edge| leaders[edge.earlier as usize].0 == edge.earlier);
-        let near = near.chain(candidates.iter().filter_map(|&earlier| joiner.edge(earlier, row)));
+        let listed = edges.next_if(|edges| edges[0].later == rank).unwrap_or_default().iter().copied();
+        let near = listed.filter(|edge| kept.contains(edge.earlier));
+        let near = near.chain(candidates.iter().filter_map(|&earlier| joiner.edge(earlier, rank)));
         let nearest = near.min_by(|a, b| a.distance.total_cmp(&b.distance).then(a.earlier.cmp(&b.earlier)));
         if nearest.is_none() {
-            own_crowds.iter().for_each(|&i| joiner.shelve(&mut kept[i as usize], row));
+            kept.insert(rank);
+            own_crowds.iter().for_each(|&crowd| shelves[crowd].add(codes, rank));
         }
-        leaders.push(nearest.map_or((row, 0.0), |edge| (edge.earlier, edge.distance)));
+        let (leader, distance) = nearest.map_or((rank, 0.0), |edge| (edge.earlier, edge.distance));
+        let own_copies = std::iter::from_fn(|| copies.next_if(|copy| copy.earlier == rank));
+        for Edge { later, .. } in nearest.iter().chain(own_copies) {
+            dropped.append(&Edge { earlier: corpus.row(leader) as u32, later: corpus.row(*later) as u32, distance })?;
+        }
     }
-    Ok(leaders)
+    dropped.finish()
 }

@@ -4,18 +4,54 @@
 
 mod buckets;
 mod corpus;
+mod duplicates;
 mod groups;
+mod pieces;
+mod shelf;
 mod sketch;
 
 use std::cmp::Ordering;
 
-use self::buckets::{Edge, Joiner};
-use self::corpus::{Collector, Corpus};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use self::buckets::Joiner;
+use self::corpus::Collector;
+pub use self::duplicates::{Duplicates, Pair};
+pub use self::pieces::Sketch;
 use self::sketch::Sketches;
 use crate::hash::LEAST_THRESHOLD;
 use crate::kernels::Kernel;
+use crate::spill::{Room, sort_records};
 use crate::types::limits::MAX_ROWS;
 use crate::types::{Content, Error, Metric, Progress, Reporter, Result, Shingle, Value, Workers, ensure};
+
+/// Two rows within the radius, the more preferred first.
+#[derive(Debug, Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Edge {
+    earlier: u32,
+    later: u32,
+    distance: f32,
+}
+
+/// A set of rows.
+struct Bits(Vec<u64>);
+
+impl Bits {
+    fn new(rows: usize) -> Self {
+        Bits(vec![0; rows.div_ceil(64)])
+    }
+
+    #[inline]
+    fn insert(&mut self, row: u32) {
+        self.0[row as usize / 64] |= 1 << (row % 64);
+    }
+
+    #[inline]
+    fn contains(&self, row: u32) -> bool {
+        self.0[row as usize / 64] >> (row % 64) & 1 == 1
+    }
+}
 
 /// What counts as a near-duplicate.
 #[derive(Debug, Clone, PartialEq)]
@@ -33,6 +69,8 @@ pub struct DedupOptions {
     pub seed: u64,
     /// The threads to use; 0 is one a core. The result does not depend on it.
     pub threads: usize,
+    /// The bytes of memory to work within, or `None` for 1 GiB. The result does not depend on it.
+    pub memory: Option<usize>,
 }
 
 impl DedupOptions {
@@ -41,7 +79,15 @@ impl DedupOptions {
 
     /// The defaults.
     pub fn new(metric: Metric, radius: f32) -> Self {
-        DedupOptions { metric, radius, recall: Self::DEFAULT_RECALL, shingle: Shingle::default(), seed: 0, threads: 0 }
+        DedupOptions {
+            metric,
+            radius,
+            recall: Self::DEFAULT_RECALL,
+            shingle: Shingle::default(),
+            seed: 0,
+            threads: 0,
+            memory: None,
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -69,24 +115,30 @@ impl DedupOptions {
 /// ```
 pub struct Deduper {
     options: DedupOptions,
-    kernel: Kernel,
+    dim: usize,
+    room: Room,
     workers: Workers,
     progress: Reporter,
     collector: Collector,
+    /// The vectors to plan by, if they are not its own.
+    sample: Option<Vec<f32>>,
 }
 
 impl Deduper {
-    /// For vectors of `dim` dimensions, or 0 under jaccard. Vectors wait in a nameless temporary file.
+    /// For vectors of `dim` dimensions, or 0 under jaccard. Rows wait in nameless files in the temporary directory.
     pub fn new(dim: usize, options: &DedupOptions) -> Result<Self> {
         options.check()?;
         crate::hash::Recipe::new(options.metric).check(dim)?;
-        let (kernel, workers) = (Kernel::chosen()?, Workers::new(options.threads, usize::MAX)?);
+        let (room, workers) = (Room::temporary().within(options.memory)?, Workers::new(options.threads, usize::MAX)?);
+        let collector = Collector::new(Kernel::chosen()?, options.metric, dim, &room);
         Ok(Deduper {
             options: options.clone(),
-            kernel,
+            dim,
+            room,
             workers,
             progress: Reporter::default(),
-            collector: Collector::new(dim),
+            collector,
+            sample: None,
         })
     }
 
@@ -106,7 +158,7 @@ impl Deduper {
     /// Adds one set, given as the [hashes](crate::Item::hash_text) of its items, which spares making each a string.
     pub fn add_hashed_set(&mut self, items: Vec<u64>) -> Result<()> {
         self.make_room(1)?;
-        self.collector.add_hashed(items)
+        self.collector.add_hashed(items, &self.workers)
     }
 
     fn make_room(&self, rows: usize) -> Result<()> {
@@ -117,20 +169,21 @@ impl Deduper {
     /// Finds the groups. Of near rows, the earliest is kept; or with `prefer`, which has a value for each row, the one
     /// with the greatest value.
     pub fn finish(self, prefer: Option<&[Value]>) -> Result<Duplicates> {
-        let Deduper { options, kernel, workers, progress, collector } = self;
-        let order = by_preference(collector.rows(), prefer)?;
-        let corpus = collector.finish(kernel, options.metric, &order, &workers)?;
-        let sketches = Sketches::new(kernel, &corpus, &options, &workers, &progress)?;
-        let joiner = Joiner { kernel, corpus, sketches, radius: options.radius };
-        let (edges, crowds) = joiner.join(&workers, &progress)?;
-        let leaders = groups::leaders(&joiner, &edges, &crowds, &progress)?;
-        Ok(Duplicates { joiner, edges, crowds, leaders })
+        let Deduper { options, room, workers, progress, collector, sample, .. } = self;
+        let order = prefer.map(|values| by_preference(collector.rows(), values)).transpose()?;
+        let (corpus, means) = (collector.finish(order, &room, &workers)?, (&room, &workers, &progress));
+        let sketches = Sketches::new(&corpus, sample.as_deref(), &options, means)?;
+        let joiner = Joiner { corpus, sketches, radius: options.radius };
+        let (edges, crowds) = joiner.join(&room, &workers, &progress)?;
+        let dropped = groups::dropped(&joiner, edges.values(), &crowds, means)?;
+        let by_dropped = sort_records(&room, &workers, dropped.values(), |edge: &Edge| (edge.later, 0))?;
+        let by_kept = sort_records(&room, &workers, dropped.values(), |edge: &Edge| (edge.earlier, edge.later))?;
+        Ok(Duplicates { joiner, edges, crowds, by_dropped, by_kept })
     }
 }
 
-fn by_preference(rows: usize, prefer: Option<&[Value]>) -> Result<Vec<u32>> {
+fn by_preference(rows: usize, values: &[Value]) -> Result<Vec<u32>> {
     let mut order: Vec<u32> = (0..rows as u32).collect();
-    let Some(values) = prefer else { return Ok(order) };
     ensure!(values.len() == rows, "there are {rows} rows but {} values to prefer them by", values.len());
     let is_number = |value: &Value| matches!(value, Value::Int(_) | Value::Float(_));
     let mut known = values.iter().filter(|value| !value.is_null());
@@ -148,77 +201,4 @@ fn by_preference(rows: usize, prefer: Option<&[Value]>) -> Result<Vec<u32>> {
         a.is_null().cmp(&b.is_null()).then_with(|| b.compare(a).unwrap_or(Ordering::Equal))
     });
     Ok(order)
-}
-
-/// Two rows within the radius.
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
-pub struct Pair {
-    /// The earlier row; from [`Duplicates::duplicate_of`], the kept one.
-    pub a: usize,
-    /// The other.
-    pub b: usize,
-    /// The exact distance between them.
-    pub distance: f32,
-}
-
-/// The near-duplicates among some rows. A row is dropped only if it is within the radius of a row that is kept, so a
-/// chain of small differences removes nothing unlike.
-pub struct Duplicates {
-    joiner: Joiner,
-    edges: Vec<Edge>,
-    /// Buckets whose pairs were too many to list.
-    crowds: Vec<buckets::Crowd>,
-    /// For each distinct row, the one that is kept for it, and how far that is.
-    leaders: Vec<(u32, f32)>,
-}
-
-impl Duplicates {
-    fn corpus(&self) -> &Corpus {
-        &self.joiner.corpus
-    }
-
-    /// The number of rows.
-    pub fn rows(&self) -> usize {
-        self.corpus().distinct_of.len()
-    }
-
-    /// Empty texts and sets, and zero rows under cosine. They are like nothing, and are kept.
-    pub fn empty_rows(&self) -> impl Iterator<Item = usize> {
-        (0..self.rows()).filter(|&row| self.corpus().distinct_of[row].is_none())
-    }
-
-    /// If `row` is dropped, the pair of the row that is kept for it and `row`. It must be below [`Duplicates::rows`].
-    pub fn duplicate_of(&self, row: usize) -> Option<Pair> {
-        let (leader, distance) = self.leaders[self.corpus().distinct_of[row]? as usize];
-        Some(Pair { a: self.corpus().firsts[leader as usize] as usize, b: row, distance }).filter(|pair| pair.a != row)
-    }
-
-    /// Each kept row that has duplicates, followed by them. The groups are in the order of their kept rows.
-    pub fn groups(&self) -> Vec<Vec<usize>> {
-        let mut dropped: Vec<Pair> = (0..self.rows()).filter_map(|row| self.duplicate_of(row)).collect();
-        dropped.sort_by_key(|pair| pair.a);
-        let groups = dropped.chunk_by(|x, y| x.a == y.a);
-        groups.map(|pairs| std::iter::once(pairs[0].a).chain(pairs.iter().map(|pair| pair.b)).collect()).collect()
-    }
-
-    /// Hands `take` every pair that was found, once, in a fixed order. Where `n` rows are alike, there are about `n²/2`.
-    pub fn pairs(&self, mut take: impl FnMut(Pair) -> Result<()>) -> Result<()> {
-        let mut copies = vec![Vec::new(); self.leaders.len()];
-        (0..self.rows()).for_each(|row| {
-            self.corpus().distinct_of[row].into_iter().for_each(|distinct| copies[distinct as usize].push(row))
-        });
-        for rows in &copies {
-            for (i, &b) in rows.iter().enumerate() {
-                rows[..i].iter().try_for_each(|&a| take(Pair { a, b, distance: 0.0 }))?;
-            }
-        }
-        let mut expand = |Edge { earlier, later, distance }: Edge| {
-            let mut pairs =
-                copies[earlier as usize].iter().flat_map(|&x| copies[later as usize].iter().map(move |&y| (x, y)));
-            pairs.try_for_each(|(x, y)| take(Pair { a: x.min(y), b: x.max(y), distance }))
-        };
-        self.edges.iter().copied().try_for_each(&mut expand)?;
-        self.crowds.iter().try_for_each(|crowd| self.joiner.list_crowd(crowd, &mut expand))
-    }
 }

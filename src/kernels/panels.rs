@@ -250,8 +250,8 @@ impl Kernel {
     fn nibble_dots<'a>(self, panels: impl FnOnce() -> Option<&'a Lines>, point: &[i8], out: &mut [i32]) -> bool {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
-            // SAFETY: a `Kernel` of this level exists only if the CPU has the function's features.
             super::Level::Avx512 => {
+                // SAFETY: a `Kernel` of this level exists only if the CPU has the function's features.
                 panels().map(|panels| unsafe { super::avx512::nibble_dots(panels, point, out) }).is_some()
             }
             _ => false,

@@ -6,6 +6,7 @@ use crate::types::{Position, Result, Route};
 
 /// Rows are taken this many bytes at a time, so that they stay in the cache from one query to the next.
 const TILE_BYTES: usize = 128 << 10;
+const TILES_AHEAD: usize = 8;
 /// With fewer queries, rounding a row costs more than the screen saves.
 const FEWEST_SCREENED: usize = 24;
 
@@ -18,6 +19,10 @@ pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
     let mut screen = (searches.len() >= FEWEST_SCREENED).then(|| Screen::new(part, searches));
     let tile_rows = (TILE_BYTES / row_bytes).clamp(1, 256);
     for start in (0..rows).step_by(tile_rows) {
+        if part.is_cold() {
+            let later = (start + TILES_AHEAD * tile_rows).min(rows);
+            part.vectors.request(later * row_bytes..rows.min(later + tile_rows) * row_bytes);
+        }
         let tile = part.rows(start..rows.min(start + tile_rows))?;
         if let Some(screen) = &mut screen {
             screen.offer(start as Position, &tile, searches)?;
@@ -38,6 +43,7 @@ pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
 
 fn scan_each(part: &Part, positions: impl Iterator<Item = Position> + Clone, searches: &mut [Nearest]) -> Result<()> {
     const ROWS_AHEAD: usize = 6;
+    part.request_rows(positions.clone());
     let mut ahead = positions.clone().skip(ROWS_AHEAD);
     for position in positions {
         ahead.next().into_iter().for_each(|position| part.prefetch_row(position));

@@ -1,6 +1,7 @@
 //! From a row's position to its id and payload, and from an id to its position.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use super::Part;
 use crate::disk::{Segment, Verified};
@@ -20,22 +21,37 @@ impl Part {
     }
 
     #[inline]
-    fn ordinal(&self, position: Position) -> Result<usize> {
+    pub fn ordinal(&self, position: Position) -> Result<usize> {
         match u32::from_le_bytes(self.ordinals.value(position as usize)?) as usize {
             ordinal if ordinal < self.manifest.rows => Ok(ordinal),
             _ => Err(self.ordinals.invalid(position as usize * 4, "a row number is out of range")),
         }
     }
 
-    /// Each row's position, in the order in which the rows came.
-    pub fn positions_by_ordinal(&self) -> Result<Vec<Position>> {
-        let mut positions = vec![Position::MAX; self.manifest.rows];
-        for position in 0..self.manifest.rows as Position {
-            if std::mem::replace(&mut positions[self.ordinal(position)?], position) != Position::MAX {
-                return Err(self.ordinals.invalid(position as usize * 4, "a row number is there twice"));
+    /// Hands `take` the ordinals a piece at a time, each with the position of its first row.
+    pub fn ordinal_pieces(&self, mut take: impl FnMut(usize, &[u8]) -> Result<()>) -> Result<()> {
+        const PIECE: usize = 1 << 20;
+        let len = self.ordinals.len();
+        (0..len)
+            .step_by(PIECE)
+            .try_for_each(|start| take(start / 4, &self.ordinals.copy(start..len.min(start + PIECE))?))
+    }
+
+    /// The position of each row with one of these ordinals.
+    pub fn positions_of(&self, ordinals: Range<usize>) -> Result<Vec<Position>> {
+        let mut positions = vec![Position::MAX; ordinals.len()];
+        self.ordinal_pieces(|first, bytes| {
+            for (&ordinal, position) in bytes.as_chunks().0.iter().zip(first..) {
+                let slot = positions.get_mut((u32::from_le_bytes(ordinal) as usize).wrapping_sub(ordinals.start));
+                slot.into_iter().for_each(|slot| *slot = position as Position);
             }
+            Ok(())
+        })?;
+        if positions.contains(&Position::MAX) {
+            Err(self.ordinals.invalid(0, "a row number is missing"))
+        } else {
+            Ok(positions)
         }
-        Ok(positions)
     }
 
     #[inline]
@@ -45,8 +61,8 @@ impl Part {
             (IdKind::Int, Some((ids, _))) => Ok(Id::Int(u64::from_le_bytes(ids.value(position as usize)?))),
             (IdKind::Text, Some((ids, _))) => {
                 let bytes = self.blob(ids, position)?;
-                let id = str::from_utf8(&bytes).ok().filter(|id| id.len() <= MAX_ID_BYTES).map(Id::from);
-                id.ok_or_else(|| ids.invalid(position as usize * 8, "an id is too long, or is not UTF-8"))
+                let id = str::from_utf8(&bytes).ok().filter(|id| (1..=MAX_ID_BYTES).contains(&id.len())).map(Id::from);
+                id.ok_or_else(|| ids.invalid(position as usize * 8, "an id is empty or too long, or is not UTF-8"))
             }
             (_, None) => Err(self.ordinals.invalid(0, "the ids are missing")),
         }
@@ -56,6 +72,9 @@ impl Part {
     #[inline]
     pub fn prefetch_id(&self, position: Position) {
         let (segment, width) = self.ids.as_ref().map_or((&self.ordinals, 4), |(ids, _)| (ids, 8));
+        if self.is_cold() {
+            segment.request(position as usize * width..(position as usize + 1) * width);
+        }
         segment.prefetch(position as usize * width..position as usize * width + 1);
     }
 
@@ -80,17 +99,22 @@ impl Part {
         id.check_kind((is_text || self.manifest.rows > 0).then_some(is_text))
     }
 
+    /// False only if no row has this id.
+    #[inline]
+    pub fn may_hold(&self, id: &Id) -> Result<bool> {
+        let Some((_, filter)) = &self.ids else { return Ok(true) };
+        let number = id.as_int().unwrap_or(0).to_le_bytes();
+        let (word, bits) = id_filter::probe(id.as_text().map_or(&number[..], str::as_bytes), filter.len() / 8);
+        Ok(u64::from_le_bytes(filter.value(word)?) & bits == bits)
+    }
+
     pub fn position_of(&self, id: &Id) -> Result<Option<Position>> {
         let mut ranks = 0..self.manifest.rows;
         if let IdKind::Numbered { first } = self.manifest.ids {
             let rank = id.as_int().and_then(|id| id.checked_sub(first)).filter(|&rank| rank < ranks.end as u64);
             ranks = rank.map_or(0..0, |rank| rank as usize..rank as usize + 1);
-        } else if let Some((_, filter)) = &self.ids {
-            let number = id.as_int().unwrap_or(0).to_le_bytes();
-            let (word, bits) = id_filter::probe(id.as_text().map_or(&number[..], str::as_bytes), filter.len() / 8);
-            if u64::from_le_bytes(filter.value(word)?) & bits != bits {
-                return Ok(None);
-            }
+        } else if !self.may_hold(id)? {
+            return Ok(None);
         }
         while !ranks.is_empty() {
             let middle = ranks.start + ranks.len() / 2;

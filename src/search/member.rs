@@ -18,6 +18,12 @@ impl Opened {
         Ok(Arc::new(Opened { part: Part::new(Kernel::chosen()?, &file.source, &file.segments)?, file }))
     }
 
+    /// The part again, but with every read checked on its own copy, so that damage never gets a new checksum.
+    pub fn strict_part(&self) -> Result<Part> {
+        self.file.check_unchanged()?;
+        Part::new(self.part.kernel, &self.file.source, &self.file.strict_segments()?)
+    }
+
     /// Reads every byte afresh, and checks it.
     pub fn verify(&self, progress: &Reporter) -> Result<()> {
         self.file.verify(progress)?;
@@ -62,32 +68,74 @@ impl Member {
         Ok(self.part().position_of(id)?.filter(|&position| self.admits(position)))
     }
 
-    /// Hands `take` the rows in the order in which they came. Every byte is checked as it is copied, so that damage
-    /// never gets a new checksum.
+    /// Hands `take` the rows in the order in which they came, each checked as it is copied.
     pub fn records(&self, mut take: impl FnMut(Records) -> Result<()>) -> Result<()> {
-        /// Small enough to stay in the cache on the way through.
-        const BATCH_BYTES: usize = 1 << 20;
-        let file = &self.opened.file;
-        file.check_unchanged()?;
-        let part = Part::new(self.part().kernel, &file.source, &file.strict_segments()?)?;
-        let names = part.columns()?;
-        let mut positions =
-            part.positions_by_ordinal()?.into_iter().filter(|&position| self.admits(position)).peekable();
-        while positions.peek().is_some() {
-            let (mut records, mut ids, mut bytes) = (Records::new(part.manifest.dim), Vec::new(), 0);
-            records.payloads = names.iter().map(|name| Column { name: name.clone(), values: Vec::new() }).collect();
-            while let Some(position) = positions.next_if(|_| bytes < BATCH_BYTES) {
-                part.copy_row(position, &mut records)?;
-                ids.push(part.id(position)?);
-                bytes += 4 * records.dim + records.documents.last().map_or(0, Document::size) + 64;
-                for (i, column) in records.payloads.iter_mut().enumerate() {
-                    let value = part.value(i, position)?;
-                    bytes += value.size() + 32;
-                    column.values.push(value);
-                }
+        /// The rows whose positions are held at once.
+        const WINDOW: usize = 4 << 20;
+        let part = self.opened.strict_part()?;
+        let (names, rows) = (part.columns()?, part.manifest.rows);
+        let at_once = (Copier::BATCH_BYTES / part.manifest.row_bytes().max(256)).max(1);
+        for start in (0..rows).step_by(WINDOW) {
+            let mut positions = part.positions_of(start..rows.min(start + WINDOW))?;
+            positions.retain(|&position| self.admits(position));
+            for some in positions.chunks(at_once) {
+                let mut copier = Copier::new(&part, names);
+                part.source.paging.watch(some.len(), || {
+                    part.request_rows(some.iter().copied());
+                    some.iter().try_for_each(|&position| {
+                        copier.copy(position, part.id(position)?)?;
+                        if copier.is_full() { take(copier.take()) } else { Ok(()) }
+                    })
+                })?;
+                Some(copier.take()).filter(|rest| !rest.is_empty()).map_or(Ok(()), &mut take)?;
             }
-            take(Records { ids: Some(ids), ..records })?;
         }
         Ok(())
+    }
+}
+
+/// Gathers a part's rows into batches.
+pub struct Copier<'a> {
+    part: &'a Part,
+    names: &'a [String],
+    records: Records,
+    bytes: usize,
+}
+
+impl<'a> Copier<'a> {
+    /// Small enough to stay in the cache on the way through.
+    const BATCH_BYTES: usize = 1 << 20;
+
+    /// `names` are those of the part's columns.
+    pub fn new(part: &'a Part, names: &'a [String]) -> Self {
+        let payloads = names.iter().map(|name| Column { name: name.clone(), values: Vec::new() }).collect();
+        Copier {
+            part,
+            names,
+            records: Records { ids: Some(Vec::new()), payloads, ..Records::new(part.manifest.dim) },
+            bytes: 0,
+        }
+    }
+
+    /// Adds the whole of a row, or nothing.
+    pub fn copy(&mut self, position: Position, id: Id) -> Result<()> {
+        let Copier { part, names, records, bytes } = self;
+        let values = (0..names.len()).map(|column| part.value(column, position)).collect::<Result<Vec<_>>>()?;
+        part.copy_row(position, records)?;
+        *bytes += 4 * records.dim + records.documents.last().map_or(0, Document::size);
+        records.ids.get_or_insert_default().push(id);
+        for (column, value) in records.payloads.iter_mut().zip(values) {
+            *bytes += value.size() + 32;
+            column.values.push(value);
+        }
+        Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes >= Self::BATCH_BYTES
+    }
+
+    pub fn take(&mut self) -> Records {
+        std::mem::replace(self, Copier::new(self.part, self.names)).records
     }
 }

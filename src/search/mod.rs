@@ -22,7 +22,7 @@ use std::cell::RefCell;
 pub use answer::Search;
 pub use found::{Explanation, Found, Timing, Work};
 pub use mask::Mask;
-pub use member::{Member, Opened};
+pub use member::{Copier, Member, Opened};
 pub use nearest::Nearest;
 pub use part::Part;
 pub use plan::{DEPTHS, Plan, cost, exact_cost};
@@ -47,6 +47,10 @@ thread_local! {
 
 /// Fills each of `searches` by `plan`. The results are those of searching one at a time.
 pub fn run(part: &Part, plan: Plan, searches: &mut [Nearest]) -> Result<()> {
+    part.source.paging.watch(searches.len(), || run_watched(part, plan, searches))
+}
+
+fn run_watched(part: &Part, plan: Plan, searches: &mut [Nearest]) -> Result<()> {
     if plan.route == Route::Exact {
         return if part.manifest.dim == 0 { sets::scan(part, searches) } else { exact::scan(part, searches) };
     }

@@ -9,11 +9,12 @@ use crate::format::{Calibration, IdKind, Kind, Manifest, Meta, decode_record, id
 use crate::hash::Parameters;
 use crate::kernels::Kernel;
 use crate::types::limits::MAX_COLUMNS;
-use crate::types::{Content, Damage, Document, Error, Family, Metric, Position, Records, Result};
+use crate::types::{Content, Damage, Document, Error, Family, Metric, Position, Records, Result, Rows};
 
 pub struct Part {
     pub kernel: Kernel,
     pub manifest: Manifest,
+    pub source: Arc<Source>,
     /// Or the documents.
     pub vectors: Arc<Segment>,
     pub tables: Vec<Table>,
@@ -24,7 +25,7 @@ pub struct Part {
     pub(super) ordinals: Arc<Segment>,
     /// The ids and their filter, unless rows are numbered.
     pub(super) ids: Option<(Arc<Segment>, Arc<Segment>)>,
-    pub(super) id_order: Arc<Segment>,
+    pub id_order: Arc<Segment>,
     /// One a column.
     pub(super) payloads: Vec<Arc<Segment>>,
     columns: Option<Lazy<Vec<String>>>,
@@ -71,6 +72,14 @@ impl Table {
         Ok(place(0)..place(1))
     }
 
+    /// Has the disk start on the entries of these buckets.
+    pub fn request<'a>(lists: impl Iterator<Item = (&'a Table, u32)> + Clone) -> Result<()> {
+        lists.clone().for_each(|(table, bucket)| table.segment.request(bucket as usize * 4..bucket as usize * 4 + 8));
+        lists
+            .into_iter()
+            .try_for_each(|(table, bucket)| table.bucket(bucket).map(|entries| table.segment.request(entries)))
+    }
+
     /// Adds the positions in `entries` to `out`, in a part with `rows` hashed rows and shared codes.
     #[inline]
     pub(super) fn add_positions(&self, entries: Range<usize>, rows: usize, out: &mut Vec<Position>) -> Result<()> {
@@ -85,7 +94,7 @@ impl Table {
 }
 
 impl Part {
-    pub fn new(kernel: Kernel, source: &Source, segments: &[Arc<Segment>]) -> Result<Self> {
+    pub fn new(kernel: Kernel, source: &Arc<Source>, segments: &[Arc<Segment>]) -> Result<Self> {
         let find = |kind, table| segments.iter().find(|segment| segment.entry().is(kind, table)).cloned();
         let missing =
             || Damage::Invalid { segment: "directory".to_owned(), offset: 0, problem: "a segment is missing" };
@@ -113,6 +122,7 @@ impl Part {
         let is_voronoi = family == Family::Voronoi;
         Ok(Part {
             kernel,
+            source: source.clone(),
             vectors: if manifest.dim == 0 {
                 blobs(Kind::Documents, 0)?
             } else {
@@ -122,9 +132,7 @@ impl Part {
             codes: (!is_voronoi)
                 .then(|| exactly(Kind::Codes, manifest.hashed_rows() * shape.code_bytes()))
                 .transpose()?,
-            spreads: (manifest.metric() == Metric::Ip)
-                .then(|| exactly(Kind::Spreads, shape.buckets * 4))
-                .transpose()?,
+            spreads: manifest.has_spreads().then(|| exactly(Kind::Spreads, shape.buckets * 4)).transpose()?,
             ordinals: exactly(Kind::Ordinals, rows * 4)?,
             ids: match manifest.ids {
                 IdKind::Numbered { .. } => None,
@@ -149,6 +157,10 @@ impl Part {
 
     pub fn calibration(&self) -> Result<Option<&Calibration>> {
         self.calibration.as_ref().map(|lazy| lazy.get(Calibration::is_sane)).transpose()
+    }
+
+    pub fn payload_columns(&self) -> usize {
+        self.payloads.len()
     }
 
     /// The names of the payload columns.
@@ -209,7 +221,13 @@ impl Part {
     pub fn copy_row(&self, position: Position, records: &mut Records) -> Result<()> {
         match self.manifest.dim {
             0 => records.documents.push(self.document(position, &self.row(position)?)?),
-            _ => records.values.extend(self.vector(position)?),
+            _ => {
+                let vector = self.vector(position)?;
+                let at = position as usize * self.manifest.row_bytes();
+                let checked = Rows::new(&vector, vector.len())?.check(vector.len(), 0);
+                checked.map_err(|_| self.vectors.invalid(at, "a value is not finite"))?;
+                records.values.extend(vector);
+            }
         }
         Ok(())
     }
@@ -219,6 +237,31 @@ impl Part {
         let mut values = Vec::new();
         self.manifest.element.decode(&self.row(position)?, &mut values);
         Ok(values)
+    }
+
+    /// Whether reads are reaching the disk, so that it pays to request several before waiting for any.
+    #[inline]
+    pub fn is_cold(&self) -> bool {
+        self.source.paging.is_cold()
+    }
+
+    /// Has the disk start on some rows, if the part is cold. Of a document, only its place is known beforehand.
+    #[inline]
+    pub fn request_rows(&self, positions: impl Iterator<Item = Position>) {
+        /// More could push the first ones out of the cache again.
+        const MOST: usize = 4096;
+        let width = if self.manifest.dim == 0 { 8 } else { self.manifest.row_bytes() };
+        for position in positions.take(if self.is_cold() { MOST } else { 0 }) {
+            self.vectors.request(position as usize * width..(position as usize + 1) * width);
+        }
+    }
+
+    /// The same for their shared codes.
+    pub(super) fn request_codes(&self, positions: &[Position]) {
+        let width = self.manifest.shape.code_bytes();
+        for codes in self.codes.iter().filter(|_| self.is_cold()) {
+            positions.iter().for_each(|&at| codes.request(at as usize * width..(at as usize + 1) * width));
+        }
     }
 
     #[inline]

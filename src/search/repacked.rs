@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::{Mask, Part};
 use crate::format::Manifest;
-use crate::format::postings::BlockMut;
+use crate::format::postings::{BlockMut, block_rows};
 use crate::kernels::{BLOCK_ROWS, Lines, block_bytes};
-use crate::types::{Position, Result};
+use crate::types::Result;
 
 /// A filter is remembered with its postings, so they must stay small.
 const MOST_BYTES: usize = 32 << 20;
@@ -30,20 +30,14 @@ impl Repacked {
         let (mut starts, mut bytes) = (vec![0], Vec::new());
         for bucket in 0..shape.buckets as u32 {
             let blocks = table.segment.read(table.bucket(bucket)?)?;
-            let rows = blocks.chunks_exact(block_bytes(shape.code_bits)).flat_map(|block| {
-                let positions = block[block.len() - 4 * BLOCK_ROWS..]
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|&bytes| Position::from_le_bytes(bytes));
-                let is_admitted = |&(_, position): &(usize, Position)| {
-                    (position as usize) < part.manifest.hashed_rows() && mask.admits(position)
-                };
-                positions.enumerate().filter(is_admitted).map(move |(row, _)| (block, row))
-            });
-            for rows in rows.collect::<Vec<_>>().chunks(BLOCK_ROWS) {
+            let rows = blocks.chunks_exact(block_bytes(shape.code_bits)).flat_map(block_rows);
+            let is_admitted = |position| (position as usize) < part.manifest.hashed_rows() && mask.admits(position);
+            let mut rows = rows.filter(|row| is_admitted(row.position)).peekable();
+            while rows.peek().is_some() {
                 let mut block = BlockMut::append(&mut bytes, shape.code_bits);
-                rows.iter().enumerate().for_each(|(to, &(from, row))| block.copy(to, from, row));
+                for (at, row) in rows.by_ref().take(BLOCK_ROWS).enumerate() {
+                    block.set(at, row.position, row.scalars, row.code);
+                }
             }
             starts.push(bytes.len());
             // Buckets of a forged file may overlap.

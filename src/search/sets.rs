@@ -3,6 +3,7 @@
 //! The bands serve the similarities for which they reach the recall. For any below that, the codes of all rows are
 //! scanned, and each row whose code could belong to such a neighbour is measured.
 
+use super::part::Table;
 use super::seen::Seen;
 use super::{Nearest, Part, Plan};
 use crate::hash::{Hashed, Minhash, Shingler, odds};
@@ -33,10 +34,15 @@ pub fn search(
     seen.reset(rows);
     if plan.route == Route::Buckets {
         near.clear();
-        for (table, &key) in part.tables.iter().zip(&query.keys) {
-            table.add_positions(table.bucket(shape.bucket_of(key))?, rows, near)?;
+        let lists = part.tables.iter().zip(query.keys.iter().map(|&key| shape.bucket_of(key)));
+        if part.is_cold() {
+            Table::request(lists.clone())?;
+        }
+        for (table, bucket) in lists {
+            table.add_positions(table.bucket(bucket)?, rows, near)?;
         }
         near.iter().for_each(|&position| _ = seen.insert(position));
+        part.request_codes(seen.positions());
         candidates.clear();
         for &position in seen.positions().iter().filter(|&&position| nearest.admits(position)) {
             let mut distance = [0];

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::part::Table;
 use super::seen::Seen;
 use super::{Nearest, Part, Plan};
 use crate::hash::{Hashed, Probes, Shape, Tables};
@@ -59,6 +60,9 @@ impl Gatherer {
                 break;
             }
             probed += lists.len();
+            if part.is_cold() {
+                Table::request(lists.iter().map(|&(table, bucket, _)| (&part.tables[table], bucket)))?;
+            }
             for (table, bucket, entries) in &mut lists {
                 *entries = part.tables[*table].bucket(*bucket)?;
                 part.tables[*table].segment.prefetch(entries.start..entries.end.min(entries.start + 512));
@@ -70,6 +74,7 @@ impl Gatherer {
         let (codes, width) = (part.codes()?, shape.code_bytes());
         let done = self.distances.len();
         self.distances.resize(self.met.len(), 0);
+        part.request_codes(&self.met[done..]);
         if codes.is_all_checked() {
             let (positions, out) = (&self.met[done..], &mut self.distances[done..]);
             part.kernel.hamming_at(&self.query.code, &codes.read(0..codes.len())?, positions, out);
@@ -173,6 +178,7 @@ impl Gatherer {
         self.best.retain(|&position| nearest.admits(position));
         nearest.hidden = nearest.k() * (ranked - self.best.len()) / self.best.len().max(1);
         nearest.lap(|timing| &mut timing.scanning);
+        part.request_rows(self.best.iter().copied());
         self.best.iter().take(ROWS_AHEAD).for_each(|&position| part.prefetch_row(position));
         for (i, &position) in self.best.iter().enumerate() {
             if let Some(&ahead) = self.best.get(i + ROWS_AHEAD) {

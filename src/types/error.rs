@@ -18,6 +18,9 @@ pub enum Error {
     /// A value that float32 cannot hold. Rows and columns count from 0.
     #[error("row {row}, column {column} is {value:?}; every value must be a finite number that fits float32")]
     NotFinite { row: u64, column: usize, value: f64 },
+    /// Two rows of one input with the same id. Rows count from 0.
+    #[error("rows {} and {} have the same id, {}", .rows[0], .rows[1], .id.quoted())]
+    SameId { rows: [u64; 2], id: super::Id },
     /// A query without a direction under cosine, or an empty one under jaccard. Rows count from 0.
     #[error("query {row} is all zeros or empty, so it has no cosine or similarity with any row")]
     ZeroQuery { row: u64 },
@@ -28,8 +31,11 @@ pub enum Error {
     #[error("{path} needs format version {needed}, and this lshdb reads version {supported}; upgrade lshdb")]
     Unsupported { path: PathBuf, needed: u32, supported: u32 },
     /// The bytes are not those that were written.
-    #[error("{path}: {damage}; copy it again, or rebuild it")]
+    #[error("{path}: {damage}; copy it again, or run \"lshdb salvage\"")]
     Corrupt { path: PathBuf, damage: Damage },
+    /// The damage is to what says where the rows are.
+    #[error("{path}: {damage}; without that, nothing can be rescued")]
+    Unsalvageable { path: PathBuf, damage: Damage },
     /// The file was overwritten in place while it was open.
     #[error("{path} was overwritten while it was open; refresh the index, and replace files by renaming, not copying")]
     Changed { path: PathBuf },
@@ -93,6 +99,7 @@ impl Error {
             Input(_)
                 | Dimension { .. }
                 | NotFinite { .. }
+                | SameId { .. }
                 | ZeroQuery { .. }
                 | NotAnIndex { .. }
                 | Unexpected { .. }

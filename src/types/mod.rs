@@ -21,7 +21,7 @@ pub(crate) use element::Narrowest;
 pub use element::{Element, StoreAs};
 pub use error::{Damage, Error, Result};
 pub(crate) use error::{IoContext, ensure};
-pub(crate) use grouped::Grouped;
+pub(crate) use grouped::grouped;
 pub use id::Id;
 pub(crate) use names::named;
 pub use names::{Family, Metric, Route};

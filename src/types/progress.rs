@@ -16,7 +16,9 @@ named! {
         Writing = "writing",
         /// Measuring recall against effort.
         Calibrating = "calibrating",
-        /// Waiting for a store's merges.
+        /// Copying a file to or from a server.
+        Transferring = "transferring",
+        /// Joining indexes, or waiting for a store's merges.
         Merging = "merging",
         /// Checking every byte.
         Verifying = "verifying",

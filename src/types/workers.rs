@@ -37,11 +37,10 @@ impl Workers {
         }
     }
 
-    /// Changes each of `items` in place.
-    pub fn for_each<T: Send>(&self, items: &mut [T], work: impl Fn(&mut T) + Send + Sync) {
-        match &self.0 {
-            Some(pool) => pool.install(|| items.par_iter_mut().for_each(work)),
-            None => items.iter_mut().for_each(work),
+    pub fn sort<T: Ord + Send>(&self, items: &mut [T]) {
+        match self.0.as_ref().filter(|_| items.len() > 1 << 14) {
+            Some(pool) => pool.install(|| items.par_sort_unstable()),
+            None => items.sort_unstable(),
         }
     }
 
@@ -54,14 +53,21 @@ impl Workers {
         work: impl Fn(Range<usize>) -> T + Sync,
         mut take: impl FnMut(T, usize) -> Result<()>,
     ) -> Result<()> {
-        let wave = piece * self.count() * 16;
+        let wave = piece * (self.count() * 4).max(32);
+        let run =
+            |start: usize| self.map(start..len.min(start + wave), piece, |range| (work(range.clone()), range.end));
+        let mut take_all = |ready: Vec<_>| ready.into_iter().try_for_each(|(result, end)| take(result, end));
+        let Some(pool) = &self.0 else { return (0..len).step_by(wave).map(run).try_for_each(take_all) };
+        // One wave is taken while the next is made.
+        let mut ready = Vec::new();
         for start in (0..len).step_by(wave) {
-            for (result, end) in self.map(start..len.min(start + wave), piece, |range| (work(range.clone()), range.end))
-            {
-                take(result, end)?;
-            }
+            let before = std::mem::take(&mut ready);
+            pool.in_place_scope(|scope| {
+                scope.spawn(|_| ready = run(start));
+                take_all(before)
+            })?;
         }
-        Ok(())
+        take_all(ready)
     }
 }
 

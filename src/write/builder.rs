@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::build::{Blueprint, Built, Finish, History, PartBuilder, Room};
-use crate::catalog::{Claim, Content, State, Unit};
-use crate::disk::{Disk, Draft, OsDisk, Writer, directory_of};
+use super::target::Target;
+use crate::build::{Blueprint, Built, Finish, History, Params, PartBuilder};
+use crate::disk::{Disk, OsDisk};
 use crate::format::Meta;
 use crate::hash::Recipe;
-use crate::index::Index;
+use crate::types::limits::MAX_ROWS;
 use crate::types::{Batch, Error, Id, Metric, Progress, Records, Reporter, Result, Rows, Stage, Workers, ensure};
 
 /// How to build an index.
@@ -27,6 +27,11 @@ pub struct BuildOptions {
     pub force: bool,
     /// The threads to use; 0 is one a core. The file does not depend on it.
     pub threads: usize,
+    /// The bytes of memory to work within; the rest waits on the disk. The file does not depend on it. `None` is 1 GiB,
+    /// or what training needs if that is more.
+    pub memory: Option<usize>,
+    /// Hash functions to use in place of training. They bring their own recipe.
+    pub params: Option<Params>,
 }
 
 impl BuildOptions {
@@ -39,51 +44,9 @@ impl BuildOptions {
             store: false,
             force: false,
             threads: 0,
+            memory: None,
+            params: None,
         }
-    }
-}
-
-/// A place for a new index, from which other writers are kept away.
-pub(super) enum Target {
-    File(Draft),
-    Store(Claim),
-}
-
-impl Target {
-    fn claim(disk: Arc<dyn Disk>, path: &Path, is_store: bool, force: bool) -> Result<Self> {
-        Ok(if is_store {
-            Target::Store(Claim::for_new_store(disk, path, force)?)
-        } else {
-            Target::File(Draft::create(disk, path, force)?)
-        })
-    }
-
-    /// Where rows wait: on the disk that will hold them.
-    pub(super) fn room(&self, disk: Arc<dyn Disk>) -> Room {
-        let directory = match self {
-            Target::File(draft) => directory_of(draft.target()),
-            Target::Store(claim) => &claim.directory,
-        };
-        Some((disk, directory.to_owned()))
-    }
-
-    /// Publishes the one part that `write` makes, atomically and durably.
-    pub(super) fn publish(self, blueprint: Blueprint, write: impl FnOnce(Writer) -> Result<Built>) -> Result<Built> {
-        let claim = match self {
-            Target::File(draft) => return write(draft.writer()).and_then(|built| draft.publish().map(|()| built)),
-            Target::Store(claim) => claim,
-        };
-        let (part, built) = claim.add_part(write)?;
-        let name = part.name;
-        let published = History::of(&part.opened.part).and_then(|history| {
-            let units = vec![Unit::new(0, Content::Part(part))];
-            let state = State { units, ..State::new(blueprint, history) };
-            claim.publish(&state).map(|()| claim.sweep(&state))
-        });
-        if published.as_ref().is_err_and(|error| !matches!(error, Error::OutcomeUnknown { .. })) {
-            claim.remove_part(name);
-        }
-        published.map(|()| built)
     }
 }
 
@@ -92,6 +55,7 @@ impl Target {
 /// Nothing appears at the path until [`Builder::finish`] succeeds. Dropping the builder leaves everything as it was.
 pub struct Builder {
     blueprint: Blueprint,
+    params: Option<Params>,
     workers: Workers,
     progress: Reporter,
     part: PartBuilder,
@@ -99,19 +63,28 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// Starts an index of `dim` dimensions, or 0 under jaccard, and keeps other writers away from its path.
+    /// Starts an index of `dim` dimensions, or 0 under jaccard, and keeps other writers away from its path. That
+    /// may be an `s3://` or `https://` URL.
     pub fn create(path: impl AsRef<Path>, dim: usize, options: &BuildOptions) -> Result<Self> {
         Builder::create_on(Arc::new(OsDisk), path.as_ref(), dim, options)
     }
 
     pub(crate) fn create_on(disk: Arc<dyn Disk>, path: &Path, dim: usize, options: &BuildOptions) -> Result<Self> {
-        let blueprint = Blueprint { dim, recipe: options.recipe, meta: options.meta.clone() };
+        let (recipe, params) = (options.params.as_ref().map_or(options.recipe, Params::recipe), options.params.clone());
+        let asked = options.recipe.metric;
+        ensure!(asked == recipe.metric, "the parameters were trained for {}, not for {asked}", recipe.metric);
+        let is_left_open = [recipe, Recipe::new(asked)].contains(&options.recipe);
+        ensure!(is_left_open, "the parameters settle the family, its sizes and its seed; give those when training");
+        if let Some(params) = params.as_ref().filter(|params| params.dim != dim) {
+            return Err(Error::Dimension { expected: params.dim, found: dim });
+        }
+        let blueprint = Blueprint { dim, recipe, meta: options.meta.clone() };
         blueprint.check()?;
         let workers = Workers::new(options.threads, usize::MAX)?;
         let target = Target::claim(disk.clone(), path, options.store, options.force)?;
         let history = History { next_id: options.first_id, ..History::default() };
-        let part = PartBuilder::new(&blueprint, &history, target.room(disk))?;
-        Ok(Builder { blueprint, workers, progress: Reporter::default(), part, target })
+        let part = PartBuilder::new(&blueprint, &history, target.room(disk, options.memory)?)?;
+        Ok(Builder { blueprint, params, workers, progress: Reporter::default(), part, target })
     }
 
     /// Reports the stages of [`Builder::finish`].
@@ -133,67 +106,18 @@ impl Builder {
 
     /// Trains, hashes, writes and calibrates the index, and publishes it atomically and durably.
     pub fn finish(self) -> Result<Built> {
-        let Builder { blueprint, workers, progress, part, target } = self;
-        target.publish(blueprint, |writer| part.write(writer, Finish::Indexed(None), &workers, &progress))
-    }
-}
-
-impl Index {
-    /// Writes this snapshot as one file, to ship or to back up. A store may be written to meanwhile.
-    /// `threads` may be 0, for one a core.
-    pub fn pack(
-        &self,
-        path: impl AsRef<Path>,
-        force: bool,
-        threads: usize,
-        progress: impl Progress + 'static,
-    ) -> Result<Built> {
-        self.save(self.claim_copy(path.as_ref(), false, force)?, threads, &Reporter::new(progress))
+        let Builder { blueprint, params, workers, progress, part, target } = self;
+        let finish = params.as_ref().map_or(Finish::Indexed(None), |params| Finish::Given(params, &[]));
+        target.publish(blueprint, &progress, |writer| part.write(writer, finish, &workers, &progress))
     }
 
-    /// Writes this snapshot as a new store. `threads` may be 0, for one a core.
-    pub fn unpack(
-        &self,
-        path: impl AsRef<Path>,
-        force: bool,
-        threads: usize,
-        progress: impl Progress + 'static,
-    ) -> Result<Built> {
-        self.save(self.claim_copy(path.as_ref(), true, force)?, threads, &Reporter::new(progress))
-    }
-
-    /// A snapshot that replaced its own index would undo every later write.
-    fn claim_copy(&self, path: &Path, is_store: bool, force: bool) -> Result<Target> {
-        // Opening a named pipe would wait for its writer.
-        let is_own = |path: &Path| {
-            (path.is_file() || path.is_dir()) && same_file::is_same_file(path, self.path()).unwrap_or(false)
-        };
-        ensure!(!is_own(path), "{} is the index itself; name another place", path.display());
-        ensure!(!is_own(directory_of(path)), "{} is inside the store; name a place outside it", path.display());
-        Target::claim(self.0.disk.clone(), path, is_store, force)
-    }
-
-    fn save(&self, target: Target, threads: usize, progress: &Reporter) -> Result<Built> {
-        let (blueprint, history, workers) = (self.blueprint()?, self.history()?, Workers::new(threads, usize::MAX)?);
-        // One trained part with nothing deleted is already what is wanted.
-        if let [only] = &self.0.members[..]
-            && only.mask.is_none()
-            && !only.part().manifest.is_flat
-            && History::of(only.part())? == history
-        {
-            return target.publish(blueprint, |mut writer| {
-                for (done, segment) in only.opened.file.segments.iter().enumerate() {
-                    progress.report(Stage::Writing, done, only.opened.file.segments.len())?;
-                    writer.copy(segment)?;
-                }
-                Ok(Built::new(&only.part().manifest, writer.seal()?))
-            });
-        }
-        let mut part = PartBuilder::new(&blueprint, &history, target.room(self.0.disk.clone()))?;
-        self.records(|records| add_reporting(&mut part, &records, self.len(), progress))?;
-        let queries = self.0.store.as_ref().map(|store| store.queries()).transpose()?.flatten();
-        let finish = Finish::Indexed(queries.as_deref().map(|values| Rows::new(values, blueprint.dim)).transpose()?);
-        target.publish(blueprint, |writer| part.write(writer, finish, &workers, progress))
+    /// Only trains, and publishes an index without rows, whose [`Index::params`](crate::Index::params) other builds can
+    /// share. If the rows added are a sample, `total_rows` says how many there will be in all.
+    pub fn train(self, total_rows: Option<usize>) -> Result<Built> {
+        let (Builder { blueprint, params, workers, progress, part, target }, total) = (self, total_rows.unwrap_or(0));
+        ensure!(params.is_none(), "the parameters are trained already");
+        ensure!(total <= MAX_ROWS, "a file holds at most {MAX_ROWS} rows");
+        target.publish(blueprint, &progress, |writer| part.write_params(total, writer, &workers, &progress))
     }
 }
 

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use crate::build::{History, Room, Spill};
+use crate::build::History;
 use crate::format::{decode_record, encode_record};
+use crate::spill::{Room, Spill};
 use crate::types::limits::MAX_ROWS;
 use crate::types::{Batch, Content, Error, Id, IoContext, Records, Result, StoreAs, add_columns, ensure};
 
@@ -62,7 +63,7 @@ pub(super) struct Outcome<Place> {
 impl Transaction {
     pub(super) fn new(dim: usize, store_as: Option<StoreAs>, room: Room) -> Self {
         let (steps, columns, in_memory, spilled) = Default::default();
-        Transaction { dim, store_as, steps, columns, rows: 0, bytes: 0, in_memory, spilled, spill: Spill::new(room) }
+        Transaction { dim, store_as, steps, columns, rows: 0, bytes: 0, in_memory, spilled, spill: Spill::new(&room) }
     }
 
     /// Adds rows. If the index has one of their ids already, the commit fails.
@@ -95,9 +96,9 @@ impl Transaction {
         if self.bytes < MOST_IN_MEMORY {
             self.in_memory.push(records);
         } else {
-            let start = self.spill.len() as usize;
-            self.spill.append(&encode_record(&records))?;
-            self.spilled.push(start..self.spill.len() as usize);
+            let start = self.spill.len();
+            self.spill.append(&encode_record(&records)[..])?;
+            self.spilled.push(start..self.spill.len());
         }
         self.steps.push(Step::Add { rows: batch.len(), ids: batch.ids.map(<[Id]>::to_vec), replaces });
         (self.columns, self.rows, self.bytes) = (columns, self.rows + batch.len(), bytes);
@@ -155,10 +156,7 @@ impl Transaction {
                     None => committed.appended += 1,
                     Some(_) if replaces => committed.replaced += 1,
                     Some(Some(earlier)) => {
-                        return Err(Error::Input(format!(
-                            "rows {earlier} and {row} have the same id, {}",
-                            id.quoted()
-                        )));
+                        return Err(Error::SameId { rows: [earlier as u64, row as u64], id });
                     }
                     Some(None) => {
                         return Err(Error::Input(format!(

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use roaring::RoaringBitmap;
@@ -10,10 +11,11 @@ use super::builder::add_reporting;
 use super::merging::Jobs;
 use super::policy::{Policy, unsealed_bytes};
 use super::{Committed, Transaction};
-use crate::build::{Finish, PartBuilder, Room};
+use crate::build::{Finish, PartBuilder};
 use crate::catalog::{Catalog, Claim, Content, FORKED, State, StoredPart, Unit, Unsealed};
 use crate::disk::Disk;
 use crate::index::{Index, OpenOptions};
+use crate::spill::Room;
 use crate::types::{Error, Records, Reporter, Result, Workers};
 
 /// No lock here guards anything that a panic could leave half changed.
@@ -21,9 +23,28 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// A writer's memory budget, which its handles and its merges share. 0 is the default.
+#[derive(Default)]
+pub struct Budget(AtomicUsize);
+
+impl Budget {
+    pub fn set(&self, memory: Option<usize>) -> Result<()> {
+        Room::default().within(memory).map(|_| self.0.store(memory.unwrap_or(0), Ordering::Relaxed))
+    }
+
+    pub fn get(&self) -> Option<usize> {
+        Some(self.0.load(Ordering::Relaxed)).filter(|&bytes| bytes > 0)
+    }
+
+    fn apply(&self, room: Room) -> Room {
+        room.clone().within(self.get()).unwrap_or(room)
+    }
+}
+
 /// The writer of a store. Its locks are taken in the order of its fields.
 pub struct Directory {
     pub policy: Policy,
+    pub memory: Budget,
     /// Held from working out a commit until it is durable.
     pub catalog: Mutex<Catalog>,
     pub jobs: Mutex<Jobs>,
@@ -40,6 +61,7 @@ impl Directory {
         let (catalog, state) = Catalog::open(disk, path)?;
         Ok(Arc::new(Directory {
             policy,
+            memory: Budget::default(),
             claim: catalog.claim.clone(),
             catalog: Mutex::new(catalog),
             jobs: Mutex::default(),
@@ -71,7 +93,7 @@ impl Directory {
     }
 
     pub fn room(&self) -> Room {
-        Some((self.claim.disk.clone(), self.claim.directory.clone()))
+        self.memory.apply(Room::new(self.claim.disk.clone(), &self.claim.directory))
     }
 
     pub fn check_own(&self) -> Result<()> {

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use super::builder::{Target, add_reporting};
-use super::directory::lock;
+use super::builder::add_reporting;
+use super::directory::{Budget, lock};
+use super::target::Target;
 use super::{Committed, Transaction};
 use crate::build::{Finish, PartBuilder, recalibrate};
 use crate::catalog::{DISK_FAILED, FORKED, ends_writing};
@@ -16,6 +17,7 @@ use crate::types::{Error, Id, IoContext, Reporter, Result, Rows, Workers};
 pub struct FileWriter {
     pub disk: Arc<dyn Disk>,
     pub path: PathBuf,
+    pub memory: Budget,
     /// The file as it was last seen, which remembers the blocks that have been checked.
     seen: Mutex<Index>,
     /// Whether a sync has failed. Held through each write, so that threads take turns.
@@ -26,7 +28,14 @@ pub struct FileWriter {
 impl FileWriter {
     pub fn new(index: Index) -> Self {
         let (disk, path) = (index.0.disk.clone(), index.path().to_owned());
-        FileWriter { disk, path, seen: Mutex::new(index), has_failed: Mutex::new(false), process: std::process::id() }
+        FileWriter {
+            disk,
+            path,
+            memory: Budget::default(),
+            seen: Mutex::new(index),
+            has_failed: Mutex::new(false),
+            process: std::process::id(),
+        }
     }
 
     pub fn index(&self) -> Result<Index> {
@@ -80,14 +89,15 @@ impl FileWriter {
             return Ok(outcome.committed);
         }
         let (target, removed) = (Target::File(draft), HashSet::<Id>::from_iter(outcome.removed));
-        let mut part = PartBuilder::new(&blueprint, &outcome.history, target.room(self.disk.clone()))?;
+        let mut part =
+            PartBuilder::new(&blueprint, &outcome.history, target.room(self.disk.clone(), self.memory.get())?)?;
         index.records(|mut records| {
             let is_removed: Vec<bool> = records.ids.iter().flatten().map(|id| removed.contains(id)).collect();
             records.retain(|row| !is_removed[row]);
             add_reporting(&mut part, &records, total, progress)
         })?;
         transaction.into_records(outcome.ids, |records| add_reporting(&mut part, &records, total, progress))?;
-        target.publish(blueprint, |writer| part.write(writer, Finish::Indexed(None), workers, progress))?;
+        target.publish(blueprint, progress, |writer| part.write(writer, Finish::Indexed(None), workers, progress))?;
         Ok(outcome.committed)
     }
 

@@ -69,7 +69,7 @@ impl Jobs {
 }
 
 /// Every commit looks at every unit, so an append counts as at least this much, however small it is.
-const UNIT_BYTES: usize = 4096;
+const UNIT_BYTES: usize = 16 << 10;
 
 impl Directory {
     /// Gives a lane the merge that the policy wants, if it has none.

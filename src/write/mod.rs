@@ -6,10 +6,15 @@ mod directory;
 mod file;
 mod merging;
 mod policy;
+mod salvage;
+mod save;
 mod store;
+mod target;
 #[cfg(test)]
 mod tests;
 
 pub use builder::{BuildOptions, Builder};
 pub use changes::{Committed, Transaction};
+pub use salvage::{Lost, Salvaged, salvage};
+pub use save::SaveOptions;
 pub use store::Store;

@@ -30,7 +30,7 @@ pub struct Policy {
 impl Policy {
     pub const DEFAULT: Policy = Policy {
         seal_bytes: 1 << 20,
-        direct_bytes: 4 << 20,
+        direct_bytes: 1 << 20,
         most_unsealed_bytes: 32 << 20,
         flat_rows: 8192,
         most_parts: 200,

@@ -1,19 +1,19 @@
 //! The public writer.
 
-use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::directory::Directory;
+use super::directory::{Budget, Directory};
 use super::file::FileWriter;
 use super::policy::Policy;
-use super::{BuildOptions, Committed, Transaction};
+use super::{BuildOptions, Committed, SaveOptions, Transaction};
 use crate::build::{Blueprint, Built, History, thin_queries};
 use crate::catalog::{Claim, State};
-use crate::disk::{Disk, OsDisk, PathKind, directory_of};
+use crate::disk::{Disk, OsDisk, PathKind, check_is_local, directory_of};
 use crate::hash::Recipe;
 use crate::index::{Index, OpenOptions};
-use crate::types::{Batch, Id, IoContext, Progress, Reporter, Result, Rows, Workers};
+use crate::spill::Room;
+use crate::types::{Batch, Id, IoContext, Progress, Reporter, Result, Rows, Workers, ensure};
 
 /// The writer of an index. A write is durable when it returns, and the next [`Store::index`] shows it.
 ///
@@ -80,13 +80,15 @@ impl Store {
     ) -> Result<Self> {
         let blueprint = Blueprint { dim, recipe: options.recipe, meta: options.meta.clone() };
         blueprint.check()?;
-        Workers::new(options.threads, 1)?;
+        Workers::new(options.threads, 1).and_then(|_| Room::default().within(options.memory))?;
+        ensure!(options.params.is_none(), "a store trains its own parameters as it grows");
         let state = State::new(blueprint, History { next_id: options.first_id, ..History::default() });
         Claim::for_new_store(disk.clone(), path, options.force)?.publish(&state)?;
-        Ok(Store::open_on(disk, path, policy)?.threads(options.threads))
+        Store::open_on(disk, path, policy)?.threads(options.threads).memory(options.memory)
     }
 
     pub(super) fn open_on(disk: Arc<dyn Disk>, path: &Path, policy: Policy) -> Result<Self> {
+        check_is_local(path)?;
         let (dim, recipe, writer) = if disk.kind(path).doing("open", path)? == PathKind::Directory {
             let directory = Directory::open(disk, path, policy)?;
             (directory.state().blueprint.dim, directory.state().blueprint.recipe, Writer::Directory(directory))
@@ -101,6 +103,18 @@ impl Store {
     #[must_use]
     pub fn threads(self, threads: usize) -> Self {
         Store { threads, ..self }
+    }
+
+    /// The bytes of memory that each merge works within, as in [`BuildOptions::memory`]. Clones share it.
+    pub fn memory(self, bytes: Option<usize>) -> Result<Self> {
+        self.budget().set(bytes).map(|()| self)
+    }
+
+    fn budget(&self) -> &Budget {
+        match &*self.writer {
+            Writer::File(file) => &file.memory,
+            Writer::Directory(directory) => &directory.memory,
+        }
     }
 
     /// Reports this handle's long calls.
@@ -140,7 +154,7 @@ impl Store {
     /// Starts a list of changes for [`Store::commit`].
     pub fn transaction(&self) -> Transaction {
         let room = match &*self.writer {
-            Writer::File(file) => Some((file.disk.clone(), directory_of(&file.path).to_owned())),
+            Writer::File(file) => Room::new(file.disk.clone(), directory_of(&file.path)),
             Writer::Directory(directory) => directory.room(),
         };
         Transaction::new(self.dim, self.recipe.store_as, room)
@@ -180,11 +194,8 @@ impl Store {
 
     /// Writes the last commit as one file. See [`Index::pack`].
     pub fn pack(&self, path: impl AsRef<Path>, force: bool) -> Result<Built> {
-        let progress = self.progress.clone();
-        let report = move |stage, done, total| {
-            progress.report(stage, done as usize, total as usize).map_or(ControlFlow::Break(()), ControlFlow::Continue)
-        };
-        self.index()?.pack(path, force, self.threads, report)
+        let options = SaveOptions { force, retrain: false, threads: self.threads, memory: self.budget().get() };
+        self.index()?.save(path.as_ref(), false, &options, &self.progress)
     }
 
     /// Waits until no merge is due. If one has failed in the background, this is where that is reported; the store has

@@ -3,7 +3,7 @@
 use lshdb::{Batch, Builder, Column, Element, Id, Index, Metric, Query, Records, Store, StoreAs, Value, limits};
 
 use crate::support::truth::Truth;
-use crate::support::{Data, Folder, assert_refused, every_route, l2, recipes_for, text_ids, unheard};
+use crate::support::{Data, Folder, assert_refused, every_route, l2, recipes_for, saving, text_ids, unheard};
 
 fn every_kind() -> Vec<Value> {
     let texts = ["", "\0 \"é\"\n<script>"].map(Value::from);
@@ -44,7 +44,7 @@ fn every_kind_of_value_survives_build_store_compaction_and_pack() {
     store.pack(folder.path("packed.lsh"), false).unwrap();
     store.compact(false).unwrap();
     let built = folder.index_of("built.lsh", batch, &l2());
-    built.unpack(folder.path("unpacked"), false, 1, unheard).unwrap();
+    built.unpack(folder.path("unpacked"), &saving(false), unheard).unwrap();
     let [packed, unpacked] = ["packed.lsh", "unpacked"].map(|name| Index::open(folder.path(name)).unwrap());
     for index in [built, unsealed, store.index().unwrap(), packed, unpacked] {
         assert_eq!(all_records(&index), Records::from(batch), "{index:?}");

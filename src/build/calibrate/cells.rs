@@ -78,14 +78,15 @@ fn try_out<'a>(bench: &Bench<'a>, cases: &[Case<'a>], k: usize, plan: Plan) -> R
     let part = bench.part;
     let run = |cases: &[Case<'a>]| {
         let start = |case: &Case<'a>| Nearest::new(part, case.query, k.min(case.truth.len())).without(case.position);
-        let (mut searches, mut tally) = (cases.iter().map(start).collect::<Result<Vec<_>>>()?, Tally::default());
-        search::run(part, plan, &mut searches)?;
-        for (case, nearest) in cases.iter().zip(&searches) {
-            let k = k.min(case.truth.len());
-            tally.add(
-                nearest.count_up_to(case.truth[k - 1].0).min(k) as f64 / k as f64,
-                cost(&part.manifest, nearest.work),
-            );
+        let mut tally = Tally::default();
+        for cases in cases.chunks(bench.at_once) {
+            let mut searches = cases.iter().map(start).collect::<Result<Vec<_>>>()?;
+            search::run(part, plan, &mut searches)?;
+            for (case, nearest) in cases.iter().zip(&searches) {
+                let k = k.min(case.truth.len());
+                let found = nearest.count_up_to(case.truth[k - 1].0).min(k);
+                tally.add(found as f64 / k as f64, cost(&part.manifest, nearest.work));
+            }
         }
         Ok(tally)
     };

@@ -13,7 +13,7 @@ use crate::hash::Parameters;
 use crate::search::{self, Nearest, Part, Plan};
 use crate::types::{Family, Position, Reporter, Result, Route, Rows, Stage, Workers, ensure};
 
-const MOST_QUERIES: usize = 2000;
+pub const MOST_QUERIES: usize = 2000;
 
 /// How many queries a `k` is measured on. A query's recall varies less the more neighbours it has, so fewer tell as much.
 fn queries_at(k: usize) -> usize {
@@ -23,11 +23,6 @@ fn queries_at(k: usize) -> usize {
         21..=100 => 256,
         _ => 40,
     }
-}
-
-/// How many of `rows` rows to hold out.
-pub fn queries_for(rows: usize) -> usize {
-    (rows / 10).min(MOST_QUERIES)
 }
 
 /// As many of the user's queries as calibration can use, spread evenly.
@@ -52,6 +47,8 @@ struct Case<'a> {
 struct Bench<'a> {
     part: &'a Part,
     cases: Vec<Case<'a>>,
+    /// The searches that a thread may run together.
+    at_once: usize,
     workers: &'a Workers,
     progress: &'a Reporter,
 }
@@ -71,15 +68,24 @@ impl<'a> Bench<'a> {
 pub fn measure(
     part: &Part,
     held_out: &[(Option<Position>, &[f32])],
+    memory: usize,
     workers: &Workers,
     progress: &Reporter,
 ) -> Result<Calibration> {
+    // A search may remember every centre, or in the other families every row.
+    let is_voronoi = part.manifest.family() == Family::Voronoi;
+    let per_search = if is_voronoi { 48 * part.manifest.shape.buckets } else { 12 * part.manifest.rows + 1 };
+    let fewer = (memory / 2 / per_search < workers.count()).then(|| Workers::new(0, (memory / 2 / per_search).max(1)));
+    let fewer = fewer.transpose()?;
+    let workers = fewer.as_ref().unwrap_or(workers);
+    let at_once = (memory / 2 / per_search / workers.count()).max(1);
+
     // Copies of one row are one piece of evidence. Counted apart, a common row would speak for all queries.
     let mut met = HashSet::new();
     let held_out: Vec<_> = held_out.iter().copied().filter(|&(_, row)| met.insert(row.as_bytes())).collect();
     // The codes of `voronoi` find all but one neighbour in 100,000, whatever the data, in a fraction of the time.
     let by_codes = Plan { route: Route::Codes, effort: Effort { reach: 0.0, depth: 4.4 } };
-    let plan = if part.manifest.family() == Family::Voronoi { by_codes } else { Plan::EXACT };
+    let plan = if is_voronoi { by_codes } else { Plan::EXACT };
     let solve = |range: Range<usize>, k: usize| -> Result<Vec<Case>> {
         let held_out = &held_out[range];
         let mut searches = held_out
@@ -97,7 +103,8 @@ pub fn measure(
         let end = held_out.len().min(queries_at(k));
         while start < end {
             progress.report(Stage::Calibrating, 500 * start / held_out.len(), 1000)?;
-            let piece = (end - start).div_ceil(workers.count()).min(if plan == by_codes { 200 } else { 800 });
+            let piece =
+                (end - start).div_ceil(workers.count()).min(if plan == by_codes { at_once.min(200) } else { 800 });
             let wave = start..end.min(start + piece * workers.count());
             start = wave.end;
             for solved in workers.map(wave, piece, |range| solve(range, k)) {
@@ -105,7 +112,7 @@ pub fn measure(
             }
         }
     }
-    let bench = Bench { part, cases, workers, progress };
+    let bench = Bench { part, cases, at_once, workers, progress };
     let curves = match part.parameters()? {
         _ if bench.cases.is_empty() => Vec::new(),
         Parameters::Minhash(_) => Vec::new(),

@@ -11,11 +11,11 @@ use lshdb::{DedupOptions, Deduper, Error, Index, Metric, Pair, Result, Shingle, 
 
 use self::report::{Labels, Report};
 use self::rows::Rows;
-use crate::output::note;
-use crate::reading::{ReadArguments, check_fit};
-use crate::signals::Interruptible;
-use crate::source::{check_paths, metric_for};
-use crate::{Common, one_of};
+use crate::cli::output::note;
+use crate::cli::reading::{ReadArguments, check_fit};
+use crate::cli::signals::Interruptible;
+use crate::cli::source::{check_paths, metric_for};
+use crate::cli::{Common, one_of};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("nearness").required(true))]
@@ -82,6 +82,7 @@ impl Arguments {
         }
         let (mut options, own) = (DedupOptions::new(metric, radius), recipe.and_then(|recipe| recipe.shingle));
         (options.recall, options.seed, options.threads) = (self.recall, self.seed, common.threads);
+        options.memory = common.memory;
         options.shingle = self.shingle.or(own).unwrap_or_default();
         if let Some(index) =
             against.filter(|index| (index.metric(), own.unwrap_or_default()) != (metric, options.shingle))
@@ -134,26 +135,24 @@ fn among_themselves(
 ) -> Result<()> {
     // Without rows there may be no dimension, and any will do.
     let dim = rows.dim().unwrap_or((options.metric != Metric::Jaccard).into());
-    let (mut deduper, mut labels, mut values) = (Deduper::new(dim, options)?, Labels::default(), None::<Vec<Value>>);
+    let (mut deduper, mut labels, mut values) = (Deduper::new(dim, options)?, Labels::new(options), None::<Vec<Value>>);
     let counts = rows.read(&progress, |mut records| {
         deduper.add(records.batch()?.content())?;
         records.payloads.pop().into_iter().for_each(|column| values.get_or_insert_default().extend(column.values));
-        labels.add(records);
-        Ok(())
+        labels.add(&records)
     })?;
     let found = deduper.progress(progress.clone()).finish(values.as_deref())?;
-    let mut dropped: Vec<Pair> = (0..found.rows()).filter_map(|row| found.duplicate_of(row)).collect();
     let mut kept = vec![true; found.rows()];
-    dropped.iter().for_each(|pair| kept[pair.b] = false);
+    found.dropped().for_each(|pair| kept[pair.b] = false);
     keep(&counts, &kept, progress)?;
 
-    dropped.sort_by_key(|pair| pair.a);
-    report.count(labels, dropped.len(), found.empty_rows().collect());
-    report.groups = Some(dropped.chunk_by(|x, y| x.a == y.a).count());
+    report.count(labels, found.dropped().len(), found.empty_rows())?;
+    let mut leader = None;
+    report.groups = Some(found.dropped().filter(|pair| leader.replace(pair.a) != Some(pair.a)).count());
     let are_pairs = report.are_pairs;
     let mut write =
         |Pair { a, b, distance, .. }| Interruptible::check_quietly().and_then(|()| report.within(a, b, distance));
-    if are_pairs { found.pairs(write) } else { dropped.into_iter().try_for_each(&mut write) }
+    if are_pairs { found.pairs(write) } else { found.dropped().try_for_each(&mut write) }
 }
 
 fn among_others(
@@ -165,7 +164,7 @@ fn among_others(
     keep: impl FnOnce(&[usize], &[bool], Interruptible) -> Result<()>,
 ) -> Result<()> {
     const ROWS_AT_ONCE: usize = 4096;
-    let (mut labels, mut kept, mut empty, mut matches) = (Labels::default(), Vec::new(), Vec::new(), Vec::new());
+    let (mut labels, mut kept, mut empty, mut matches) = (Labels::new(options), Vec::new(), Vec::new(), Vec::new());
     let counts = rows.read(&progress, |records| {
         let first = kept.len();
         kept.resize(first + records.len(), true);
@@ -177,10 +176,9 @@ fn among_others(
             empty.extend(found.empty_rows);
             Interruptible::check_quietly()?;
         }
-        labels.add(records);
-        Ok(())
+        labels.add(&records)
     })?;
     keep(&counts, &kept, progress)?;
-    report.count(labels, kept.iter().filter(|&&is_kept| !is_kept).count(), empty);
+    report.count(labels, kept.iter().filter(|&&is_kept| !is_kept).count(), empty.into_iter())?;
     matches.into_iter().try_for_each(|one| report.across(index, &one.id, one.row, one.distance))
 }

@@ -3,14 +3,13 @@
 use std::time::Instant;
 
 use indicatif::HumanCount;
+use lshdb::input::{IdSpool, SpooledIds};
 use lshdb::{DedupOptions, Document, Id, Index, Metric, Records, Result};
 use serde_json::json;
 
-use crate::Common;
-use crate::output::{JsonIds, Output, excerpt, note};
+use crate::cli::Common;
+use crate::cli::output::{JsonIds, Output, excerpt, note};
 
-/// The rows whose start is remembered for the summary, which bounds the memory that it takes.
-const MOST_EXCERPTS: usize = 500_000;
 const EXAMPLES: usize = 3;
 /// A table is laid out in memory.
 const LINES_AT_ONCE: usize = 10_000;
@@ -19,22 +18,32 @@ const LINES_AT_ONCE: usize = 10_000;
 #[derive(Default)]
 pub struct Labels {
     rows: usize,
-    /// None if rows go by their numbers.
-    ids: Vec<Id>,
+    /// Ids while they come, and after that. There are none if rows go by their numbers.
+    coming: IdSpool,
+    ids: Option<SpooledIds>,
+    json_ids: JsonIds,
+    /// The start of each of the first rows, for the summary.
     excerpts: Vec<String>,
+    most_excerpts: usize,
     has_texts: bool,
 }
 
 impl Labels {
-    pub fn add(&mut self, records: Records) {
+    pub fn new(options: &DedupOptions) -> Self {
+        Labels { most_excerpts: options.memory.unwrap_or(lshdb::limits::DEFAULT_MEMORY) / 2048, ..Labels::default() }
+    }
+
+    pub fn add(&mut self, records: &Records) -> Result<()> {
+        let ids = records.ids.as_deref().unwrap_or_default();
         self.rows += records.len();
         self.has_texts |= records.documents.iter().any(|document| matches!(document, Document::Text(_)));
-        self.excerpts.extend(records.documents.iter().take(MOST_EXCERPTS - self.excerpts.len()).map(excerpt));
-        self.ids.extend(records.ids.into_iter().flatten());
+        self.excerpts.extend(records.documents.iter().take(self.most_excerpts - self.excerpts.len()).map(excerpt));
+        self.json_ids = self.json_ids.or(JsonIds::among(ids));
+        self.coming.append(ids)
     }
 
     fn id(&self, row: usize) -> Id {
-        self.ids.get(row).cloned().unwrap_or(Id::Int(row as u64))
+        self.ids.as_ref().and_then(|ids| ids.get(row)).unwrap_or(Id::Int(row as u64))
     }
 
     fn shown(&self, row: usize) -> String {
@@ -53,9 +62,9 @@ pub struct Report {
     options: DedupOptions,
     output: Output,
     labels: Labels,
-    json_ids: JsonIds,
     dropped: usize,
-    empty: Vec<usize>,
+    /// The first empty row, and how many there are.
+    empty: Option<(usize, usize)>,
     lines: u64,
     waiting: Vec<Vec<String>>,
     /// The furthest pairs so far, the furthest first.
@@ -64,13 +73,16 @@ pub struct Report {
 
 impl Report {
     pub fn new(options: &DedupOptions, are_pairs: bool, common: &Common) -> Self {
-        let (options, output, json_ids) = (options.clone(), Output::new(common), JsonIds::among(&[]));
+        let (options, output) = (options.clone(), Output::new(common));
         let (groups, labels, dropped, empty, lines, waiting, examples) = Default::default();
-        Report { are_pairs, groups, options, output, labels, json_ids, dropped, empty, lines, waiting, examples }
+        Report { are_pairs, groups, options, output, labels, dropped, empty, lines, waiting, examples }
     }
 
-    pub fn count(&mut self, labels: Labels, dropped: usize, empty: Vec<usize>) {
-        (self.json_ids, self.labels, self.dropped, self.empty) = (JsonIds::among(&labels.ids), labels, dropped, empty);
+    pub fn count(&mut self, mut labels: Labels, dropped: usize, mut empty: impl Iterator<Item = usize>) -> Result<()> {
+        labels.ids = Some(std::mem::take(&mut labels.coming).finish()?);
+        (self.labels, self.dropped, self.empty) =
+            (labels, dropped, empty.next().map(|first| (first, 1 + empty.count())));
+        Ok(())
     }
 
     /// Two of the rows: the earlier or the kept one, and the other.
@@ -81,7 +93,7 @@ impl Report {
         if can_show && self.is_example(distance) {
             self.add_example(distance, [a, b].map(|row| self.labels.shown(row)));
         }
-        self.line(self.json_ids.value(&self.labels.id(a)), b, distance)
+        self.line(self.labels.json_ids.value(&self.labels.id(a)), b, distance)
     }
 
     /// A row of an index, and one of the rows.
@@ -112,7 +124,7 @@ impl Report {
         self.lines += 1;
         let b = self.labels.id(row);
         if self.output.is_json {
-            let b = self.json_ids.value(&b);
+            let b = self.labels.json_ids.value(&b);
             let rows = if self.are_pairs { json!({ "a": a, "b": b }) } else { json!({ "id": b, "duplicate_of": a }) };
             return self.output.json(&Line { rows, distance });
         }
@@ -155,9 +167,9 @@ impl Report {
                 "shingles: {shingle}, of the text in NFKC, case-folded, with single spaces between words"
             ));
         }
-        if let Some(&first) = self.empty.first() {
+        if let Some((first, empty)) = self.empty {
             let what = if metric == Metric::Jaccard { "empty rows" } else { "zero rows" };
-            let (rows, first) = (count(self.empty.len()), shown(&self.labels.id(first), None));
+            let (rows, first) = (count(empty), shown(&self.labels.id(first), None));
             note(format_args!("note: {what}: {rows}, first {first}. They are like nothing, and are kept"));
         }
         if !self.examples.is_empty() {

@@ -6,9 +6,9 @@ use lshdb::input::{Format, Keeper as FileKeeper, ReadOptions, in_file};
 use lshdb::table::{Columns, Payloads};
 use lshdb::{BuildOptions, Builder, Column, Error, Index, Records, Result, Stage, Value};
 
-use crate::Common;
-use crate::signals::Interruptible;
-use crate::source::Files;
+use crate::cli::Common;
+use crate::cli::signals::Interruptible;
+use crate::cli::source::Files;
 
 pub enum Rows {
     Files(Box<Files>),
@@ -24,6 +24,9 @@ pub enum Keeper<'a> {
 /// The index at `path`, unless it is input of another kind.
 fn index_at(path: &Path, options: &ReadOptions) -> Result<Option<Index>> {
     let is_named = options.format.is_some() || (path.is_file() && Format::of_name(path).is_some());
+    if !is_named && ["s3://", "https://", "http://"].iter().any(|scheme| path.to_string_lossy().starts_with(scheme)) {
+        return Index::open(path).map(Some);
+    }
     if is_named || path == Path::new("-") || !(path.is_file() || path.is_dir()) {
         return Ok(None);
     }
@@ -96,6 +99,7 @@ impl Rows {
         let mut options = BuildOptions::new(index.metric());
         (options.recipe, options.meta, options.first_id) = (index.recipe(), index.meta()?, index.next_id());
         (options.store, options.force, options.threads) = (index.is_store(), force, common.threads);
+        options.memory = common.memory;
         Ok(Keeper::Index(index, Box::new(Builder::create(path, index.dim(), &options)?)))
     }
 }

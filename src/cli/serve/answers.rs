@@ -9,7 +9,7 @@ use super::Service;
 use super::failure::Failure;
 use super::follow::Served;
 use super::requests::{self, Get, Search, at_most, parse};
-use crate::output::JsonIds;
+use crate::cli::output::JsonIds;
 
 type Result<T> = std::result::Result<T, Failure>;
 

@@ -10,7 +10,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::output::note;
+use crate::cli::output::note;
 
 /// Serves until told to stop, and then finishes the requests in progress, for no longer than `patience`.
 pub async fn serve(listener: TcpListener, router: Router, patience: Duration, mut stopped: watch::Receiver<bool>) {

@@ -5,7 +5,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use lshdb::Error;
 
-use crate::output::note;
+use crate::cli::output::note;
 
 pub struct Failure {
     status: StatusCode,

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::Service;
 use super::failure::Failure;
-use crate::output::note;
+use crate::cli::output::note;
 
 /// A verified snapshot. A request keeps the one that it started with.
 pub struct Served {

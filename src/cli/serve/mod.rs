@@ -21,8 +21,8 @@ use tokio::sync::{Semaphore, watch};
 use self::access::Access;
 use self::follow::Current;
 use self::metrics::Metrics;
-use crate::output::note;
-use crate::{Common, key_value, one_of, to_meta};
+use crate::cli::output::note;
+use crate::cli::{Common, key_value, one_of, to_meta};
 
 #[derive(clap::Args)]
 pub struct Arguments {

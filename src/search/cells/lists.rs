@@ -35,6 +35,12 @@ impl<'a> Lists<'a> {
         }
     }
 
+    /// Has the disk start on these buckets' lists.
+    pub fn request(&self, buckets: impl Iterator<Item = u32> + Clone) -> Result<()> {
+        let stored = if self.repacked.is_some() { &[] } else { &self.part.tables[..self.tables] };
+        Table::request(buckets.flat_map(|bucket| stored.iter().map(move |table| (table, bucket))))
+    }
+
     #[inline]
     pub fn ahead(&self, bucket: u32) -> Result<[Ahead<'a>; 2]> {
         let stored = |table: &'a Table| table.bucket(bucket).map(|entries| table.segment.ahead(entries));

@@ -12,10 +12,12 @@ use self::walk::{Buffers, Scale, Stop, Walk};
 use super::{Nearest, Part, Plan};
 use crate::hash::Voronoi;
 use crate::kernels::Points;
-use crate::types::{Grouped, Result};
+use crate::types::{Result, grouped};
 
 /// Queries whose centres are scored together.
 const GROUP: usize = 16;
+/// In a cold part, the visits whose buckets are on their way from the disk together.
+const VISITS_REQUESTED: usize = 128;
 const BYTES_AHEAD: usize = 16 << 10;
 
 #[derive(Default)]
@@ -148,20 +150,21 @@ impl Cells<'_> {
         if self.is_alone || visits.len() < buckets / 4 {
             return self.scan_in_order(visits, walks, searches);
         }
-        let grouped = Grouped::new(buckets, visits.len(), |visit| visits[visit].0.bucket);
-        self.scan_in_order(
-            &grouped.items.iter().map(|&visit| visits[visit as usize]).collect::<Vec<_>>(),
-            walks,
-            searches,
-        )
+        let grouped = grouped(buckets, visits.len(), |visit| visits[visit].0.bucket);
+        self.scan_in_order(&grouped.iter().map(|&visit| visits[visit as usize]).collect::<Vec<_>>(), walks, searches)
     }
 
     fn scan_in_order(&self, visits: &[(Stop, u32)], walks: &mut [Walk], searches: &mut [Nearest]) -> Result<()> {
         if let Some((first, _)) = visits.first() {
             self.lists.ahead(first.bucket)?[0].fetch();
         }
-        let mut done = 0;
+        let (mut done, mut requested) = (0, if self.part.is_cold() { 0 } else { usize::MAX });
         for sharers in visits.chunk_by(|a, b| a.0.bucket == b.0.bucket) {
+            if requested < visits.len().min(done + VISITS_REQUESTED / 2) {
+                let due = &visits[requested.max(done)..visits.len().min(done + VISITS_REQUESTED)];
+                self.lists.request(due.chunk_by(|a, b| a.0.bucket == b.0.bucket).map(|same| same[0].0.bucket))?;
+                requested = done + VISITS_REQUESTED;
+            }
             let (bucket, next) = (sharers[0].0.bucket, visits.get(done + sharers.len()));
             let lists = self.lists.of(bucket)?;
             // The next bucket comes from memory while this one is scanned.

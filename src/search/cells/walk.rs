@@ -293,6 +293,7 @@ impl Walk {
         kernel.select(&hits.likely, limit, selected);
         self.due.extend(selected.iter().map(|&hit| u64::from(rank(hits.likely[hit as usize])) << 32 | u64::from(hit)));
         self.due.sort_unstable();
+        cells.part.request_rows(self.due.iter().map(|&due| hits.positions[due as u32 as usize]));
         self.due
             .iter()
             .take(cells.rows_ahead)

@@ -96,7 +96,8 @@ fn pack_and_unpack(driver: &mut Driver, dice: &mut Dice) {
     let packed = open(&driver.disk, "/packed").unwrap();
     compare(&packed, driver.model(), dice);
     let save = if driver.options.store { Index::unpack } else { Index::pack };
-    save(&packed, Path::new(PATH), true, 1, unheard).unwrap();
+    save(&packed, Path::new(PATH), &crate::SaveOptions { force: true, threads: 1, ..Default::default() }, unheard)
+        .unwrap();
     driver.run(&Op::Open).unwrap();
 }
 

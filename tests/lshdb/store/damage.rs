@@ -7,7 +7,7 @@ use std::path::Path;
 use lshdb::{Error, Id, Index, Result, Store};
 
 use super::{CATALOG, content, files, ids, parts};
-use crate::support::{Data, Folder, assert_mentions, l2, unheard};
+use crate::support::{Data, Folder, assert_mentions, l2, saving, unheard};
 
 /// redb's header, with both commit slots.
 const HEADER_BYTES: usize = 320;
@@ -159,7 +159,7 @@ fn compaction_packing_and_rewriting_stop_at_damage() {
         flip(&file, 8 * (vectors.offset + vectors.bytes / 2) as usize);
 
         let mut outcomes = vec![store.pack(folder.path("b"), false).map(drop), store.compact(true), index.verify()];
-        outcomes.push(index.unpack(folder.path("b"), false, 1, unheard).map(drop));
+        outcomes.push(index.unpack(folder.path("b"), &saving(false), unheard).map(drop));
         outcomes.push(store.delete(&ids(0..1)).and_then(|_| store.pack(folder.path("b"), false)).map(drop));
         outcomes.push(Index::open(&path).unwrap().verify());
         for outcome in outcomes {

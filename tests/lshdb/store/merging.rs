@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use lshdb::{Error, Family, Id, Index, Metric, Query, Route, Store};
 
 use super::{content, files, ids};
-use crate::support::{Data, Folder, VECTOR_FAMILIES, l2, label, options};
+use crate::support::{Data, Folder, VECTOR_FAMILIES, l2, label, options, saving};
 
 /// The share of the exact results that a search asking for 0.95 returns, and the share of searches that were exact.
 fn recall(index: &Index, queries: &Data) -> (f64, f64) {
@@ -29,7 +29,7 @@ fn recall_holds_when_rows_are_deleted_at_random_or_in_whole_clusters() {
         let (folder, options) = (Folder::new(), options(family, Metric::L2));
         let built = folder.index("a.lsh", &data, &options);
         for (deleted, queries) in [(&scattered, &queries), (&clustered, &queries), (&clustered, &bereft)] {
-            built.unpack(folder.path("live"), true, 1, crate::support::unheard).unwrap();
+            built.unpack(folder.path("live"), &saving(true), crate::support::unheard).unwrap();
             let store = Store::open(folder.path("live")).unwrap();
             store.delete(deleted).and_then(|_| store.settle()).unwrap();
             let index = store.index().unwrap();

@@ -6,7 +6,7 @@ use lshdb::{Batch, Column, Error, Id, Index, Query, Store, Value};
 use zerocopy::IntoBytes;
 
 use super::{content, files, ids};
-use crate::support::{Data, Folder, assert_mentions, assert_refused, build, l2, text_ids, unheard};
+use crate::support::{Data, Folder, assert_mentions, assert_refused, build, l2, saving, text_ids, unheard};
 
 fn on_a_store_and_a_file(test: impl Fn(&Folder, Store)) {
     for is_store in [true, false] {
@@ -84,7 +84,7 @@ fn a_number_is_never_given_twice() {
         store.compact(false).unwrap();
         store.pack(folder.path("packed"), false).unwrap();
         drop(store);
-        Index::open(folder.path("packed")).unwrap().unpack(folder.path("unpacked"), false, 1, unheard).unwrap();
+        Index::open(folder.path("packed")).unwrap().unpack(folder.path("unpacked"), &saving(false), unheard).unwrap();
         for name in ["a", "packed", "unpacked"] {
             let store = Store::open(folder.path(name)).unwrap();
             assert_eq!(store.append(one.rows()).unwrap().first_id, Some(41), "{name}");
@@ -130,12 +130,12 @@ fn a_place_that_is_not_a_store_is_refused_even_with_force() {
     assert_refused(Store::create(folder.root(), 4, &options).map(drop), &["not a store"]);
     assert_refused(Store::create(folder.path("a.lsh"), 4, &options).map(drop), &["is a file"]);
     assert_refused(Store::open(folder.root()).map(drop), &["holds no store"]);
-    assert_refused(file.unpack(folder.root(), true, 1, unheard), &["not a store"]);
-    assert_refused(file.pack(folder.path("live"), true, 1, unheard), &["directory"]);
-    assert_refused(file.pack(folder.path("a.lsh"), true, 1, unheard), &["itself"]);
+    assert_refused(file.unpack(folder.root(), &saving(true), unheard), &["not a store"]);
+    assert_refused(file.pack(folder.path("live"), &saving(true), unheard), &["directory"]);
+    assert_refused(file.pack(folder.path("a.lsh"), &saving(true), unheard), &["itself"]);
     assert_refused(store.pack(folder.path("live/catalog.redb"), true), &["inside the store"]);
     drop(store);
-    assert_refused(index.unpack(folder.path("live"), true, 1, unheard), &["itself"]);
+    assert_refused(index.unpack(folder.path("live"), &saving(true), unheard), &["itself"]);
     options.force = false;
     assert_refused(Store::create(folder.path("live"), 4, &options).map(drop), &["already exists"]);
     assert_eq!((folder.names(), Index::open(folder.path("live")).unwrap().len()), (before, 10));

@@ -5,7 +5,6 @@ pub mod allocations;
 pub mod command;
 mod data;
 #[cfg(feature = "input")]
-#[cfg(feature = "input")]
 pub mod files;
 pub mod npy;
 pub mod reseal;
@@ -90,6 +89,12 @@ pub fn sized(mut options: BuildOptions, tables: usize, key_bits: usize, code_bit
 /// Progress that nobody listens to.
 pub fn unheard(_: lshdb::Stage, _: u64, _: u64) -> std::ops::ControlFlow<()> {
     std::ops::ControlFlow::Continue(())
+}
+
+pub fn saving(force: bool) -> lshdb::SaveOptions {
+    let mut options = lshdb::SaveOptions::default();
+    (options.force, options.threads) = (force, 1);
+    options
 }
 
 pub fn l2() -> BuildOptions {

@@ -11,6 +11,7 @@ mod output;
 mod plan;
 mod reading;
 mod recipe;
+mod salvage;
 mod search;
 #[cfg(feature = "serve")]
 mod serve;
@@ -18,16 +19,21 @@ mod signals;
 mod source;
 mod write;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use lshdb::{Error, Meta};
 
 /// Builds and searches checksummed indexes of vectors, texts and sets.
 #[derive(Parser)]
-#[command(version, after_help = "Exit status: 0 done, 2 wrong use or bad input, 3 damaged index, 1 anything else.")]
+#[command(
+    name = "lshdb",
+    bin_name = "lshdb",
+    version,
+    after_help = "Exit status: 0 done, 2 wrong use or bad input, 3 damaged index, 1 anything else."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -47,10 +53,14 @@ enum Command {
     Delete(write::DeleteArguments),
     /// Merge a store's parts, and free the space of deleted rows
     Compact(write::CompactArguments),
-    /// Write a store as one file, to ship or to back up
+    /// Write an index as one file: to ship, to back up, or to publish at an s3:// or https:// URL
     Pack(write::SaveArguments),
     /// Write a file as a store
     Unpack(write::SaveArguments),
+    /// Learn the hash functions once, for pieces that are built apart with --params
+    Train(build::TrainArguments),
+    /// Join indexes into one file; those with the same parameters are not hashed again
+    Merge(write::MergeArguments),
     /// Find near-duplicates, and write the input without them
     Dedup(dedup::Arguments),
     /// Write an index's ids, rows and payloads as Parquet, JSON Lines or .npy
@@ -59,6 +69,8 @@ enum Command {
     Info(inspect::InfoArguments),
     /// Check every byte of an index
     Verify(inspect::VerifyArguments),
+    /// Rescue the intact rows of a damaged index, and list the lost ones
+    Salvage(write::SaveArguments),
     /// Show the dot products or distances, bits and key bytes that an index makes of vectors
     Hash(hash::Arguments),
     /// Measure recall, cost and drift against exact search, and give advice
@@ -68,6 +80,8 @@ enum Command {
     /// Answer searches over HTTP, and follow the index as it is replaced
     #[cfg(feature = "serve")]
     Serve(serve::Arguments),
+    /// Print a shell's script for completing this command
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -76,6 +90,9 @@ struct Common {
     /// Threads to use [default: one a core]
     #[arg(long, global = true, value_name = "N", default_value_t = 0, hide_default_value = true)]
     threads: usize,
+    /// Memory to build, merge or deduplicate within, such as 512M or 8G; the rest waits on the disk [default: 1G]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
+    memory: Option<usize>,
     /// Write JSON Lines even on a terminal
     #[arg(long, global = true)]
     json: bool,
@@ -87,6 +104,14 @@ where
     T: FromStr<Err = Error> + Copy + Send + Sync,
 {
     PossibleValuesParser::new(all.iter().map(|&choice| name(choice))).try_map(|word| word.parse())
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    parse_size::Config::new()
+        .with_binary()
+        .parse_size(text)
+        .map(|bytes| bytes as usize)
+        .map_err(|_| "expected a size such as 512M or 8G")
 }
 
 fn key_value(pair: &str) -> Result<(String, String), &'static str> {
@@ -103,8 +128,9 @@ fn to_meta(pairs: &[(String, String)]) -> Result<Meta, Error> {
     }
 }
 
-fn main() -> ExitCode {
-    let Cli { command, common } = Cli::parse();
+/// Runs the command with these arguments, the first of which is its own name. Returns the exit status.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let Cli { command, common } = Cli::parse_from(arguments);
     lshdb::input::hush_reader_panics();
     let result = match command {
         Command::Build(arguments) => build::run(arguments, &common),
@@ -114,28 +140,36 @@ fn main() -> ExitCode {
         Command::Compact(arguments) => write::compact(arguments, &common),
         Command::Pack(arguments) => write::save(arguments, false, &common),
         Command::Unpack(arguments) => write::save(arguments, true, &common),
+        Command::Train(arguments) => build::train(arguments, &common),
+        Command::Merge(arguments) => write::merge(arguments, &common),
         Command::Dedup(arguments) => dedup::run(arguments, &common),
         Command::Export(arguments) => export::run(arguments, &common),
         Command::Info(arguments) => inspect::info(arguments, &common),
         Command::Verify(arguments) => inspect::verify(arguments, &common),
+        Command::Salvage(arguments) => salvage::run(arguments, &common),
         Command::Hash(arguments) => hash::run(arguments, &common),
         Command::Eval(arguments) => match eval::run(arguments, &common) {
-            Ok(false) => return ExitCode::FAILURE,
+            Ok(false) => return 1,
             result => result.map(drop),
         },
         Command::Plan(arguments) => plan::run(arguments, &common),
         #[cfg(feature = "serve")]
         Command::Serve(arguments) => serve::run(arguments, &common),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "lshdb", &mut script);
+            output::Output::new(&common).bytes(&script)
+        }
     };
-    let Err(error) = result else { return ExitCode::SUCCESS };
+    let Err(error) = result else { return 0 };
     let (status, message) = match &error {
         // The reader has all it wants, as with `| head`.
-        Error::Io { source, .. } if source.kind() == std::io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+        Error::Io { source, .. } if source.kind() == std::io::ErrorKind::BrokenPipe => return 0,
         Error::Io { source, .. } if source.kind() == std::io::ErrorKind::NotFound => (2, error.to_string()),
         Error::Exists { path } => (2, format!("{} already exists; use --force to replace it", path.display())),
-        Error::Corrupt { .. } => (3, error.to_string()),
+        Error::Corrupt { .. } | Error::Unsalvageable { .. } => (3, error.to_string()),
         _ => (if error.is_bad_input() { 2 } else { 1 }, error.to_string()),
     };
     output::note(format_args!("error: {message}"));
-    ExitCode::from(status)
+    status
 }

@@ -1,0 +1,40 @@
+//! Files on a server: `s3://`, `https://` and `http://`. A file is fetched whole, verified, and then used from a cache.
+
+#[cfg(feature = "remote")]
+mod location;
+#[cfg(feature = "remote")]
+mod transfer;
+
+#[cfg(feature = "remote")]
+pub use transfer::{Upload, fetch};
+#[cfg(not(feature = "remote"))]
+pub use without::{Upload, fetch};
+
+#[cfg(not(feature = "remote"))]
+mod without {
+    use std::path::{Path, PathBuf};
+
+    use crate::disk::{Draft, Io, Sealed};
+    use crate::format::Digest;
+    use crate::types::{Error, Reporter, Result};
+
+    fn refuse<T>() -> Result<T> {
+        Err(Error::Input("a location on a server needs lshdb's feature \"remote\"".to_owned()))
+    }
+
+    pub fn fetch(_: &Path, _: Io, _: (Option<Digest>, bool), _: &Reporter) -> Result<(Sealed, PathBuf)> {
+        refuse()
+    }
+
+    pub enum Upload {}
+
+    impl Upload {
+        pub fn claim(_: &Path, _: bool) -> Result<(Self, Draft)> {
+            refuse()
+        }
+
+        pub fn send(&self, _: &Draft, _: &Reporter) -> Result<()> {
+            match *self {}
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Working within a memory budget: bytes wait in nameless files, and are read back in order or sorted in runs.
+//!
+//! A nameless file goes when it is closed, however the process ends.
+
+mod blobs;
+mod bytes;
+mod sorted;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use blobs::{BlobSpill, Blobs, frame, frames};
+pub use bytes::Spill;
+pub use sorted::{Item, Sorted, sort_records};
+
+use crate::disk::{Disk, OsDisk};
+use crate::types::limits::{DEFAULT_MEMORY, LEAST_MEMORY};
+use crate::types::{Result, ensure};
+
+/// Where a job's bytes may wait, and how many it may keep at hand. Its result depends on neither.
+#[derive(Clone, Default)]
+pub struct Room {
+    /// Without a directory, everything stays in memory.
+    place: Option<(Arc<dyn Disk>, PathBuf)>,
+    memory: Option<usize>,
+}
+
+impl Room {
+    pub fn new(disk: Arc<dyn Disk>, directory: &Path) -> Self {
+        Room { place: Some((disk, directory.to_owned())), memory: None }
+    }
+
+    /// For a job that has no output to be beside.
+    pub fn temporary() -> Self {
+        Room::new(Arc::new(OsDisk), &std::env::temp_dir())
+    }
+
+    pub fn within(self, memory: Option<usize>) -> Result<Self> {
+        let bytes = memory.unwrap_or(LEAST_MEMORY);
+        ensure!(bytes >= LEAST_MEMORY, "the memory must be at least {} MiB, not {bytes} bytes", LEAST_MEMORY >> 20);
+        Ok(Room { memory, ..self })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.memory.unwrap_or(DEFAULT_MEMORY)
+    }
+
+    /// Refuses a budget below what cannot be spilled. The default one gives way instead.
+    pub fn check_holds(&self, bytes: usize) -> Result<()> {
+        let fits = self.memory.is_none_or(|memory| bytes <= memory);
+        ensure!(fits, "an index of this size and shape needs a memory of at least {} MiB", bytes.div_ceil(1 << 20));
+        Ok(())
+    }
+}
