@@ -1,6 +1,6 @@
 """Semantic search over text, with all-MiniLM-L6-v2. The first run downloads the model from Hugging Face.
 
-pip install ./python huggingface_hub onnxruntime tokenizers
+pip install . huggingface_hub onnxruntime tokenizers
 python examples/semantic_search.py "how do I get my money back?" --where "topic = 'billing'"
 """
 

@@ -1,8 +1,9 @@
 """A storage engine for locality-sensitive hash indexes: one checksummed file, mapped and searched at once."""
 
-from lshdb._build import Builder, BuildOptions, Built, IndexOptions, build
+from lshdb._build import Builder, BuildOptions, Built, IndexOptions, build, train
 from lshdb._dedup import Duplicates, dedup
 from lshdb._lshdb import Agreement, Filter, Found, Index, __version__, open, plan
+from lshdb._save import Lost, Salvaged, SaveOptions, merge, salvage
 from lshdb._store import Committed, Store, Transaction
 from lshdb._tables import Columns
 from lshdb.analysis import Evaluation, Plan
@@ -40,16 +41,22 @@ __all__ = [
     "IndexOptions",
     "InputError",
     "LockedError",
+    "Lost",
     "MissingIdError",
     "NotFoundError",
     "OutcomeUnknownError",
     "Plan",
+    "Salvaged",
+    "SaveOptions",
     "Store",
     "Transaction",
     "UnsupportedError",
     "__version__",
     "build",
     "dedup",
+    "merge",
     "open",
     "plan",
+    "salvage",
+    "train",
 ]

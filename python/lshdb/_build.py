@@ -42,12 +42,14 @@ class IndexOptions(TypedDict, total=False):
     first_id: int
     force: bool
     threads: int | None
+    memory: int | str | None
 
 
 class BuildOptions(IndexOptions, total=False):
     """The optional keyword arguments of `build` and `Builder`."""
 
     store: bool
+    params: _lshdb.Index | str | os.PathLike[str] | None
     progress: bool | Callable[[str, int, int], object] | None
 
 
@@ -65,6 +67,8 @@ class Built:
     stored_as: str
     bytes: int
     digest: str
+    hashed: bool
+    """Whether the rows were hashed. If not, their postings were copied."""
     rounded: bool = False
     """Whether any value had to be rounded to float32."""
 
@@ -104,6 +108,11 @@ class Builder:
         self._is_open = False
         return Built(**self._native.finish(), rounded=self._rounded)
 
+    def train(self, *, total_rows: int | None = None) -> Built:
+        """In place of `finish`: publishes only the trained parameters, as `lshdb.train` does."""
+        self._is_open = False
+        return Built(**self._native.train(total_rows), rounded=self._rounded)
+
     def abandon(self) -> None:
         """Stops, and leaves everything as it was."""
         self._is_open = False
@@ -118,6 +127,12 @@ class Builder:
         if error is None and self._is_open:
             self.finish()
         self.abandon()
+
+
+def split_columns(options: Mapping[str, object]) -> tuple[Columns, dict[str, Any]]:
+    """The options that name a table's columns, and the rest."""
+    rest = dict(options)
+    return cast(Columns, {name: rest.pop(name) for name in Columns.__annotations__ if name in rest}), rest
 
 
 def build(
@@ -136,11 +151,34 @@ def build(
 
     `ids` are integers or strings; without them, rows are numbered from `first_id`. `meta` is stored with the index.
     `store` makes a store, and `force` replaces an index. `progress` is True for bars, or is called with the stage, the
-    work done and the total.
+    work done and the total. `memory` is a budget, in bytes or as "8G". `params` is a file from `train`, or any index,
+    whose hash functions are used in place of training. `path` may be an `s3://` or `https://` URL.
     """
-    rest: dict[str, Any] = dict(options)
-    columns = cast(Columns, {name: rest.pop(name) for name in Columns.__annotations__ if name in rest})
+    columns, rest = split_columns(options)
+    if metric is None and rest.get("params") is not None:
+        trained = rest["params"] if isinstance(rest["params"], _lshdb.Index) else _lshdb.open(rest["params"])
+        metric, rest["params"] = cast(Metric, trained.metric), trained
     given = Input(rows, metric, ids, payloads, columns)
     with Builder(path, dim=given.dim, metric=cast(Metric, given.metric), **rest) as builder:
         builder._add(given)
         return builder.finish()
+
+
+def train(
+    path: str | os.PathLike[str],
+    rows: Rows,
+    *,
+    metric: Metric | None = None,
+    total_rows: int | None = None,
+    **options: Unpack[_AllOptions],
+) -> Built:
+    """Learns hash functions from the rows, and writes them as an index without rows, for the `params` of `build`.
+
+    Pieces that are built with the same ones merge without hashing again. If the rows are a sample, `total_rows` says
+    how many there will be in all. The options are those of `build`.
+    """
+    columns, rest = split_columns(options)
+    given = Input(rows, metric, None, None, columns)
+    with Builder(path, dim=given.dim, metric=cast(Metric, given.metric), **rest) as builder:
+        builder._add(given)
+        return builder.train(total_rows=total_rows)

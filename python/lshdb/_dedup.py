@@ -86,11 +86,11 @@ def _among(joined: _lshdb.Joined, names: NDArray[Any]) -> Duplicates:
     return Duplicates(names, dropped, names[kept[dropped]], joined.empty_rows(), list_pairs)
 
 
-def _names_of(batch: Batch) -> NDArray[Any]:
+def names_of(batch: Batch) -> NDArray[Any]:
     return batch.first_row + np.arange(len(batch.rows)) if batch.ids is None else _lshdb.as_id_array(batch.ids)
 
 
-def _all_names(pieces: list[NDArray[Any]]) -> NDArray[Any]:
+def all_names(pieces: list[NDArray[Any]]) -> NDArray[Any]:
     names = np.concatenate(pieces)
     if names.dtype != np.int64 and len(set(names.tolist())) < len(names):
         raise InputError("two rows have the same id, so the result could not tell them apart")
@@ -100,9 +100,9 @@ def _all_names(pieces: list[NDArray[Any]]) -> NDArray[Any]:
 def _against(index: _lshdb.Index, given: Input, options: dict[str, Any]) -> Duplicates:
     pieces, found = [], []
     for batch in given:
-        pieces.append(_names_of(batch))
+        pieces.append(names_of(batch))
         found.append(_lshdb.matches(index, batch, batch.first_row, options))
-    names = _all_names(pieces)
+    names = all_names(pieces)
     dropped, distances = (np.concatenate(parts) for parts in zip(*(links for links, _, _ in found), strict=True))
     ids = np.concatenate([ids for _, ids, _ in found])
     # numpy would join signed and unsigned integers as floats.
@@ -124,6 +124,7 @@ def dedup(
     recall: float | None = None,
     seed: int = 0,
     threads: int | None = None,
+    memory: int | str | None = None,
     progress: bool | Callable[[str, int, int], object] | None = None,
     **columns: Unpack[Columns],
 ) -> Duplicates:
@@ -136,6 +137,7 @@ def dedup(
     With `against`, rows are compared with that index instead of each other, by its metric and shingles.
     """
     options = dict(threshold=threshold, radius=radius, shingle=shingle, recall=recall, seed=seed, threads=threads)
+    options |= {"memory": memory}
     index = against if against is None or isinstance(against, _lshdb.Index) else _lshdb.open(against)
     if index is not None and (prefer is not None or shingle is not None or metric not in (None, index.metric)):
         raise InputError(f"the index's rows are the ones kept, by its own shingles and metric ({index.metric})")
@@ -147,7 +149,7 @@ def dedup(
     deduper, pieces = _lshdb.Deduper(given.dim, given.metric, options, progress), []
     for batch in given:
         deduper.add(batch.rows)
-        pieces.append(_names_of(batch))
+        pieces.append(names_of(batch))
         values.extend(value for own in batch.payloads.values() for value in own)
-    names = _all_names(pieces)
+    names = all_names(pieces)
     return _among(deduper.finish(None if prefer is None else values), names)

@@ -94,9 +94,9 @@ class Store(_lshdb.Writer):
         return cls(path, dim=dim, metric=metric, **options)
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str], *, threads: int | None = None) -> Self:
+    def open(cls, path: str | os.PathLike[str], *, threads: int | None = None, memory: int | str | None = None) -> Self:
         """Opens a store or a file for writing. For a store this takes the lock, and recovers from any crash."""
-        return cls(path, threads=threads)
+        return cls(path, threads=threads, memory=memory)
 
     def transaction(self) -> Transaction:
         """Starts a list of changes that are committed together."""

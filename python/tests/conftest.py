@@ -41,3 +41,23 @@ def command(tmp_path):
         return ran
 
     return run
+
+
+@pytest.fixture(scope="session")
+def ray(tmp_path_factory):
+    if os.name == "nt":
+        pytest.skip("Ray is not installed on Windows")
+    home = tmp_path_factory.mktemp("home")
+    # Without this file, Ray asks the metadata services of three clouds where it is, even with its statistics off.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on any system, this means loopback
+        import ray
+
+        import lshdb.ray  # noqa: F401
+
+        ray.init(address="local", num_cpus=2, include_dashboard=False, object_store_memory=200 << 20)
+    yield ray
+    ray.shutdown()

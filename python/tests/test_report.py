@@ -46,7 +46,7 @@ def load(tmp_path):
     """Opens a file in Chromium, and returns the page that it made of it and what it logged."""
     browser = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if browser is None:
-        (pytest.fail if os.environ.get("LSHDB_REQUIRE_BROWSER") else pytest.skip)("chromium is not on the PATH")
+        (pytest.fail if os.environ.get("LSHDB_REQUIRE_TOOLS") else pytest.skip)("chromium is not on the PATH")
     # Chromium refuses to start its sandbox as root.
     sandbox = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
 

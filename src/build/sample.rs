@@ -15,6 +15,9 @@ use crate::types::Result;
 /// One row in this many is never trained on.
 pub const RESERVED: usize = 10;
 
+/// With fewer, every row counts in training, and too few could be held out to measure anything.
+const FEWEST_ROWS: usize = 100;
+
 /// Ordinals from the whole input, in random order.
 pub struct Sample {
     pub training: Vec<u32>,
@@ -24,12 +27,13 @@ pub struct Sample {
 impl Sample {
     /// Up to `training` and `queries` rows.
     pub fn draw(rows: &Spooled, training: usize, queries: usize, rng: &mut impl Rng) -> Self {
+        let holds_out = queries > 0 && rows.hashed_rows() >= FEWEST_ROWS;
         let mut left = rows.hashed_rows();
         let mut wanted = (queries * RESERVED).max(training * RESERVED / (RESERVED - 1));
         let mut sample = Sample { training: Vec::new(), held_out: Vec::new() };
         for ordinal in (0..rows.len()).filter(|&ordinal| rows.is_hashed(ordinal)) {
             if rng.random_range(0..left as u32) < wanted as u32 {
-                let is_reserved = queries > 0 && xxh3_64(rows.bytes(ordinal)).is_multiple_of(RESERVED as u64);
+                let is_reserved = holds_out && xxh3_64(rows.bytes(ordinal)).is_multiple_of(RESERVED as u64);
                 if is_reserved { &mut sample.held_out } else { &mut sample.training }.push(ordinal as u32);
                 wanted -= 1;
             }

@@ -130,7 +130,8 @@ impl Sealed {
         let take = |digest: &mut blake3::Hasher, range: Range<u64>, is_padding: bool| {
             for start in range.clone().step_by(CHUNK) {
                 let bytes = self.source.copy(start..range.end.min(start + CHUNK as u64))?;
-                if let Some(at) = bytes.iter().position(|&byte| is_padding && byte != 0) {
+                if is_padding && bytes.iter().fold(0, |all, byte| all | byte) != 0 {
+                    let at = bytes.iter().take_while(|&&byte| byte == 0).count();
                     return Err(self.invalid("padding", start + at as u64, "it is not zero"));
                 }
                 digest.update(&bytes);

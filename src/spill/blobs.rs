@@ -53,6 +53,7 @@ pub struct Blobs {
 }
 
 impl Blobs {
+    #[cfg(feature = "input")]
     pub fn len(&self) -> usize {
         self.ends.values::<usize>().len()
     }

@@ -44,7 +44,7 @@ impl<'a> Sorted<'a> {
         let mut items = Vec::with_capacity(all.size_hint().0.min(most / size_of::<Item>()));
         let (mut runs, mut ends) = (Spill::new(room), Vec::new());
         for item in all {
-            if held > most {
+            if held + size_of::<Item>() + item.bytes.len() > most && !items.is_empty() {
                 workers.sort(&mut items);
                 ends.push(write_run(&items, &mut runs)?);
                 items.clear();

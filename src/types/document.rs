@@ -46,6 +46,12 @@ impl Document {
     }
 }
 
+impl From<String> for Document {
+    fn from(text: String) -> Self {
+        Document::Text(text)
+    }
+}
+
 impl From<&str> for Document {
     fn from(text: &str) -> Self {
         Document::Text(text.to_owned())

@@ -73,7 +73,7 @@ impl Builder {
         let (recipe, params) = (options.params.as_ref().map_or(options.recipe, Params::recipe), options.params.clone());
         let asked = options.recipe.metric;
         ensure!(asked == recipe.metric, "the parameters were trained for {}, not for {asked}", recipe.metric);
-        let is_left_open = [recipe, Recipe::new(asked)].contains(&options.recipe);
+        let is_left_open = params.is_none() || [recipe, Recipe::new(asked)].contains(&options.recipe);
         ensure!(is_left_open, "the parameters settle the family, its sizes and its seed; give those when training");
         if let Some(params) = params.as_ref().filter(|params| params.dim != dim) {
             return Err(Error::Dimension { expected: params.dim, found: dim });

@@ -213,12 +213,15 @@ fn pstable_bands_collide_at_the_odds_of_the_formula() {
 
 #[test]
 fn the_band_width_follows_the_distances_between_neighbours() {
-    let (folder, data) = (Folder::new(), Data::clustered(1000, 8, 5));
+    let (folder, data) = (Folder::new(), Data::clustered(99, 8, 5));
     let width = |data: &Data| {
         folder.index("a.lsh", data, &options(Family::Pstable, Metric::L2)).info().unwrap().band_width.unwrap()
     };
     assert!((width(&data.clone().map(|_, _, value| 300.0 * value)) / width(&data) - 300.0).abs() < 1.0);
     assert!((width(&data.clone().map(|_, _, value| 300.0 + value)) / width(&data) - 1.0).abs() < 0.01);
+    // Of more rows, their values decide which are held out, so the two samples differ.
+    let many = Data::clustered(1000, 8, 5);
+    assert!((width(&many.clone().map(|_, _, value| 300.0 * value)) / width(&many) / 300.0 - 1.0).abs() < 0.05);
 }
 
 #[test]

@@ -14,12 +14,16 @@ mod diagnosis;
 mod drift;
 mod eval;
 mod forgery;
+mod golden;
 mod hashing;
 mod minhash;
 mod payloads;
+mod pieces;
 mod plan;
 mod radius;
+mod random_damage;
 mod recall;
+mod salvage;
 mod shipping;
 mod spheres;
 mod storage;
@@ -41,6 +45,8 @@ mod input;
 mod input_binary;
 #[cfg(feature = "input")]
 mod input_text;
+#[cfg(feature = "sql")]
+mod manual;
 #[cfg(all(feature = "cli", unix))]
 mod process;
 #[cfg(all(feature = "serve", unix))]

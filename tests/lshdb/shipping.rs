@@ -259,3 +259,40 @@ fn progress_comes_on_the_calling_thread_stage_by_stage_and_within_its_total() {
     stages.dedup();
     assert_eq!(stages, [Stage::Training, Stage::Hashing, Stage::Writing, Stage::Calibrating]);
 }
+
+/// Its segments are moved past a hole of 4 GiB, which takes no room on the disk.
+#[cfg(unix)]
+#[test]
+fn a_file_over_four_gibibytes_opens_verifies_and_answers() {
+    use std::os::unix::fs::FileExt;
+
+    use crate::support::reseal::{directory, reseal};
+    const HOLE: u64 = 1 << 32;
+    let (folder, data) = (Folder::new(), Data::clustered(500, 8, 1));
+    let (small, mut bytes) = (folder.index("small.lsh", &data, &l2()), folder.read("small.lsh"));
+    let (entries, footer) = (directory(&bytes).unwrap(), bytes.len() - 64);
+    let raise = |field: &mut [u8]| {
+        let raised = u64::from_le_bytes(*field.first_chunk().unwrap()) + HOLE;
+        field[..8].copy_from_slice(&raised.to_le_bytes());
+    };
+    bytes[entries].chunks_mut(32).for_each(|entry| raise(&mut entry[8..]));
+    reseal(&mut bytes);
+    raise(&mut bytes[16..]);
+    let (mut digest, zeros) = (blake3::Hasher::new(), vec![0; 1 << 20]);
+    (0..HOLE >> 20).for_each(|_| _ = digest.update(&zeros));
+    let digest = digest.update(&bytes[64..footer]).finalize();
+    for (start, at) in [(0, 24), (footer, 8)] {
+        bytes[start + at..][..32].copy_from_slice(digest.as_bytes());
+        let sum = crc32fast::hash(&bytes[start..start + 60]);
+        bytes[start + 60..][..4].copy_from_slice(&sum.to_le_bytes());
+    }
+    let file = std::fs::File::create(folder.path("large.lsh")).unwrap();
+    file.write_all_at(&bytes[..64], 0).and_then(|()| file.write_all_at(&bytes[64..], 64 + HOLE)).unwrap();
+
+    let query = Query::nearest(5).route(lshdb::Route::Buckets);
+    for &io in Io::ALL {
+        let large = open_with(&folder.path("large.lsh"), io).unwrap();
+        assert_eq!(large.search_batch(data.rows(), &query).unwrap(), small.search_batch(data.rows(), &query).unwrap());
+    }
+    Index::open(folder.path("large.lsh")).unwrap().verify().unwrap();
+}

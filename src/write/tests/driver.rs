@@ -183,7 +183,10 @@ impl Driver {
             }
         }
         let Some((model, committed)) = expected else {
-            assert!(matches!(self.store().commit(transaction), Err(Error::Input(_))), "{changes:?}");
+            assert!(
+                matches!(self.store().commit(transaction), Err(Error::Input(_) | Error::SameId { .. })),
+                "{changes:?}"
+            );
             return Ok(());
         };
         self.allowed.push(Some(model));

@@ -6,6 +6,7 @@ pub mod command;
 mod data;
 #[cfg(feature = "input")]
 pub mod files;
+pub mod golden;
 pub mod npy;
 pub mod reseal;
 #[cfg(all(feature = "serve", unix))]

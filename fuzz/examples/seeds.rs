@@ -1,0 +1,26 @@
+//! Starts each target's corpus, in the directory named, with what lshdb's own writer made: the golden files, and the
+//! values of the golden store's catalog.
+
+use std::error::Error;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use redb::{ReadableDatabase, ReadableTable, TableDefinition};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let corpus = PathBuf::from(std::env::args_os().nth(1).ok_or("name the directory to write to")?);
+    let golden = Path::new(env!("CARGO_MANIFEST_DIR")).join("../format-spec/golden/v1");
+    ["catalog", "index_file", "input"].iter().try_for_each(|target| fs::create_dir_all(corpus.join(target)))?;
+    for file in fs::read_dir(&golden)?.flatten().filter(|file| file.path().extension() == Some("lsh".as_ref())) {
+        fs::copy(file.path(), corpus.join("index_file").join(file.file_name()))?;
+    }
+    let database = redb::Builder::new().open_read_only(golden.join("store/catalog.redb"))?;
+    for (name, number) in ["head", "units", "deleted"].into_iter().zip(0..) {
+        for row in database.begin_read()?.open_table(TableDefinition::<u64, &[u8]>::new(name))?.iter()? {
+            let (key, value) = row?;
+            let input = [&[number, key.value() as u8], value.value()].concat();
+            fs::write(corpus.join(format!("catalog/{name}-{}", key.value())), input)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,16 @@
+"""The `lshdb` command."""
+
+import signal
+import sys
+
+from lshdb import _lshdb
+
+
+def main() -> None:
+    # Python's own handler would only note a Ctrl-C, for when the command has ended.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    sys.exit(_lshdb.command(sys.argv))
+
+
+if __name__ == "__main__":
+    main()

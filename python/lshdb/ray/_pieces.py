@@ -1,0 +1,106 @@
+"""Cutting a Ray Dataset, or Parquet files, into pieces for tasks."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow.dataset
+import ray
+
+from lshdb._batches import Input
+from lshdb._tables import Columns, Table
+from lshdb.errors import InputError
+
+Location = str | os.PathLike[str]
+Source = Location | Sequence[Location] | Any
+"""A Ray Dataset, or Parquet files and folders of them."""
+
+_ROWS = 1_000_000
+# A merge holds every piece open.
+_MOST_PIECES = 500
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A run of rows: row groups of Parquet files, or blocks in Ray's object store."""
+
+    blocks: list[Any]
+    first_row: int
+    rows: int
+
+    def tables(self) -> Iterator[Any]:
+        for block in self.blocks:
+            yield ray.get(block) if isinstance(block, ray.ObjectRef) else block.to_table(use_threads=False)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """A message counts rows from the start of the piece."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"in the piece that starts at row {self.first_row}: {error}") from None
+
+
+def workers() -> int:
+    return max(1, int(ray.cluster_resources().get("CPU", 1)))
+
+
+@ray.remote
+def _count(table: Any) -> int:
+    return int(table.num_rows)
+
+
+def _blocks(source: Source) -> list[tuple[Any, int]]:
+    if hasattr(source, "to_arrow_refs"):
+        # Row numbers must mean the same in every run.
+        ordered = source.copy(source, _deep_copy=True)
+        ordered.context.execution_options.preserve_order = True
+        blocks = ordered.to_arrow_refs()
+        return list(zip(blocks, ray.get([_count.remote(block) for block in blocks]), strict=True))
+    groups = []
+    for path in map(os.fspath, [source] if isinstance(source, str | os.PathLike) else source):
+        # A worker has its own working directory.
+        files = pyarrow.dataset.dataset(path if "://" in path else os.path.abspath(path), format="parquet")
+        for file in sorted(files.get_fragments(), key=lambda file: file.path):
+            groups += [(group, group.row_groups[0].num_rows) for group in file.split_by_row_group()]
+    return groups
+
+
+def cut(source: Source, rows_per_piece: int | None) -> list[Piece]:
+    if not ray.is_initialized():
+        raise InputError("call ray.init first, to say which cluster to use")
+    blocks = [(block, rows) for block, rows in _blocks(source) if rows > 0]
+    total = sum(rows for _, rows in blocks)
+    if total == 0:
+        raise InputError("the source has no rows")
+    least = rows_per_piece or max(min(_ROWS, total // (2 * workers())), math.ceil(total / _MOST_PIECES))
+    pieces, held, start, end = [], [], 0, 0
+    for block, rows in blocks:
+        held.append(block)
+        end += rows
+        if end - start >= least or end == total:
+            pieces.append(Piece(held, start, end - start))
+            held, start = [], end
+    return pieces
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to take rows, ids and payloads from a table."""
+
+    metric: Any
+    payloads: str | Sequence[str] | None
+    columns: Columns
+
+    def of(self, table: Table) -> Input:
+        return Input(table, self.metric, None, self.payloads, self.columns)
+
+
+@ray.remote
+def describe(piece: Piece, reading: Reading) -> tuple[int, Any, bool]:
+    """The dimension, the metric, and whether the rows have ids."""
+    given = reading.of(next(piece.tables()))
+    return given.dim, given.metric, next(iter(given)).ids is not None

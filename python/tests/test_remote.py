@@ -1,0 +1,205 @@
+"""Files on an S3 server and on a web server. The S3 tests need SeaweedFS's `weed` on the PATH."""
+
+import http.client
+import json
+import os
+import shutil
+import socket
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+
+import lshdb
+
+KEY, SECRET = "test-key", "test-secret"
+
+
+def ask(port, method, path, body=None, headers=None):
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        connection.request(method, path, body, headers or {})
+        response = connection.getresponse()
+        return response.status, response.getheaders(), response.read()
+
+
+@pytest.fixture(scope="module")
+def s3_port(tmp_path_factory):
+    if not shutil.which("weed") and not os.environ.get("LSHDB_REQUIRE_TOOLS"):
+        pytest.skip("SeaweedFS is not installed")
+    folder = tmp_path_factory.mktemp("s3")
+    user = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
+    (folder / "users.json").write_text(json.dumps({"identities": [user]}))
+    names = [f"{server}.port{kind}" for server in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    with ExitStack() as held:
+        ports = {name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for name in names}
+    options = "-ip=127.0.0.1 -ip.bind=127.0.0.1 -dir=. -s3 -s3.config=users.json -s3.port.iceberg=0 -master.peers=none"
+    options += " -master.telemetry=false -master.volumeSizeLimitMB=64 -volume.max=32 -volume.minFreeSpace=0"
+    arguments = ["weed", "server", *options.split(), *(f"-{name}={port}" for name, port in ports.items())]
+    with (folder / "log").open("w") as log, subprocess.Popen(arguments, cwd=folder, stdout=log, stderr=log) as server:
+        try:
+            deadline = time.monotonic() + 120
+            while not is_ready(ports):
+                assert server.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()
+                time.sleep(0.1)
+            yield ports["s3.port"]
+        finally:
+            server.kill()
+
+
+def is_ready(ports):
+    """Storing a file through the filer also makes the bucket."""
+    try:
+        return ask(ports["filer.port"], "PUT", "/buckets/bucket/ready", b"1")[0] == 201 and ask(
+            ports["s3.port"], "GET", "/"
+        )
+    except OSError:
+        return False
+
+
+class Front(BaseHTTPRequestHandler):
+    """Passes requests on to `server.answer`, counts downloads, and spoils them as `server.spoil` says."""
+
+    def answer(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        status, headers, content = self.server.answer(self.command, self.path, body, dict(self.headers))
+        length = dict(headers).get("Content-Length", len(content))
+        if self.command == "GET" and status < 300 and self.headers.get("Range") != "bytes=0-63":
+            self.server.downloads += 1
+            content, length = self.server.spoil(content)
+        self.send_response(status)
+        for name, value in [
+            *(pair for pair in headers if pair[0] in ("ETag", "Last-Modified", "Content-Range")),
+            ("Content-Length", length),
+        ]:
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer
+
+    def log_message(self, *_):
+        pass
+
+
+def web_server():
+    """The least that a web server does: no ranges, no tags and no dates."""
+    files = {}
+
+    def answer(method, path, body, _):
+        path = path.partition("?")[0]
+        if method == "PUT":
+            files[path] = body
+        content = files.get(path, b"")
+        return 200 if path in files else 404, [], content if method == "GET" else b""
+
+    return answer
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("LSHDB_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(params=["s3", "http"])
+def server(request, cache, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Front) as server:
+        server.downloads, server.spoil = 0, lambda content: (content, len(content))
+        origin = f"http://127.0.0.1:{server.server_port}"
+        if request.param == "s3":
+            port = request.getfixturevalue("s3_port")
+            server.answer, server.url = lambda *asked: ask(port, *asked), f"s3://bucket/{time.time_ns()}/é #1.lsh"
+            # With credentials in the environment, nothing looks for them in a cloud's metadata service.
+            settings = {"ACCESS_KEY_ID": KEY, "SECRET_ACCESS_KEY": SECRET, "ENDPOINT_URL": origin, "ALLOW_HTTP": "true"}
+            for name, value in settings.items():
+                monkeypatch.setenv(f"AWS_{name}", value)
+        else:
+            server.answer, server.url = web_server(), f"{origin}/a.lsh?signature=hush"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_published_index_is_fetched_once_and_again_only_when_it_changes(server, cache, index, vectors):
+    assert index.pack(server.url).digest == index.digest
+    with ThreadPoolExecutor(4) as pool:
+        [remote, *_] = pool.map(lshdb.open, [server.url] * 4)
+    assert np.array_equal(remote.search(vectors).ids, index.search(vectors).ids)
+    downloads = server.downloads
+    assert (lshdb.open(server.url).digest, remote.refresh(), server.downloads) == (index.digest, False, downloads)
+    assert downloads >= 1 and "hush" not in repr(remote)
+
+    with pytest.raises(lshdb.ExistsError):
+        lshdb.build(server.url, vectors[::-1], metric="l2")
+    built = lshdb.build(server.url, vectors[::-1], metric="l2", force=True)
+    assert (remote.refresh(), remote.digest, server.downloads) == (True, built.digest, downloads + 1)
+    assert len(os.listdir(cache)) == 1 and (os.name == "nt" or cache.stat().st_mode & 0o077 == 0)
+
+    server.answer = lambda *_: (403, [], b"")
+    assert lshdb.open(server.url, digest=built.digest).digest == built.digest
+    with pytest.raises(lshdb.DiskError, match="cannot fetch") as refusal:
+        lshdb.open(server.url)
+    assert "hush" not in str(refusal.value)
+
+
+def test_a_file_of_several_parts_arrives_whole(server):
+    vectors = np.random.default_rng(1).standard_normal((1100, 4096), dtype=np.float32)
+    assert lshdb.build(server.url, vectors, metric="l2", key_bits=1).bytes > 16 << 20
+    assert np.array_equal(lshdb.open(server.url).get(range(1100)), vectors)
+
+
+def flipped(content):
+    at = len(content) * 2 // 3
+    return content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :], len(content)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "error"),
+    [
+        (lambda content: (content[:1], len(content)), lshdb.DiskError),
+        (lambda content: (content[:1000], 1000), lshdb.CorruptError),
+        (flipped, lshdb.CorruptError),
+        (lambda _: (b"<html>Sign in</html>", 20), lshdb.InputError),
+    ],
+    ids=["interrupted", "short", "altered", "a page"],
+)
+def test_an_interrupted_or_altered_download_is_never_used(server, cache, index, vectors, spoil, error):
+    index.pack(server.url)
+    remote = lshdb.open(server.url)
+    built = lshdb.build(server.url, vectors[::-1], metric="l2", force=True)
+    [cached], sound, server.spoil = cache.iterdir(), server.spoil, spoil
+    for call in (remote.refresh, lambda: lshdb.open(server.url)):
+        with pytest.raises(error):
+            call()
+    assert list(cache.iterdir()) == [cached]
+    assert remote.digest == lshdb.open(cached, verify=True).digest == index.digest
+    server.spoil = sound
+    assert lshdb.open(server.url).digest == built.digest
+
+
+def test_a_damaged_copy_in_the_cache_is_fetched_again(server, cache, index):
+    index.pack(server.url)
+    lshdb.open(server.url)
+    [cached] = cache.iterdir()
+    sound = cached.read_bytes()
+    for damaged, verify in ((sound[:100], False), (flipped(sound)[0], True)):
+        cached.write_bytes(damaged)
+        lshdb.open(server.url, verify=verify)
+        assert cached.read_bytes() == sound
+
+
+def test_the_command_publishes_and_searches_and_refuses_what_needs_a_local_path(server, command, index):
+    url = server.url.replace(" ", "")
+    assert "no such file" in command(f"info {url}", status=2).stderr
+    published = command(f"pack a.lsh -o {url}")
+    assert command(f"search {url} --id 3").stdout == command("search a.lsh --id 3").stdout
+    assert "hush" not in published.stderr + command(f"verify {url}").stderr
+    for arguments in (f"delete {url} 3", f"unpack a.lsh -o {url}", f"export a.lsh -o {url} --format npy"):
+        assert "local path" in command(arguments, status=2).stderr
