@@ -1,0 +1,8 @@
+"""A second reader of the lshdb format, written from its specification alone."""
+
+from .checks import verify
+from .errors import FormatError
+from .index import Index
+from .store import Store
+
+__all__ = ["FormatError", "Index", "Store", "verify"]

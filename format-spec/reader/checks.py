@@ -1,0 +1,94 @@
+"""Derives again all that a builder derived from the rows, and compares."""
+
+from itertools import pairwise
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from .arithmetic import lane_sum
+from .errors import require
+from .families import Voronoi
+from .index import Index
+from .search import point
+from .store import Store
+
+
+def verify(source: Index | Store) -> None:
+    if isinstance(source, Index):
+        return verify_index(source)
+    for part in [part for part, _ in source.parts] + ([source.queries] if source.queries else []):
+        verify_index(part)
+    ids = [row.id for row in source.rows]
+    require(len(set(ids)) == len(ids), "two rows have the same id")
+    verify_next_id(ids, source.counters.next_id)
+    require(
+        {name for row in source.rows for name in row.payload} <= set(source.counters.columns), "a column is unlisted"
+    )
+
+
+def verify_index(index: Index) -> None:
+    is_zero = [point(index.recipe, row.content) is None for row in index.by_position]
+    live = len(is_zero) - index.manifest.zero_rows
+    require(
+        live >= 0 and is_zero == [p >= live for p in range(len(is_zero))], "the zero rows are miscounted or not last"
+    )
+    filed = [buckets_by_position(index, table, live) for table in range(index.shape.tables)]
+    order = list(zip(filed[0], index.ordinals[:live], strict=True))
+    require(order == sorted(order), "the rows are not in the order of table 0")
+    if isinstance(index.family, Voronoi):
+        verify_blocks(index, index.family)
+    else:
+        verify_keys_and_codes(index, filed, live)
+    verify_ids(index)
+
+
+def buckets_by_position(index: Index, table: int, live: int) -> list[int]:
+    entries = [(b, entry.position) for b, bucket in enumerate(index.postings[table]) for entry in bucket]
+    require(entries == sorted(entries), f"a bucket of table {table} is out of order")
+    entries.sort(key=lambda entry: entry[1])
+    require([p for _, p in entries] == list(range(live)), f"table {table} does not hold each row once")
+    return [b for b, _ in entries]
+
+
+def verify_keys_and_codes(index: Index, filed: list[list[int]], live: int) -> None:
+    bits = index.shape.code_bits
+    size = next((size for size in (8, 16, 32) if bits <= 8 * size), -(-bits // 512) * 64)
+    for p, stored in enumerate(index.array("codes", np.uint8, live * size).reshape(live, size)):
+        keys, (code,) = index.hash(index.by_position[p].content)
+        require([key.bucket for key in keys] == [table[p] for table in filed], f"position {p} is in the wrong bucket")
+        require(stored.tobytes() == code.data.ljust(size, b"\0"), f"position {p} has the wrong code")
+
+
+def verify_blocks(index: Index, family: Voronoi) -> None:
+    require(np.array_equal(family.squares, [lane_sum(c * c) for c in family.centres]), "a centre has the wrong square")
+    spreads = np.zeros(index.shape.buckets, np.float32)
+    for table, buckets in enumerate(index.postings):
+        for b, bucket in enumerate(buckets):
+            for p, stored_code, stored_pair in bucket:
+                code, pair, length = family.posting(np.asarray(index.by_position[p].content), b, index.recipe.metric)
+                require(stored_code == code, f"position {p} has the wrong code in table {table}")
+                require(stored_pair == pair.tobytes(), f"position {p} has the wrong factor or offset in table {table}")
+                if table == 0:
+                    spreads[b] = max(spreads[b], length)
+    if index.recipe.metric == "ip":
+        require(np.array_equal(index.array("spreads", "<f4", len(spreads)), spreads), "the spreads are wrong")
+
+
+def verify_ids(index: Index) -> None:
+    ids = [row.id for row in index.by_position]
+    order = sorted(range(len(ids)), key=ids.__getitem__)
+    require(all(ids[a] != ids[b] for a, b in pairwise(order)), "two rows have the same id")
+    require(index.array("id order", "<u4", len(ids)).tolist() == order, "the id order is wrong")
+    verify_next_id(ids, index.manifest.next_id)
+    if index.manifest.ids.kind != "numbered":
+        words = [0] * (len(ids) // 4 + 1)
+        for each in ids:
+            h = xxh3_64_intdigest(each.encode() if isinstance(each, str) else each.to_bytes(8, "little"))
+            for i in range(5):
+                words[((h >> 32) * len(words)) >> 32] |= 1 << ((h >> 6 * i) & 63)
+        require(index.array("id filter", "<u8", len(words)).tolist() == words, "the id filter is wrong")
+
+
+def verify_next_id(ids: list[int | str], next_id: int) -> None:
+    integers = [each for each in ids if isinstance(each, int)]
+    require(all(each < next_id or each == next_id == 2**64 - 1 for each in integers), "the next id is taken")
