@@ -26,6 +26,7 @@ impl Builder {
     #[new]
     #[pyo3(signature = (path, dim, *, metric, progress=None, **options))]
     fn new(
+        py: Python,
         path: PathBuf,
         dim: i128,
         metric: &str,
@@ -34,7 +35,8 @@ impl Builder {
     ) -> PyResult<Self> {
         let options = build_options(metric, options)?;
         let watcher = Watcher::new(progress)?;
-        let builder = lshdb::Builder::create(path, count("dim", dim)?, &options).or_raise()?.progress(watcher.clone());
+        let dim = count("dim", dim)?;
+        let builder = py.detach(|| lshdb::Builder::create(path, dim, &options)).or_raise()?.progress(watcher.clone());
         Ok(Builder { open: Some((builder, watcher)), rows: 0 })
     }
 

@@ -53,15 +53,19 @@ def _count(table: Any) -> int:
     return int(table.num_rows)
 
 
+def _dataset_blocks(dataset: Any) -> list[tuple[Any, int]]:
+    # Row numbers must mean the same in every run.
+    ordered = dataset.copy(dataset, _deep_copy=True)
+    ordered.context.execution_options.preserve_order = True
+    blocks = ordered.to_arrow_refs()
+    return list(zip(blocks, ray.get([_count.remote(block) for block in blocks]), strict=True))
+
+
 def _blocks(source: Source) -> list[tuple[Any, int]]:
     if hasattr(source, "to_arrow_refs"):
-        # Row numbers must mean the same in every run.
-        ordered = source.copy(source, _deep_copy=True)
-        ordered.context.execution_options.preserve_order = True
-        blocks = ordered.to_arrow_refs()
-        return list(zip(blocks, ray.get([_count.remote(block) for block in blocks]), strict=True))
+        return _dataset_blocks(source)
     groups = []
-    for path in map(os.fspath, [source] if isinstance(source, str | os.PathLike) else source):
+    for path in [os.fspath(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]:
         # A worker has its own working directory.
         files = pyarrow.dataset.dataset(path if "://" in path else os.path.abspath(path), format="parquet")
         for file in sorted(files.get_fragments(), key=lambda file: file.path):

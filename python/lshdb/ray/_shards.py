@@ -73,7 +73,7 @@ class Shards:
     """
 
     def __init__(self, paths: Iterable[Location], *, threads: int = 1, **options: Any):
-        places = [] if isinstance(paths, str | os.PathLike) else list(map(os.fspath, paths))
+        places = [] if isinstance(paths, str | os.PathLike) else [os.fspath(path) for path in paths]
         if not places:
             raise InputError("give a list of indexes")
         # An actor that reserved a core could keep the others from ever starting.
