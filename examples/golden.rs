@@ -39,6 +39,7 @@ fn main() -> Result<()> {
     fs::create_dir(&folder)?;
     let files = [
         ("voronoi-l2-u8", Voronoi, L2, U8, Numbered),
+        ("voronoi-l2-f32", Voronoi, L2, F32, Strings),
         ("voronoi-cosine-f32", Voronoi, Cosine, F32, Strings),
         ("voronoi-ip-f16", Voronoi, Ip, F16, Integers),
         ("voronoi-l2-scaled-i8", Voronoi, L2, ScaledI8, Numbered),
@@ -57,7 +58,9 @@ fn main() -> Result<()> {
         assert!(builder.finish()?.stored_as == element || metric == Jaccard);
         describe(&path, &records(200..240, metric, element, Numbered))?;
     }
-    store(&folder.join("store"))?;
+    store(&folder.join("store"), Voronoi, Cosine)?;
+    store(&folder.join("store-texts"), Minhash, Jaccard)?;
+    sealed_store(&folder.join("store-sealed"))?;
     let mut tiny = Builder::create(folder.join("tiny.lsh"), 2, &tiny_options())?;
     tiny.add(Rows::new(&[1.0, 2.0, 3.0, -4.0, -5.0, 6.0], 2)?)?;
     tiny.finish()?;
@@ -89,14 +92,16 @@ fn options(family: Family, metric: Metric, element: Element, ids: Ids) -> BuildO
     options
 }
 
-/// Rows in clusters. Row 5 is zero, or empty. Those with string ids have payloads of every type.
+/// Rows in clusters. Row 5 is zero, or empty. Those with string ids have payloads of every type, and under l2 in float32
+/// a row 9 that is too large to be placed.
 fn records(rows: Range<usize>, metric: Metric, element: Element, ids: Ids) -> Records {
     let mut records = Records::new(if metric == Metric::Jaccard { 0 } else { DIM });
     for row in rows.clone() {
         let [mut centre, mut noise] =
             [row % CLUSTERS, CLUSTERS + row].map(|seed| ChaCha8Rng::seed_from_u64(seed as u64));
         let value = |_| centre.random_range(-100.0..100.0f32) + noise.random_range(-20.0..20.0f32);
-        let values: Vec<f32> = (0..DIM).map(value).collect();
+        let is_huge = (row, metric, element, ids) == (9, Metric::L2, Element::F32, Ids::Strings);
+        let values: Vec<f32> = (0..DIM).map(value).map(|value| if is_huge { value * 1e30 } else { value }).collect();
         match metric {
             Metric::Jaccard => records.documents.push(document(row, &values)),
             _ => {
@@ -154,15 +159,35 @@ fn payload(row: usize) -> Value {
     values[row % values.len()].clone()
 }
 
-/// A part with deleted rows, and unsealed appends of which one replaces a row and one has lost a row.
-fn store(path: &Path) -> Result<()> {
-    let rows = |rows| records(rows, Metric::Cosine, Element::F32, Ids::Strings);
-    let mut options = options(Family::Voronoi, Metric::Cosine, Element::F32, Ids::Strings);
+fn new_store(path: &Path, family: Family, metric: Metric) -> Result<Store> {
+    let rows = records(0..ROWS, metric, Element::F32, Ids::Strings);
+    let mut options = options(family, metric, Element::F32, Ids::Strings);
     options.store = true;
-    let mut builder = Builder::create(path, DIM, &options)?;
-    builder.add(rows(0..ROWS).batch()?)?;
+    let mut builder = Builder::create(path, rows.dim, &options)?;
+    builder.add(rows.batch()?)?;
     builder.finish()?;
-    let (store, mut replacement) = (Store::open(path)?, rows(190..191));
+    Ok(Store::open(path)?)
+}
+
+/// A trained part, a flat one, and one of calibration queries.
+fn sealed_store(path: &Path) -> Result<()> {
+    let rows = |rows| records(rows, Metric::Cosine, Element::F32, Ids::Strings);
+    let (store, mut large) = (new_store(path, Family::Voronoi, Metric::Cosine)?, rows(190..191));
+    store.calibrate(Rows::new(&rows(300..400).values, DIM)?)?;
+    store.append(rows(ROWS..ROWS + 2).batch()?)?;
+    // A large append seals those before it, and deleting it has their part written again.
+    large.payloads = vec![Column::new("any", [" ".repeat(2 << 20)])];
+    store.append(large.batch()?)?;
+    store.settle()?;
+    store.delete(&["190-é".into()])?;
+    store.close()?;
+    describe(path, &rows(200..240))
+}
+
+/// A part with deleted rows, and unsealed appends of which one replaces a row and one has lost a row.
+fn store(path: &Path, family: Family, metric: Metric) -> Result<()> {
+    let rows = |rows| records(rows, metric, Element::F32, Ids::Strings);
+    let (store, mut replacement) = (new_store(path, family, metric)?, rows(190..191));
     replacement.ids = Some(vec!["007-é".into()]);
     store.append(rows(ROWS..ROWS + 6).batch()?)?;
     store.delete(&["001-é".into(), "040-é".into(), "109-é".into()])?;

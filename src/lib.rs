@@ -98,6 +98,6 @@ pub use join::{DedupOptions, Deduper, Duplicates, Pair, Sketch};
 pub use search::{Explanation, Found, Query, Timing, Work};
 pub use types::{
     Batch, Column, Content, Damage, Document, Element, Error, Family, Id, Item, Metric, Payload, Progress, Records,
-    Result, Route, Rows, Shingle, Stage, StoreAs, Value, limits,
+    Result, Route, Rows, Shingle, Stage, StoreAs, Value, is_url, limits, without_secrets,
 };
 pub use write::{BuildOptions, Builder, Committed, Lost, Salvaged, SaveOptions, Store, Transaction, salvage};

@@ -27,7 +27,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         if is_chosen(bytes) {
             let _ = lshdb::salvage(&path, &output, &saving(), unheard);
             let Ok(index) = index else { continue };
-            let _ = (index.info(), index.verify_deeply(1, unheard));
+            let _ = (index.info(), index.verify_deeply(1, None, unheard));
             if Index::merge(&[index], &output, &saving(), unheard).is_ok() {
                 read(&Index::open(&output).expect("what a merge wrote must open"));
             }

@@ -12,7 +12,7 @@ use crate::documents::document_object;
 use crate::errors::{InputError, OrRaise, count, integer, optional_integer};
 use crate::filter::{extract_columns, extract_filter};
 use crate::lookup::{look_up, nested};
-use crate::options::radius_of;
+use crate::options::{extract_memory, radius_of};
 use crate::progress::Watcher;
 use crate::records::Queries;
 use crate::save::{built, saving};
@@ -271,12 +271,20 @@ impl Index {
     /// Reads every byte from the disk, and raises `CorruptError` if any is damaged.
     ///
     /// `deep` also hashes every row again and compares the postings, and looks up every id.
-    #[pyo3(signature = (*, deep=false, threads=None, progress=None))]
-    fn verify(&self, py: Python, deep: bool, threads: Option<i128>, progress: Option<&Bound<PyAny>>) -> PyResult<()> {
+    #[pyo3(signature = (*, deep=false, threads=None, memory=None, progress=None))]
+    fn verify(
+        &self,
+        py: Python,
+        deep: bool,
+        threads: Option<i128>,
+        memory: Option<&Bound<PyAny>>,
+        progress: Option<&Bound<PyAny>>,
+    ) -> PyResult<()> {
         let (index, watcher, threads) =
             (self.snapshot()?, Watcher::new(progress)?, count("threads", threads.unwrap_or(0))?);
+        let memory = memory.map(extract_memory).transpose()?;
         watcher.outcome(py.detach(|| match deep {
-            true => index.verify_deeply(threads, watcher.clone()),
+            true => index.verify_deeply(threads, memory, watcher.clone()),
             false => index.verify_with_progress(watcher.clone()),
         }))
     }

@@ -29,13 +29,8 @@ impl<'py> Keywords<'py> {
         self.value::<String>(name)?.map(|word| word.parse()).transpose().or_raise()
     }
 
-    /// Bytes, or a text such as "8G".
     pub fn memory(&self) -> PyResult<Option<usize>> {
-        let parse = |size: Bound<PyAny>| {
-            let bytes = parse_size::Config::new().with_binary().parse_size(size.str()?.to_str()?);
-            bytes.map(|bytes| bytes as usize).map_err(|_| InputError::new_err(format!("memory cannot be {size:?}")))
-        };
-        self.take("memory")?.map(parse).transpose()
+        self.take("memory")?.as_ref().map(extract_memory).transpose()
     }
 
     /// Refuses any that is left.
@@ -99,4 +94,10 @@ pub fn extract_meta(name: &str, meta: Option<&Bound<PyAny>>) -> PyResult<Meta> {
     let extract = |meta: &Bound<PyAny>| meta.py().get_type::<PyDict>().call1((meta,))?.extract();
     meta.map_or(Ok(Meta::new()), extract)
         .map_err(|_| InputError::new_err(format!("{name} must map strings to strings")))
+}
+
+/// Bytes, or a text such as "8G".
+pub fn extract_memory(size: &Bound<PyAny>) -> PyResult<usize> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(size.str()?.to_str()?);
+    bytes.map(|bytes| bytes as usize).map_err(|_| InputError::new_err(format!("memory cannot be {size:?}")))
 }

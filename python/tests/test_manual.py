@@ -76,7 +76,7 @@ def folder(block, template, tmp_path, monkeypatch):
         Path(name).unlink(missing_ok=True)
 
 
-@pytest.mark.parametrize("block", blocks("sh"))
+@pytest.mark.parametrize("block", list(blocks("sh")))
 def test_the_commands_run(block, folder):
     program = Path(shutil.which(os.environ.get("LSHDB_COMMAND", "lshdb")) or os.environ["LSHDB_COMMAND"])
     path = f"{program.parent}{os.pathsep}{os.environ['PATH']}"
@@ -85,13 +85,13 @@ def test_the_commands_run(block, folder):
     assert ran.returncode == 0, ran.stderr.decode()
 
 
-@pytest.mark.parametrize("block", blocks("python"))
+@pytest.mark.parametrize("block", list(blocks("python")))
 def test_the_python_runs(block, folder, given, request):
     if "lshdb.ray" in block:
         request.getfixturevalue("ray")
     exec(block, given | ({"index": lshdb.open("products.lsh")} if os.path.exists("products.lsh") else {}))
 
 
-@pytest.mark.parametrize("block", blocks("rust"))
+@pytest.mark.parametrize("block", list(blocks("rust")))
 def test_the_rust_is_what_the_tests_run(block):
     assert textwrap.indent(block, "    ") in (ROOT / "tests/lshdb/manual.rs").read_text("utf-8")

@@ -68,7 +68,10 @@ class Front(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         status, headers, content = self.server.answer(self.command, self.path, body, dict(self.headers))
         length = dict(headers).get("Content-Length", len(content))
-        if self.command == "GET" and status < 300 and self.headers.get("Range") != "bytes=0-63":
+        is_for_header = self.headers.get("Range") == "bytes=0-63"
+        # A server that knows no ranges is asked for the header once more, and hung up on.
+        self.server.downloads -= is_for_header and status == 200
+        if self.command == "GET" and status < 300 and not is_for_header:
             self.server.downloads += 1
             content, length = self.server.spoil(content)
         self.send_response(status)
@@ -201,5 +204,25 @@ def test_the_command_publishes_and_searches_and_refuses_what_needs_a_local_path(
     published = command(f"pack a.lsh -o {url}")
     assert command(f"search {url} --id 3").stdout == command("search a.lsh --id 3").stdout
     assert "hush" not in published.stderr + command(f"verify {url}").stderr
-    for arguments in (f"delete {url} 3", f"unpack a.lsh -o {url}", f"export a.lsh -o {url} --format npy"):
-        assert "local path" in command(arguments, status=2).stderr
+    assert "hush" not in command(f"salvage a.lsh -o {url[:2].upper()}{url[2:]} --force").stderr
+    assert "itself" in command(f"pack {url} -o {url} --force", status=2).stderr
+    local = ["delete {} 3", "unpack a.lsh -o {}", "export a.lsh -o {}", "build {} -o b.lsh", "eval a.lsh --report {}"]
+    for arguments in local:
+        refusal = command(arguments.format(url), status=2).stderr
+        assert "local path" in refusal and "hush" not in refusal
+
+
+@pytest.mark.parametrize("server", ["s3"], indirect=True)
+def test_credentials_in_an_s3_url_are_refused_unseen(server):
+    with pytest.raises(lshdb.InputError, match="AWS_ACCESS_KEY_ID") as refusal:
+        lshdb.open("s3://key:hush@bucket/a.lsh")
+    assert "hush" not in str(refusal.value)
+
+
+def test_the_command_verifies_what_is_on_the_server_and_not_the_cached_copy(server, command, index):
+    url = server.url.replace(" ", "")
+    index.pack(url)
+    command(f"verify {url}")
+    server.spoil = flipped
+    command(f"info {url}")
+    assert "damage in the" in command(f"verify {url}", status=3).stderr

@@ -28,7 +28,7 @@ TINY = (GOLDEN / "tiny.lsh").read_bytes()
 
 
 def golden(name):
-    source = Store(GOLDEN / name) if name == "store" else Index(GOLDEN / f"{name}.lsh")
+    source = Store(GOLDEN / name) if name.startswith("store") else Index(GOLDEN / f"{name}.lsh")
     return source, json.loads((GOLDEN / f"{name}.json").read_bytes())
 
 
@@ -85,7 +85,7 @@ def open_bytes(directory, data):
 
 
 def test_no_file_is_left_out():
-    assert sorted([path.stem for path in GOLDEN.glob("*.lsh")] + ["store"]) == NAMES
+    assert sorted(path.stem for path in GOLDEN.iterdir() if path.suffix != ".json") == NAMES
     assert sorted(path.stem for path in (SPEC / "conformance").glob("*.json")) == CONFORMANCE
 
 
@@ -95,7 +95,7 @@ def test_golden_rows_keys_and_answers(name):
     verify(source)
     assert source.metadata == expected["meta"]
     assert [describe_row(row) for row in source.rows] == expected["rows"]
-    index = source.parts[0][0] if name == "store" else source
+    index = source.parts[0][0] if name.startswith("store") else source
     assert expected["queries"]
     for query in expected["queries"]:
         buckets = query["keys"]["buckets"]
@@ -139,10 +139,7 @@ def test_conformance_vectors(name):
         assert case["codes"] == [{"measures": describe_measures(c.measures), "bytes": c.data.hex()} for c in codes]
 
 
-STALE = pytest.mark.xfail(raises=FormatError, strict=True, reason="its blocks hold float32 offsets and factors")
-
-
-@pytest.mark.parametrize("name", [pytest.param(name, marks=STALE if name == "voronoi" else ()) for name in CONFORMANCE])
+@pytest.mark.parametrize("name", CONFORMANCE)
 def test_conformance_indexes_are_valid(name):
     verify(Index(SPEC / "conformance" / f"{name}.lsh"))
 

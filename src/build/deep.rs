@@ -3,21 +3,20 @@
 use std::sync::Arc;
 
 use super::filings::{Filings, Hasher};
-use super::spool::are_zero;
 use crate::search::{Member, Opened, Part};
 use crate::spill::Room;
 use crate::types::{Reporter, Result, Stage, Workers};
 
 /// Hashes every row again and compares the postings, and looks up every id.
-pub fn verify_deeply(opened: &Arc<Opened>, workers: &Workers, progress: &Reporter) -> Result<()> {
+pub fn verify_deeply(opened: &Arc<Opened>, room: &Room, workers: &Workers, progress: &Reporter) -> Result<()> {
     let (part, whole) = (&opened.part, [Member::whole(opened.clone())]);
     let (manifest, mut done) = (&part.manifest, 0);
-    let filings = Filings::copy(&whole, &Room::temporary(), workers, &Reporter::default())?;
+    let filings = Filings::copy(&whole, room, workers, &Reporter::default())?;
     let (hasher, mut filings) = (Hasher::new(part.kernel, manifest, part.parameters()?), filings.rows());
     let disagree = || Err(part.tables[0].segment.invalid(0, "a row does not hash to its postings"));
     whole[0].records(|records| {
         let rows = records.batch()?.content();
-        let hashed = are_zero(part.kernel, manifest.metric(), rows).into_iter().enumerate().filter(|(_, zero)| !zero);
+        let hashed = part.kernel.are_zero(manifest.metric(), rows).enumerate().filter(|(_, zero)| !zero);
         let filed: Vec<_> = hashed.map(|(row, _)| (rows.slice(row..row + 1), filings.next())).collect();
         let agree = workers.map(0..filed.len(), 256, |some| {
             filed[some].iter().all(|&(row, filing)| filing.is_some_and(|filing| hasher.confirms(row, filing)))

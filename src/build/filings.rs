@@ -125,7 +125,8 @@ fn copy_member(member: &Member, room: &Room, workers: &Workers, out: &mut Spill)
     let (per_row, mut count, mut before) = (manifest.shape.tables + usize::from(code_bytes > 0), 0, 0);
     let unfiled = || part.tables[0].segment.invalid(0, "a row is not in each table once");
     for Item { key, bytes, .. } in sorted.iter() {
-        let is_due = if count % per_row == 0 { key as u16 == 0 } else { key == before + 1 };
+        let is_due =
+            if count % per_row == 0 { key as u16 == 0 && (count == 0 || key > before) } else { key == before + 1 };
         if is_due { out.append(bytes) } else { Err(unfiled()) }?;
         (count, before) = (count + 1, key);
     }

@@ -26,7 +26,6 @@ pub use self::params::Params;
 use self::payloads::PayloadSpool;
 pub use self::recalibrate::recalibrate;
 use self::sample::{RESERVED, Sample};
-pub use self::spool::are_zero;
 use self::spool::{Spool, Spooled};
 use crate::disk::Writer;
 use crate::format::{Digest, IdKind, Kind, Manifest, Meta};

@@ -7,7 +7,7 @@ use crate::format::append_record;
 use crate::hash::Recipe;
 use crate::kernels::Kernel;
 use crate::spill::{BlobSpill, Blobs, Room, Spill};
-use crate::types::{Content, Element, Metric, Narrowest, Result, Rows, StoreAs};
+use crate::types::{Content, Element, Narrowest, Result, Rows, StoreAs};
 
 pub struct Spool {
     vectors: Spill,
@@ -17,16 +17,6 @@ pub struct Spool {
     rows: usize,
     narrowest: Narrowest,
     zero: RoaringBitmap,
-}
-
-/// Whether each row lacks a direction, or under jaccard is empty. Such a row is never hashed.
-pub fn are_zero(kernel: Kernel, metric: Metric, rows: Content) -> Vec<bool> {
-    match rows {
-        Content::Documents(documents) => documents.iter().map(|document| document.is_empty()).collect(),
-        Content::Vectors(rows) => {
-            rows.iter().map(|row| metric == Metric::Cosine && kernel.largest_magnitude(row) == 0.0).collect()
-        }
-    }
 }
 
 impl Spool {
@@ -61,7 +51,7 @@ impl Spool {
                 self.documents.append(&bytes, ends)?;
             }
         }
-        let zero = are_zero(kernel, self.recipe.metric, rows).into_iter().zip(self.rows..);
+        let zero = kernel.are_zero(self.recipe.metric, rows).zip(self.rows..);
         self.zero.extend(zero.filter_map(|(is_zero, row)| is_zero.then_some(row as u32)));
         self.rows += rows.len();
         Ok(())

@@ -10,9 +10,9 @@ use super::names::{LOCK, NEXT_CATALOG, is_sweepable};
 use super::read::{check_is_store, checked, open_part};
 use super::tables::{self, unreadable};
 use super::{CATALOG, PartName, State, StoredPart, survey};
-use crate::disk::{Disk, Draft, Io, Lock, PathKind, Sealed, Writer, check_is_local, directory_of};
+use crate::disk::{Disk, Draft, Io, Lock, PathKind, Sealed, Writer, directory_of};
 use crate::search::Opened;
-use crate::types::{Error, IoContext, Result, ensure};
+use crate::types::{Error, IoContext, Result, check_is_local, ensure};
 
 /// Why a writer refuses.
 pub const DISK_FAILED: &str = "the disk failed an earlier write";

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use indicatif::{HumanBytes, HumanCount};
-use lshdb::{BuildOptions, Builder, Built, Index, Metric, Result};
+use lshdb::{BuildOptions, Builder, Built, Index, Metric, Result, without_secrets};
 
-use crate::cli::output::{Output, note, shown};
+use crate::cli::output::{Output, note};
 use crate::cli::reading::{ReadArguments, first_path};
 use crate::cli::recipe::RecipeArguments;
 use crate::cli::signals::Interruptible;
@@ -100,13 +100,16 @@ pub fn train(arguments: TrainArguments, common: &Common) -> Result<()> {
     let (started, TrainArguments { total_rows, shared }) = (Instant::now(), arguments);
     let built = shared.read(None, common, |_| {})?.0.train(total_rows)?;
     let (bytes, seconds) = (HumanBytes(built.bytes), started.elapsed().as_secs_f64());
-    note(format_args!("{}: parameters for build --params; {bytes}, trained in {seconds:.1} s", shown(&shared.output)));
+    note(format_args!(
+        "{}: parameters for build --params; {bytes}, trained in {seconds:.1} s",
+        without_secrets(&shared.output)
+    ));
     Output::new(common).summary(&built, common)
 }
 
 pub fn summarise(built: &Built, dim: usize, path: &Path, started: Instant, common: &Common) -> Result<()> {
     let Built { rows, zero_rows, stored_as, bytes, digest, .. } = *built;
-    let (path, seconds) = (shown(path), started.elapsed().as_secs_f64());
+    let (path, seconds) = (without_secrets(path), started.elapsed().as_secs_f64());
     let (rows, bytes) = (HumanCount(rows as u64), HumanBytes(bytes));
     let what =
         if dim == 0 { "texts or sets".to_owned() } else { format!("rows of {dim} dimensions, stored as {stored_as}") };

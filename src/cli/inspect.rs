@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use indicatif::{HumanBytes, HumanCount};
-use lshdb::{BitBalance, BucketSizes, Digest, Index, Info, OpenOptions, ProgressBars, Result};
+use lshdb::{BitBalance, BucketSizes, Digest, Index, Info, OpenOptions, ProgressBars, Result, without_secrets};
 
 use crate::cli::Common;
-use crate::cli::output::{Output, note, shown};
+use crate::cli::output::{Output, note};
 
 #[derive(clap::Args)]
 pub struct InfoArguments {
@@ -102,13 +102,13 @@ fn facts(info: &Info) -> Vec<(String, String)> {
 }
 
 pub fn verify(arguments: VerifyArguments, common: &Common) -> Result<()> {
-    let options = OpenOptions { digest: arguments.digest, ..OpenOptions::default() };
-    let index = options.open(&arguments.index)?;
+    let options = OpenOptions { digest: arguments.digest, refetch: true, ..OpenOptions::default() };
+    let index = options.open_with_progress(&arguments.index, ProgressBars::default())?;
     match arguments.deep {
-        true => index.verify_deeply(common.threads, ProgressBars::default())?,
+        true => index.verify_deeply(common.threads, common.memory, ProgressBars::default())?,
         false => index.verify_with_progress(ProgressBars::default())?,
     }
-    note(format_args!("{}: sound; digest {}", shown(&arguments.index), index.digest()));
+    note(format_args!("{}: sound; digest {}", without_secrets(&arguments.index), index.digest()));
     let mut output = Output::new(common);
     if output.is_json {
         output.json(&serde_json::json!({ "rows": index.len(), "digest": index.digest() }))?;

@@ -127,14 +127,3 @@ impl JsonIds {
         id.as_int().filter(|_| !self.as_text).map_or_else(|| id.to_string().into(), Into::into)
     }
 }
-
-/// A path as a message shows it. The query of a URL may hold a signature, and its authority a password.
-pub fn shown(path: &std::path::Path) -> String {
-    let text = path.display().to_string();
-    let Some((scheme @ ("http" | "https"), rest)) = text.split_once("://") else { return text };
-    let rest = rest.split('?').next().unwrap_or_default();
-    format!(
-        "{scheme}://{}",
-        rest.split_once('@').filter(|(user, _)| !user.contains('/')).map_or(rest, |(_, rest)| rest)
-    )
-}

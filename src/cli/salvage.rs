@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use indicatif::HumanCount;
-use lshdb::{Id, Lost, Result};
+use lshdb::{Id, Lost, Result, without_secrets};
 
 use crate::cli::Common;
 use crate::cli::output::{JsonIds, Output, note};
@@ -20,7 +20,7 @@ pub fn run(arguments: SaveArguments, common: &Common) -> Result<()> {
     let (rescued, lost) = (HumanCount(salvaged.built.rows as u64), HumanCount(salvaged.lost.len() as u64));
     note(format_args!(
         "{}: {rescued} rows rescued, {lost} lost; {:.1} s",
-        path.display(),
+        without_secrets(path),
         started.elapsed().as_secs_f64()
     ));
     salvaged.notes.iter().for_each(|text| note(format_args!("warning: {text}")));

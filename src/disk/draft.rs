@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Disk, Lock, PathKind, Writer};
-use crate::types::{Error, IoContext, Result, ensure};
+use crate::types::{Error, IoContext, Result, check_is_local, ensure};
 
 /// A file that is not yet published, and is removed if it never is.
 ///
@@ -21,18 +21,6 @@ pub struct Draft {
 /// The directory that holds `path`.
 pub fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// Whether a path is that of a file on a server.
-pub fn is_url(path: &Path) -> bool {
-    ["s3://", "https://", "http://"]
-        .iter()
-        .any(|scheme| path.as_os_str().as_encoded_bytes().starts_with(scheme.as_bytes()))
-}
-
-pub fn check_is_local(path: &Path) -> Result<()> {
-    ensure!(!is_url(path), "on a server, an index file can be opened or published whole; this needs a local path");
-    Ok(())
 }
 
 /// A name that would pass the 255 bytes that file systems allow is replaced by its hash.

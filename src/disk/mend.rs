@@ -8,7 +8,8 @@ use crate::format::{BLOCK, SUM_BYTES, block_sums};
 /// The sum that each block of the data must have. `levels` are the places of the data and of each level above it.
 ///
 /// A block of sums is trusted if the level above confirms it, either as it is stored or as it follows from the level
-/// below. Any other becomes zeros, which fail the blocks below it.
+/// below. Any other becomes zeros, which fail the blocks below it: data and sums that only agree with each other may
+/// be those of an older file, half overwritten.
 pub fn trusted_sums(source: &Source, levels: &[Range<usize>], root: [u8; SUM_BYTES]) -> Vec<u8> {
     let read = |level: &Range<usize>, start: usize, len: usize| {
         let range = level.start + start..level.end.min(level.start + start + len);

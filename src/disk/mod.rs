@@ -16,7 +16,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
-pub use draft::{Draft, check_is_local, directory_of, is_url};
+pub use draft::{Draft, directory_of};
 pub use lock::Lock;
 pub use mapping::Mapping;
 pub use memory::MemoryFile;

@@ -189,7 +189,7 @@ impl Segment {
 
     /// The whole segment, as one record that passes `is_sane`.
     pub fn record<T: serde::de::DeserializeOwned>(&self, is_sane: impl FnOnce(&T) -> bool) -> Result<T> {
-        decode_record(&self.read(0..self.len())?).filter(is_sane).ok_or_else(|| self.invalid(0, "not a valid record"))
+        decode_record(&self.copy(0..self.len())?).filter(is_sane).ok_or_else(|| self.invalid(0, "not a valid record"))
     }
 
     /// Has the disk start on `range` and on its checksums, so that several reads are under way together.

@@ -17,7 +17,9 @@ pub(crate) use self::sink::Sink;
 use crate::index::Index;
 use crate::table::choice::listed;
 use crate::table::tagged;
-use crate::types::{Document, Error, Id, Item, Progress, Records, Reporter, Result, Stage, Value, ensure, named};
+use crate::types::{
+    Document, Error, Id, Item, Progress, Records, Reporter, Result, Stage, Value, check_is_local, ensure, named,
+};
 
 named! {
     /// What an index can be exported as.
@@ -63,6 +65,7 @@ impl Index {
         progress: impl Progress + 'static,
     ) -> Result<Exported> {
         let path = path.as_ref();
+        check_is_local(path)?;
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
         let format = options.format.or(extension.replace("ndjson", "jsonl").parse().ok()).ok_or_else(|| {
             Error::Input(format!(

@@ -128,7 +128,7 @@ pub fn decode_directory(bytes: &[u8], offset: u64, footer: &Footer) -> Result<Ve
 }
 
 /// Finds the directory of a file of `bytes` bytes whose header, footer or size is wrong. `end_of` gives the last bytes
-/// before an offset. A wrong entry does no harm, since its segment then fails its checksums.
+/// before an offset. A sound footer still vouches for the directory: a wrong kind would pass one segment off as another.
 pub fn recover_directory(
     first: &[u8],
     bytes: u64,
@@ -143,7 +143,12 @@ pub fn recover_directory(
     let count =
         listed.rchunks_exact(ENTRY_BYTES).position(|entry| Entry::read_from_bytes(entry).is_ok_and(is_first))? + 1;
     let start = end - (count * ENTRY_BYTES) as u64;
-    Some((header, start..end, decode_entries(&listed[listed.len() - count * ENTRY_BYTES..], start).ok()?))
+    let listed = &listed[listed.len() - count * ENTRY_BYTES..];
+    let entries = match Footer::decode(footer, &header) {
+        Ok(footer) => decode_directory(listed, start, &footer),
+        Err(_) => decode_entries(listed, start),
+    };
+    Some((header, start..end, entries.ok()?))
 }
 
 fn decode_entries(bytes: &[u8], offset: u64) -> Result<Vec<Entry>, Refusal> {

@@ -25,6 +25,7 @@ use crate::disk::Disk;
 use crate::format::{Digest, IdKind, Meta};
 use crate::hash::Recipe;
 use crate::search::{Found, Member, Part, Query, Search};
+use crate::spill::Room;
 use crate::types::{Content, Document, Error, Metric, Progress, Reporter, Result, Route, Rows, Stage, Workers, ensure};
 
 /// A snapshot of an index: a file, or a store as one commit left it. It is cheap to clone, and any number of threads
@@ -201,11 +202,17 @@ impl Index {
 
     /// As [`Index::verify`], and then that the segments agree with each other: every row is hashed again and compared
     /// with its postings, and every id is looked up. It takes about as long as a build, and needs room in the temporary
-    /// directory for the postings. `threads` may be 0, for one a core.
-    pub fn verify_deeply(&self, threads: usize, progress: impl Progress + 'static) -> Result<()> {
+    /// directory for the postings. `threads` and `memory` are as in [`BuildOptions`](crate::BuildOptions).
+    pub fn verify_deeply(
+        &self,
+        threads: usize,
+        memory: Option<usize>,
+        progress: impl Progress + 'static,
+    ) -> Result<()> {
+        let room = Room::temporary().within(memory)?;
         let (workers, progress) = (Workers::new(threads, usize::MAX)?, Reporter::new(progress));
         self.verify_reporting(&progress)?;
-        self.0.members.iter().try_for_each(|member| verify_deeply(&member.opened, &workers, &progress))
+        self.0.members.iter().try_for_each(|member| verify_deeply(&member.opened, &room, &workers, &progress))
     }
 
     /// Its trained hash functions, for [`BuildOptions::params`](crate::BuildOptions::params). In a store, those of the

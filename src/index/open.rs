@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use super::{Index, Snapshot};
 use crate::catalog::{self, State};
-use crate::disk::{Disk, Io, OsDisk, PathKind, Sealed, is_url};
+use crate::disk::{Disk, Io, OsDisk, PathKind, Sealed};
 use crate::format::{Digest, Meta};
-use crate::remote;
+use crate::remote::{self, Cached};
 use crate::search::{Member, Opened};
-use crate::types::{Error, IoContext, Progress, Reporter, Result};
+use crate::types::{Error, IoContext, Progress, Reporter, Result, is_url};
 
 /// How to open an index.
 #[derive(Debug, Clone, PartialEq)]
@@ -26,11 +26,13 @@ pub struct OpenOptions {
     pub expect: Meta,
     /// The digest that the file must record. Only with `verify` is the content proven to have it.
     pub digest: Option<Digest>,
+    /// Fetch a file at a URL although the cached copy is current, to learn whether the server's is still sound.
+    pub refetch: bool,
 }
 
 impl Default for OpenOptions {
     fn default() -> Self {
-        OpenOptions { verify: false, warm: false, io: Io::Mmap, expect: Meta::new(), digest: None }
+        OpenOptions { verify: false, warm: false, io: Io::Mmap, expect: Meta::new(), digest: None, refetch: false }
     }
 }
 
@@ -62,7 +64,12 @@ impl OpenOptions {
     /// What is at `path` now. Whatever is unchanged since `before` is shared with that.
     fn load(&self, disk: Arc<dyn Disk>, path: &Path, before: Option<&Index>, progress: &Reporter) -> Result<Index> {
         let (file, shown) = if is_url(path) {
-            remote::fetch(path, self.io, (self.digest, self.verify && before.is_none()), progress)?
+            let cached = match before {
+                None if self.refetch => Cached::Ignored,
+                None if self.verify => Cached::Verified,
+                _ => Cached::Trusted,
+            };
+            remote::fetch(path, self.io, (self.digest, cached), progress)?
         } else if disk.kind(path).doing("open", path)? == PathKind::Directory {
             let store = before.and_then(|before| before.0.store.as_ref());
             let known: Vec<_> = store.iter().flat_map(|store| store.parts().cloned()).collect();

@@ -16,7 +16,7 @@ use super::origin::{Origin, Text};
 use super::source::Input;
 use super::{Format, Source, columnar, hdf5, in_file, npy, safetensors, unreadable};
 use crate::export::Sink;
-use crate::types::{Error, IoContext, Result, ensure};
+use crate::types::{Error, IoContext, Result, check_is_local, ensure};
 
 /// For each row of a file, whether it is kept.
 pub(super) type Rows<'a> = &'a [bool];
@@ -33,6 +33,7 @@ pub struct Keeper<'a> {
 impl<'a> Keeper<'a> {
     /// Refuses an output that could not be written, before the long work starts.
     pub fn new(source: &'a Source, output: &Path, force: bool) -> Result<Self> {
+        check_is_local(output)?;
         let is_folder = source.folder.is_some() || source.inputs.len() > 1;
         ensure!(
             !is_folder || (!output.is_file() && Format::of_name(output).is_none()),

@@ -39,7 +39,7 @@ pub use keep::Keeper;
 pub use source::{Place, ReadOptions, Source};
 
 use crate::table::Choice;
-use crate::types::{Error, IoContext, Records, Result, ensure};
+use crate::types::{Error, IoContext, Records, Result, check_is_local, ensure, without_secrets};
 
 /// About how much of a file makes one batch.
 const BATCH_BYTES: usize = 4 << 20;
@@ -76,6 +76,7 @@ fn open_seekable(path: &Path) -> Result<File> {
     if path == Path::new("-") {
         return copy(&mut io::stdin()).doing("read", path);
     }
+    check_is_local(path)?;
     let mut file = File::open(path).map_err(|error| in_file(path, error))?;
     let kind = file.metadata().doing("read", path)?.file_type();
     ensure!(!kind.is_dir(), "{} is a directory; name the files in it", path.display());
@@ -85,7 +86,7 @@ fn open_seekable(path: &Path) -> Result<File> {
 /// An input error that names its file.
 pub fn in_file(path: &Path, problem: impl std::fmt::Display) -> Error {
     let name = if path == Path::new("-") { Path::new("standard input") } else { path };
-    Error::Input(format!("{}: {problem}", name.display()))
+    Error::Input(format!("{}: {problem}", without_secrets(name)))
 }
 
 /// A library's complaint about a file.

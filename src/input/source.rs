@@ -11,7 +11,7 @@ use super::origin::{Origin, files_under};
 use super::{Format, Outline, Reader, columnar, hdf5, in_file, jsonl, lines, matrix, npy, safetensors};
 use crate::table::choice::listed;
 use crate::table::{Choice, Columns, Holds, Kind, Payloads};
-use crate::types::{IoContext, Records, Result, ensure};
+use crate::types::{IoContext, Records, Result, check_is_local, ensure};
 
 /// How to read input files. Most need none of this.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -71,6 +71,7 @@ impl Source {
         let (inputs, passed_over, text_columns) = Default::default();
         let mut source = Source { inputs, options: options.clone(), folder, passed_over, text_columns };
         for path in paths.iter().map(AsRef::as_ref) {
+            check_is_local(path)?;
             let files = files_under(path, options.format, &mut source.passed_over)?;
             ensure!(!files.is_empty(), "{} holds no file in a format that lshdb reads", path.display());
             if let Some(other) = files.iter().find(|file| Format::of_name(file) != Format::of_name(&files[0])) {

@@ -1,7 +1,7 @@
 //! The pairs within each bucket.
 
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use super::Edge;
 use super::corpus::Corpus;
@@ -9,7 +9,7 @@ use super::shelf::{Codes, Shelf, Sorter};
 use super::sketch::Sketches;
 use crate::disk::Mapping;
 use crate::spill::{Room, Spill, sort_records};
-use crate::types::{Reporter, Result, Stage, Workers};
+use crate::types::{Reporter, Result, Stage, Workers, lock};
 
 /// The buckets whose pairs were too many to list. Groups do not need them all.
 pub struct Crowds {
@@ -29,10 +29,6 @@ struct Shared {
     edges: Spill,
     crowds: (Spill, Vec<(usize, Range<usize>)>),
     sorters: Vec<Sorter>,
-}
-
-fn lock(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub struct Joiner {

@@ -6,7 +6,6 @@ use xxhash_rust::xxh3::xxh3_64;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::{Bits, Edge};
-use crate::build::are_zero;
 use crate::disk::Mapping;
 use crate::hash::{Shingler, jaccard_distance};
 use crate::kernels::{Kernel, Measure};
@@ -50,7 +49,7 @@ impl Collector {
             Content::Vectors(vectors) => {
                 self.hashes.make_room()?;
                 self.vectors.append(vectors.values())?;
-                for (row, is_zero) in vectors.iter().zip(are_zero(self.kernel, self.metric, rows)) {
+                for (row, is_zero) in vectors.iter().zip(self.kernel.are_zero(self.metric, rows)) {
                     self.hashes
                         .buffer()
                         .extend(if is_zero { EMPTY } else { content_hash(row.as_bytes()) }.to_ne_bytes());

@@ -32,7 +32,7 @@ pub use matrix::Matrix;
 pub use panels::{Panels, Points};
 pub use scan::{BLOCK_ROWS, CODE_ALIGN, Hits, Sieve, SignTable, block_bytes};
 
-use crate::types::{Error, Result};
+use crate::types::{Content, Error, Metric, Result};
 
 /// Lanes of a floating-point sum, and vectors in a panel.
 pub const LANES: usize = 16;
@@ -56,6 +56,16 @@ enum Level {
 }
 
 impl Kernel {
+    /// Whether each row lacks a direction, or under jaccard is empty. Such a row is never hashed.
+    pub(crate) fn are_zero(self, metric: Metric, rows: Content<'_>) -> impl Iterator<Item = bool> {
+        (0..rows.len()).map(move |row| match rows {
+            Content::Documents(documents) => documents[row].is_empty(),
+            Content::Vectors(rows) => {
+                metric == Metric::Cosine && self.largest_magnitude(rows.slice(row..row + 1).values()) == 0.0
+            }
+        })
+    }
+
     /// The kernels that this CPU can run, slowest first.
     pub fn available() -> Vec<Kernel> {
         #[allow(unused_mut, reason = "only some architectures add to it")]

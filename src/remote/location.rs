@@ -13,7 +13,7 @@ use object_store::{ClientConfigKey, ClientOptions, ObjectStore, RetryConfig};
 use tokio::runtime::Runtime;
 use url::Url;
 
-use crate::types::{Error, IoContext, Reporter, Result, Stage, ensure};
+use crate::types::{Error, IoContext, Reporter, Result, Stage, ensure, without_secrets};
 
 /// The environment variable that names the cache's directory.
 const CACHE: &str = "LSHDB_CACHE";
@@ -38,14 +38,16 @@ impl Location {
         let text = path.to_string_lossy();
         let url = Url::parse(&text).map_err(|error| Error::Input(format!("the URL is not valid: {error}")))?;
         let is_s3 = url.scheme() == "s3";
+        let has_user = !url.username().is_empty() || url.password().is_some();
+        ensure!(
+            !(is_s3 && has_user),
+            "credentials for S3 go in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the URL"
+        );
         let secrets = [url.query(), url.password()].into_iter().flatten().filter(|secret| !is_s3 && !secret.is_empty());
-        let shown = match is_s3 {
-            true => text.to_string(),
-            false => url.origin().ascii_serialization() + url.path(),
-        };
+        let shown = without_secrets(path);
         // As in other tools, an S3 key is taken as it is written, not as a URL's path.
         let key = if is_s3 { text.splitn(4, '/').nth(3).unwrap_or_default() } else { "" };
-        ensure!(!shown.ends_with('/') && is_s3 != key.is_empty(), "{shown} names no file");
+        ensure!(!url.path().ends_with('/') && is_s3 != key.is_empty(), "{shown} names no file");
 
         let retry = RetryConfig { max_retries: 4, ..RetryConfig::default() };
         let (patience, for_ever) = (format!("{}s", patience.as_secs()), "1year".to_owned());

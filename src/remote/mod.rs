@@ -10,6 +10,15 @@ pub use transfer::{Upload, fetch};
 #[cfg(not(feature = "remote"))]
 pub use without::{Upload, fetch};
 
+/// What is done with a cached copy that is current.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cached {
+    Trusted,
+    /// If it is damaged, it is fetched again.
+    Verified,
+    Ignored,
+}
+
 #[cfg(not(feature = "remote"))]
 mod without {
     use std::path::{Path, PathBuf};
@@ -22,7 +31,7 @@ mod without {
         Err(Error::Input("a location on a server needs lshdb's feature \"remote\"".to_owned()))
     }
 
-    pub fn fetch(_: &Path, _: Io, _: (Option<Digest>, bool), _: &Reporter) -> Result<(Sealed, PathBuf)> {
+    pub fn fetch(_: &Path, _: Io, _: (Option<Digest>, super::Cached), _: &Reporter) -> Result<(Sealed, PathBuf)> {
         refuse()
     }
 

@@ -10,32 +10,35 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::{GetOptions, ObjectStoreExt, PutMode};
 use zerocopy::IntoBytes;
 
+use super::Cached;
 use super::location::{Gauge, Location};
 use crate::disk::{Draft, Io, OsDisk, Sealed};
 use crate::format::{Digest, ENVELOPE_BYTES};
 use crate::search::Opened;
 use crate::types::{Error, IoContext, Reporter, Result, Stage};
 
-/// The file at a URL, and the URL as messages may show it. With `verify`, a cached copy is checked as a download is.
+/// The file at a URL, and the URL as messages may show it.
 ///
 /// A header holds the digest of its file, so it tells whether the copy is current, whatever the server's clock and
 /// tags. A copy with the `pinned` digest needs no server at all.
 pub fn fetch(
     url: &Path,
     io: Io,
-    (pinned, verify): (Option<Digest>, bool),
+    (pinned, use_of_copy): (Option<Digest>, Cached),
     progress: &Reporter,
 ) -> Result<(Sealed, PathBuf)> {
     let location = Location::new(url, Duration::from_secs(60))?;
     let (cached, mut header) = (location.cached()?, None);
     let draft = loop {
-        if let Ok(file) = Sealed::open(&OsDisk, &cached, io) {
+        if use_of_copy != Cached::Ignored
+            && let Ok(file) = Sealed::open(&OsDisk, &cached, io)
+        {
             let is_pinned = pinned == Some(file.header.digest());
             if header.is_none() && !is_pinned {
                 header = Some(location.wait(&Gauge::default(), progress, read_header(&location))?);
             }
             let is_current = is_pinned || header.as_deref() == Some(file.header.as_bytes());
-            match (is_current && verify).then(|| file.verify(progress)) {
+            match (is_current && use_of_copy == Cached::Verified).then(|| file.verify(progress)) {
                 Some(Err(Error::Interrupted)) => return Err(Error::Interrupted),
                 None | Some(Ok(())) if is_current => return Ok((file, location.shown.clone())),
                 _ => {}

@@ -9,7 +9,7 @@ use crate::format::{Calibration, IdKind, Kind, Manifest, Meta, decode_record, id
 use crate::hash::Parameters;
 use crate::kernels::Kernel;
 use crate::types::limits::MAX_COLUMNS;
-use crate::types::{Content, Damage, Document, Error, Family, Metric, Position, Records, Result, Rows};
+use crate::types::{Content, Damage, Document, Error, Family, Position, Records, Result, Rows};
 
 pub struct Part {
     pub kernel: Kernel,
@@ -176,13 +176,7 @@ impl Part {
     pub fn check_queries<'a>(&self, queries: impl Into<Content<'a>>) -> Result<()> {
         let queries = queries.into();
         queries.check(self.manifest.dim, 0)?;
-        let is_cosine = self.manifest.metric() == Metric::Cosine;
-        let zero = match queries {
-            Content::Vectors(rows) => {
-                rows.iter().position(|row| is_cosine && self.kernel.largest_magnitude(row) == 0.0)
-            }
-            Content::Documents(documents) => documents.iter().position(Document::is_empty),
-        };
+        let zero = self.kernel.are_zero(self.manifest.metric(), queries).position(|is_zero| is_zero);
         zero.map_or(Ok(()), |row| Err(Error::ZeroQuery { row: row as u64 }))
     }
 

@@ -44,11 +44,6 @@ impl<'a> Batch<'a> {
         self.content
     }
 
-    /// The ids, if it has any.
-    pub fn id_list(&self) -> Option<&'a [Id]> {
-        self.ids
-    }
-
     /// The number of rows.
     pub fn len(&self) -> usize {
         self.content.len()

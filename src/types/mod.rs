@@ -10,6 +10,7 @@ pub mod limits;
 mod names;
 mod progress;
 mod rows;
+mod url;
 mod value;
 mod value_text;
 mod workers;
@@ -28,8 +29,10 @@ pub use names::{Family, Metric, Route};
 pub(crate) use progress::Reporter;
 pub use progress::{Progress, Stage};
 pub use rows::Rows;
+pub(crate) use url::check_is_local;
+pub use url::{is_url, without_secrets};
 pub use value::{Column, Payload, Value};
-pub(crate) use workers::Workers;
+pub(crate) use workers::{Workers, lock};
 
 /// Where a row lies in its file. Rows are kept in bucket order, so this is neither its id nor its place in the input.
 pub(crate) type Position = u32;

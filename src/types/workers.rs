@@ -1,5 +1,6 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
@@ -78,4 +79,9 @@ fn cores() -> usize {
         CORES.store(std::thread::available_parallelism().map_or(1, usize::from), Ordering::Relaxed);
     }
     CORES.load(Ordering::Relaxed)
+}
+
+/// For a lock that guards nothing that a panic could leave half changed.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex};
 
 use roaring::RoaringBitmap;
 
@@ -16,12 +16,7 @@ use crate::catalog::{Catalog, Claim, Content, FORKED, State, StoredPart, Unit, U
 use crate::disk::Disk;
 use crate::index::{Index, OpenOptions};
 use crate::spill::Room;
-use crate::types::{Error, Records, Reporter, Result, Workers};
-
-/// No lock here guards anything that a panic could leave half changed.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::types::{Error, Records, Reporter, Result, Workers, lock};
 
 /// A writer's memory budget, which its handles and its merges share. 0 is the default.
 #[derive(Default)]

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use super::builder::add_reporting;
-use super::directory::{Budget, lock};
+use super::directory::Budget;
 use super::target::Target;
 use super::{Committed, Transaction};
 use crate::build::{Finish, PartBuilder, recalibrate};
 use crate::catalog::{DISK_FAILED, FORKED, ends_writing};
 use crate::disk::{Disk, Draft, directory_of};
 use crate::index::{Index, OpenOptions};
-use crate::types::{Error, Id, IoContext, Reporter, Result, Rows, Workers};
+use crate::types::{Error, Id, IoContext, Reporter, Result, Rows, Workers, lock};
 
 pub struct FileWriter {
     pub disk: Arc<dyn Disk>,

@@ -9,11 +9,11 @@ use std::time::Duration;
 use roaring::RoaringBitmap;
 
 use super::builder::add_reporting;
-use super::directory::{Directory, lock};
+use super::directory::Directory;
 use super::policy::{Form, Lane, Size};
 use crate::build::{Finish, History, PartBuilder};
 use crate::catalog::{Content, State, StoredPart, Unit};
-use crate::types::{Error, IoContext, Reporter, Result, Rows, Stage, Workers};
+use crate::types::{Error, IoContext, Reporter, Result, Rows, Stage, Workers, lock};
 
 /// A merge that has been given its units.
 #[derive(Clone)]

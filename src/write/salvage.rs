@@ -11,10 +11,10 @@ use super::builder::add_reporting;
 use super::target::Target;
 use crate::build::{Blueprint, Built, Finish, History, PartBuilder};
 use crate::catalog::{self, Content, State};
-use crate::disk::{Disk, OsDisk, PathKind, Sealed, check_is_local};
+use crate::disk::{Disk, OsDisk, PathKind, Sealed};
 use crate::format::IdKind;
 use crate::search::{Copier, Opened, Part};
-use crate::types::{Error, Id, IoContext, Position, Progress, Records, Reporter, Result, Workers};
+use crate::types::{Error, Id, IoContext, Position, Progress, Records, Reporter, Result, Workers, check_is_local};
 
 /// What [`salvage`] made, and what it could not.
 #[derive(Debug, Clone, PartialEq)]

@@ -9,11 +9,11 @@ use super::policy::Policy;
 use super::{BuildOptions, Committed, SaveOptions, Transaction};
 use crate::build::{Blueprint, Built, History, thin_queries};
 use crate::catalog::{Claim, State};
-use crate::disk::{Disk, OsDisk, PathKind, check_is_local, directory_of};
+use crate::disk::{Disk, OsDisk, PathKind, directory_of};
 use crate::hash::Recipe;
 use crate::index::{Index, OpenOptions};
 use crate::spill::Room;
-use crate::types::{Batch, Id, IoContext, Progress, Reporter, Result, Rows, Workers, ensure};
+use crate::types::{Batch, Id, IoContext, Progress, Reporter, Result, Rows, Workers, check_is_local, ensure};
 
 /// The writer of an index. A write is durable when it returns, and the next [`Store::index`] shows it.
 ///

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use crate::build::{Blueprint, Built, History};
 use crate::catalog::{Claim, Content, State, Unit};
-use crate::disk::{Disk, Draft, Writer, directory_of, is_url};
+use crate::disk::{Disk, Draft, Writer, directory_of};
 use crate::remote::Upload;
 use crate::spill::Room;
-use crate::types::{Error, Reporter, Result, ensure};
+use crate::types::{Error, Reporter, Result, ensure, is_url, without_secrets};
 
 pub enum Target {
     File(Draft),
@@ -32,8 +32,10 @@ impl Target {
         // Opening a named pipe would wait for its writer.
         let is_own =
             |path: &Path| (path.is_file() || path.is_dir()) && same_file::is_same_file(path, from).unwrap_or(false);
-        ensure!(!is_own(path), "{} is the index itself; name another place", path.display());
-        ensure!(!is_own(directory_of(path)), "{} is inside the store; name a place outside it", path.display());
+        let shown = without_secrets(path);
+        let is_same_url = is_url(path) && from.as_os_str() == shown.as_str();
+        ensure!(!is_own(path) && !is_same_url, "{shown} is the index itself; name another place");
+        ensure!(!is_own(directory_of(path)), "{shown} is inside the store; name a place outside it");
         Ok(())
     }
 

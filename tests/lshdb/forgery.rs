@@ -8,7 +8,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::damage::{Specimen, layouts, overwrite};
 use crate::support::reseal::{directory, reseal};
-use crate::support::{Data, Folder, allocations, every_route, l2, open_with};
+use crate::support::{Data, Folder, allocations, every_route, l2, open_with, saving, unheard};
 
 /// Over a hundred times the size of the files.
 const LARGE_ALLOCATION: usize = 1 << 20;
@@ -43,6 +43,15 @@ fn survives(specimen: &Specimen, changes: &[(usize, &[u8])], round: usize) -> bo
         }
     };
     let largest = catch_unwind(AssertUnwindSafe(|| allocations::largest_during(use_it)));
+    if round.is_multiple_of(97) {
+        let rewrite = || {
+            let output = specimen.path.with_extension("new");
+            let _ = lshdb::salvage(&specimen.path, &output, &saving(true), unheard);
+            let Ok(index) = open_with(&specimen.path, io) else { return };
+            let _ = (index.verify_deeply(1, None, unheard), Index::merge(&[index], &output, &saving(true), unheard));
+        };
+        assert!(catch_unwind(AssertUnwindSafe(rewrite)).is_ok(), "{}: a panic after {changes:?}", specimen.label);
+    }
     let largest = largest.unwrap_or_else(|_| panic!("{}, {io}: a panic after {changes:?}", specimen.label));
     assert!(largest < LARGE_ALLOCATION, "{}: {largest} bytes allocated after {changes:?}", specimen.label);
     opened

@@ -20,10 +20,10 @@ fn described(path: &Path) -> Value {
 fn every_file_holds_its_rows_and_gives_its_keys_and_answers() {
     let paths = fs::read_dir(version_1()).unwrap().map(|entry| entry.unwrap().path());
     let paths: Vec<_> = paths.filter(|path| path.extension() != Some("json".as_ref())).collect();
-    assert_eq!(paths.len(), 13);
+    assert_eq!(paths.len(), 16);
     for (path, &io) in paths.iter().flat_map(|path| Io::ALL.iter().map(move |io| (path, io))) {
         let (index, expected) = (open_with(path, io).unwrap(), described(path));
-        index.verify_deeply(1, unheard).unwrap();
+        index.verify_deeply(1, None, unheard).unwrap();
         assert_eq!(
             (json!(index.meta().unwrap()), json!(golden::rows(&index))),
             (expected["meta"].clone(), expected["rows"].clone())

@@ -46,7 +46,7 @@ fn pieces_with_the_same_parameters_merge_without_hashing_into_the_file_of_one_bu
         let pieces = [0..500, 500..500, 500..501, 501..900].map(piece);
         let merged = Index::merge(&pieces, folder.path("merged"), &saving(false), unheard).unwrap();
         assert_eq!((merged.hashed, merged.digest), (false, whole.digest()), "{}", label(&options));
-        whole.verify_deeply(0, unheard).unwrap();
+        whole.verify_deeply(0, None, unheard).unwrap();
     }
 }
 

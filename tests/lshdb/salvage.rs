@@ -44,9 +44,7 @@ fn damage_to_what_can_be_made_again_loses_nothing() {
     let (index, whole) = (sound(&folder, "a.lsh", false, false), folder.read("a.lsh"));
     let spared = ["parameters", "postings of table 0", "postings of table 1", "ordinals", "id order", "calibration"];
     let places = spared.map(|segment| span(&index, segment).start + 9).into_iter();
-    let root_of_postings = directory(&whole).unwrap().start + 3 * 32 + 24;
-    let places =
-        places.chain([0, 20, span(&index, "vectors").end + 5, root_of_postings, whole.len() - 64, whole.len() - 1]);
+    let places = places.chain([0, 20, span(&index, "vectors").end + 5, whole.len() - 64, whole.len() - 1]);
     for damaged in places.map(|at| flipped(&folder, &[at])).chain([[&whole[..], b"more"].concat()]) {
         let (salvaged, _) = rescue(&folder, &damaged).unwrap();
         assert_eq!((salvaged.built.digest, salvaged.lost, salvaged.notes), (index.digest(), vec![], vec![]));
@@ -72,6 +70,18 @@ fn the_rows_of_a_damaged_block_are_listed_and_all_others_are_rescued() {
 }
 
 #[test]
+fn a_merge_copies_nothing_that_is_damaged() {
+    let folder = Folder::new();
+    let index = sound(&folder, "a.lsh", true, false);
+    for segment in ["parameters", "postings of table 1", "vectors", "ordinals", "ids", "payloads of column 0"] {
+        let damaged = Index::open(folder.write("damaged", flipped(&folder, &[span(&index, segment).end - 9]))).unwrap();
+        let merged = Index::merge(&[damaged], folder.path("new"), &saving(true), unheard);
+        assert!(matches!(merged, Err(Error::Corrupt { .. })), "{segment}");
+    }
+    assert_eq!(folder.names(), ["a.lsh", "damaged"]);
+}
+
+#[test]
 fn what_else_is_lost_is_noted() {
     let folder = Folder::new();
     let index = sound(&folder, "a.lsh", true, false);
@@ -88,7 +98,8 @@ fn what_else_is_lost_is_noted() {
 fn a_file_that_no_longer_says_where_its_rows_are_is_refused() {
     let folder = Folder::new();
     let (index, whole) = (sound(&folder, "a.lsh", false, false), folder.read("a.lsh"));
-    for damaged in [&flipped(&folder, &[span(&index, "manifest").start]), &whole[..whole.len() / 2], &[]] {
+    let [manifest, kind] = [span(&index, "manifest").start, directory(&whole).unwrap().start + 3 * 32];
+    for damaged in [&flipped(&folder, &[manifest]), &flipped(&folder, &[kind]), &whole[..whole.len() / 2], &[]] {
         assert!(matches!(rescue(&folder, damaged), Err(Error::Unsalvageable { .. })));
     }
     assert_refused(salvage(folder.path("a.lsh"), folder.path("a.lsh"), &saving(true), unheard), &["itself"]);
@@ -127,14 +138,14 @@ fn a_deep_check_finds_segments_that_disagree_although_their_checksums_hold() {
         let specimen = Specimen::small(options);
         let (path, mut bytes, label) = (specimen.path.clone(), specimen.bytes.clone(), &specimen.label);
         let index = Index::open(&path).unwrap();
-        index.verify_deeply(1, unheard).unwrap();
+        index.verify_deeply(1, None, unheard).unwrap();
         change(&mut bytes[span(&index, segment)]);
         reseal(&mut bytes);
         drop(index);
         overwrite(&path, 0, &bytes);
         let forged = Index::open(&path).unwrap();
         forged.verify().unwrap();
-        assert!(matches!(forged.verify_deeply(1, unheard), Err(Error::Corrupt { .. })), "{label}: {segment}");
+        assert!(matches!(forged.verify_deeply(1, None, unheard), Err(Error::Corrupt { .. })), "{label}: {segment}");
     };
     for options in layouts() {
         forge(&options, "postings of table 1", |bytes| bytes[64] ^= 1);

@@ -8,7 +8,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use super::Evaluation;
-use crate::types::{IoContext, ensure};
+use crate::types::{IoContext, check_is_local, ensure};
 use crate::{Error, Index, Result};
 
 /// A place to write a report. It is checked when it is made, so that a wrong path costs no evaluation.
@@ -22,6 +22,7 @@ impl Report {
     /// Refuses the index's own place, and without `force`, any file that exists.
     pub fn at(path: impl AsRef<Path>, index: &Index, force: bool) -> Result<Self> {
         let path = path.as_ref();
+        check_is_local(path)?;
         let absolute = std::path::absolute(path).doing("write", path)?;
         let exists = fs::symlink_metadata(path).is_ok();
         ensure!(!exists || path.is_file(), "{} is not a plain file; name a file to write", path.display());

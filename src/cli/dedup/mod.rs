@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use lshdb::table::Payloads;
-use lshdb::{DedupOptions, Deduper, Error, Index, Metric, Pair, Result, Shingle, Value};
+use lshdb::{DedupOptions, Deduper, Error, Index, Metric, Pair, Result, Shingle, Value, without_secrets};
 
 use self::report::{Labels, Report};
 use self::rows::Rows;
@@ -122,7 +122,10 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
         None => among_themselves(&rows, &options, &mut report, progress, keep)?,
     }
     report.finish(started)?;
-    arguments.keep.iter().for_each(|path| note(format_args!("the rows that are kept are in {}", path.display())));
+    arguments
+        .keep
+        .iter()
+        .for_each(|path| note(format_args!("the rows that are kept are in {}", without_secrets(path))));
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use lshdb::input::{Format, Keeper as FileKeeper, ReadOptions, in_file};
 use lshdb::table::{Columns, Payloads};
-use lshdb::{BuildOptions, Builder, Column, Error, Index, Records, Result, Stage, Value};
+use lshdb::{BuildOptions, Builder, Column, Error, Index, Records, Result, Stage, Value, is_url};
 
 use crate::cli::Common;
 use crate::cli::signals::Interruptible;
@@ -24,7 +24,7 @@ pub enum Keeper<'a> {
 /// The index at `path`, unless it is input of another kind.
 fn index_at(path: &Path, options: &ReadOptions) -> Result<Option<Index>> {
     let is_named = options.format.is_some() || (path.is_file() && Format::of_name(path).is_some());
-    if !is_named && ["s3://", "https://", "http://"].iter().any(|scheme| path.to_string_lossy().starts_with(scheme)) {
+    if !is_named && is_url(path) {
         return Index::open(path).map(Some);
     }
     if is_named || path == Path::new("-") || !(path.is_file() || path.is_dir()) {

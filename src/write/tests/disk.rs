@@ -12,7 +12,7 @@ use redb::{BackendError, Database, DatabaseError, ReadOnlyDatabase, StorageBacke
 
 use super::image::{Edit, Image, Inode, Node};
 use crate::disk::{Disk, File, Mapping, PathKind, Stamp};
-use crate::write::directory::lock;
+use crate::types::lock;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {

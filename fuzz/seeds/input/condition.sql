@@ -1,0 +1,1 @@
+l1lang IN ('en', ?) AND NOT (year >= -1.5e3 OR "a b" IS NULL) AND d < DATE '2024-01-01'
