@@ -65,7 +65,11 @@ fn the_recall_asked_for_is_delivered_at_small_and_large_radii() {
 #[test]
 fn rows_at_the_radius_are_within_it_and_k_keeps_the_nearest() {
     let line = Data::of(&[[5.0, 0.0], [-3.0, 4.0], [1.0, 0.0], [0.0, 5.0], [6.0, 0.0], [0.0, 0.0]]);
-    for options in recipes_for(Metric::L2) {
+    for mut options in recipes_for(Metric::L2) {
+        // Otherwise a search that is held to the buckets may not cross the spheres between these few rows.
+        if options.recipe.family == lshdb::Family::Sphere {
+            options.recipe.spheres.margin = 1.0;
+        }
         let folder = Folder::new();
         let index = folder.index("a.lsh", &line, &options);
         for &route in Route::ALL {
