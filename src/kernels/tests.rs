@@ -30,7 +30,7 @@ fn floats(seed: u64, len: usize) -> Vec<f32> {
 
 fn bytes(seed: u64, len: usize) -> Vec<u8> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    (0..len).map(|_| rng.random()).collect()
+    (0..len).map(|_| rng.random::<u8>()).collect()
 }
 
 fn bits(values: &[f32]) -> Vec<u32> {
@@ -178,7 +178,7 @@ proptest! {
     fn hamming_distances_agree_and_count_bits(seed: u64, power in 0..12u32, count in 0..90usize, limit in 0..300u16) {
         let width = code_bytes(3 << power >> 1);
         let (query, codes) = (bytes(seed, width), bytes(!seed, width * count));
-        let count_bits = |code: &[u8]| code.iter().zip(&query).map(|(a, b)| (a ^ b).count_ones() as u16).sum();
+        let count_bits = |code: &[u8]| code.iter().zip(&query).map(|(a, b)| (a ^ b).count_ones() as u16).sum::<u16>();
         let expected: Vec<u16> = codes.chunks(width).map(count_bits).collect();
         let backwards: Vec<u32> = (0..count as u32).rev().collect();
         let near: Vec<u32> = (0..count as u32).filter(|&i| expected[i as usize] <= limit).map(|i| i + 5).collect();

@@ -1,7 +1,5 @@
 //! What a writer promises, and what it refuses.
 
-use std::fs;
-
 use lshdb::{Batch, Column, Error, Id, Index, Query, Store, Value};
 use zerocopy::IntoBytes;
 
@@ -157,7 +155,7 @@ fn what_was_private_stays_private_when_it_is_rewritten() {
     use std::os::unix::fs::PermissionsExt;
     on_a_store_and_a_file(|folder, store| {
         let path = folder.path(if store.index().unwrap().is_store() { "a/catalog.redb" } else { "a" });
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+        std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o600)).unwrap();
         store.delete(&ids(0..1)).and_then(|_| store.compact(false)).unwrap();
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     });
