@@ -1,29 +1,24 @@
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use super::{File, Mapping, Stamp};
+use crate::types::lock;
 
 /// A file that is never on a disk: for the part that a reader makes of a store's unsealed rows.
 #[derive(Default)]
 pub struct MemoryFile(Mutex<Vec<u8>>);
 
-impl MemoryFile {
-    fn bytes(&self) -> MutexGuard<'_, Vec<u8>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl File for MemoryFile {
     fn stamp(&self) -> io::Result<Stamp> {
-        Ok(Stamp { bytes: self.bytes().len() as u64, changed: 0 })
+        Ok(Stamp { bytes: lock(&self.0).len() as u64, changed: 0 })
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        io::Read::read_exact(&mut self.bytes().get(offset as usize..).unwrap_or_default(), buffer)
+        io::Read::read_exact(&mut lock(&self.0).get(offset as usize..).unwrap_or_default(), buffer)
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let mut content = self.bytes();
+        let mut content = lock(&self.0);
         let mut cursor = io::Cursor::new(&mut *content);
         cursor.set_position(offset);
         io::Write::write_all(&mut cursor, bytes)
@@ -34,6 +29,6 @@ impl File for MemoryFile {
     }
 
     fn map(&self) -> io::Result<Mapping> {
-        Mapping::copy_of(&self.bytes())
+        Mapping::copy_of(&lock(&self.0))
     }
 }
