@@ -7,8 +7,6 @@ use crate::types::{Family, Route};
 
 /// Up to this many rows, every search is exact: it is quick, and too few rows can be held out to measure recall well.
 const ALWAYS_EXACT_ROWS: usize = 5000;
-/// With fewer, a calibration rests on a query or two, so even a forced route does not go by it.
-const FEWEST_MEASURED_ROWS: usize = 32;
 
 /// For `voronoi`, the standard errors to grant each estimate, by the recall that they are enough for when no bucket is
 /// left out. An estimate's error is normal with a known variance whatever the data, so these follow from the normal
@@ -95,8 +93,7 @@ impl Plan {
         match forced {
             Some(Route::Exact) => Plan::EXACT,
             Some(route) => {
-                let measured = at(route).filter(|_| manifest.is_flat || manifest.hashed_rows() >= FEWEST_MEASURED_ROWS);
-                measured.map_or(Plan { route, effort: Effort { reach: 4096.0, depth: 4096.0 } }, |(plan, _)| plan)
+                at(route).map_or(Plan { route, effort: Effort { reach: 4096.0, depth: 4096.0 } }, |(plan, _)| plan)
             }
             None if in_all <= ALWAYS_EXACT_ROWS || demand.recall >= 1.0 => Plan::EXACT,
             None => [Route::Codes, Route::Buckets]
