@@ -87,6 +87,7 @@ fn options(family: Family, metric: Metric, element: Element, ids: Ids) -> BuildO
         (Family::Sphere, Metric::L2, _) => recipe.spheres.standardise = true,
         (Family::Sphere, ..) => (recipe.spheres.shells, recipe.spheres.reduce) = (true, 8),
         (Family::Minhash, _, Ids::Numbered) => recipe.shingle = Some(Shingle::Word(2)),
+        (Family::Minhash, ..) => recipe.shingle = Some(Shingle::Char(5)),
         _ => {}
     }
     options

@@ -7,7 +7,7 @@ from blake3 import blake3
 
 from .errors import require
 
-VERSION = 1
+VERSION = 2
 MAGIC = b"\x89LSH\r\n\x1a\n"
 BLOCK = 4096
 

@@ -24,7 +24,21 @@ def shingles(text: str, shingle: Choice) -> list[str]:
     return [glue.join(units[i : i + n]) for i in range(len(units) - n + 1)] if units else []
 
 
+def growing_hashes(runs: list[str]) -> set[int]:
+    text = (runs[0] + "".join(run[-1] for run in runs[1:])).encode() if runs else b""
+    hashes: set[int] = set()
+    start, repeats = 0, 0
+    for run in runs:
+        longer = [xxh3_64_intdigest(text[start : start + (len(run.encode()) << times)]) for times in range(6)]
+        repeats += longer[0] in hashes
+        hashes.update([each for each in (longer if repeats > 256 else longer[:1]) if each not in hashes][:1])
+        start += len(run[0].encode())
+    return hashes
+
+
 def item_hashes(document: Document, shingle: Choice | None) -> set[int]:
+    if isinstance(document, str) and shingle and shingle.kind == "growing":
+        return growing_hashes(shingles(document, shingle))
     return {
         xxh3_64_intdigest(item.encode())
         if isinstance(item, str)

@@ -133,7 +133,8 @@ SPHERE_OPTIONS = record(standardise=boolean, reduce=uint, whiten=boolean, centre
 RECIPE = record(metric=names("cosine l2 ip jaccard"), family=names("voronoi hyperplane sphere pstable minhash"),
                 tables=option(uint), key_bits=option(uint), code_bits=option(uint), seed=uint,
                 planes=option(names("random centred pca rotated-pca")), band_width=option(f64), spheres=SPHERE_OPTIONS,
-                shingle=option(choice(char=uint, word=uint)), threshold=option(f64), store_as=option(names("f16 i8")))
+                shingle=option(choice(char=uint, word=uint, growing=uint)), threshold=option(f64),
+                store_as=option(names("f16 i8")))
 MANIFEST = record(recipe=RECIPE, dim=uint, element=names("u8 i8 f16 bf16 f32 scaled-i8"), rows=uint, zero_rows=uint,
                   ids=choice(numbered=uint, integers=None, strings=None), next_id=uint,
                   shape=record(tables=uint, key_bits=uint, code_bits=uint, buckets=uint), is_flat=boolean)

@@ -24,7 +24,7 @@ class Store:
         head, units, deleted = (tables.get(name, {}) for name in ("head", "units", "deleted"))
         require(head.get(0, b"").startswith(b"lshstore"), "the catalog is not an lshdb store's")
         version = records.uint(records.Cursor(head[0], 8))
-        require(version == VERSION, f"the store needs format version {version}")
+        require(1 <= version <= VERSION, f"the store needs format version {version}")
         require({1, 2} <= head.keys() and "units" in tables and "deleted" in tables, "the catalog is incomplete")
         require(deleted.keys() <= units.keys(), "rows are deleted from a unit that is not listed")
         settings, self.counters = decode(records.SETTINGS, head[1]), decode(records.COUNTERS, head[2])

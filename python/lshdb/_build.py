@@ -71,6 +71,8 @@ class Built:
     """Whether the rows were hashed. If not, their postings were copied."""
     rounded: bool = False
     """Whether any value had to be rounded to float32."""
+    shingle: str | None = None
+    """How texts were turned into sets, in an index of texts or sets."""
 
 
 class Builder:

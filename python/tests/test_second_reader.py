@@ -1,4 +1,4 @@
-"""The reader in format-spec/ agrees with the golden files and the conformance vectors, without the engine."""
+"""The reader in format-spec/ agrees with the golden files, the conformance vectors and the engine."""
 
 import json
 import shutil
@@ -11,6 +11,8 @@ from zlib import crc32
 import numpy as np
 import pytest
 from blake3 import blake3
+
+import lshdb
 
 SPEC = Path(__file__).resolve().parents[2] / "format-spec"
 sys.path.insert(0, str(SPEC))
@@ -116,6 +118,16 @@ def test_search_ranks_the_rows_that_share_a_bucket(name):
         assert index.search(content(query), 1000) == sharing != []
 
 
+def test_growing_shingles_give_the_engines_keys_and_distances(path):
+    letters = np.random.default_rng(0).choice(list("acé二 "), 3000)
+    texts = ["".join(letters[:length]) for length in (3, 200, 700, 2900, 3000)] + ["a" * 900, "one two " * 99]
+    lshdb.build(path, texts)
+    index, found = Index(path), lshdb.open(path).search(texts, k=len(texts))
+    verify(index)
+    for text, distances in zip(texts, found.distances, strict=True):
+        assert [each.distance for each in index.search_exact(text, len(texts))] == distances.tolist()
+
+
 def test_search_of_a_store_sees_unsealed_rows_and_no_deleted_ones():
     store, _ = golden("store")
     ((part, deleted),) = store.parts
@@ -169,12 +181,12 @@ def test_every_flipped_byte_and_every_cut_is_caught(tmp_path):
     ("at", "value", "problem"),
     [
         (0, 0, "not an lshdb file"),
-        (8, 2, "file needs format version 2"),
+        (8, 3, "file needs format version 3"),
         (12, 1, "unknown features"),
         (0x90, 1, "padding"),
         (0x240, 4, "root checksum"),
         (0x401, 99, "may not be skipped"),
-        (0x405, 2, "segment 11.0 needs format version 2"),
+        (0x405, 3, "segment 11.0 needs format version 3"),
         (0x418, 1, "out of place"),
     ],
 )

@@ -70,7 +70,7 @@ fn distances_from_first(index: &Index, rows: Content) -> Vec<f64> {
             rows.iter().skip(1).map(|row| distance(index.metric(), &rows.values()[..rows.dim()], row)).collect()
         }
         Content::Documents(documents) => {
-            let mut shingler = Shingler::new(index.recipe().shingle.unwrap_or_default());
+            let mut shingler = Shingler::new(index.recipe().shingle());
             let mut sets = vec![Vec::new(); documents.len()];
             documents.iter().zip(&mut sets).for_each(|(document, set)| shingler.set(document, set));
             sets.iter().skip(1).map(|set| jaccard_distance(&sets[0], set).into()).collect()

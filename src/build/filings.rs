@@ -1,5 +1,6 @@
 //! What the tables keep of each row. It is made by hashing the row, or copied from a part with the same parameters.
 
+use std::borrow::Borrow;
 use std::ops::Range;
 
 use half::bf16;
@@ -74,8 +75,9 @@ impl Filings {
             if manifest.dim > 0 {
                 return hasher.vectors(ordinals.map(|ordinal| rows.vector(ordinal)));
             }
-            hasher.documents(&ordinals.filter_map(|ordinal| decode_record(rows.bytes(ordinal))).collect::<Vec<_>>())
+            hasher.documents(ordinals.filter_map(|ordinal| decode_record::<Document>(rows.bytes(ordinal))))
         };
+        let workers = workers.at_most(room.bytes() / rows.memory_per_thread.max(1))?;
         workers.stream(rows.len(), super::piece_rows(manifest), hash, |filed, done| {
             spill.append(&filed[..])?;
             progress.report(Stage::Hashing, done, rows.len())
@@ -208,12 +210,12 @@ impl<'a> Hasher<'a> {
         out
     }
 
-    fn documents(&self, documents: &[Document]) -> Vec<u8> {
+    fn documents(&self, documents: impl IntoIterator<Item: Borrow<Document>>) -> Vec<u8> {
         let Functions::Minhash(minhash) = &self.functions else { return Vec::new() };
-        let mut shingler = Shingler::new(self.manifest.recipe.shingle.unwrap_or_default());
+        let mut shingler = Shingler::new(self.manifest.recipe.shingle());
         let (mut items, mut hashed, mut out) = (Vec::new(), Hashed::default(), Vec::new());
         for document in documents {
-            shingler.items(document, &mut items);
+            shingler.items(document.borrow(), &mut items);
             minhash.hash(self.kernel, self.manifest.shape, &items, &mut hashed);
             self.file(&hashed, &mut out);
         }

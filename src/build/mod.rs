@@ -29,7 +29,7 @@ use self::sample::{RESERVED, Sample};
 use self::spool::{Spool, Spooled};
 use crate::disk::Writer;
 use crate::format::{Digest, IdKind, Kind, Manifest, Meta};
-use crate::hash::{Parameters, Recipe, Trainer};
+use crate::hash::{Parameters, Recipe, Trainer, check_sizes};
 use crate::kernels::Kernel;
 use crate::search::{Member, Part};
 use crate::spill::Room;
@@ -102,6 +102,9 @@ pub struct Built {
     pub zero_rows: usize,
     /// The type in which the rows are stored: the narrowest that loses nothing.
     pub stored_as: Element,
+    /// How texts were turned into sets, in an index of texts or sets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shingle: Option<String>,
     /// The size of the file.
     pub bytes: u64,
     /// The hash of the file's content.
@@ -112,7 +115,16 @@ pub struct Built {
 
 impl Built {
     pub(crate) fn new(manifest: &Manifest, hashed: bool, (bytes, digest): (u64, Digest)) -> Self {
-        Built { rows: manifest.rows, zero_rows: manifest.zero_rows, stored_as: manifest.element, bytes, digest, hashed }
+        let shingle = manifest.recipe.as_stored().shingle.map(|shingle| shingle.to_string());
+        Built {
+            rows: manifest.rows,
+            zero_rows: manifest.zero_rows,
+            stored_as: manifest.element,
+            shingle,
+            bytes,
+            digest,
+            hashed,
+        }
     }
 }
 
@@ -146,6 +158,12 @@ impl PartBuilder {
 
     pub fn rows(&self) -> usize {
         self.spool.rows()
+    }
+
+    /// As [`PartBuilder::add`], for rows that are in no index yet, and so can still be refused for their size.
+    pub fn add_new(&mut self, batch: Batch) -> Result<()> {
+        check_sizes(batch.content, self.rows(), self.room.bytes())?;
+        self.add(batch)
     }
 
     /// Adds all of the batch, or none.
@@ -214,7 +232,7 @@ impl PartBuilder {
             let part = Part::new(kernel, &source, &segments)?;
             writer.record(Kind::Calibration, &calibrate::measure(&part, &queries, room.bytes(), workers, progress)?)?;
         }
-        Ok(Built::new(&manifest, !matches!(finish, Finish::Given(_, [_, ..])), writer.seal()?))
+        Ok(Built::new(&manifest, !matches!(finish, Finish::Given(_, [_, ..])), writer.seal(recipe.format_version())?))
     }
 }
 
@@ -246,7 +264,7 @@ impl Job<'_> {
         };
         let given = if let Finish::Given(params, _) = finish { Some(params) } else { None };
         let shape = given.map_or_else(|| recipe.shape(dim, hashed.max(total), trainable), |params| params.shape);
-        room.check_holds(recipe.least_memory(shape, dim, hashed))?;
+        room.check_holds(recipe.least_memory(shape, dim, hashed).max(rows.memory_per_thread))?;
 
         let mut rng = ChaCha8Rng::seed_from_u64(recipe.seed);
         let sample = Sample::draw(rows, recipe.sample_size(shape), queries, &mut ChaCha8Rng::from_rng(&mut rng));

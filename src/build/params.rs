@@ -30,7 +30,7 @@ impl Params {
 
     /// What they were trained for.
     pub fn recipe(&self) -> Recipe {
-        self.recipe
+        self.recipe.as_stored()
     }
 
     /// Whether so many rows would crowd the buckets enough to slow a search several times.

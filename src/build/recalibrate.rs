@@ -21,5 +21,5 @@ pub fn recalibrate(
         writer.copy(segment)?;
     }
     writer.record(Kind::Calibration, &calibration)?;
-    writer.seal().map(drop)
+    writer.seal(from.file.header.version()).map(drop)
 }

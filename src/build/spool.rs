@@ -7,7 +7,8 @@ use crate::format::append_record;
 use crate::hash::Recipe;
 use crate::kernels::Kernel;
 use crate::spill::{BlobSpill, Blobs, Room, Spill};
-use crate::types::{Content, Element, Narrowest, Result, Rows, StoreAs};
+use crate::types::limits::MEMORY_PER_DOCUMENT_BYTE;
+use crate::types::{Content, Document, Element, Narrowest, Result, Rows, StoreAs};
 
 pub struct Spool {
     vectors: Spill,
@@ -17,12 +18,13 @@ pub struct Spool {
     rows: usize,
     narrowest: Narrowest,
     zero: RoaringBitmap,
+    longest_document: usize,
 }
 
 impl Spool {
     pub fn new(room: &Room, dim: usize, recipe: Recipe) -> Self {
         let (vectors, documents, narrowest) = (Spill::new(room), BlobSpill::new(room), Narrowest::new());
-        Spool { vectors, documents, dim, recipe, rows: 0, narrowest, zero: RoaringBitmap::new() }
+        Spool { vectors, documents, dim, recipe, rows: 0, narrowest, zero: RoaringBitmap::new(), longest_document: 0 }
     }
 
     pub fn rows(&self) -> usize {
@@ -49,6 +51,7 @@ impl Spool {
                     ends.push(bytes.len());
                 }
                 self.documents.append(&bytes, ends)?;
+                self.longest_document = documents.iter().map(Document::size).fold(self.longest_document, usize::max);
             }
         }
         let zero = kernel.are_zero(self.recipe.metric, rows).zip(self.rows..);
@@ -62,7 +65,8 @@ impl Spool {
         let narrowest = self.narrowest.element();
         let asked = self.recipe.store_as.map(StoreAs::element).filter(|asked| asked.size() < narrowest.size());
         let (vectors, documents) = (self.vectors.finish()?, self.documents.finish()?);
-        Ok(Spooled { vectors, documents, dim, rows, element: asked.unwrap_or(narrowest), zero })
+        let memory_per_thread = self.longest_document * MEMORY_PER_DOCUMENT_BYTE;
+        Ok(Spooled { vectors, documents, dim, rows, element: asked.unwrap_or(narrowest), zero, memory_per_thread })
     }
 }
 
@@ -73,6 +77,8 @@ pub struct Spooled {
     dim: usize,
     rows: usize,
     pub element: Element,
+    /// What a thread may need to hash one row.
+    pub memory_per_thread: usize,
     zero: RoaringBitmap,
 }
 

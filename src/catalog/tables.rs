@@ -50,7 +50,7 @@ enum Stored<'a> {
 pub fn write(transaction: &WriteTransaction, old: Option<&State>, new: &State) -> Result<(), redb::Error> {
     let mut head = transaction.open_table(HEAD)?;
     if old.is_none() {
-        head.insert(FORMAT, &*encode_record(&(MAGIC, VERSION)))?;
+        head.insert(FORMAT, &*encode_record(&(MAGIC, new.blueprint.recipe.format_version())))?;
         head.insert(SETTINGS, &*encode_record(&(new.identity, &*new.blueprint)))?;
     }
     head.insert(COUNTERS, &*encode_record(&(&new.counters, new.queries.as_ref().map(Listed::from))))?;

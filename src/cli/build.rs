@@ -111,8 +111,10 @@ pub fn summarise(built: &Built, dim: usize, path: &Path, started: Instant, commo
     let Built { rows, zero_rows, stored_as, bytes, digest, .. } = *built;
     let (path, seconds) = (without_secrets(path), started.elapsed().as_secs_f64());
     let (rows, bytes) = (HumanCount(rows as u64), HumanBytes(bytes));
-    let what =
-        if dim == 0 { "texts or sets".to_owned() } else { format!("rows of {dim} dimensions, stored as {stored_as}") };
+    let what = match &built.shingle {
+        Some(shingle) => format!("texts or sets, with shingles of {shingle}"),
+        None => format!("rows of {dim} dimensions, stored as {stored_as}"),
+    };
     note(format_args!("{path}: {rows} {what}; {bytes}, built in {seconds:.1} s"));
     note(format_args!("digest {digest}"));
     if zero_rows > 0 && dim == 0 {

@@ -28,7 +28,7 @@ pub struct RecipeArguments {
     /// For pstable: the width of a band, in the units of the rows
     #[arg(long, value_name = "W")]
     band_width: Option<f64>,
-    /// For texts: char:N or word:N [default: char:5]
+    /// For texts: char:N+, char:N or word:N [default: char:5+]
     #[arg(long)]
     shingle: Option<Shingle>,
     /// For texts and sets: the least Jaccard similarity that searches will be quick for [default: 0.7]

@@ -156,8 +156,8 @@ impl Writer {
         Ok((source, segments))
     }
 
-    /// Ends the file. Returns its size and digest.
-    pub fn seal(mut self) -> Result<(u64, Digest)> {
+    /// Ends the file, which needs this version of the format. Returns its size and digest.
+    pub fn seal(mut self, version: u32) -> Result<(u64, Digest)> {
         let entries = std::mem::take(&mut self.entries);
         self.append(encode_directory(&entries))?;
         self.hash_buffer();
@@ -165,7 +165,7 @@ impl Writer {
         self.append(&Footer::encode(entries.len(), encode_directory(&entries), digest))?;
         self.write_buffer()?;
         let bytes = self.position();
-        let header: [u8; ENVELOPE_BYTES] = Header::encode(bytes, digest);
+        let header: [u8; ENVELOPE_BYTES] = Header::encode(version, bytes, digest);
         self.file.write_at(0, &header).doing("write", &self.path)?;
         Ok((bytes, digest))
     }

@@ -68,7 +68,7 @@ pub struct Entry {
 impl Entry {
     /// The entry of a segment that is yet to be written.
     pub fn new(kind: Kind, table: usize) -> Self {
-        let (kind, table, needs_version) = ((kind as u16).into(), (table as u16).into(), VERSION.into());
+        let (kind, table, needs_version) = ((kind as u16).into(), (table as u16).into(), 1.into());
         Entry { kind, table, needs_version, offset: U64::ZERO, bytes: U64::ZERO, root: [0; 4], reserved: [0; 4] }
     }
 

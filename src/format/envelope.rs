@@ -8,8 +8,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
 use crate::types::{Damage, Error};
 
-/// The version that this release writes, and the highest that it reads.
-pub const VERSION: u32 = 1;
+/// The highest version that this release reads. A file is marked with the lowest that has all that it uses.
+pub const VERSION: u32 = 2;
 /// The size of the header, and of the footer.
 pub const ENVELOPE_BYTES: usize = 64;
 
@@ -102,8 +102,8 @@ fn own_sum(bytes: &[u8]) -> U32 {
 }
 
 impl Header {
-    pub fn encode(file_bytes: u64, digest: Digest) -> [u8; ENVELOPE_BYTES] {
-        let (magic, version, required_features) = (MAGIC, VERSION.into(), U32::ZERO);
+    pub fn encode(version: u32, file_bytes: u64, digest: Digest) -> [u8; ENVELOPE_BYTES] {
+        let (magic, version, required_features) = (MAGIC, version.into(), U32::ZERO);
         let (file_bytes, digest, reserved) = (file_bytes.into(), digest.0, [0; 4]);
         let header = Header { magic, version, required_features, file_bytes, digest, reserved, sum: U32::ZERO };
         transmute!(Header { sum: own_sum(header.as_bytes()), ..header })
@@ -144,7 +144,8 @@ impl Header {
 
     /// The header that goes with a footer, if that is undamaged.
     pub(super) fn from_footer(last: &[u8], file_bytes: u64) -> Option<Self> {
-        let header: Header = transmute!(Header::encode(file_bytes, Digest(Footer::read_from_bytes(last).ok()?.digest)));
+        let header: Header =
+            transmute!(Header::encode(VERSION, file_bytes, Digest(Footer::read_from_bytes(last).ok()?.digest)));
         Footer::decode(last, &header).is_ok().then_some(header)
     }
 

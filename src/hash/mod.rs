@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 pub use axes::gaussian;
 pub use columns::BitColumns;
 pub use estimates::{Agreement, Angle};
-pub use items::{Shingler, jaccard_distance, may_be_within};
+pub use items::{Shingler, check_sizes, jaccard_distance, may_be_within};
 pub use minhash::Minhash;
 pub use probes::Probes;
 pub use pstable::band;

@@ -44,7 +44,7 @@ pub struct Recipe {
     pub band_width: Option<f64>,
     /// For `sphere`.
     pub spheres: SphereOptions,
-    /// For `minhash`: how a text becomes a set. The default is `char:5`.
+    /// For `minhash`: how a text becomes a set. The default is `char:5+`.
     pub shingle: Option<Shingle>,
     /// For `minhash`: the least similarity that its bands are made for; 0.7 by default. A search below it is slower.
     pub threshold: Option<f64>,
@@ -84,6 +84,30 @@ impl Recipe {
     /// The recipe of a store's small parts, whatever its family: they need only sign codes.
     pub(crate) fn flattened(&self) -> Self {
         Recipe { seed: self.seed, store_as: self.store_as, ..Recipe::new(self.metric) }
+    }
+
+    /// The recipe of a new index, which stores the shingle that it was given by default.
+    pub(crate) fn for_new_index(self) -> Self {
+        self.or_shingle(Shingle::default())
+    }
+
+    /// A stored recipe as users see it. A build that is given this cuts texts in the same way.
+    pub(crate) fn as_stored(self) -> Self {
+        self.or_shingle(self.shingle())
+    }
+
+    fn or_shingle(self, shingle: Shingle) -> Self {
+        Recipe { shingle: self.shingle.or((self.family == Family::Minhash).then_some(shingle)), ..self }
+    }
+
+    /// The shingle of a stored recipe. In format 1, none means `char:5`.
+    pub(crate) fn shingle(&self) -> Shingle {
+        self.shingle.unwrap_or(Shingle::Char(5))
+    }
+
+    /// The lowest version of the format that has all of its choices.
+    pub(crate) fn format_version(&self) -> u32 {
+        if matches!(self.shingle, Some(Shingle::Growing(_))) { 2 } else { 1 }
     }
 
     pub(crate) fn threshold(&self) -> f64 {

@@ -66,7 +66,7 @@ pub(super) fn hash(part: &Part, rows: Content) -> Result<Vec<Hashes>> {
 }
 
 fn of_documents(part: &Part, minhash: &Minhash, documents: &[Document]) -> Vec<Hashes> {
-    let (shape, mut shingler) = (part.manifest.shape, Shingler::new(part.manifest.recipe.shingle.unwrap_or_default()));
+    let (shape, mut shingler) = (part.manifest.shape, Shingler::new(part.manifest.recipe.shingle()));
     let (mut items, mut hashed) = (Vec::new(), Hashed::default());
     let of_document = |document| {
         shingler.items(document, &mut items);

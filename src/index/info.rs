@@ -158,7 +158,7 @@ impl Index {
             planes: (recipe.family == Family::Hyperplane).then(|| recipe.planes()),
             band_width: if let Parameters::Tables(tables) = part.parameters()? { tables.band_width() } else { None },
             spheres: (recipe.family == Family::Sphere).then_some(recipe.spheres),
-            shingle: (recipe.family == Family::Minhash).then(|| recipe.shingle.unwrap_or_default().to_string()),
+            shingle: (recipe.family == Family::Minhash).then(|| recipe.shingle().to_string()),
             threshold: (recipe.family == Family::Minhash).then(|| recipe.threshold()),
             bits: balance(part, sample.batch()?.content())?,
             buckets: bucket_sizes(part)?,

@@ -103,7 +103,7 @@ impl Index {
 
     /// What the build was asked for.
     pub fn recipe(&self) -> Recipe {
-        self.0.store.as_ref().map_or(self.largest().manifest.recipe, |store| store.blueprint.recipe)
+        self.0.store.as_ref().map_or(self.largest().manifest.recipe, |store| store.blueprint.recipe).as_stored()
     }
 
     /// Whether ids are strings rather than integers.

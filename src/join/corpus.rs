@@ -7,9 +7,10 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::{Bits, Edge};
 use crate::disk::Mapping;
-use crate::hash::{Shingler, jaccard_distance};
+use crate::hash::{Shingler, check_sizes, jaccard_distance};
 use crate::kernels::{Kernel, Measure};
 use crate::spill::{BlobSpill, Blobs, Item, Room, Sorted, Spill, sort_records};
+use crate::types::limits::MEMORY_PER_DOCUMENT_BYTE;
 use crate::types::{Content, Element, Metric, Result, Shingle, Workers, ensure};
 
 /// The vectors by which a join is planned.
@@ -57,7 +58,16 @@ impl Collector {
                 Ok(())
             }
             Content::Documents(documents) => {
-                self.add_sets(documents, shingle, workers, |shingler, document, items| shingler.items(document, items))
+                check_sizes(rows, self.rows(), self.hashes.memory())?;
+                // The items of a run are all in memory together, some of them twice.
+                let (most, mut bytes) = (self.hashes.memory() / MEMORY_PER_DOCUMENT_BYTE / 2, 0);
+                let mut runs = documents.chunk_by(|last, next| {
+                    bytes += last.size();
+                    let fits = bytes + next.size() <= most;
+                    bytes *= usize::from(fits);
+                    fits
+                });
+                runs.try_for_each(|run| self.add_sets(run, shingle, workers, Shingler::items))
             }
         }
     }
@@ -88,9 +98,13 @@ impl Collector {
                 items_of(&mut shingler, row, &mut items);
                 items.sort_unstable();
                 items.dedup();
-                all.extend(&items);
-                ends.push(all.as_bytes().len());
                 hashes.push(content_hash(items.as_bytes()));
+                if all.is_empty() {
+                    std::mem::swap(&mut all, &mut items)
+                } else {
+                    all.extend(&items)
+                }
+                ends.push(all.as_bytes().len());
             }
             (all, ends, hashes)
         };

@@ -76,7 +76,7 @@ impl<'a> Search<'a> {
         match queries {
             Content::Vectors(rows) => self.answer_each(rows.iter().map(Subject::Vector)),
             Content::Documents(documents) => {
-                let shingle = self.members.first().and_then(|member| member.part().manifest.recipe.shingle);
+                let shingle = self.members.first().map(|member| member.part().manifest.recipe.shingle());
                 let (mut shingler, mut sets) =
                     (Shingler::new(shingle.unwrap_or_default()), vec![Vec::new(); documents.len()]);
                 documents.iter().zip(&mut sets).for_each(|(document, set)| shingler.set(document, set));

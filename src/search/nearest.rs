@@ -46,9 +46,7 @@ impl<'a> Ruler<'a> {
         let Manifest { recipe, element, .. } = &part.manifest;
         match query {
             Subject::Vector(vector) => Ruler::Vector(Measure::new(part.kernel, recipe.metric, *element, vector)),
-            Subject::Set(items) => {
-                Ruler::Set(items, Box::new((Shingler::new(recipe.shingle.unwrap_or_default()), Vec::new())))
-            }
+            Subject::Set(items) => Ruler::Set(items, Box::new((Shingler::new(recipe.shingle()), Vec::new()))),
         }
     }
 

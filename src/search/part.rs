@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 use crate::disk::{Segment, Source, Verified};
 use crate::format::postings::{entry_size, starts_bytes};
 use crate::format::{Calibration, IdKind, Kind, Manifest, Meta, decode_record, id_filter};
-use crate::hash::Parameters;
+use crate::hash::{Parameters, check_sizes};
 use crate::kernels::Kernel;
-use crate::types::limits::MAX_COLUMNS;
+use crate::types::limits::{DEFAULT_MEMORY, MAX_COLUMNS};
 use crate::types::{Content, Damage, Document, Error, Family, Position, Records, Result, Rows};
 
 pub struct Part {
@@ -176,6 +176,7 @@ impl Part {
     pub fn check_queries<'a>(&self, queries: impl Into<Content<'a>>) -> Result<()> {
         let queries = queries.into();
         queries.check(self.manifest.dim, 0)?;
+        check_sizes(queries, 0, DEFAULT_MEMORY)?;
         let zero = self.kernel.are_zero(self.manifest.metric(), queries).position(|is_zero| is_zero);
         zero.map_or(Ok(()), |row| Err(Error::ZeroQuery { row: row as u64 }))
     }

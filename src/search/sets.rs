@@ -76,7 +76,7 @@ pub fn search(
 
 /// The exact search. Each row is shingled once for all of `searches`, which share their mask.
 pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
-    let (mut shingler, mut items) = (Shingler::new(part.manifest.recipe.shingle.unwrap_or_default()), Vec::new());
+    let (mut shingler, mut items) = (Shingler::new(part.manifest.recipe.shingle()), Vec::new());
     for position in 0..part.manifest.hashed_rows() as Position {
         if searches.first().is_some_and(|nearest| nearest.admits(position)) {
             shingler.set(&part.document(position, &part.row(position)?)?, &mut items);

@@ -20,6 +20,11 @@ impl Spill {
         Spill { room: room.clone(), file: None, written: 0, buffer: Vec::new() }
     }
 
+    /// The budget of the job that it belongs to.
+    pub fn memory(&self) -> usize {
+        self.room.bytes()
+    }
+
     pub fn len(&self) -> usize {
         self.written + self.buffer.len()
     }

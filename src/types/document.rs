@@ -61,22 +61,26 @@ impl From<&str> for Document {
 /// How a text becomes a set, once it is normalised (NFKC), case-folded, and has single spaces between its words.
 /// A text shorter than one shingle is one item.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Shingle {
-    /// Every run of this many characters. It works without spaces too.
+    /// `char:N`: every run of this many characters. It works without spaces too.
     Char(usize),
-    /// Every run of this many words.
+    /// `word:N`: every run of this many words.
     Word(usize),
+    /// `char:N+`: as `Char`, but a run that the text has had before is lengthened until it is new. So long texts, and
+    /// those of few letters, do not come to hold the same runs. Short texts are cut just as by `Char`.
+    Growing(usize),
 }
 
 impl Default for Shingle {
     fn default() -> Self {
-        Shingle::Char(5)
+        Shingle::Growing(5)
     }
 }
 
 impl Shingle {
     pub(crate) fn check(self) -> Result<Self> {
-        let (Shingle::Char(size) | Shingle::Word(size)) = self;
+        let (Shingle::Char(size) | Shingle::Word(size) | Shingle::Growing(size)) = self;
         ensure!(
             (1..=MAX_SHINGLE).contains(&size),
             "a shingle takes 1 to {MAX_SHINGLE} characters or words, not {size}"
@@ -90,6 +94,7 @@ impl fmt::Display for Shingle {
         match self {
             Shingle::Char(size) => write!(f, "char:{size}"),
             Shingle::Word(size) => write!(f, "word:{size}"),
+            Shingle::Growing(size) => write!(f, "char:{size}+"),
         }
     }
 }
@@ -98,10 +103,12 @@ impl FromStr for Shingle {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match text.split_once(':').map(|(unit, size)| (unit, size.parse())) {
-            Some(("char", Ok(size))) => Shingle::Char(size).check(),
-            Some(("word", Ok(size))) => Shingle::Word(size).check(),
-            _ => Err(Error::Input(format!("a shingle is char:N or word:N, not {text:?}"))),
+        let (plain, grows) = text.strip_suffix('+').map_or((text, false), |plain| (plain, true));
+        match (plain.split_once(':').map(|(unit, size)| (unit, size.parse())), grows) {
+            (Some(("char", Ok(size))), false) => Shingle::Char(size).check(),
+            (Some(("char", Ok(size))), true) => Shingle::Growing(size).check(),
+            (Some(("word", Ok(size))), false) => Shingle::Word(size).check(),
+            _ => Err(Error::Input(format!("a shingle is char:N+, char:N or word:N, not {text:?}"))),
         }
     }
 }

@@ -24,6 +24,8 @@ pub const MAX_NAME_BYTES: usize = 1024;
 pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
 /// Bytes in one text or set.
 pub const MAX_DOCUMENT_BYTES: usize = 1 << 30;
+/// Bytes of a job's memory that each byte of its longest text or set needs. So the default allows one of 64 MiB.
+pub const MEMORY_PER_DOCUMENT_BYTE: usize = 16;
 /// Characters or words in a shingle.
 pub const MAX_SHINGLE: usize = 256;
 /// Bytes in a filter's text.

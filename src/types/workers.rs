@@ -1,6 +1,6 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
@@ -8,7 +8,8 @@ use super::limits::MAX_THREADS;
 use super::{Result, ensure};
 
 /// The threads of one call. They end with it: a global pool would hang in a forked child, which inherits no threads.
-pub(crate) struct Workers(Option<rayon::ThreadPool>);
+#[derive(Clone)]
+pub(crate) struct Workers(Option<Arc<rayon::ThreadPool>>);
 
 impl Workers {
     /// `threads` workers, or one a core for 0, but no more than there are `jobs`.
@@ -16,7 +17,17 @@ impl Workers {
         ensure!(threads <= MAX_THREADS, "threads must be at most {MAX_THREADS}, not {threads}");
         let threads = if threads == 0 && jobs > 1 { cores() } else { threads }.min(jobs);
         // Results never depend on the thread count, so where the system has no threads to give, one will do.
-        Ok(Workers((threads > 1).then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok()).flatten()))
+        Ok(Workers(
+            (threads > 1)
+                .then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok())
+                .flatten()
+                .map(Arc::new),
+        ))
+    }
+
+    /// These workers, or fewer if there are more than `count`. There is always one.
+    pub fn at_most(&self, count: usize) -> Result<Self> {
+        if count < self.count() { Workers::new(self.count(), count) } else { Ok(self.clone()) }
     }
 
     /// All cores but one, and at least one.
@@ -25,7 +36,7 @@ impl Workers {
     }
 
     pub fn count(&self) -> usize {
-        self.0.as_ref().map_or(1, rayon::ThreadPool::current_num_threads)
+        self.0.as_ref().map_or(1, |pool| pool.current_num_threads())
     }
 
     /// Cuts `range` into pieces of `piece` items, and returns what `work` makes of each, in order.

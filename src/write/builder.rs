@@ -70,10 +70,12 @@ impl Builder {
     }
 
     pub(crate) fn create_on(disk: Arc<dyn Disk>, path: &Path, dim: usize, options: &BuildOptions) -> Result<Self> {
-        let (recipe, params) = (options.params.as_ref().map_or(options.recipe, Params::recipe), options.params.clone());
+        let (recipe, params) =
+            (options.params.as_ref().map_or(options.recipe.for_new_index(), Params::recipe), options.params.clone());
         let asked = options.recipe.metric;
         ensure!(asked == recipe.metric, "the parameters were trained for {}, not for {asked}", recipe.metric);
-        let is_left_open = params.is_none() || [recipe, Recipe::new(asked)].contains(&options.recipe);
+        let is_same = Recipe { shingle: options.recipe.shingle.or(recipe.shingle), ..options.recipe } == recipe;
+        let is_left_open = is_same || options.recipe == Recipe::new(asked);
         ensure!(is_left_open, "the parameters settle the family, its sizes and its seed; give those when training");
         if let Some(params) = params.as_ref().filter(|params| params.dim != dim) {
             return Err(Error::Dimension { expected: params.dim, found: dim });
@@ -96,7 +98,7 @@ impl Builder {
     /// Adds [`Rows`] or documents, which are numbered in the order in which they come, or a [`Batch`] with ids and payloads.
     /// After an error, none of them has been added.
     pub fn add<'a>(&mut self, batch: impl Into<Batch<'a>>) -> Result<()> {
-        self.part.add(batch.into())
+        self.part.add_new(batch.into())
     }
 
     /// Adds rows with an id for each.

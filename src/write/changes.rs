@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::build::History;
 use crate::format::{decode_record, encode_record};
+use crate::hash::check_sizes;
 use crate::spill::{Room, Spill};
 use crate::types::limits::MAX_ROWS;
 use crate::types::{Batch, Content, Error, Id, IoContext, Records, Result, StoreAs, add_columns, ensure};
@@ -84,6 +85,7 @@ impl Transaction {
 
     fn add(&mut self, batch: Batch, replaces: bool) -> Result<()> {
         batch.check(self.dim, self.rows)?;
+        check_sizes(batch.content, self.rows, self.spill.memory())?;
         ensure!(batch.len() <= MAX_ROWS - self.rows, "a transaction adds at most {MAX_ROWS} rows");
         let mut columns = self.columns.clone();
         add_columns(&mut columns, batch.payloads.iter().map(|column| &column.name))?;

@@ -31,7 +31,7 @@ impl Budget {
         Some(self.0.load(Ordering::Relaxed)).filter(|&bytes| bytes > 0)
     }
 
-    fn apply(&self, room: Room) -> Room {
+    pub fn apply(&self, room: Room) -> Room {
         room.clone().within(self.get()).unwrap_or(room)
     }
 }

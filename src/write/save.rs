@@ -69,7 +69,7 @@ impl Index {
                     progress.report(Stage::Writing, done, only.opened.file.segments.len())?;
                     writer.copy(segment)?;
                 }
-                Ok(Built::new(&only.part().manifest, false, writer.seal()?))
+                Ok(Built::new(&only.part().manifest, false, writer.seal(only.opened.file.header.version())?))
             });
         }
         let mut part = PartBuilder::new(&blueprint, &history, room)?;
@@ -118,7 +118,7 @@ fn agreed(indexes: &[Index]) -> Result<(Blueprint, History)> {
         [
             ("metric", recipe.metric.to_string()),
             ("dimension", index.dim().to_string()),
-            ("shingle", recipe.shingle.unwrap_or_default().to_string()),
+            ("shingle", recipe.shingle().to_string()),
             ("rounding", stored),
         ]
     };

@@ -78,7 +78,7 @@ impl Store {
         options: &BuildOptions,
         policy: Policy,
     ) -> Result<Self> {
-        let blueprint = Blueprint { dim, recipe: options.recipe, meta: options.meta.clone() };
+        let blueprint = Blueprint { dim, recipe: options.recipe.for_new_index(), meta: options.meta.clone() };
         blueprint.check()?;
         Workers::new(options.threads, 1).and_then(|_| Room::default().within(options.memory))?;
         ensure!(options.params.is_none(), "a store trains its own parameters as it grows");
@@ -154,7 +154,7 @@ impl Store {
     /// Starts a list of changes for [`Store::commit`].
     pub fn transaction(&self) -> Transaction {
         let room = match &*self.writer {
-            Writer::File(file) => Room::new(file.disk.clone(), directory_of(&file.path)),
+            Writer::File(file) => file.memory.apply(Room::new(file.disk.clone(), directory_of(&file.path))),
             Writer::Directory(directory) => directory.room(),
         };
         Transaction::new(self.dim, self.recipe.store_as, room)

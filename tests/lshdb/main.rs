@@ -24,6 +24,7 @@ mod radius;
 mod random_damage;
 mod recall;
 mod salvage;
+mod shingles;
 mod shipping;
 mod spheres;
 mod storage;

@@ -75,9 +75,7 @@ pub fn measure(
     // A search may remember every centre, or in the other families every row.
     let is_voronoi = part.manifest.family() == Family::Voronoi;
     let per_search = if is_voronoi { 48 * part.manifest.shape.buckets } else { 12 * part.manifest.rows + 1 };
-    let fewer = (memory / 2 / per_search < workers.count()).then(|| Workers::new(0, (memory / 2 / per_search).max(1)));
-    let fewer = fewer.transpose()?;
-    let workers = fewer.as_ref().unwrap_or(workers);
+    let workers = &workers.at_most(memory / 2 / per_search)?;
     let at_once = (memory / 2 / per_search / workers.count()).max(1);
 
     // Copies of one row are one piece of evidence. Counted apart, a common row would speak for all queries.

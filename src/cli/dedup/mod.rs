@@ -32,7 +32,7 @@ pub struct Arguments {
     /// Needed for files of vectors: cosine or l2
     #[arg(long, value_parser = one_of(Metric::ALL, Metric::name))]
     metric: Option<Metric>,
-    /// For texts: char:N or word:N [default: the index's, or char:5]
+    /// For texts: char:N+, char:N or word:N [default: the index's, or char:5+]
     #[arg(long)]
     shingle: Option<Shingle>,
     /// The odds that a pair right at the threshold is found
