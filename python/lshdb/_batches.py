@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lshdb._arrays import as_numbers
 from lshdb._tables import Columns, Table, column_names, is_table, payload_columns, read_table
+from lshdb._values import ABSENT, plain_column, typed_column
 from lshdb.errors import InputError
 
 Ids = Iterable[int] | Iterable[str]
@@ -80,16 +81,11 @@ def _as_columns(payloads: Any, rows: int | None) -> dict[str, Column]:
         if not all(isinstance(row, Mapping) for row in dicts):
             raise InputError("payloads must be a dict for each row, a dict of columns, or a table")
         names = dict.fromkeys(name for row in dicts for name in row)
-        payloads = {name: [row.get(name) for row in dicts] for name in names}
+        payloads = {name: [row.get(name, ABSENT) for row in dicts] for name in names}
     for name in payloads:
         if not isinstance(name, str):
             raise InputError(f"a column's name must be a string, not {name!r}")
-    return {name: as_column(values, f"values of {name!r}", rows) for name, values in payloads.items()}
-
-
-def _plain(values: Column) -> Column:
-    """numpy converts a whole array much faster than one item at a time, but times would lose their type."""
-    return values.tolist() if isinstance(values, np.ndarray) and values.dtype.kind not in "mM" else values
+    return {name: as_column(typed_column(values), f"values of {name!r}", rows) for name, values in payloads.items()}
 
 
 class Input:
@@ -125,7 +121,7 @@ class Input:
         start = 0
         for rows, ids, columns, rounded in self._pieces:
             piece = slice(start, start + len(rows))
-            given = {name: _plain(values[piece]) for name, values in self._columns.items()}
+            given = {name: plain_column(values[piece]) for name, values in self._columns.items()}
             yield Batch(rows, ids if self._ids is None else self._ids[piece], columns | given, start, rounded)
             start = piece.stop
         # The length of a stream shows only now.

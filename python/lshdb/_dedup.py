@@ -14,6 +14,11 @@ from lshdb._tables import Columns, is_table
 from lshdb.errors import InputError
 
 _Pairs = tuple[NDArray[Any], NDArray[np.float32]]
+_MOST_PICKLED_PAIRS = 10_000_000
+
+
+def _pairs_left_behind() -> _Pairs:
+    raise InputError(f"a pickle leaves out over {_MOST_PICKLED_PAIRS:,} pairs, unless `pairs` was read before")
 
 
 class Duplicates:
@@ -71,6 +76,13 @@ class Duplicates:
         for kept, row in zip(self.duplicate_of.tolist(), self.dropped.tolist(), strict=True):
             groups.setdefault(kept, [kept]).append(row)
         return [groups[kept] for kept in sorted(groups)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The pairs are listed now, since the rows that they come from stay behind; unless there are far too many."""
+        sizes = np.unique(self.duplicate_of, return_counts=True)[1].astype(float)
+        if sizes @ sizes <= 2 * _MOST_PICKLED_PAIRS:
+            _ = self._pairs
+        return vars(self) | {"_list_pairs": _pairs_left_behind}
 
     def __repr__(self) -> str:
         return f"<lshdb.Duplicates: {len(self.keep)} of {len(self.is_kept)} rows kept>"

@@ -2,28 +2,62 @@
 
 import json
 from collections.abc import Mapping, Set
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
+from lshdb._tables import payload_columns
 from lshdb.errors import InputError
+
+ABSENT = ...
+"""Stands for a key that a row's dict lacks. An upsert keeps the value that the row had."""
 
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 
 
-def _for_json(value: object) -> object:
-    if isinstance(value, date | Decimal | np.datetime64):
-        return str(value)
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, Set):
-        return sorted(value, key=repr)
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"it holds a {type(value).__name__}")
+def typed_column(values: Any) -> Any:
+    """A column of pandas, polars or Arrow as values of their own types. Iterating over it would widen its floats."""
+    library = type(values).__module__.partition(".")[0]
+    if library == "pandas" and hasattr(values, "to_numpy") and values.ndim == 1:
+        if not hasattr(values.dtype, "pyarrow_dtype"):
+            if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
+                return values.to_numpy()
+            items = getattr(values, "array", values)
+            return [None if is_missing else value for value, is_missing in zip(items, values.isna(), strict=True)]
+    elif library == "polars" and hasattr(values, "to_frame"):
+        return values.to_list() if values.dtype.is_object() else payload_columns(values.to_frame("values"))["values"]
+    elif library != "pyarrow" or not hasattr(values, "type"):
+        return values
+    import pyarrow  # noqa: PLC0415  (it is optional, and has made the column)
+
+    return payload_columns(pyarrow.table({"values": values}))["values"]
+
+
+def plain_column(values: Any) -> Any:
+    """numpy converts a whole array much faster than one item at a time, but times and narrow floats lose their type."""
+    if not isinstance(values, np.ndarray) or values.dtype.kind in "mMV":
+        return values
+    return values if values.dtype.kind == "f" and values.dtype.itemsize < 8 else values.tolist()
+
+
+def _encode_duration(value: np.timedelta64 | timedelta) -> tuple[str, object]:
+    if isinstance(value, timedelta):
+        return "plain", (value // _MICROSECOND * 1000 + getattr(value, "nanoseconds", 0)) / 10**9
+    if np.datetime_data(value.dtype)[0] in ("Y", "M", "generic") and not np.isnat(value):
+        raise InputError("a timedelta64 of years, months or no unit has no length in seconds")
+    return "plain", None if np.isnat(value) else float(value / np.timedelta64(1, "s"))
+
+
+def _encode_array(value: np.ndarray[Any, Any]) -> tuple[str, object]:
+    if value.ndim > 0:
+        return "plain", list(plain_column(value))
+    if value.dtype == object:
+        raise InputError("an array of one object with no axis cannot be a payload value; take the object out")
+    return encode(value[()])
 
 
 def _encode_numpy_time(value: np.datetime64) -> tuple[str, object]:
@@ -38,14 +72,18 @@ def _encode_numpy_time(value: np.datetime64) -> tuple[str, object]:
 
 
 def encode(value: object) -> tuple[str, object]:
-    """The value's kind, and its content in a built-in type."""
-    if type(value).__name__ in ("NAType", "NaTType"):  # what pandas has for a missing value
+    """The value's kind, and its content in a built-in type. Each is stored as the same value in a table would be."""
+    if value is ABSENT:
+        return "absent", None
+    if type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):  # missing, in pandas and numpy
         return "plain", None
     if isinstance(value, np.datetime64):
         return _encode_numpy_time(value)
+    if isinstance(value, np.timedelta64 | timedelta):
+        return _encode_duration(value)
     if isinstance(value, np.floating):
-        return "plain", float(value)
-    if isinstance(value, np.integer | np.bool_) and not isinstance(value, np.timedelta64):
+        return value.dtype.name if value.itemsize < 8 else "plain", float(value)
+    if isinstance(value, np.integer | np.bool_):
         return "plain", value.item()
     if isinstance(value, bytearray | memoryview):
         return "plain", bytes(value)
@@ -57,13 +95,20 @@ def encode(value: object) -> tuple[str, object]:
         return "date", (value - _EPOCH.date()).days
     if isinstance(value, Decimal):
         return ("decimal", str(value)) if value.is_finite() else ("plain", float(value))
-    if isinstance(value, list | tuple | Set | Mapping | np.ndarray):
-        try:
-            return "json", json.dumps(
-                value, default=_for_json, allow_nan=False, ensure_ascii=False, separators=(",", ":")
-            )
-        except (TypeError, ValueError) as error:
-            raise InputError(f"a list or a dict is stored as JSON, but {error}") from error
+    if isinstance(value, UUID):
+        return "plain", str(value)
+    if isinstance(value, time) and value.tzinfo is None:
+        return "plain", value.isoformat("milliseconds" if value.microsecond % 1000 == 0 < value.microsecond else "auto")
+    if isinstance(value, np.ndarray):
+        return _encode_array(value)
+    if isinstance(value, np.void) and value.dtype.names:
+        return "plain", {name: value[name] for name in value.dtype.names}
+    if isinstance(value, Set):
+        return "plain", sorted(value, key=repr)
+    if isinstance(value, Mapping):
+        return "plain", dict(value)
+    if (column := typed_column(value)) is not value:
+        return "plain", list(plain_column(column))
     raise InputError(f"a {type(value).__name__} cannot be a payload value; convert it to a text or a number")
 
 

@@ -39,7 +39,10 @@ pub fn plan<'py>(
 ///
 /// Agreement is not a cosine: at 60°, two thirds of the bits agree, and the cosine is a half.
 #[pyclass(frozen, module = "lshdb")]
-pub struct Agreement(lshdb::Agreement);
+pub struct Agreement(lshdb::Agreement, Arguments);
+
+/// What an agreement was made of, which is how it is pickled.
+type Arguments = (Vec<u8>, Vec<u8>, usize);
 
 fn extract_code(code: &Bound<PyAny>) -> PyResult<Vec<u8>> {
     let from_hex = || code.py().get_type::<PyBytes>().call_method1("fromhex", (code,));
@@ -53,7 +56,12 @@ fn extract_code(code: &Bound<PyAny>) -> PyResult<Vec<u8>> {
 impl Agreement {
     #[new]
     fn new(a: &Bound<PyAny>, b: &Bound<PyAny>, bits: i128) -> PyResult<Self> {
-        lshdb::Agreement::between(&extract_code(a)?, &extract_code(b)?, count("bits", bits)?).map(Agreement).or_raise()
+        let (a, b, bits) = (extract_code(a)?, extract_code(b)?, count("bits", bits)?);
+        Ok(Agreement(lshdb::Agreement::between(&a, &b, bits).or_raise()?, (a, b, bits)))
+    }
+
+    fn __getnewargs__(&self) -> Arguments {
+        self.1.clone()
     }
 
     /// The Hamming distance.

@@ -93,8 +93,9 @@ impl Deduper {
     fn finish(&mut self, py: Python, prefer: Option<&Bound<PyAny>>) -> PyResult<Joined> {
         let deduper = self.open.take().ok_or_else(finished)?;
         let prefer = prefer.map(|values| extract_column("prefer".to_owned(), values, 0)).transpose()?;
-        let prefer = prefer.as_ref().map(|column| &column.values[..]);
-        self.watcher.outcome(py.detach(|| deduper.finish(prefer))).map(Joined)
+        self.watcher
+            .outcome(py.detach(|| deduper.finish(prefer.map(|column| lshdb::Value::ranks(column.values)).as_deref())))
+            .map(Joined)
     }
 }
 

@@ -1,11 +1,11 @@
 //! The arguments `where`, `params` and `select`.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyMapping, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyList, PyMapping, PyString, PyTuple};
 
 use crate::arrays::extract_shaped_ids;
 use crate::errors::{InputError, OrRaise};
-use crate::values::{extract_text, extract_value};
+use crate::values::{extract_parameter, extract_text};
 
 /// Which rows a search may return: a condition in SQL's spelling, parsed once. `a & b` admits what both admit.
 ///
@@ -27,6 +27,15 @@ impl Filter {
         Ok(Filter(lshdb::Filter::ids(extract_shaped_ids(ids)?.0)))
     }
 
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
+        Ok((this.get_type().getattr("_from_bytes")?, (PyBytes::new(this.py(), &this.get().0.to_bytes()),)))
+    }
+
+    #[staticmethod]
+    fn _from_bytes(bytes: &[u8]) -> PyResult<Self> {
+        lshdb::Filter::from_bytes(bytes).map(Filter).or_raise()
+    }
+
     fn __and__(&self, other: &Filter) -> Self {
         Filter(self.0.and(&other.0))
     }
@@ -39,13 +48,13 @@ fn parse(condition: &Bound<PyAny>, params: Option<&Bound<PyAny>>) -> PyResult<ls
     let condition = extract_text(condition)?;
     let Some(params) = params else { return lshdb::Filter::sql(condition, &[]).or_raise() };
     if params.is_instance_of::<PyList>() || params.is_instance_of::<PyTuple>() {
-        let values = params.try_iter()?.map(|value| extract_value(&value?)).collect::<PyResult<Vec<_>>>()?;
+        let values = params.try_iter()?.map(|value| extract_parameter(&value?)).collect::<PyResult<Vec<_>>>()?;
         return lshdb::Filter::sql(condition, &values).or_raise();
     }
     let named = params.cast::<PyMapping>().ok().and_then(|params| params.items().ok()?.extract().ok());
     let named: Vec<(String, Bound<PyAny>)> =
         named.ok_or_else(|| InputError::new_err("params must be a list of values, or a dict of them by name"))?;
-    let values = named.into_iter().map(|(name, value)| Ok((name, extract_value(&value)?)));
+    let values = named.into_iter().map(|(name, value)| Ok((name, extract_parameter(&value)?)));
     lshdb::Filter::sql_named(condition, &values.collect::<PyResult<Vec<_>>>()?).or_raise()
 }
 

@@ -26,6 +26,21 @@ pub struct Found {
 
 #[pymethods]
 impl Found {
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        let Found { ids, distances, payloads, explain } = this.get();
+        (this.get_type().getattr("_from_fields")?, (ids, distances, payloads, explain)).into_bound_py_any(this.py())
+    }
+
+    #[staticmethod]
+    fn _from_fields(
+        ids: Py<PyAny>,
+        distances: Py<PyAny>,
+        payloads: Option<Py<PyAny>>,
+        explain: Option<Py<PyAny>>,
+    ) -> Self {
+        Found { ids, distances, payloads, explain }
+    }
+
     fn __repr__(&self, py: Python) -> PyResult<String> {
         Ok(format!("Found(ids={}, distances={})", self.ids.bind(py).repr()?, self.distances.bind(py).repr()?))
     }

@@ -1,11 +1,12 @@
 //! Between Python's objects and payload values. The rarer types go through `lshdb._values`.
 
 use lshdb::{Column, Payload, Value};
+use numpy::{PyArray1, PyArrayMethods};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyString};
+use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
-use crate::errors::InputError;
+use crate::errors::{InputError, OrRaise};
 
 /// Any signed or unsigned 64-bit integer.
 pub fn extract_int(number: &Bound<PyAny>) -> Option<i128> {
@@ -28,6 +29,23 @@ pub fn to_cell(py: Python, value: Value) -> PyResult<Bound<PyAny>> {
 }
 
 pub fn extract_value(value: &Bound<PyAny>) -> PyResult<Value> {
+    extract_within(value, 0, |item| item)
+}
+
+/// A filter's parameter. The items of a list keep their types, for `IN`.
+pub fn extract_parameter(value: &Bound<PyAny>) -> PyResult<Value> {
+    extract_within(value, 0, |item| match item {
+        Value::Json(_) => item,
+        _ => Value::Json(item.to_tagged_json().to_string()),
+    })
+}
+
+/// A value that lies in `depth` lists or dicts. If it is a list itself, `as_item` is applied to its items.
+fn extract_within(value: &Bound<PyAny>, depth: usize, as_item: fn(Value) -> Value) -> PyResult<Value> {
+    let inner = |value: &Bound<PyAny>| {
+        Value::check_nesting(depth + 1).or_raise()?;
+        extract_within(value, depth + 1, |item| item)
+    };
     Ok(if value.is_none() {
         Value::Null
     } else if let Ok(text) = value.cast::<PyString>() {
@@ -35,28 +53,46 @@ pub fn extract_value(value: &Bound<PyAny>) -> PyResult<Value> {
     } else if let Ok(truth) = value.cast::<PyBool>() {
         truth.is_true().into()
     } else if value.is_instance_of::<PyInt>() {
-        Value::Int(extract_int(value).ok_or_else(|| InputError::new_err("an integer must fit 64 bits"))?)
+        match extract_int(value) {
+            Some(number) => Value::Int(number),
+            // The text of a list or a dict holds any number of digits.
+            None if depth > 0 => Value::Json(value.str()?.to_string()),
+            None => return Err(InputError::new_err("an integer must fit 64 bits; a Decimal holds more")),
+        }
     } else if let Ok(number) = value.cast::<PyFloat>() {
         number.value().into()
     } else if let Ok(bytes) = value.cast::<PyBytes>() {
         Value::Bytes(bytes.as_bytes().to_vec())
     } else if let Ok(cell) = value.cast::<Cell>() {
         cell.get().0.clone()
+    } else if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
+        Value::list(value.try_iter()?.map(|item| inner(&item?).map(as_item)).collect::<PyResult<Vec<_>>>()?)
+    } else if let Ok(dict) = value.cast::<PyDict>() {
+        let name = |key: Value| if key.is_null() { "null".to_owned() } else { key.to_string() };
+        let members = dict.copy()?.into_iter().map(|(key, value)| Ok((name(inner(&key)?), inner(&value)?)));
+        Value::record(members.collect::<PyResult<Vec<_>>>()?)
     } else {
         let (kind, data): (String, Bound<PyAny>) =
             value.py().import("lshdb._values")?.call_method1("encode", (value,))?.extract()?;
         match &*kind {
+            "absent" => Value::Absent,
+            "float16" => Value::from_float16(data.extract()?),
+            "float32" => data.extract::<f32>()?.into(),
             "date" => Value::Date(data.extract()?),
             "utc" | "local" => Value::Timestamp { nanos: data.extract()?, is_utc: kind == "utc" },
             "decimal" => Value::Decimal(data.extract()?),
-            "json" => Value::Json(data.extract()?),
-            _ => extract_value(&data)?,
+            _ => extract_within(&data, depth, as_item)?,
         }
     })
 }
 
 /// Errors count rows from `first_row`.
 pub fn extract_column(name: String, values: &Bound<PyAny>, first_row: usize) -> PyResult<Column> {
+    if let Some(floats) = values.cast_exact::<PyArray1<f32>>().ok().and_then(|floats| floats.try_readonly().ok())
+        && let Ok(floats) = floats.as_slice()
+    {
+        return Ok(Column::new(name, floats.iter().copied()));
+    }
     let extract = |(value, row): (PyResult<Bound<PyAny>>, usize)| {
         extract_value(&value?).map_err(|error| located(values.py(), error, format_args!("row {row} of {name:?}")))
     };
@@ -75,7 +111,7 @@ pub fn located(py: Python, error: PyErr, place: std::fmt::Arguments) -> PyErr {
 fn to_object<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {
     let decode = |kind: &str, data: Bound<'py, PyAny>| py.import("lshdb._values")?.call_method1("decode", (kind, data));
     match value {
-        Value::Null => Ok(py.None().into_bound(py)),
+        Value::Null | Value::Absent => Ok(py.None().into_bound(py)),
         Value::Bool(truth) => truth.into_bound_py_any(py),
         Value::Int(number) => match i64::try_from(*number) {
             Ok(small) => small.into_bound_py_any(py),

@@ -67,8 +67,8 @@ def test_columns_stay_with_their_rows_across_batches(path):
         ({"a": [1, object()]}, 'row 1 of "a".*object'),
         ({"a": [2**64, 1]}, "row 0.*64 bits"),
         ({"a": ["\ud800", ""]}, "Unicode"),
-        ({"a": [[float("nan")], 1]}, "JSON"),
-        ({"a": np.array([1, 2], "timedelta64[ns]")}, "timedelta64"),
+        ({"a": [1, [{"b": object()}]]}, 'row 1 of "a".*object'),
+        ({"a": np.array([1, 2], "timedelta64[M]")}, "timedelta64 of years, months"),
     ],
 )
 def test_bad_payloads_are_refused(path, payloads, cause):

@@ -15,17 +15,20 @@ pub struct FilterArguments {
 impl FilterArguments {
     pub fn filter(&self) -> Result<Option<Filter>> {
         let Some(condition) = &self.condition else { return Ok(None) };
-        let value =
-            |text: &str| serde_json::from_str::<serde_json::Value>(text).map_or_else(|_| text.into(), Value::from);
+        // Strict JSON, so that the word NaN is a text.
+        let value = |text: &str| match serde_json::from_str::<serde::de::IgnoredAny>(text) {
+            Ok(_) => Value::parse_json(text),
+            Err(_) => Ok(text.into()),
+        };
         let is_name = |name: &str| !name.is_empty() && condition.contains(&format!(":{name}"));
         let mut count = 0;
         let params = self.param.iter().map(|param| match param.split_once('=').filter(|(name, _)| is_name(name)) {
-            Some((name, text)) => (name.to_owned(), value(text)),
+            Some((name, text)) => Ok((name.to_owned(), value(text)?)),
             None => {
                 count += 1;
-                (count.to_string(), value(param))
+                Ok((count.to_string(), value(param)?))
             }
         });
-        Filter::sql_named(condition, &params.collect::<Vec<_>>()).map(Some)
+        Filter::sql_named(condition, &params.collect::<Result<Vec<_>>>()?).map(Some)
     }
 }

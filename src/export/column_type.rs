@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow_array::types::{Decimal128Type, DecimalType};
 use arrow_array::*;
 
-use crate::table::tagged;
 use crate::types::Value;
 
 const DIGITS: u8 = Decimal128Type::MAX_PRECISION;
@@ -46,7 +45,7 @@ fn decimal(text: &str) -> Option<(i128, i8)> {
 impl ColumnType {
     fn of(value: &Value) -> Self {
         match *value {
-            Value::Null => ColumnType::Null,
+            Value::Null | Value::Absent => ColumnType::Null,
             Value::Bool(_) => ColumnType::Bool,
             Value::Int(n) => {
                 ColumnType::Int { fits_signed: i64::try_from(n).is_ok(), fits_unsigned: u64::try_from(n).is_ok() }
@@ -120,7 +119,7 @@ impl ColumnType {
                 Arc::new(digits.with_data_type(Decimal128Type::TYPE_CONSTRUCTOR(DIGITS, scale)))
             }
             ColumnType::Json => {
-                let text = |value: &Value| (*value != Value::Null).then(|| tagged::to_json(value).to_string());
+                let text = |value: &Value| (*value != Value::Null).then(|| value.to_tagged_json().to_string());
                 Arc::new(values.iter().map(text).collect::<StringArray>())
             }
         }

@@ -16,7 +16,6 @@ pub(crate) use self::parquet::properties as parquet_properties;
 pub(crate) use self::sink::Sink;
 use crate::index::Index;
 use crate::table::choice::listed;
-use crate::table::tagged;
 use crate::types::{
     Document, Error, Id, Item, Progress, Records, Reporter, Result, Stage, Value, check_is_local, ensure, named,
 };
@@ -165,7 +164,7 @@ impl Export<'_> {
                     None => serde_json::to_writer(&mut *sink, &records.values[row * records.dim..][..records.dim])?,
                 }
                 for (name, values) in names[2..].iter().zip(payloads) {
-                    write!(sink, ",{name}:{}", tagged::to_json(&values[row]))?;
+                    write!(sink, ",{name}:{}", values[row].to_tagged_json())?;
                 }
                 writeln!(sink, "}}")
             };
@@ -199,7 +198,7 @@ fn item_value(item: &Item) -> Value {
 fn document_json(document: &Document) -> Json {
     match document {
         Document::Text(text) => text.as_str().into(),
-        Document::Set(items) => items.iter().map(|item| tagged::to_json(&item_value(item))).collect(),
+        Document::Set(items) => items.iter().map(|item| item_value(item).to_tagged_json()).collect(),
     }
 }
 

@@ -2,15 +2,17 @@
 
 mod compare;
 #[cfg(feature = "sql")]
+mod names;
+#[cfg(feature = "sql")]
 mod sql;
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use self::compare::{Comparison, Operand};
-use crate::format::encode_record;
-use crate::search::{Mask, Member};
+use self::compare::{Comparison, List, Meetings, Operand};
+use crate::format::{decode_record, encode_record};
+use crate::search::{Mask, Member, Part};
 use crate::types::{Error, Id, Position, Result, Value};
 
 /// Which rows a search may return. It is cheap to clone, and an index remembers what the last few filters admit.
@@ -29,7 +31,7 @@ pub struct Filter {
     pub(crate) key: [u8; 32],
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(not(feature = "sql"), allow(dead_code))]
 enum Condition {
     Compare(Operand, Comparison, Operand),
@@ -63,33 +65,68 @@ impl Filter {
         Filter::new(Condition::All(vec![(*self.condition).clone(), (*other.condition).clone()]))
     }
 
-    /// The member with only the rows that meet the condition, in an index that has these columns.
-    pub(crate) fn apply(&self, member: &Member, columns: &[String]) -> Result<Member> {
-        let manifest = &member.part().manifest;
-        let positions: Vec<Position> =
-            (0..manifest.rows as Position).filter(|&position| member.admits(position)).collect();
-        let truths = Scope { member, columns, positions: &positions }.evaluate(&self.condition)?;
-        let admitted =
-            positions.iter().zip(truths).filter(|&(_, truth)| truth == Some(true)).map(|(&position, _)| position);
-        Ok(Member { opened: member.opened.clone(), mask: Some(Arc::new(Mask::new(manifest, false, admitted))) })
+    /// The filter as bytes, to send to another process of the same release.
+    #[doc(hidden)]
+    pub fn to_bytes(&self) -> Vec<u8> {
+        encode_record(&(env!("CARGO_PKG_VERSION"), &*self.condition))
+    }
+
+    /// The reverse of [`Filter::to_bytes`]. The bytes must be trusted: their nesting is not limited.
+    #[doc(hidden)]
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let decoded = decode_record::<(String, Condition)>(bytes);
+        let own = decoded.filter(|(release, _)| release == env!("CARGO_PKG_VERSION"));
+        let refusal = || Error::Input("the filter was saved by another release; make it again".into());
+        own.map(|(_, condition)| Filter::new(condition)).ok_or_else(refusal)
+    }
+
+    /// The members with only the rows that meet the condition, in an index that has these columns.
+    pub(crate) fn apply(&self, members: &[Member], columns: &[String]) -> Result<Vec<Member>> {
+        let admitted = |member: &Member| {
+            (0..member.part().manifest.rows as Position).filter(|&position| member.admits(position)).collect()
+        };
+        let parts: Vec<(&Part, Vec<Position>)> =
+            members.iter().map(|member| (member.part(), admitted(member))).collect();
+        let mut truths = Scope { parts: &parts, columns }.evaluate(&self.condition)?.into_iter();
+        let narrowed = members.iter().zip(&parts).map(|(member, (part, positions))| {
+            let admitted = positions.iter().copied().filter(|_| truths.next() == Some(Some(true)));
+            Member { opened: member.opened.clone(), mask: Some(Arc::new(Mask::new(&part.manifest, false, admitted))) }
+        });
+        Ok(narrowed.collect())
     }
 }
 
-/// The rows that a condition is evaluated on.
+/// The rows that a condition is evaluated on. They are those of all parts, so that how rows are spread over parts
+/// decides nothing.
 struct Scope<'a> {
-    member: &'a Member,
+    parts: &'a [(&'a Part, Vec<Position>)],
     columns: &'a [String],
-    positions: &'a [Position],
 }
 
-impl Scope<'_> {
-    fn each(&self, test: impl FnMut(&Position) -> Result<Option<bool>>) -> Result<Truths> {
-        self.positions.iter().map(test).collect()
+impl<'a> Scope<'a> {
+    fn rows(&self) -> usize {
+        self.parts.iter().map(|(_, positions)| positions.len()).sum()
+    }
+
+    /// Tests every row, with what `bind` makes of its part.
+    fn each<T>(
+        &self,
+        bind: impl Fn(&'a Part) -> Result<T>,
+        mut test: impl FnMut(&T, Position) -> Result<Option<bool>>,
+    ) -> Result<Truths> {
+        let mut truths = Vec::with_capacity(self.rows());
+        for (part, positions) in self.parts {
+            let bound = bind(part)?;
+            for &position in positions {
+                truths.push(test(&bound, position)?);
+            }
+        }
+        Ok(truths)
     }
 
     /// Joins conditions, of which one that is `decisive` settles the matter.
     fn join(&self, conditions: &[Condition], decisive: bool) -> Result<Truths> {
-        let mut truths = vec![Some(!decisive); self.positions.len()];
+        let mut truths = vec![Some(!decisive); self.rows()];
         for condition in conditions {
             for (truth, next) in truths.iter_mut().zip(self.evaluate(condition)?) {
                 if *truth != Some(decisive) && next != Some(!decisive) {
@@ -101,33 +138,40 @@ impl Scope<'_> {
     }
 
     fn evaluate(&self, condition: &Condition) -> Result<Truths> {
-        let part = self.member.part();
         let mapped = |inner, change: fn(Option<bool>) -> Option<bool>| {
             Ok(self.evaluate(inner)?.into_iter().map(change).collect())
         };
         match condition {
             Condition::Compare(left, comparison, right) => {
-                let (left, right) = (left.bind(part, self.columns)?, right.bind(part, self.columns)?);
-                self.each(|&position| Ok(left.compare(&right, position)?.map(|order| comparison.holds(order))))
+                let mut met = Meetings::default();
+                let bind = |part| Ok([left.bind(part, self.columns)?, right.bind(part, self.columns)?]);
+                let truths = self.each(bind, |sides, position| comparison.test(sides, position, &mut met))?;
+                met.check(left, right).map(|()| truths)
             }
             Condition::In(operand, values) => {
-                let (operand, list) = (operand.bind(part, self.columns)?, compare::List::new(values));
-                self.each(|&position| list.contains(&operand, position))
+                let mut list = List::new(values);
+                let bind = |part| operand.bind(part, self.columns);
+                let truths = self.each(bind, |bound, position| list.contains(bound, position))?;
+                list.check(operand).map(|()| truths)
             }
-            Condition::IsNull(operand) => {
-                let operand = operand.bind(part, self.columns)?;
-                self.each(|&position| Ok(Some(operand.at(position)?.is_null())))
-            }
+            Condition::IsNull(operand) => self.each(
+                |part| operand.bind(part, self.columns),
+                |bound, position| Ok(Some(bound.at(position, false)?.is_none())),
+            ),
             Condition::IsTrue(inner) => mapped(inner, |truth| Some(truth == Some(true))),
             Condition::Not(inner) => mapped(inner, |truth| truth.map(|truth| !truth)),
             Condition::All(conditions) => self.join(conditions, false),
             Condition::Any(conditions) => self.join(conditions, true),
             Condition::Ids(ids) => {
-                let mut truths = vec![Some(false); self.positions.len()];
-                for id in ids {
-                    part.check_id_kind(id)?;
-                    let row = part.position_of(id)?.and_then(|position| self.positions.binary_search(&position).ok());
-                    row.into_iter().for_each(|row| truths[row] = Some(true));
+                let mut truths = Vec::with_capacity(self.rows());
+                for (part, positions) in self.parts {
+                    let start = truths.len();
+                    truths.resize(start + positions.len(), Some(false));
+                    for id in ids {
+                        part.check_id_kind(id)?;
+                        let row = part.position_of(id)?.and_then(|position| positions.binary_search(&position).ok());
+                        row.into_iter().for_each(|row| truths[start + row] = Some(true));
+                    }
                 }
                 Ok(truths)
             }

@@ -1,11 +1,12 @@
 //! Filters in SQL's spelling.
 
-use sqlparser::ast::{BinaryOperator, Expr, InTarget, UnaryOperator, Value as Literal};
+use sqlparser::ast::{BinaryOperator, DataType, Expr, InTarget, UnaryOperator, Value as Literal};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::compare::{Comparison, Operand};
+use super::names::free_names;
 use super::{Condition, Filter};
 use crate::types::limits::{MAX_FILTER_BYTES, MAX_FILTER_NESTING, MAX_FILTER_WORDS};
 use crate::types::{Error, Result, Value, ensure};
@@ -43,6 +44,7 @@ impl Filter {
             matches!(&token.token, Token::Question) || matches!(&token.token, Token::Placeholder(mark) if mark == "?")
         });
         marks.zip(1..).for_each(|(token, i): (_, usize)| token.token = Token::Placeholder(format!("${i}")));
+        free_names(&mut tokens);
 
         let mut parser =
             Parser::new(&GenericDialect).with_recursion_limit(MAX_FILTER_NESTING).with_tokens_with_locations(tokens);
@@ -116,11 +118,8 @@ impl Translator<'_> {
             Expr::In { expr, target: InTarget::List(list), negated, global: false } => {
                 let mut values = Vec::new();
                 for item in list {
-                    let Operand::Constant(value) = self.operand(item)? else { return Err(unsupported(item)) };
-                    match value.to_json() {
-                        serde_json::Value::Array(items) => values.extend(items.into_iter().map(Value::from)),
-                        _ => values.push(value),
-                    }
+                    let value = self.constant(item)?;
+                    values.extend(value.items().unwrap_or_else(|| Ok(vec![value]))?);
                 }
                 negated_if(*negated, Condition::In(self.operand(expr)?, values))
             }
@@ -149,11 +148,34 @@ impl Translator<'_> {
     }
 
     fn operand(&mut self, expr: &Expr) -> Result<Operand> {
+        match expr {
+            Expr::Identifier(name) => Ok(Operand::Column(name.value.clone())),
+            Expr::Nested(inner) => self.operand(inner),
+            _ => Ok(Operand::Constant(match self.constant(expr)? {
+                // A parameter's items keep their types for the sake of `IN`, and those of a stored list do not.
+                Value::Json(list) if list.contains("{\"$") => {
+                    let list = Value::Json(list);
+                    list.items().transpose()?.map_or(list, Value::list)
+                }
+                value => value,
+            })),
+        }
+    }
+
+    fn constant(&mut self, expr: &Expr) -> Result<Value> {
         let value = match expr {
-            Expr::Identifier(name) => return Ok(Operand::Column(name.value.clone())),
-            Expr::Nested(inner) => return self.operand(inner),
+            Expr::Nested(inner) => Some(self.constant(inner)?),
             Expr::Value(literal) => self.literal(&literal.value)?,
-            Expr::TypedString(typed) => self.literal(&typed.value.value)?.and_then(|text| text.as_moment()),
+            Expr::TypedString(typed) => match self.literal(&typed.value.value)? {
+                Some(text) => cast(text, &typed.data_type)?,
+                None => None,
+            },
+            Expr::Cast { expr: inner, data_type, format: None, .. } => {
+                let value = self.constant(inner)?;
+                // A date would have to drop the time of day, in a zone that nobody has named.
+                let is_cut = *data_type == DataType::Date && value.to_string().contains(':');
+                if is_cut { None } else { cast(value, data_type)? }
+            }
             Expr::UnaryOp { op: op @ (UnaryOperator::Minus | UnaryOperator::Plus), expr } => match &**expr {
                 Expr::Value(literal) => {
                     if let Literal::Number(digits, _) = &literal.value {
@@ -166,7 +188,7 @@ impl Translator<'_> {
             },
             _ => None,
         };
-        value.map(Operand::Constant).ok_or_else(|| unsupported(expr))
+        value.ok_or_else(|| unsupported(expr))
     }
 
     fn literal(&mut self, literal: &Literal) -> Result<Option<Value>> {
@@ -181,13 +203,32 @@ impl Translator<'_> {
                 let (value, is_used) =
                     param.ok_or_else(|| Error::Input(format!("the filter's parameter {mark} has no value")))?;
                 *is_used = true;
-                Some((*value).clone())
+                Some(if value.is_null() { Value::Null } else { (*value).clone() })
             }
             _ => None,
         })
     }
 }
 
+/// `None` for a type that is neither a time nor a UUID.
+fn cast(value: Value, to: &DataType) -> Result<Option<Value>> {
+    let (converted, example) = match to {
+        _ if value.is_null() => return Ok(Some(Value::Null)),
+        DataType::Date | DataType::Datetime(_) | DataType::Timestamp(..) | DataType::TimestampNtz(_) => {
+            (value.as_moment(), "2024-05-31 12:00:00Z")
+        }
+        DataType::Uuid => (
+            value.to_string().parse::<uuid::Uuid>().ok().map(|uuid| uuid.to_string().into()),
+            "123e4567-e89b-12d3-a456-426614174000",
+        ),
+        _ => return Ok(None),
+    };
+    ensure!(converted.is_some(), "the filter has a {to} that is not one; write it as in '{example}'");
+    Ok(converted)
+}
+
+/// A number keeps all its digits, for the sake of decimal columns.
 fn number(digits: &str) -> Option<Value> {
-    digits.parse().map(Value::Int).or_else(|_| digits.parse().map(Value::Float)).ok()
+    let decimal = || digits.parse::<f64>().ok().map(|_| Value::Decimal(digits.to_owned()));
+    digits.parse().map(Value::Int).ok().or_else(decimal)
 }

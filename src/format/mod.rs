@@ -35,7 +35,7 @@ pub fn decode_record<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Option<T> 
 
 /// Appends a payload's value. Null takes no bytes.
 pub fn encode_value(value: &Value, out: &mut Vec<u8>) {
-    if *value != Value::Null {
+    if !matches!(value, Value::Null | Value::Absent) {
         append_record(value, out);
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::Index;
 use crate::filter::{Filter, resolve};
 use crate::search::{Found, Member};
-use crate::types::{Id, Payload, Position, Result, Value};
+use crate::types::{Id, Payload, Position, Result, Value, is_missing};
 
 const REMEMBERED: usize = 16;
 
@@ -22,6 +22,28 @@ impl Index {
     pub fn columns(&self) -> Result<Vec<String>> {
         self.check_unchanged()?;
         Ok(self.history()?.columns)
+    }
+
+    /// The columns that hold text, by a sample of the rows. More rows from CSV should be read as text there too.
+    pub fn text_columns(&self) -> Result<Vec<String>> {
+        const SAMPLE: usize = 1000;
+        let mut texts = Vec::new();
+        for name in self.columns()? {
+            let (mut words, mut others) = (0, 0);
+            for member in &self.0.members {
+                let (part, rows) = (member.part(), member.part().manifest.rows);
+                let Some(column) = part.columns()?.iter().position(|own| *own == name) else { continue };
+                let positions = (0..rows as Position).step_by(self.len().div_ceil(SAMPLE).max(1));
+                for position in positions.filter(|&position| member.admits(position)) {
+                    match part.value(column, position)? {
+                        Value::Text(text) => words += usize::from(!is_missing(&text)),
+                        value => others += usize::from(!value.is_null()),
+                    }
+                }
+            }
+            texts.extend((words > others).then_some(name));
+        }
+        Ok(texts)
     }
 
     /// The named columns of the row with this id, if there is such a row. An unknown column is an error.
@@ -41,10 +63,15 @@ impl Index {
         admitted.collect()
     }
 
-    /// The columns that these names mean, as the index spells them. An unknown column is an error.
+    /// The columns that these names mean, as the index spells them. An unknown column is an error, unless the
+    /// index has no rows.
     pub fn resolve_columns(&self, names: &[String]) -> Result<Vec<String>> {
         let columns = self.columns()?;
-        names.iter().map(|name| resolve(name, &columns).cloned()).collect()
+        let column = |name: &String| match resolve(name, &columns) {
+            Err(_) if self.is_empty() => Ok(name.clone()),
+            found => found.cloned(),
+        };
+        names.iter().map(column).collect()
     }
 
     #[inline]
@@ -75,9 +102,11 @@ impl Index {
             recent.make_contiguous()[..=at].rotate_right(1);
             return Ok(recent[0].1.clone());
         }
-        let columns = self.history()?.columns;
-        let mut members =
-            self.0.members.iter().map(|member| filter.apply(member, &columns)).collect::<Result<Vec<_>>>()?;
+        // Until it has rows, a store cannot know which columns they will bring.
+        if self.is_empty() {
+            return Ok(self.0.by_size[..].into());
+        }
+        let mut members = filter.apply(&self.0.members, &self.history()?.columns)?;
         members.sort_by_key(|member| std::cmp::Reverse(member.hashed_rows()));
         let members: Admitted = members.into();
         if let Some(mut recent) = recent() {

@@ -14,7 +14,7 @@ use super::{BATCH_BYTES, Outline, ReadOptions, Reader};
 use crate::table::assembler::{Assembler, Row};
 use crate::table::cells::{self, Cell, Vectors};
 use crate::table::choice::{Field, Shape};
-use crate::table::{Choice, Columns, Kind, Payloads, tagged};
+use crate::table::{Choice, Columns, Kind, Payloads};
 use crate::types::limits::MAX_DIM;
 use crate::types::{Document, Error, Records, Result, Value, ensure};
 
@@ -256,18 +256,7 @@ impl Cells<'_> {
 impl Row for Cells<'_> {
     fn value(&self, column: usize) -> Cell<Value> {
         let Some(json) = self.0[column] else { return Ok(Value::Null) };
-        if let Some(text) = json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'))
-            && !text.contains('\\')
-        {
-            return Ok(text.into());
-        }
-        Ok(match serde_json::from_str(json).map(tagged::from_json).map_err(|error| explain(json, &error))? {
-            // An integer beyond 64 bits.
-            Value::Float(_) if shape_of(json) == Some(Shape::Integer) && json != "-0" => {
-                Value::Decimal(json.to_owned())
-            }
-            value => value,
-        })
+        Value::from_valid_json(json).map_err(|error| error.to_string())
     }
 
     fn vector(&self, column: usize, vectors: &mut Vectors) -> Cell<()> {

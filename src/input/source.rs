@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Seek;
 use std::path::{Path, PathBuf};
 
-use super::delimited::{DelimitedReader, Profile};
+use super::delimited::{DelimitedReader, Profile, SharedTypes};
 use super::guard::guarded;
 use super::origin::{Origin, files_under};
 use super::{Format, Outline, Reader, columnar, hdf5, in_file, jsonl, lines, matrix, npy, safetensors};
@@ -29,6 +29,11 @@ pub struct ReadOptions {
     pub encoding: Option<String>,
     /// The rows are queries: an array with one axis is one of them, and an ann-benchmarks file gives `test`.
     pub are_queries: bool,
+    /// Payloads that are text even where CSV has digits alone, as [`Index::text_columns`](crate::Index::text_columns)
+    /// lists them for an append.
+    pub text_payloads: Vec<String>,
+    /// A member that a line of JSON lacks is [`Value::Absent`](crate::Value::Absent) and not null, as an upsert needs.
+    pub marks_absent: bool,
 }
 
 /// Where a batch comes from.
@@ -59,8 +64,7 @@ pub struct Source {
     /// The one folder that was named, if that is all.
     pub(super) folder: Option<PathBuf>,
     passed_over: Vec<PathBuf>,
-    /// A column of text in one table is so in all, even where it has digits alone.
-    text_columns: HashSet<String>,
+    types: SharedTypes,
 }
 
 impl Source {
@@ -68,8 +72,8 @@ impl Source {
     pub fn open(paths: &[impl AsRef<Path>], options: &ReadOptions) -> Result<Self> {
         let folder =
             if let [path] = paths { Some(path.as_ref().to_owned()).filter(|path| path.is_dir()) } else { None };
-        let (inputs, passed_over, text_columns) = Default::default();
-        let mut source = Source { inputs, options: options.clone(), folder, passed_over, text_columns };
+        let (inputs, passed_over, types) = Default::default();
+        let mut source = Source { inputs, options: options.clone(), folder, passed_over, types };
         for path in paths.iter().map(AsRef::as_ref) {
             check_is_local(path)?;
             let files = files_under(path, options.format, &mut source.passed_over)?;
@@ -90,7 +94,7 @@ impl Source {
         guarded(&path, || {
             if input.is_table(&self.options)? {
                 let profile = input.profile.insert(Profile::new(&input.origin, &self.options)?);
-                self.text_columns.extend(profile.text_columns());
+                profile.share(&mut self.types);
             }
             let mut reader = self.reader(&input, input.origin.open()?)?;
             input.outline = reader.outline();
@@ -120,9 +124,7 @@ impl Source {
             );
         }
         Ok(match (origin.format, &input.profile) {
-            (_, Some(profile)) => {
-                Box::new(DelimitedReader::new(origin.text(file)?, profile, options, &self.text_columns)?)
-            }
+            (_, Some(profile)) => Box::new(DelimitedReader::new(origin.text(file)?, profile, options, &self.types)?),
             (Format::Npy, _) => Box::new(npy::reader(file, options)?),
             (Format::Parquet | Format::Arrow, _) => Box::new(columnar::reader(file, origin.format, options)?),
             (Format::Jsonl, _) => Box::new(jsonl::JsonlReader::new(origin.text(file)?, options)?),

@@ -6,10 +6,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{Array, ArrayRef, RecordBatch, downcast_dictionary_array};
 use arrow_schema::{DataType, Field, TimeUnit};
-use serde_json::Value as Json;
 
+use super::JSON_TYPE;
 use super::cells::Cell;
-use super::{JSON_TYPE, tagged};
 use crate::types::{Column, Error, Result, Value};
 
 /// An array as a payload column. Lists, structs and maps become JSON.
@@ -24,15 +23,17 @@ pub fn payload_columns(table: &RecordBatch) -> Result<Vec<Column>> {
     table.schema_ref().fields().iter().zip(table.columns()).map(|(field, array)| payload_column(field, array)).collect()
 }
 
-/// The value, as the field's extension type means it.
+/// The value as a payload: what the field's extension type means by it, and a narrow float as it prints.
 pub(super) fn cell(field: &Field, array: &dyn Array, row: usize) -> Cell<Value> {
+    let plain = if let DataType::Dictionary(_, values) = array.data_type() { values } else { array.data_type() };
     Ok(match (value_at(array, row)?, field.extension_type_name()) {
-        (Value::Text(text), Some(JSON_TYPE)) => {
-            serde_json::from_str(&text).map_or(Value::Text(text), tagged::from_json)
-        }
+        (Value::Text(text), Some(JSON_TYPE)) => Value::parse_json(&text).unwrap_or(Value::Text(text)),
         (Value::Bytes(bytes), Some("arrow.uuid")) => {
             uuid::Uuid::from_slice(&bytes).map_or(Value::Bytes(bytes), |uuid| uuid.to_string().into())
         }
+        (Value::Int(number), Some("arrow.bool8")) => Value::Bool(number != 0),
+        (Value::Float(number), _) if *plain == DataType::Float32 => (number as f32).into(),
+        (Value::Float(number), _) if *plain == DataType::Float16 => Value::from_float16(number as f32),
         (value, _) => value,
     })
 }
@@ -57,6 +58,7 @@ pub(super) fn list_at(array: &dyn Array, row: usize) -> Option<(&ArrayRef, Range
     })
 }
 
+/// The value as it is stored. A float keeps its exact value, as a vector needs.
 pub(super) fn value_at(array: &dyn Array, row: usize) -> Cell<Value> {
     macro_rules! get {
         ($type:ty) => {
@@ -122,7 +124,7 @@ pub(super) fn value_at(array: &dyn Array, row: usize) -> Cell<Value> {
             array => array.key(row).map_or(Ok(Value::Null), |key| value_at(array.values(), key))?,
             other => return Err(unknown(other)),
         ),
-        _ => nested(array, row)?.into(),
+        _ => nested(array, row)?,
     })
 }
 
@@ -130,21 +132,25 @@ fn unknown(found: &DataType) -> String {
     format!("values of type {found} cannot be stored; convert them, or leave the column out")
 }
 
-fn nested(array: &dyn Array, row: usize) -> Cell<Json> {
-    let json = |array: &dyn Array, row| {
-        let value = value_at(array, row)?;
-        // The text of a JSON value keeps large integers exactly.
-        let exact = if let Value::Int(number) = value { serde_json::Number::from_i128(number) } else { None };
-        Cell::Ok(exact.map_or_else(|| value.to_json(), Json::Number))
-    };
-    if let Some(record) = array.as_struct_opt() {
-        let members = record.fields().iter().zip(record.columns());
-        members.map(|(field, array)| Ok((field.name().clone(), json(array, row)?))).collect()
-    } else if let Some(maps) = array.as_map_opt() {
-        let entries = maps.value_offsets()[row] as usize..maps.value_offsets()[row + 1] as usize;
-        entries.map(|entry| Ok((value_at(maps.keys(), entry)?.to_string(), json(maps.values(), entry)?))).collect()
-    } else {
-        let (items, range) = list_at(array, row).ok_or_else(|| unknown(array.data_type()))?;
-        range.map(|item| json(items, item)).collect()
+fn nested(array: &dyn Array, row: usize) -> Cell<Value> {
+    use DataType::*;
+    match (array.data_type(), list_at(array, row)) {
+        (Struct(fields), _) => {
+            let members = fields.iter().zip(array.as_struct().columns());
+            let members = members.map(|(field, array)| Ok((field.name().clone(), cell(field, array, row)?)));
+            members.collect::<Cell<Vec<_>>>().map(Value::record)
+        }
+        (Map(..), _) => {
+            let maps = array.as_map();
+            let (keys, values) = maps.entries_fields();
+            let member = |at| Ok((cell(keys, maps.keys(), at)?.to_string(), cell(values, maps.values(), at)?));
+            let entries = maps.value_offsets()[row] as usize..maps.value_offsets()[row + 1] as usize;
+            entries.map(member).collect::<Cell<Vec<_>>>().map(Value::record)
+        }
+        (
+            List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _),
+            Some((items, range)),
+        ) => range.map(|at| cell(item, items, at)).collect::<Cell<Vec<_>>>().map(Value::list),
+        (other, _) => Err(unknown(other)),
     }
 }

@@ -78,6 +78,12 @@ impl Assembler {
         Ok(())
     }
 
+    /// Whether it is time to take a batch, even if the rows were short as text: an empty cell takes room here too.
+    pub fn is_full(&self) -> bool {
+        const MOST_VALUES: usize = 1 << 19;
+        self.waiting * (2 + self.choice.payloads.len()) >= MOST_VALUES
+    }
+
     pub fn take(&mut self) -> Records {
         let mut records = std::mem::take(&mut self.records);
         if std::mem::take(&mut self.waiting) == 0 {

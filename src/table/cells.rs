@@ -1,16 +1,18 @@
 //! One cell as an id, a vector, a text or a set. The caller adds to each problem where the cell is.
 
 use super::IdType;
-use crate::types::limits::{MAX_DIM, MAX_ID_BYTES};
-use crate::types::{Document, Id, Item, Value};
+use crate::types::limits::{MAX_DIM, MAX_ID_BYTES, MAX_TEXT_SET_ITEMS};
+use crate::types::{Document, Id, Item, Value, json_text};
 
 pub type Cell<T> = Result<T, String>;
 
-/// A value as a message shows it.
+/// A value as a message shows it, which is by its type alone: messages end up in logs, and rows may be private.
 pub fn shown(value: &Value) -> String {
     match value {
-        Value::Null => "null".to_owned(),
-        _ => format!("the {} {:?}", value.kind(), value.to_string().chars().take(40).collect::<String>()),
+        Value::Null | Value::Absent | Value::Bytes(_) => value.kind().to_owned(),
+        Value::Int(_) => "an integer".to_owned(),
+        Value::Json(_) => "a list or a record".to_owned(),
+        _ => format!("a {}", value.kind()),
     }
 }
 
@@ -28,7 +30,7 @@ impl Ids {
 
     pub fn make(&mut self, value: Value) -> Cell<Id> {
         let id = match (value, self.asked) {
-            (Value::Null, _) => return Err("the id is missing".into()),
+            (id, _) if id.is_null() => return Err("the id is missing".into()),
             (Value::Int(number), Some(IdType::String)) => Id::Text(number.to_string()),
             (Value::Int(number), _) => Id::Int(u64::try_from(number).map_err(|_| {
                 format!("the id is {number}, and integer ids cannot be negative; --id-type string takes it as text")
@@ -126,8 +128,15 @@ impl Vectors {
     /// Adds a whole vector, as JSON, Python, NumPy or PostgreSQL print one.
     pub fn push_list(&mut self, text: &str) -> Cell<()> {
         match text.trim() {
-            "" | "null" => Err("the vector is missing".into()),
-            _ => list_items(text).try_for_each(|item| self.push_text(item)).and_then(|()| self.end_row()),
+            "" | "null" | "NaN" => Err("the vector is missing".into()),
+            _ => {
+                let mut items = list_items(text);
+                items.by_ref().take(MAX_DIM + 1).try_for_each(|item| self.push_text(item))?;
+                match items.count() {
+                    0 => self.end_row(),
+                    more => Err(format!("vectors must have 1 to {MAX_DIM} dimensions, not {}", MAX_DIM + 1 + more)),
+                }
+            }
         }
     }
 }
@@ -145,7 +154,7 @@ pub fn list_items(text: &str) -> impl Iterator<Item = &str> {
 pub fn text(value: Value) -> Cell<Document> {
     match value {
         Value::Text(text) => Ok(Document::Text(text)),
-        Value::Null => Ok(Document::Text(String::new())),
+        _ if value.is_null() => Ok(Document::Text(String::new())),
         // An index may hold both, and then so does its export.
         Value::Json(list) if list.starts_with('[') => set_from_json(&list),
         other => Err(format!("expected a text, found {}", shown(&other))),
@@ -162,7 +171,14 @@ pub fn set(values: impl IntoIterator<Item = Cell<Value>>) -> Cell<Document> {
 }
 
 pub fn set_from_json(text: &str) -> Cell<Document> {
-    let items = serde_json::from_str::<Option<Vec<serde_json::Value>>>(text);
-    let items = items.map_err(|_| format!("expected a list such as [\"a\", \"b\"], found {}", shown(&text.into())))?;
-    set(items.into_iter().flatten().map(|item| Ok(super::tagged::from_json(item))))
+    if ["null", "NaN"].contains(&text.trim()) {
+        return set([]);
+    }
+    let is_valid = |_: &_| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+    let items = json_text::items(text).filter(is_valid).ok_or("expected a list such as [\"a\", \"b\"]")?;
+    if text.len() > MAX_TEXT_SET_ITEMS && json_text::items(text).into_iter().flatten().nth(MAX_TEXT_SET_ITEMS).is_some()
+    {
+        return Err(format!("the set has over {MAX_TEXT_SET_ITEMS} items"));
+    }
+    set(items.map(|item| Value::from_valid_json(item).map_err(|error| error.to_string())))
 }

@@ -19,7 +19,6 @@ pub(crate) mod assembler;
 pub(crate) mod cells;
 pub(crate) mod choice;
 mod columns;
-pub(crate) mod tagged;
 
 pub use arrow::ArrowReader;
 pub use arrow_values::{payload_column, payload_columns};

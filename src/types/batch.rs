@@ -116,7 +116,10 @@ pub struct Records {
 
 impl From<Batch<'_>> for Records {
     fn from(batch: Batch) -> Self {
-        let (ids, payloads) = (batch.ids.map(<[Id]>::to_vec), batch.payloads.to_vec());
+        let (ids, mut payloads) = (batch.ids.map(<[Id]>::to_vec), batch.payloads.to_vec());
+        // Records get stored, and the format knows only null.
+        let values = payloads.iter_mut().flat_map(|column| &mut column.values);
+        values.filter(|value| matches!(value, Value::Absent)).for_each(|value| *value = Value::Null);
         let rest = Records { ids, payloads, ..Records::default() };
         match batch.content {
             Content::Vectors(rows) => Records { dim: rows.dim(), values: rows.values().to_vec(), ..rest },

@@ -22,6 +22,14 @@ pub const MAX_COLUMNS: usize = 1024;
 pub const MAX_NAME_BYTES: usize = 1024;
 /// Bytes in one row's payload.
 pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
+/// How deeply the lists and records of a payload value may nest.
+pub const MAX_VALUE_NESTING: usize = 127;
+/// Bytes in one row of CSV or JSON Lines, which is held in memory whole.
+pub const MAX_TEXT_ROW_BYTES: usize = 256 << 20;
+/// Cells or members in one row of CSV or JSON Lines.
+pub const MAX_TEXT_ROW_CELLS: usize = 2 * MAX_DIM;
+/// Items in a set that is read from its text.
+pub const MAX_TEXT_SET_ITEMS: usize = 1 << 23;
 /// Bytes in one text or set.
 pub const MAX_DOCUMENT_BYTES: usize = 1 << 30;
 /// Bytes of a job's memory that each byte of its longest text or set needs. So the default allows one of 64 MiB.

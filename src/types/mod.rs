@@ -6,13 +6,17 @@ mod element;
 mod error;
 mod grouped;
 mod id;
+pub(crate) mod json_text;
 pub mod limits;
 mod names;
 mod progress;
 mod rows;
 mod url;
 mod value;
+mod value_json;
+mod value_order;
 mod value_text;
+mod value_time;
 mod workers;
 
 pub(crate) use batch::add_columns;
@@ -32,6 +36,10 @@ pub use rows::Rows;
 pub(crate) use url::check_is_local;
 pub use url::{is_url, without_secrets};
 pub use value::{Column, Payload, Value};
+pub(crate) use value_order::is_missing;
+#[cfg(feature = "input")]
+pub(crate) use value_time::parse_time;
+pub(crate) use value_time::starts_with_year;
 pub(crate) use workers::{Workers, lock};
 
 /// Where a row lies in its file. Rows are kept in bucket order, so this is neither its id nor its place in the input.

@@ -1,3 +1,4 @@
+use half::f16;
 use serde::{Deserialize, Serialize};
 
 /// One value of a payload. As in SQLite, the type belongs to the value and not to its column.
@@ -30,6 +31,9 @@ pub enum Value {
     Decimal(String),
     /// A list or a record, as JSON text.
     Json(String),
+    /// The row came without this column. An upsert keeps the value that the row had; otherwise it is stored as null.
+    #[serde(skip)]
+    Absent,
 }
 
 /// A row's payload: columns by name, in the index's order or in the order asked for.
@@ -38,7 +42,14 @@ pub type Payload = Vec<(String, Value)>;
 impl Value {
     /// Whether it counts as null in a comparison. As in SQLite, NaN does: it is how pandas marks a missing number.
     pub fn is_null(&self) -> bool {
-        matches!(self, Value::Null) || matches!(self, Value::Float(number) if number.is_nan())
+        matches!(self, Value::Null | Value::Absent) || matches!(self, Value::Float(number) if number.is_nan())
+    }
+
+    /// A float16, given as the float32 that equals it, as the number that it prints as: 0.1 and not 0.0999755859375.
+    pub fn from_float16(number: f32) -> Value {
+        let exact = f16::from_f32(number);
+        let mut rounded = (0..5).filter_map(|decimals| format!("{number:.decimals$e}").parse().ok());
+        Value::Float(rounded.find(|&short| f16::from_f64(short) == exact).unwrap_or(number.into()))
     }
 
     /// About how much room it takes.
@@ -46,7 +57,7 @@ impl Value {
         match self {
             Value::Text(text) | Value::Decimal(text) | Value::Json(text) => text.len(),
             Value::Bytes(bytes) => bytes.len(),
-            Value::Null => 0,
+            Value::Null | Value::Absent => 0,
             _ => 8,
         }
     }
@@ -70,6 +81,13 @@ conversions! {
     f64 => Float,
     &str => Text,
     String => Text,
+}
+
+/// The number that it prints as, which is the one that was meant: 0.1 and not 0.10000000149011612.
+impl From<f32> for Value {
+    fn from(number: f32) -> Self {
+        Value::Float(format!("{number:e}").parse().unwrap_or(number.into()))
+    }
 }
 
 /// A named value for each row of a batch.

@@ -152,7 +152,8 @@ fn a_folder_is_one_table_in_name_order() {
     let (records, notes) = open().map(|source| (source.read_all().unwrap(), source.notes().join("\n"))).unwrap();
     assert_eq!(records.ids.unwrap(), ["1", "007", "8", "9"].map(Id::from));
     assert_eq!(records.payloads[0], Column::new("zip", ["98765", "01234", "2", "3"]));
-    assert_mentions(notes, &["texts from \"text\"; ids from \"id\"", "README.md", "line 4 has the text \"#DIV/0!\""]);
+    assert_eq!(records.payloads[1], Column::new("n", [Value::Null, 1.into(), 2.into(), "#DIV/0!".into()]));
+    assert_mentions(notes, &["texts from \"text\"; ids from \"id\"", "README.md", "\"n\" also has", "line 4"]);
 
     folder.write("3.csv", "text\ne\n");
     assert_refused(open().map(drop), &["3.csv", "only one has a column of ids"]);

@@ -144,7 +144,7 @@ fn among_themselves(
         records.payloads.pop().into_iter().for_each(|column| values.get_or_insert_default().extend(column.values));
         labels.add(&records)
     })?;
-    let found = deduper.progress(progress.clone()).finish(values.as_deref())?;
+    let found = deduper.progress(progress.clone()).finish(values.map(Value::ranks).as_deref())?;
     let mut kept = vec![true; found.rows()];
     found.dropped().for_each(|pair| kept[pair.b] = false);
     keep(&counts, &kept, progress)?;

@@ -1,9 +1,12 @@
 //! The bodies of requests, as the library's queries. `openapi.json` describes them.
 
+use std::collections::BTreeMap;
+
 use lshdb::{Document, Filter, Id, Index, Item, Query, Records, Value};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
+use serde_json::value::RawValue;
 
 use super::Limits;
 use super::failure::Failure;
@@ -29,7 +32,7 @@ pub struct Search {
     recall: Option<f64>,
     exact: Option<bool>,
     r#where: Option<String>,
-    params: Option<Json>,
+    params: Option<Box<RawValue>>,
     among: Option<Vec<Json>>,
     pub select: Option<Json>,
     explain: Option<bool>,
@@ -140,15 +143,19 @@ impl Search {
     }
 
     fn filter(&self, index: &Index) -> Result<Option<Filter>> {
-        let condition = match (&self.r#where, self.params.clone()) {
+        let value = |json: &RawValue| Value::parse_json(json.get());
+        let condition = match (&self.r#where, self.params.as_deref().map(RawValue::get)) {
             (None, None) => None,
             (Some(condition), None) => Some(Filter::sql(condition, &[])?),
-            (Some(condition), Some(Json::Array(values))) => {
-                Some(Filter::sql(condition, &values.into_iter().map(Value::from).collect::<Vec<_>>())?)
+            (Some(condition), Some(list)) if list.starts_with('[') => {
+                let values: Vec<Box<RawValue>> = parse(list.as_bytes())?;
+                let values = values.iter().map(|json| value(json));
+                Some(Filter::sql(condition, &values.collect::<lshdb::Result<Vec<_>>>()?)?)
             }
-            (Some(condition), Some(Json::Object(named))) => {
-                let named: Vec<_> = named.into_iter().map(|(name, value)| (name, value.into())).collect();
-                Some(Filter::sql_named(condition, &named)?)
+            (Some(condition), Some(object)) if object.starts_with('{') => {
+                let named: BTreeMap<String, Box<RawValue>> = parse(object.as_bytes())?;
+                let named = named.into_iter().map(|(name, json)| Ok((name, value(&json)?)));
+                Some(Filter::sql_named(condition, &named.collect::<lshdb::Result<Vec<_>>>()?)?)
             }
             _ => return Err(Failure::bad_request("params go with where: a list for ?, or an object for :name")),
         };

@@ -1,16 +1,16 @@
 //! How a table is laid out: its delimiter and quotes, the lines above it, and its header.
 
 use std::collections::HashMap;
-use std::io::{BufRead, Chain, Read};
+use std::io::{Chain, Read};
 use std::ops::Range;
 
 use csv::{ReaderBuilder, StringRecord};
 
-use super::types::Look;
+use super::look::Look;
+use super::scan::first_flaw;
 use crate::input::lines::{NOT_UTF8, check_start};
 use crate::input::origin::{Origin, Text};
 use crate::input::{Format, ReadOptions, unreadable};
-use crate::types::limits::MAX_DIM;
 use crate::types::{Error, Result, ensure};
 
 /// Enough for a few rows of the widest table.
@@ -58,7 +58,7 @@ fn likely_delimiter(sample: &str, format: Format) -> u8 {
         let records = first_records(sample, delimiter, true);
         let (width, count) = usual_width(&records);
         // The parser lets a quote end in the middle of a cell, which shows that the delimiter is another.
-        let is_sound = || first_bad_quote(sample.as_bytes(), delimiter).is_ok_and(|line| line.is_none());
+        let is_sound = || first_flaw(sample.as_bytes(), delimiter, true).is_ok_and(|flaw| flaw.is_none());
         if width > 1 { (1000 * count / records.len(), is_sound()) } else { (0, false) }
     };
     let usual = if format == Format::Tsv { b'\t' } else { b',' };
@@ -68,39 +68,6 @@ fn likely_delimiter(sample: &str, format: Format) -> u8 {
     }
     let best = DELIMITERS.into_iter().rev().map(|delimiter| (fit(delimiter), delimiter)).max_by_key(|&(fit, _)| fit);
     best.filter(|&((share, _), _)| share > 0).map_or(usual, |(_, delimiter)| delimiter)
-}
-
-/// The line of the first quoted cell that does not end in a quote. The parser accepts those: it drops the quotes from
-/// `"Hello" she said`, and takes many rows for one cell after a quote that is never closed.
-fn first_bad_quote(mut text: impl BufRead, delimiter: u8) -> std::io::Result<Option<u64>> {
-    #[derive(Clone, Copy, PartialEq)]
-    enum At {
-        Start,
-        Bare,
-        Quoted,
-        AfterQuote,
-    }
-    let (mut at, mut line, mut opened) = (At::Start, 1, 1);
-    while let bytes @ [_, ..] = text.fill_buf()? {
-        for &byte in bytes {
-            line += u64::from(byte == b'\n');
-            at = match (at, byte) {
-                (At::Quoted, b'"') => At::AfterQuote,
-                (At::Quoted, _) | (At::AfterQuote, b'"') => At::Quoted,
-                (At::Start, b'"') => {
-                    opened = line;
-                    At::Quoted
-                }
-                _ if byte == delimiter || byte == b'\n' || byte == b'\r' => At::Start,
-                (At::AfterQuote, b' ') => At::AfterQuote,
-                (At::AfterQuote, _) => return Ok(Some(opened)),
-                _ => At::Bare,
-            };
-        }
-        let length = bytes.len();
-        text.consume(length);
-    }
-    Ok((at == At::Quoted).then_some(opened))
 }
 
 /// A title is a comment, or a cell or two of words at the start of a line, above a table that is wider.
@@ -157,15 +124,14 @@ impl Dialect {
         };
         let delimiter = options.delimiter.or(stated).unwrap_or_else(|| likely_delimiter(&sample, origin.format));
 
-        let bad_quote = first_bad_quote(origin.text(origin.open()?)?, delimiter).map_err(unreadable)?;
+        let scan = |has_quotes| first_flaw(origin.text(origin.open()?)?, delimiter, has_quotes).map_err(unreadable);
+        let flaw = scan(true)?;
         // Most programs that write tabs never quote, so there a quote is a character like any other.
-        if let Some(line) = bad_quote.filter(|_| !delimiter.is_ascii_whitespace()) {
-            return Err(Error::Input(format!(
-                "line {line} has a cell that starts with a quote and does not end with one; \
-                 put the whole cell in quotes, and double those inside it"
-            )));
+        let has_quotes = !(delimiter.is_ascii_whitespace() && flaw.is_some_and(|(flaw, _)| flaw.is_of_quotes()));
+        if let Some((flaw, line)) = if has_quotes { flaw } else { scan(false)? } {
+            return Err(Error::Input(flaw.describe(line)));
         }
-        let records = first_records(&sample, delimiter, bad_quote.is_none());
+        let records = first_records(&sample, delimiter, has_quotes);
         ensure!(!records.is_empty(), "the file is empty");
         let start = usize::from(stated.is_some()).min(records.len() - 1);
         let usual = usual_width(&records[(start + 1).min(records.len() - 1)..]).0;
@@ -176,12 +142,7 @@ impl Dialect {
         let has_header = options.header.map_or_else(|| has_header(&records[titles..]), Ok)?;
         let header = has_header.then(|| first.iter().map(|name| name.trim().to_owned()).collect());
         let is_padded = has_header && first.iter().any(|name| name.trim() != name);
-        ensure!(
-            first.len() <= 2 * MAX_DIM,
-            "it has {} columns; vectors have at most {MAX_DIM} dimensions",
-            first.len()
-        );
-        let (has_quotes, has_crlf) = (bad_quote.is_none(), sample.contains("\r\n"));
+        let has_crlf = sample.contains("\r\n");
         Ok(Dialect { delimiter, has_quotes, has_crlf, is_padded, titles, header, width: first.len() })
     }
 

@@ -4,21 +4,22 @@
 //! dialect, and one pass over all rows the [`Profile`]; only then are rows read.
 
 mod dialect;
+mod look;
 mod profile;
+mod scan;
 mod types;
-
-use std::collections::HashSet;
 
 use csv::StringRecord;
 
 use self::dialect::Table;
 pub use self::profile::Profile;
+pub use self::types::SharedTypes;
 use self::types::Type;
 use super::origin::Text;
 use super::{BATCH_BYTES, Outline, ReadOptions, Reader};
 use crate::table::IdType;
 use crate::table::assembler::{Assembler, Row};
-use crate::table::cells::{self, Cell, Vectors, shown};
+use crate::table::cells::{self, Cell, Vectors};
 use crate::types::{Document, Error, Id, Records, Result, Value};
 
 pub struct DelimitedReader {
@@ -31,14 +32,17 @@ pub struct DelimitedReader {
 }
 
 impl DelimitedReader {
-    pub fn new(text: Text, profile: &Profile, options: &ReadOptions, text_columns: &HashSet<String>) -> Result<Self> {
+    pub fn new(text: Text, profile: &Profile, options: &ReadOptions, shared: &SharedTypes) -> Result<Self> {
         let Profile { choice, dialect, .. } = profile;
-        let types = profile.types.iter().zip(&choice.names);
-        let types: Vec<Type> =
-            types.map(|(&own, name)| if text_columns.contains(name) { Type::Text } else { own }).collect();
+        let type_of = |name: &String| match shared.type_of(name) {
+            Type::Time => Type::Time,
+            _ if options.text_payloads.contains(name) => Type::Text,
+            found => found,
+        };
+        let types: Vec<Type> = choice.names.iter().map(type_of).collect();
         let has_text_ids = match options.columns.id_type {
             Some(asked) => asked == IdType::String,
-            None => choice.id.is_some_and(|id| profile.has_text_ids || text_columns.contains(&choice.names[id])),
+            None => choice.id.is_some_and(|id| shared.text_ids.contains(&choice.names[id])),
         };
         let assembler = Assembler::new(choice.clone(), options.columns.id_type);
         let (dim, notes) = (assembler.vectors.dim, profile.notes(&types));
@@ -56,7 +60,7 @@ impl Reader for DelimitedReader {
     fn next(&mut self) -> Result<Option<Records>> {
         let DelimitedReader { table, assembler, types, has_text_ids, has_decimal_commas, .. } = self;
         let end = table.span().end + BATCH_BYTES as u64;
-        while (table.span().end < end || assembler.waiting == 0) && table.advance()? {
+        while (table.span().end < end || assembler.waiting == 0) && !assembler.is_full() && table.advance()? {
             let (has_text_ids, has_decimal_commas) = (*has_text_ids, *has_decimal_commas);
             let added = assembler.add(&Cells { record: &table.record, types, has_text_ids, has_decimal_commas });
             added.map_err(|problem| {
@@ -95,9 +99,7 @@ impl Row for Cells<'_> {
             Some(number) => Ok(number.into()),
             None if trimmed.is_empty() => Ok(Value::Null),
             // Trimming could change an id that really is so, and keeping it would store one that is never looked up.
-            None if trimmed != text => {
-                Err(format!("the id is {}, with spaces around it; remove them", shown(&text.into())))
-            }
+            None if trimmed != text => Err("the id has spaces around it; remove them".into()),
             None => Ok(text.into()),
         }
     }
@@ -117,10 +119,8 @@ impl Row for Cells<'_> {
         } else if self.has_decimal_commas && !text.contains('.') && text.matches(',').count() == 1 {
             vectors.push_text(&text.replace(',', "."))
         } else {
-            Err(format!(
-                "{} may have a decimal comma or a thousands separator; write numbers with a point and no separators",
-                shown(&text.into())
-            ))
+            Err("the number may have a decimal comma or a thousands separator; write it with a point and no separators"
+                .into())
         }
     }
 

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::dialect::Dialect;
-use super::types::{Look, Tally, Type};
+use super::look::Look;
+use super::types::{SharedTypes, Tally, Type};
 use crate::input::ReadOptions;
 use crate::input::origin::{Origin, Text};
-use crate::table::cells::shown;
 use crate::table::choice::{Field, Shape};
 use crate::table::{Choice, Holds, Kind};
 use crate::types::{Error, Result, ensure};
@@ -14,15 +14,13 @@ use crate::types::{Error, Result, ensure};
 pub struct Profile {
     pub(super) dialect: Dialect,
     pub(super) choice: Choice,
-    pub(super) types: Vec<Type>,
     pub(super) rows: u64,
-    pub(super) has_text_ids: bool,
+    has_text_ids: bool,
     /// Whether the vectors' numbers have.
     pub(super) has_decimal_commas: bool,
-    /// Columns that have a cell which is no number, truth or mark for a missing value.
-    has_words: Vec<bool>,
-    /// About payloads that are text because of a few cells.
-    warnings: Vec<String>,
+    /// Whether any column has a comma that can only be a decimal one.
+    has_commas: bool,
+    payloads: Vec<Seen>,
 }
 
 /// What a column's cells have shown so far.
@@ -36,21 +34,21 @@ struct Seen {
     has_negatives: bool,
     /// Whether a cell was a number with a fraction.
     has_fractions: bool,
-    /// The first cell that is text, and its line.
-    first_word: Option<(u64, String)>,
+    /// The line of the first cell that is text.
+    first_word: Option<u64>,
 }
 
 impl Seen {
     fn add(&mut self, cell: &str, line: impl Fn() -> u64) {
         let (look, text) = (Look::of(cell), cell.trim());
-        self.tally.add(look);
+        self.tally.add(look, text);
         let integer = (look == Look::Integer).then(|| text.parse().ok()).flatten();
         self.has_fallen |= integer <= self.last;
         self.has_changed |= self.last.is_some() && integer != self.last;
         self.has_negatives |= text.starts_with('-');
         self.last = integer;
         if look == Look::Text {
-            self.first_word.get_or_insert_with(|| (line(), shown(&text.into())));
+            self.first_word.get_or_insert_with(line);
         }
         if look.is_number() && look != Look::Integer && !self.has_fractions {
             self.has_fractions = text.replace(',', ".").parse::<f64>().is_ok_and(|number| number.fract() != 0.0);
@@ -107,32 +105,17 @@ impl Profile {
         let in_vectors = |look| choice.holds.columns().iter().any(|&column| seen[column].tally.has(look));
         let has_decimal_commas = in_vectors(Look::Comma) && !in_vectors(Look::Float);
         let has_commas = seen.iter().any(|seen| seen.tally.has(Look::Comma));
-        let types: Vec<Type> = seen.iter().map(|seen| seen.tally.narrowest(has_commas)).collect();
-        let has_words =
-            seen.iter().zip(&types).map(|(seen, &own)| own == Type::Text && seen.tally.filled() > 0).collect();
-        let warnings = choice.payloads.iter().filter_map(|&column| {
-            let (line, word) = seen[column]
-                .first_word
-                .as_ref()
-                .filter(|_| matches!(fields[column].shape, Shape::Integer | Shape::Float))?;
-            Some(format!(
-                "{:?} is stored as text, not as numbers, because line {line} has {word}",
-                choice.names[column]
-            ))
-        });
-        let warnings = warnings.collect();
-        Ok(Profile { dialect, choice, types, rows, has_text_ids, has_decimal_commas, has_words, warnings })
+        let payloads = choice.payloads.iter().map(|&column| seen[column].clone()).collect();
+        Ok(Profile { dialect, choice, rows, has_text_ids, has_decimal_commas, has_commas, payloads })
     }
 
-    pub fn text_columns(&self) -> impl Iterator<Item = String> {
-        let is_text = |&column: &usize| self.has_words[column] || (self.has_text_ids && self.choice.id == Some(column));
-        self.choice
-            .id
-            .iter()
-            .chain(&self.choice.payloads)
-            .copied()
-            .filter(is_text)
-            .map(|column| self.choice.names[column].clone())
+    /// Adds what this table shows of its columns to what the others have shown.
+    pub fn share(&self, types: &mut SharedTypes) {
+        let names = &self.choice.names;
+        for (&column, seen) in self.choice.payloads.iter().zip(&self.payloads) {
+            types.add(&names[column], seen.tally, self.has_commas);
+        }
+        types.text_ids.extend(self.choice.id.filter(|_| self.has_text_ids).map(|id| names[id].clone()));
     }
 
     pub(super) fn notes(&self, types: &[Type]) -> Vec<String> {
@@ -144,7 +127,17 @@ impl Profile {
             (self.has_decimal_commas, "numbers have decimal commas".to_owned()),
             (!typed.is_empty(), format!("types: {}", typed.join(", "))),
         ];
-        notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note).chain(self.warnings.clone()).collect()
+        let strays = self.choice.payloads.iter().zip(&self.payloads).filter_map(|(&column, seen)| {
+            let (name, line) = (&self.choice.names[column], seen.first_word?);
+            match (types[column], seen.tally.shape()) {
+                (Type::Text, Shape::Integer | Shape::Float) => Some(format!(
+                    "{name:?} is stored as text, since it has codes that no number spells, as in line {line}"
+                )),
+                (Type::Text | Type::Time, _) => None,
+                _ => Some(format!("{name:?} also has cells of another type, as in line {line}; words stay text")),
+            }
+        });
+        notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note).chain(strays).collect()
     }
 
     /// Hands `take` where each row is in the text.

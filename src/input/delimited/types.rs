@@ -1,17 +1,21 @@
-//! The type of a column of text, which is the narrowest that keeps the meaning of every cell.
+//! The type of a column of text, which is the narrowest that keeps the meaning of its cells.
 
-use crate::table::cells::list_items;
+use std::collections::{HashMap, HashSet};
+
+use super::look::{Look, truth};
 use crate::table::choice::Shape;
-use crate::types::{Id, Value};
+use crate::types::{Value, is_missing, parse_time};
 
-/// What R, SQL, Python and spreadsheets write for a missing number. Among texts they are texts.
-const MISSING: [&str; 8] = ["NA", "N/A", "#N/A", "NaN", "NULL", "None", "\\N", "<NA>"];
+/// Beyond this, float64 does not hold every integer.
+const LARGEST_WHOLE_FLOAT: u128 = 1 << 53;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Type {
     Bool,
     Integer,
     Float,
+    /// Stored as it is written. Conditions compare such texts as times.
+    Time,
     Text,
 }
 
@@ -21,141 +25,111 @@ impl Type {
             Type::Bool => "boolean",
             Type::Integer => "integer",
             Type::Float => "float",
+            Type::Time => "time (as text)",
             Type::Text => "text",
         }
     }
 
+    /// A stray cell that is not of the type stays a text.
     pub fn parse(self, cell: &str) -> Value {
         let text = cell.trim();
-        match self {
-            Type::Text if !cell.is_empty() => cell.into(),
-            Type::Bool if truth(text).is_some() => truth(text).map_or(Value::Null, Value::Bool),
-            Type::Integer => text.parse().map_or(Value::Null, Value::Int),
-            Type::Float => {
-                text.replace(',', ".").parse().ok().filter(|n: &f64| !n.is_nan()).map_or(Value::Null, Value::Float)
-            }
-            _ => Value::Null,
-        }
-    }
-}
-
-fn truth(text: &str) -> Option<bool> {
-    [("true", true), ("false", false)].iter().find(|(word, _)| text.eq_ignore_ascii_case(word)).map(|&(_, truth)| truth)
-}
-
-/// How one cell looks.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Look {
-    Empty,
-    Missing,
-    Bool,
-    /// One that prints as it is written, so not `007`.
-    Integer,
-    /// With a point or an exponent.
-    Float,
-    /// With a comma that can only be a decimal one.
-    Comma,
-    /// Such as `1,234`.
-    CommaOrThousands,
-    IntegerList,
-    FloatList,
-    TextList,
-    Text,
-}
-
-impl Look {
-    pub fn of(cell: &str) -> Look {
-        let text = cell.trim();
-        let digits = text.strip_prefix('-').unwrap_or(text);
-        let (whole, rest) = digits.split_at(digits.bytes().take_while(u8::is_ascii_digit).count());
-        let is_plain = whole.len() <= 1 || !whole.starts_with('0');
-        let is_fraction = |rest: &str| {
-            let rest = rest.trim_start_matches(|c: char| c.is_ascii_digit());
-            rest.is_empty() || rest.strip_prefix(['e', 'E']).is_some_and(|power| power.parse::<i16>().is_ok())
+        let integer = || text.parse::<i128>().ok().filter(|_| Look::of(text) == Look::Integer);
+        let typed = match self {
+            _ if cell.is_empty() || (self != Type::Text && is_missing(text)) => Some(Value::Null),
+            Type::Bool => truth(text).map(Value::Bool),
+            Type::Integer => integer().map(Value::Int),
+            Type::Float => match integer().filter(|number| number.unsigned_abs() > LARGEST_WHOLE_FLOAT) {
+                Some(number) => Some(Value::Int(number)),
+                None => text.replace(',', ".").parse().ok().map(Value::Float),
+            },
+            Type::Time | Type::Text => None,
         };
-        match rest.as_bytes() {
-            [] if text.is_empty() => Look::Empty,
-            [] if is_plain && text != "-0" && (text.parse::<i64>().is_ok() || Id::parse_int(text).is_some()) => {
-                Look::Integer
-            }
-            [] if text == "-0" => Look::Float,
-            [b'.', b'0'..=b'9', ..] if is_plain && is_fraction(&rest[1..]) => Look::Float,
-            [b'.'] | [b'e' | b'E', b'-' | b'+', ..]
-                if is_plain && !whole.is_empty() && is_fraction(rest.trim_start_matches('.')) =>
-            {
-                Look::Float
-            }
-            [b',', b'0'..=b'9', ..] if is_plain && !whole.is_empty() && is_fraction(&rest[1..]) => {
-                let could_group = rest.len() == 4 && whole.len() <= 3 && whole != "0";
-                if could_group { Look::CommaOrThousands } else { Look::Comma }
-            }
-            _ => Look::of_words(text),
-        }
+        typed.unwrap_or_else(|| cell.into())
     }
+}
 
-    fn of_words(text: &str) -> Look {
-        let is_bracketed = text.starts_with(['[', '{', '(']) && text.ends_with([']', '}', ')']);
-        if MISSING.iter().any(|word| text.eq_ignore_ascii_case(word)) || text == "[]" {
-            Look::Missing
-        } else if truth(text).is_some() {
-            Look::Bool
-        } else if ["inf", "-inf"].contains(&text) {
-            Look::Float
-        } else if is_bracketed && text.starts_with('[') && text[1..].trim_start().starts_with(['"', '\'']) {
-            Look::TextList
-        } else if list_items(text).take(4).all(|item| item.parse::<f64>().is_ok() || (is_bracketed && item == "..."))
-            && (is_bracketed || list_items(text).nth(if text.contains(',') { 2 } else { 1 }).is_some())
-        {
-            if text.contains(['.', 'e']) { Look::FloatList } else { Look::IntegerList }
+/// What a cell that looks like text says about the numbers or times in its column.
+#[derive(Debug, Clone, Copy)]
+enum Word {
+    Time,
+    /// Digits that would not print the same as a number, such as `007`. The numbers beside them are names too.
+    Digits,
+    /// Such as `1e5` or `+5`: a number among floats, and a code elsewhere.
+    Numeral,
+    /// Such as `A45`. Where these are common, `678` is a code too.
+    Code,
+    Other,
+}
+
+impl Word {
+    fn of(text: &str) -> Word {
+        let is_code = || {
+            text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte))
+                && text.bytes().any(|byte| byte.is_ascii_digit())
+        };
+        let digits = text.strip_prefix('-').unwrap_or(text);
+        if !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()) {
+            Word::Digits
+        } else if text.parse::<f64>().is_ok() {
+            Word::Numeral
+        } else if parse_time(text).is_some() {
+            Word::Time
+        } else if is_code() {
+            Word::Code
         } else {
-            Look::Text
+            Word::Other
         }
-    }
-
-    pub fn is_number(self) -> bool {
-        matches!(self, Look::Integer | Look::Float | Look::Comma | Look::CommaOrThousands)
-    }
-
-    pub fn is_list(self) -> bool {
-        matches!(self, Look::IntegerList | Look::FloatList | Look::TextList)
     }
 }
 
 /// How many of a column's cells have each look.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Tally([u64; Look::Text as usize + 1]);
+pub struct Tally {
+    looks: [u64; Look::Text as usize + 1],
+    words: [u64; Word::Other as usize + 1],
+}
+
+const NUMBERS: [Look; 4] = [Look::Integer, Look::Float, Look::Comma, Look::CommaOrThousands];
 
 impl Tally {
-    pub fn add(&mut self, look: Look) {
-        self.0[look as usize] += 1;
+    pub fn add(&mut self, look: Look, text: &str) {
+        self.looks[look as usize] += 1;
+        if look == Look::Text {
+            self.words[Word::of(text) as usize] += 1;
+        }
     }
 
     pub fn count(&self, looks: &[Look]) -> u64 {
-        looks.iter().map(|&look| self.0[look as usize]).sum()
+        looks.iter().map(|&look| self.looks[look as usize]).sum()
     }
 
     pub fn has(&self, look: Look) -> bool {
-        self.0[look as usize] > 0
+        self.looks[look as usize] > 0
     }
 
     /// The cells that are neither empty nor a mark for a missing value.
     pub fn filled(&self) -> u64 {
-        self.0.iter().sum::<u64>() - self.count(&[Look::Empty, Look::Missing])
+        self.looks.iter().sum::<u64>() - self.count(&[Look::Empty, Look::Missing])
     }
 
-    /// `has_decimal_commas` says whether the table has a comma that can only be a decimal one.
-    pub fn narrowest(&self, has_decimal_commas: bool) -> Type {
-        let only = |looks: &[Look]| self.count(looks) == self.filled();
-        if self.filled() == 0 {
-            Type::Text
-        } else if only(&[Look::Bool]) {
+    /// The type of at least half of the cells. `has_decimal_commas` says whether the table has a comma that can only
+    /// be a decimal one.
+    pub fn usual_type(&self, has_decimal_commas: bool) -> Type {
+        let words = |word: Word| self.words[word as usize];
+        let is_usual = |count: u64| count > 0 && 2 * count >= self.filled();
+        let (numbers, codes) = if self.has(Look::Float) {
+            (self.count(&NUMBERS) + words(Word::Numeral), words(Word::Code))
+        } else {
+            (self.count(&NUMBERS), words(Word::Code) + words(Word::Numeral))
+        };
+        let has_commas = self.count(&[Look::Comma, Look::CommaOrThousands]) > 0;
+        let are_commas_clear = !has_commas || (has_decimal_commas && !self.has(Look::Float));
+        if is_usual(numbers) && are_commas_clear && words(Word::Digits) == 0 && 20 * codes <= numbers {
+            if numbers == self.count(&[Look::Integer]) { Type::Integer } else { Type::Float }
+        } else if is_usual(self.count(&[Look::Bool])) {
             Type::Bool
-        } else if only(&[Look::Integer]) {
-            Type::Integer
-        } else if only(&[Look::Integer, Look::Float])
-            || (has_decimal_commas && only(&[Look::Integer, Look::Comma, Look::CommaOrThousands]))
-        {
-            Type::Float
+        } else if is_usual(words(Word::Time)) {
+            Type::Time
         } else {
             Type::Text
         }
@@ -175,5 +149,31 @@ impl Tally {
         } else {
             Shape::Other
         }
+    }
+}
+
+/// The payload and id columns of all the tables of one input, which are typed as if they were one table.
+#[derive(Debug, Default)]
+pub struct SharedTypes {
+    tallies: HashMap<String, Tally>,
+    /// Columns of ids that are strings in some table.
+    pub(super) text_ids: HashSet<String>,
+}
+
+impl SharedTypes {
+    pub(super) fn add(&mut self, name: &str, mut tally: Tally, has_decimal_commas: bool) {
+        // Each table has its own way to write a fraction.
+        if tally.usual_type(has_decimal_commas) == Type::Float {
+            for look in [Look::Comma, Look::CommaOrThousands] {
+                tally.looks[Look::Float as usize] += std::mem::take(&mut tally.looks[look as usize]);
+            }
+        }
+        let sum = self.tallies.entry(name.to_owned()).or_default();
+        let counts = sum.looks.iter_mut().zip(tally.looks).chain(sum.words.iter_mut().zip(tally.words));
+        counts.for_each(|(sum, count)| *sum += count);
+    }
+
+    pub(super) fn type_of(&self, name: &str) -> Type {
+        self.tallies.get(name).map_or(Type::Text, |tally| tally.usual_type(false))
     }
 }
