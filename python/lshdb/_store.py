@@ -1,5 +1,6 @@
 """Writing to an index."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -55,10 +56,24 @@ class Transaction:
             self._native.abandon()
             raise
 
-    def delete(self, ids: int | str | Ids) -> None:
-        """Deletes the row with an id, or the rows with each of several."""
+    def delete(
+        self,
+        ids: int | str | Ids | None = None,
+        *,
+        where: str | _lshdb.Filter | None = None,
+        params: Sequence[Any] | Mapping[str, Any] | None = None,
+    ) -> None:
+        """Deletes the row with an id, the rows with each of several, or those that `where` admits.
+
+        A condition is judged at the commit, on the rows that the earlier steps leave.
+        """
         try:
-            self._native.delete(ids)
+            if where is not None and ids is None:
+                self._native.delete_where(where, params)
+            elif ids is not None and where is None and params is None:
+                self._native.delete(ids)
+            else:
+                raise InputError("give either ids, or where with its params")
         except BaseException:
             self._native.abandon()
             raise
@@ -66,6 +81,7 @@ class Transaction:
     def commit(self) -> Committed:
         """Makes the changes. They are durable when this returns."""
         self.committed = Committed(**self._store._commit(self._native))
+        self._store._log_merge_failure()
         return self.committed
 
     def __enter__(self) -> Self:
@@ -85,6 +101,8 @@ class Store(_lshdb.Writer):
     A write is durable when it returns. On a store, writes are incremental and parts are merged in the background; there
     is one writer at a time, and any number of readers. On a file, each commit builds a new file.
     """
+
+    _logged_failure: str | None = None
 
     @classmethod
     def create(
@@ -126,14 +144,17 @@ class Store(_lshdb.Writer):
         where: str | _lshdb.Filter | None = None,
         params: Sequence[Any] | Mapping[str, Any] | None = None,
     ) -> Committed:
-        """Deletes the row with an id, the rows with each of several, or those that `where` admits now."""
-        if where is not None and ids is None:
-            ids = self.ids_where(where, params)
-        elif ids is None or where is not None or params is not None:
-            raise InputError("give either ids, or where with its params")
+        """Deletes the row with an id, the rows with each of several, or those that `where` admits at the commit."""
         transaction = self.transaction()
-        transaction.delete(ids)
+        transaction.delete(ids, where=where, params=params)
         return transaction.commit()
+
+    def _log_merge_failure(self) -> None:
+        """A writer that runs for weeks may never settle, and would not hear of it otherwise."""
+        failure = self.merge_failure
+        if failure is not None and failure != self._logged_failure:
+            logging.getLogger("lshdb").warning("a merge failed, and will be tried again; nothing is lost: %s", failure)
+        self._logged_failure = failure
 
     def __enter__(self) -> Self:
         return self

@@ -6,6 +6,7 @@ use pyo3::types::PyDict;
 
 use crate::arrays::extract_shaped_ids;
 use crate::errors::{InputError, OrRaise, count};
+use crate::filter::extract_filter;
 use crate::index::{Index, Shared, writer_of};
 use crate::options::build_options;
 use crate::progress::Watcher;
@@ -39,6 +40,12 @@ impl Changes {
 
     fn delete(&mut self, ids: &Bound<PyAny>) -> PyResult<()> {
         self.open.as_mut().ok_or_else(ended)?.delete(&extract_shaped_ids(ids)?.0);
+        Ok(())
+    }
+
+    fn delete_where(&mut self, condition: &Bound<PyAny>, params: Option<&Bound<PyAny>>) -> PyResult<()> {
+        let transaction = self.open.as_mut().ok_or_else(ended)?;
+        extract_filter(Some(condition), params)?.iter().for_each(|filter| transaction.delete_where(filter));
         Ok(())
     }
 
@@ -105,7 +112,14 @@ impl Writer {
         self.call(py, progress, |store| store.compact(retrain))
     }
 
-    /// Waits until no merge is due. A merge that failed in the background raises here; it has lost nothing.
+    /// Why a merge in the background failed, until one succeeds in its place; otherwise `None`. The store has lost
+    /// nothing, and tries again by itself.
+    #[getter]
+    fn merge_failure(&self) -> Option<String> {
+        writer_of(&self.0).ok()?.merge_failure()
+    }
+
+    /// Waits until no merge is due. One that has failed is tried again, and raises if it fails again; it loses nothing.
     fn settle(&self, py: Python) -> PyResult<()> {
         self.call(py, None, |store| store.settle())
     }

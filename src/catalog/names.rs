@@ -2,17 +2,19 @@
 
 use std::ffi::OsStr;
 use std::fmt;
-use std::path::Path;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::disk::Disk;
+use crate::disk::{Directory, SCRATCH_SUFFIX};
 use crate::types::{IoContext, Result};
 
 pub const CATALOG: &str = "catalog.redb";
 /// A catalog that is being written, to be renamed over the other.
 pub(super) const NEXT_CATALOG: &str = ".catalog.redb.lshdb-draft";
+/// Stands in for the catalog until a new store has one, so that an unfinished build is not taken for a damaged store.
+pub(super) const UNFINISHED: &str = ".unfinished.lshdb-store";
 pub(super) const LOCK: &str = ".writer.lshdb-lock";
 
 /// Random, so that no name is used twice, whatever was lost in a crash.
@@ -23,6 +25,10 @@ impl PartName {
     pub fn new() -> Self {
         PartName(Uuid::new_v4().into_bytes())
     }
+
+    pub fn file_name(self) -> PathBuf {
+        self.to_string().into()
+    }
 }
 
 impl fmt::Display for PartName {
@@ -31,26 +37,36 @@ impl fmt::Display for PartName {
     }
 }
 
-/// Whether lshdb gives this name to a part or to a draft. No other file is ever removed.
+/// Whether lshdb gives this name to a store's part.
+pub fn is_part(name: &OsStr) -> bool {
+    let digits = name.to_str().and_then(|name| name.strip_prefix("part-")?.strip_suffix(".lsh"));
+    digits.is_some_and(|digits| hex::decode_to_slice(digits, &mut [0; 16]).is_ok())
+}
+
+/// Whether lshdb gives this name to a part, a draft or a spill. No other file is ever removed.
 pub(super) fn is_sweepable(name: &OsStr) -> bool {
     let name = name.to_str().unwrap_or_default();
     let published = name.strip_prefix('.').and_then(|name| name.strip_suffix(".lshdb-draft")).unwrap_or(name);
-    let digits = published.strip_prefix("part-").and_then(|name| name.strip_suffix(".lsh"));
-    name == NEXT_CATALOG || digits.is_some_and(|digits| hex::decode_to_slice(digits, &mut [0; 16]).is_ok())
+    name == NEXT_CATALOG || name.ends_with(SCRATCH_SUFFIX) || is_part(published.as_ref())
 }
 
 /// What a directory holds.
 pub struct Survey {
     pub has_catalog: bool,
+    /// Whether a first build began here, and has not finished. Its parts were never a store's.
+    pub is_unfinished: bool,
     pub has_parts: bool,
     pub has_foreign_files: bool,
 }
 
-pub fn survey(disk: &dyn Disk, directory: &Path) -> Result<Survey> {
-    let names = disk.list(directory).doing("open", directory)?;
+pub fn survey(directory: &dyn Directory) -> Result<Survey> {
+    let names = directory.list().doing("open", directory.path())?;
+    let has = |wanted: &str| names.iter().any(|name| name == wanted);
+    let is_own = |name: &OsStr| name == CATALOG || name == UNFINISHED || name == LOCK || is_sweepable(name);
     Ok(Survey {
-        has_catalog: names.iter().any(|name| name == CATALOG),
-        has_parts: names.iter().any(|name| is_sweepable(name) && !name.as_encoded_bytes().starts_with(b".")),
-        has_foreign_files: names.iter().any(|name| name != CATALOG && name != LOCK && !is_sweepable(name)),
+        has_catalog: has(CATALOG),
+        is_unfinished: has(UNFINISHED) && !has(CATALOG),
+        has_parts: names.iter().any(|name| is_part(name)),
+        has_foreign_files: !names.iter().all(|name| is_own(name)),
     })
 }

@@ -8,7 +8,7 @@ use redb::{ConcurrencyMode, DatabaseError, StorageBackend};
 
 use super::tables::{self, Copied, Listed, damaged, unreadable};
 use super::{CATALOG, State, StoredPart, survey};
-use crate::disk::{Disk, Io, PathKind, Sealed};
+use crate::disk::{Directory, Io, PathKind, Sealed};
 use crate::search::Opened;
 use crate::types::{Damage, Error, IoContext, Result};
 
@@ -20,27 +20,29 @@ pub(super) fn checked(mode: ConcurrencyMode) -> redb::Builder {
 }
 
 /// Refuses a directory without a catalog, or with an empty one, which redb would take for a new database.
-pub(super) fn check_is_store(disk: &dyn Disk, directory: &Path) -> Result<()> {
+pub(super) fn check_is_store(directory: &dyn Directory) -> Result<()> {
     // By name, because a listing may miss a file that is being replaced.
-    let path = directory.join(CATALOG);
-    match disk.kind(&path).doing("open", &path)? {
-        PathKind::File if disk.open(&path).and_then(|file| file.stamp()).doing("open", &path)?.bytes > 0 => Ok(()),
-        PathKind::File => Err(damaged(directory, "it is empty")),
-        _ if survey(disk, directory)?.has_parts => {
-            Err(damaged(directory, format!("{CATALOG} is missing, or the store's build did not finish")))
-        }
-        _ => Err(Error::NotAnIndex { path: directory.to_owned(), found: "a directory that holds no store".to_owned() }),
+    let (name, path) = (Path::new(CATALOG), directory.path());
+    if directory.kind(name).doing("open", &path.join(name))? == PathKind::File {
+        let bytes = directory.open(name).and_then(|file| file.stamp()).doing("open", &path.join(name))?.bytes;
+        return if bytes > 0 { Ok(()) } else { Err(damaged(path, "it is empty")) };
     }
+    let found = match survey(directory)? {
+        found if found.is_unfinished => "a store whose build has not finished; if that was stopped, run it again",
+        found if found.has_parts => return Err(damaged(path, format!("{CATALOG} is missing"))),
+        _ => "a directory that holds no store",
+    };
+    Err(Error::NotAnIndex { path: path.to_owned(), found: found.to_owned() })
 }
 
 /// The last commit. Parts that are among `known` are not opened again.
-pub fn load(disk: &dyn Disk, directory: &Path, io: Io, known: &[StoredPart]) -> Result<State> {
-    check_is_store(disk, directory)?;
-    let mut copied = copy(disk, directory)?;
+pub fn load(directory: &dyn Directory, io: Io, known: &[StoredPart]) -> Result<State> {
+    check_is_store(directory)?;
+    let mut copied = copy(directory)?;
     loop {
-        match copied.decode(directory, |listed| open_part(disk, directory, io, known, listed).map(Some)) {
+        match copied.decode(directory.path(), |listed| open_part(directory, io, known, listed).map(Some)) {
             // A part that is missing has been merged away, unless the catalog still lists it.
-            Err(error @ Error::Corrupt { damage: Damage::Part { .. }, .. }) => match copy(disk, directory)? {
+            Err(error @ Error::Corrupt { damage: Damage::Part { .. }, .. }) => match copy(directory)? {
                 latest if latest == copied => return Err(error),
                 latest => copied = latest,
             },
@@ -50,20 +52,19 @@ pub fn load(disk: &dyn Disk, directory: &Path, io: Io, known: &[StoredPart]) -> 
 }
 
 /// The last commit, less the parts that cannot be opened even by halves. Each of those adds a note.
-pub fn load_damaged(disk: &dyn Disk, directory: &Path, notes: &mut Vec<String>) -> Result<State> {
-    check_is_store(disk, directory)?;
+pub fn load_damaged(directory: &dyn Directory, notes: &mut Vec<String>) -> Result<State> {
+    check_is_store(directory)?;
     loop {
-        let (copied, mut lost) = (copy(disk, directory)?, Vec::new());
-        let state = copied.decode(directory, |listed| {
-            let opened =
-                as_listed(directory, listed, Sealed::open_damaged(disk, &directory.join(listed.name.to_string())));
+        let (copied, mut lost) = (copy(directory)?, Vec::new());
+        let state = copied.decode(directory.path(), |listed| {
+            let opened = as_listed(directory.path(), listed, Sealed::open_damaged(directory, &listed.name.file_name()));
             match opened.and_then(Opened::new) {
                 Err(Error::Corrupt { damage, .. }) => lost.push(format!("all of {} is lost: {damage}", listed.name)),
                 opened => return Ok(Some(StoredPart { name: listed.name, opened: opened? })),
             }
             Ok(None)
         })?;
-        if lost.is_empty() || copy(disk, directory)? == copied {
+        if lost.is_empty() || copy(directory)? == copied {
             notes.extend(lost);
             return Ok(state);
         }
@@ -81,40 +82,34 @@ fn as_listed(directory: &Path, Listed { name, digest }: Listed, opened: Result<S
     Err(Error::Corrupt { path: directory.to_owned(), damage: Damage::Part { name: name.to_string(), problem } })
 }
 
-pub(super) fn open_part(
-    disk: &dyn Disk,
-    directory: &Path,
-    io: Io,
-    known: &[StoredPart],
-    listed: Listed,
-) -> Result<StoredPart> {
+pub(super) fn open_part(directory: &dyn Directory, io: Io, known: &[StoredPart], listed: Listed) -> Result<StoredPart> {
     let name = listed.name;
-    let file = as_listed(directory, listed, Sealed::open(disk, &directory.join(name.to_string()), io))?;
+    let file = as_listed(directory.path(), listed, Sealed::open(directory, &name.file_name(), io))?;
     // The old mapping is kept, because it knows which of its blocks have been checked.
     let same = known.iter().find(|part| part.name == name && part.opened.file.is_same_as(&file));
     same.cloned().map_or_else(|| Ok(StoredPart { name, opened: Opened::new(file)? }), Ok)
 }
 
-fn copy(disk: &dyn Disk, directory: &Path) -> Result<Copied> {
-    let path = directory.join(CATALOG);
+fn copy(directory: &dyn Directory) -> Result<Copied> {
+    let path = directory.path();
     loop {
-        let copied = match disk.read_database(&checked(ConcurrencyMode::SingleWriter), &path) {
+        let copied = match directory.read_database(&checked(ConcurrencyMode::SingleWriter), CATALOG.as_ref()) {
             Ok(database) => tables::copy(&database),
             // The writer was killed. Recovering a copy leaves the file as it is, which may be on a read-only mount.
-            Err(DatabaseError::RepairAborted) => match steady_image(disk, &path).doing("read", &path)? {
+            Err(DatabaseError::RepairAborted) => match steady_image(directory).doing("read", &path.join(CATALOG))? {
                 // No disk is involved, so whatever fails is the content's fault.
-                Some(image) => return recover(&image).map_err(|error| damaged(directory, error)),
+                Some(image) => return recover(&image).map_err(|error| damaged(path, error)),
                 None => continue,
             },
             Err(error) => Err(error.into()),
         };
-        return copied.map_err(|error| unreadable(directory, error));
+        return copied.map_err(|error| unreadable(path, error));
     }
 }
 
 /// The file's bytes, unless a new writer is changing them.
-fn steady_image(disk: &dyn Disk, path: &Path) -> std::io::Result<Option<Vec<u8>>> {
-    let file = disk.open(path)?;
+fn steady_image(directory: &dyn Directory) -> std::io::Result<Option<Vec<u8>>> {
+    let file = directory.open(CATALOG.as_ref())?;
     let read = || {
         let mut bytes = vec![0; file.stamp()?.bytes as usize];
         match file.read_at(0, &mut bytes) {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PartName;
 use crate::build::{Blueprint, Finish, History, PartBuilder};
-use crate::disk::{Io, MemoryFile, Sealed, Writer};
+use crate::disk::{Io, MemoryFile, ScratchWatch, Sealed, Writer};
 use crate::search::{Mask, Member, Opened};
 use crate::spill::Room;
 use crate::types::{Id, Records, Reporter, Result, Workers};
@@ -185,8 +185,13 @@ impl State {
     }
 
     /// Every file that the catalog lists.
-    pub fn parts(&self) -> impl Iterator<Item = &StoredPart> {
+    pub fn parts(&self) -> impl Iterator<Item = &StoredPart> + Clone {
         self.units.iter().filter_map(Unit::part).chain(&self.queries)
+    }
+
+    /// Those files, for reading in place.
+    pub fn files(&self) -> impl Iterator<Item = &Sealed> + Clone {
+        self.parts().map(|part| &part.opened.file)
     }
 
     /// The unit and row that hold an id.
@@ -209,14 +214,7 @@ impl State {
         let in_memory = |units: &[Unit]| {
             let mut builder = PartBuilder::new(&self.blueprint, &self.counters.history, Room::default())?;
             units.iter().try_for_each(|unit| unit.records(|records| builder.add(records.batch()?)))?;
-            let (file, path) = (Arc::new(MemoryFile::default()), directory.join(super::CATALOG));
-            builder.write(
-                Writer::new(file.clone(), &path),
-                Finish::Flat,
-                &Workers::new(1, 1)?,
-                &Reporter::default(),
-            )?;
-            Ok(Member::whole(Opened::new(Sealed::of(file, &path, Io::Mmap)?)?))
+            part_in_memory(builder, &directory.join(super::CATALOG))
         };
         if self.units.is_empty() {
             return Ok(vec![in_memory(&[])?]);
@@ -224,4 +222,12 @@ impl State {
         let runs = self.units.chunk_by(|a, b| a.part().is_none() && b.part().is_none());
         runs.map(|run| run[0].part().map_or_else(|| in_memory(run), |part| Ok(run[0].member(part)))).collect()
     }
+}
+
+/// A flat part of the builder's rows, which is never on a disk. Messages call it `path`.
+pub fn part_in_memory(builder: PartBuilder, path: &Path) -> Result<Member> {
+    let (file, workers) = (Arc::new(MemoryFile::default()), Workers::new(1, 1)?);
+    let write = || builder.write(Writer::new(file.clone(), path), Finish::Flat, &workers, &Reporter::default());
+    ScratchWatch::start().run(write)?;
+    Ok(Member::whole(Opened::new(Sealed::of(file, path, Io::Mmap)?)?))
 }

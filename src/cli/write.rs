@@ -144,10 +144,12 @@ pub fn delete(arguments: DeleteArguments, common: &Common) -> Result<()> {
     let ids: Vec<Id> = texts.map(|text| index.id_from_text(&text)).collect();
     // As in a search, a condition narrows: with ids too, only those of them that meet it go.
     let filter = filter.map(|filter| if has_list { filter.and(&Filter::ids(ids.iter().cloned())) } else { filter });
-    let ids = filter.map_or(Ok(ids), |filter| index.ids_where(&filter))?;
-    transaction.delete(&ids);
+    match &filter {
+        Some(filter) => transaction.delete_where(filter),
+        None => transaction.delete(&ids),
+    }
     commit(store, transaction, common, |done| {
-        let missing = ids.len().saturating_sub(done.deleted);
+        let missing = if filter.is_some() { 0 } else { ids.len().saturating_sub(done.deleted) };
         let missing = if missing > 0 { format!("; {missing} of the ids named no row") } else { String::new() };
         format!("{}: {} rows deleted{missing}", arguments.index.display(), HumanCount(done.deleted as u64))
     })

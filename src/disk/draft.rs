@@ -5,8 +5,11 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Disk, Lock, PathKind, Writer};
+use super::{Directory, Identity, Lock, PathKind, Place, ScratchWatch, Writer};
 use crate::types::{Error, IoContext, Result, check_is_local, ensure};
+
+/// Why the writer of a file refuses.
+pub const DISPLACED: &str = "the file that it opened was moved or removed";
 
 /// A file that is not yet published, and is removed if it never is.
 ///
@@ -14,13 +17,21 @@ use crate::types::{Error, IoContext, Result, check_is_local, ensure};
 /// writer left behind is found by the next one.
 pub struct Draft {
     lock: Lock,
-    target: PathBuf,
-    replace: bool,
+    target: Place,
+    /// The target's absolute path, for messages.
+    path: PathBuf,
+    /// The file beside it whose owner, group and mode it takes.
+    model: PathBuf,
+    replaces: Replaces,
+    scratch: ScratchWatch,
 }
 
-/// The directory that holds `path`.
-pub fn directory_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+/// What a draft may take the place of.
+#[derive(Clone, Copy, PartialEq)]
+enum Replaces {
+    Nothing,
+    Anything,
+    Only(Identity),
 }
 
 /// A name that would pass the 255 bytes that file systems allow is replaced by its hash.
@@ -31,9 +42,9 @@ fn draft_name(target: &OsStr) -> OsString {
 }
 
 impl Draft {
-    pub fn create(disk: Arc<dyn Disk>, target: &Path, replace: bool) -> Result<Self> {
+    pub fn create(from: &dyn Directory, target: &Path, replace: bool) -> Result<Self> {
         check_is_local(target)?;
-        let kind = disk.kind(target).doing("write", target)?;
+        let kind = from.kind(target).doing("write", target)?;
         // `file_name` overlooks a trailing `/` or `/.`, which say that a directory is meant.
         let ends_with = |name: &OsStr| target.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes());
         let is_file_name = target.file_name().is_some_and(ends_with);
@@ -45,24 +56,41 @@ impl Draft {
         if kind == PathKind::File && !replace {
             return Err(Error::Exists { path: target.to_owned() });
         }
-        // Absolute, so that a change of working directory cannot move the result.
-        let target = std::path::absolute(target).doing("write", target)?;
-        let path = target.with_file_name(draft_name(target.file_name().unwrap_or_default()));
-        let lock = Lock::take(disk.clone(), path.clone(), &target)?;
-        // Otherwise a write to a private index would open it to everyone.
-        if kind == PathKind::File {
-            disk.copy_permissions(&target, &path).doing("write", &target)?;
-        }
-        Ok(Draft { lock, target, replace })
+        let place = Place::find(from, target).doing("write", target)?;
+        let draft = Draft::at(place.clone(), &place.name)?;
+        Ok(Draft { replaces: if replace { Replaces::Anything } else { Replaces::Nothing }, ..draft })
+    }
+
+    /// A draft of a new file, for the users of `model` if there is a file of that name beside it.
+    pub fn at(target: Place, model: &Path) -> Result<Self> {
+        let path = target.path();
+        let access = target.directory.access(model).doing("write", &path)?;
+        let lock = Lock::take(target.beside(draft_name(target.name.as_os_str())), access.as_ref(), &path)?;
+        let scratch = ScratchWatch::start();
+        Ok(Draft { lock, target, path, model: model.to_owned(), replaces: Replaces::Nothing, scratch })
+    }
+
+    /// Lets it replace the file that it is a new version of, and no other that has taken that one's name.
+    pub fn replacing(self, old: Identity) -> Self {
+        Draft { replaces: Replaces::Only(old), ..self }
     }
 
     /// Where the file will be, as an absolute path.
     pub fn target(&self) -> &Path {
-        &self.target
+        &self.path
     }
 
-    pub fn writer(&self) -> Writer {
-        Writer::new(self.lock.file.clone(), &self.target)
+    pub fn identity(&self) -> std::io::Result<Identity> {
+        self.lock.file.identity()
+    }
+
+    pub fn directory(&self) -> &Arc<dyn Directory> {
+        &self.target.directory
+    }
+
+    /// Has `write` make an index file of it.
+    pub fn fill<T>(&self, write: impl FnOnce(Writer) -> Result<T>) -> Result<T> {
+        self.scratch.run(|| write(Writer::new(self.lock.file.clone(), &self.path)))
     }
 
     #[cfg(feature = "remote")]
@@ -76,27 +104,34 @@ impl Draft {
         self.lock.file.write_at(offset, bytes)
     }
 
-    /// Cuts off what is left of the lock's note, behind a file on the real disk that is shorter than that.
+    /// Cuts off what is left of the lock's note, behind a file that is shorter than that.
     #[cfg(any(feature = "export", feature = "remote"))]
     pub fn cut(&self, bytes: u64) -> std::io::Result<()> {
-        let path = self.lock.path.as_ref().filter(|_| bytes < crate::format::ENVELOPE_BYTES as u64);
-        path.map_or(Ok(()), |path| std::fs::File::options().write(true).open(path)?.set_len(bytes))
+        self.lock.file.cut(bytes)
     }
 
     /// When this returns `Ok`, the file is durable under its name. Any error but [`Error::OutcomeUnknown`] means
     /// that the target is as it was.
-    pub fn publish(mut self) -> Result<()> {
-        self.lock.file.sync().doing("sync", &self.target)?;
-        if let Some(path) = &self.lock.path {
-            match self.lock.disk.rename(path, &self.target, self.replace) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                    return Err(Error::Exists { path: self.target.clone() });
-                }
-                renamed => renamed.doing("write", &self.target)?,
-            }
+    pub fn publish(self) -> Result<()> {
+        let (Place { directory, name }, path) = (&self.target, &self.path);
+        self.scratch.check()?;
+        // The model's users may have changed while the draft was written.
+        if let Some(access) = directory.access(&self.model).doing("write", path)? {
+            self.lock.file.grant(&access).doing("write", path)?;
         }
-        self.lock.path = None;
-        let synced = self.lock.disk.sync_directory(directory_of(&self.target));
-        synced.map_err(|source| Error::OutcomeUnknown { path: self.target.clone(), source })
+        self.lock.file.sync().doing("sync", path)?;
+        if !self.lock.is_held().doing("write", path)? {
+            return Err(std::io::Error::other("its unfinished file was removed")).doing("write", path);
+        }
+        if let Replaces::Only(old) = self.replaces
+            && directory.identity(name).doing("write", path)? != Some(old)
+        {
+            return Err(Error::Refused { path: path.clone(), reason: DISPLACED });
+        }
+        match directory.rename(&self.lock.place.name, name, self.replaces != Replaces::Nothing) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Err(Error::Exists { path: path.clone() }),
+            renamed => renamed.doing("write", path)?,
+        }
+        directory.sync_directory().map_err(|source| Error::OutcomeUnknown { path: path.clone(), source })
     }
 }

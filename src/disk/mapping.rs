@@ -8,8 +8,15 @@ use std::{fs, io};
 use memmap2::{Mmap, MmapMut};
 use zerocopy::{FromBytes, Immutable};
 
-/// A file's bytes, in place.
-pub struct Mapping(Mmap, usize);
+use super::faults::Protection;
+
+/// A file's bytes, in place. If a page cannot be read, all of them turn to zeros: see [`super::faults`].
+pub struct Mapping {
+    /// First, so that it is dropped before the map. Memory needs none.
+    protection: Option<Protection>,
+    map: Mmap,
+    len: usize,
+}
 
 /// How a mapping is about to be used.
 enum Use {
@@ -20,27 +27,33 @@ enum Use {
 
 impl Mapping {
     pub fn new(file: &fs::File) -> io::Result<Self> {
-        // SAFETY: the bytes must not change while they are mapped. lshdb never writes to a published file, and only
-        // appends to its own unfinished ones. Against other programs, each call first compares the file's size and
-        // change time; `Io::Pread` is for those who cannot rule out a write during a call.
-        unsafe { Mmap::map(file) }.map(Mapping::whole)
+        // SAFETY: the bytes should not change while they are mapped. lshdb never writes to a published file, and only
+        // appends to its own unfinished ones. Another program can, so the bytes are read only as plain numbers, through
+        // checked slices, and what is made of them is thrown away if the file has changed: see `watch`.
+        let map = unsafe { Mmap::map(file) }?;
+        Ok(Mapping { protection: Some(Protection::new(&map)), len: map.len(), map })
     }
 
     /// A copy of `bytes` that starts on a page, as a file would.
     pub fn copy_of(bytes: &[u8]) -> io::Result<Self> {
         let mut copy = MmapMut::map_anon(bytes.len())?;
         copy.copy_from_slice(bytes);
-        copy.make_read_only().map(Mapping::whole)
-    }
-
-    fn whole(map: Mmap) -> Self {
-        let len = map.len();
-        Mapping(map, len)
+        Ok(Mapping { protection: None, map: copy.make_read_only()?, len: bytes.len() })
     }
 
     /// Only the first `len` bytes.
     pub fn cut(self, len: usize) -> Self {
-        Mapping(self.0, len.min(self.1))
+        Mapping { len: len.min(self.len), ..self }
+    }
+
+    /// Keeps its faults from every [`ScratchWatch`](super::ScratchWatch), for an owner that asks after them itself.
+    pub(super) fn watch_alone(&self) {
+        self.protection.iter().for_each(Protection::watch_alone);
+    }
+
+    #[inline]
+    pub(super) fn has_faulted(&self) -> bool {
+        self.protection.as_ref().is_some_and(Protection::has_faulted)
     }
 
     /// The bytes as values, of which they must be a whole number. A mapping starts on a page, so it is aligned.
@@ -67,7 +80,7 @@ impl Mapping {
                 Use::Scattered => memmap2::Advice::Random,
                 Use::Soon => memmap2::Advice::WillNeed,
             };
-            let _ = self.0.advise_range(advice, range.start, range.len());
+            let _ = self.map.advise_range(advice, range.start, range.len());
         }
         #[cfg(not(unix))]
         let _ = (usage, range);
@@ -76,7 +89,11 @@ impl Mapping {
     /// Reads the whole file in, in huge pages where the system has them.
     pub fn warm(&self) {
         #[cfg(target_os = "linux")]
-        if self.0.advise(memmap2::Advice::HugePage).and_then(|()| self.0.advise(memmap2::Advice::PopulateRead)).is_ok()
+        if self
+            .map
+            .advise(memmap2::Advice::HugePage)
+            .and_then(|()| self.map.advise(memmap2::Advice::PopulateRead))
+            .is_ok()
         {
             return;
         }
@@ -89,7 +106,7 @@ impl Deref for Mapping {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        &self.0[..self.1]
+        &self.map[..self.len]
     }
 }
 

@@ -1,7 +1,7 @@
 use std::io;
 use std::sync::Mutex;
 
-use super::{File, Mapping, Stamp};
+use super::{File, Identity, Mapping, Stamp};
 use crate::types::lock;
 
 /// A file that is never on a disk: for the part that a reader makes of a store's unsealed rows.
@@ -10,7 +10,11 @@ pub struct MemoryFile(Mutex<Vec<u8>>);
 
 impl File for MemoryFile {
     fn stamp(&self) -> io::Result<Stamp> {
-        Ok(Stamp { bytes: lock(&self.0).len() as u64, changed: 0 })
+        Ok(Stamp { bytes: lock(&self.0).len() as u64, ..Stamp::default() })
+    }
+
+    fn identity(&self) -> io::Result<Identity> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
@@ -22,6 +26,11 @@ impl File for MemoryFile {
         let mut cursor = io::Cursor::new(&mut *content);
         cursor.set_position(offset);
         io::Write::write_all(&mut cursor, bytes)
+    }
+
+    fn cut(&self, bytes: u64) -> io::Result<()> {
+        lock(&self.0).truncate(bytes as usize);
+        Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use zerocopy::IntoBytes;
 
-use super::{Disk, File, Io, PathKind, Segment, Source};
+use super::{Directory, File, Io, Mapping, PathKind, Segment, Source};
 use crate::format::{
     DIRECTORY_BYTES, Digest, ENVELOPE_BYTES, Entry, Footer, Header, decode_directory, recover_directory,
 };
@@ -26,18 +26,22 @@ pub struct Sealed {
 
 impl Sealed {
     /// Reads the header, the footer and the directory, and nothing else.
-    pub fn open(disk: &dyn Disk, path: &Path, io: Io) -> Result<Self> {
+    pub fn open(directory: &dyn Directory, name: &Path, io: Io) -> Result<Self> {
+        let path = &directory.path_of(name);
         let not_a_file = |found: &str| Err(Error::NotAnIndex { path: path.to_owned(), found: found.to_owned() });
-        match disk.kind(path).doing("open", path)? {
+        match directory.kind(name).doing("open", path)? {
             PathKind::Directory => not_a_file("a directory"),
             PathKind::Special => not_a_file("a pipe or a device; save it as a file first"),
-            _ => Sealed::of(disk.open(path).doing("open", path)?.into(), path, io),
+            _ => Sealed::of(directory.open(name).doing("open", path)?.into(), path, io),
         }
     }
 
     /// Opens a file that messages will call `path`.
     pub fn of(file: Arc<dyn File>, path: &Path, io: Io) -> Result<Self> {
-        Sealed::read(Arc::new(Source::new(file, path, io)?))
+        let sealed = Sealed::read(Arc::new(Source::new(file, path, io)?))?;
+        sealed.source.header.get_or_init(|| sealed.header.as_bytes().to_vec());
+        sealed.source.mapping.iter().for_each(Mapping::watch_alone);
+        Ok(sealed)
     }
 
     /// The same segments, but each read is a copy, and is checked.
@@ -63,12 +67,13 @@ impl Sealed {
     }
 
     /// Opens a damaged file by whichever of its ends is sound, to be read through [`Sealed::mended_segments`].
-    pub fn open_damaged(disk: &dyn Disk, path: &Path) -> Result<Self> {
-        let refusal = match Sealed::open(disk, path, Io::Pread) {
+    pub fn open_damaged(directory: &dyn Directory, name: &Path) -> Result<Self> {
+        let path = &directory.path_of(name);
+        let refusal = match Sealed::open(directory, name, Io::Pread) {
             Err(refusal @ (Error::Corrupt { .. } | Error::Io { action: "read", .. })) => refusal,
             opened => return opened,
         };
-        let source = Arc::new(Source::new(disk.open(path).doing("open", path)?.into(), path, Io::Pread)?);
+        let source = Arc::new(Source::new(directory.open(name).doing("open", path)?.into(), path, Io::Pread)?);
         let end_of =
             |bytes: u64| source.copy(bytes.saturating_sub(DIRECTORY_BYTES + ENVELOPE)..bytes).unwrap_or_default();
         let first = source.copy(0..ENVELOPE).unwrap_or_default();
@@ -87,7 +92,9 @@ impl Sealed {
 
     /// Whether two opens found the same file, untouched in between. A sound copy of a damaged file is another.
     pub fn is_same_as(&self, other: &Sealed) -> bool {
-        self.source.opened == other.source.opened && self.header.digest() == other.header.digest()
+        self.source.opened == other.source.opened
+            && self.header.digest() == other.header.digest()
+            && self.source.has_faulted() == other.source.has_faulted()
     }
 
     pub fn warm(&self) {
@@ -98,26 +105,18 @@ impl Sealed {
         self.source.paging.assume_warm();
     }
 
-    /// Fails if another file was copied over this one, which would show through the mapping. To be called before
-    /// each use.
+    /// Fails if another file was copied over this one, which would show through the mapping. Returns its time of
+    /// writing. This is enough before copying checked bytes; reading in place takes [`read_unchanged`](super::read_unchanged).
     #[inline]
-    pub fn check_unchanged(&self) -> Result<()> {
-        let now = self.source.file.stamp().doing("read", self.source.path())?;
-        // The size comes first: touching a mapping past the file's end is a signal.
-        let is_itself = now.bytes == self.bytes()
-            && match &self.source.mapping {
-                Some(mapping) => mapping.starts_with(self.header.as_bytes()),
-                None => self.source.copy(0..ENVELOPE)? == self.header.as_bytes(),
-            };
-        if !is_itself {
-            return Err(Error::Changed { path: self.source.path().to_owned() });
-        }
+    pub fn check_unchanged(&self) -> Result<u64> {
+        let now = self.source.check_is_itself()?;
         // A rename or a chmod moves the time too, so it is no error; but a write may have, so trust no earlier check.
         if now.changed != self.seen.load(Ordering::Acquire) {
             self.segments.iter().for_each(|segment| segment.forget_checks());
+            self.source.written.store(now.written, Ordering::Release);
             self.seen.store(now.changed, Ordering::Release);
         }
-        Ok(())
+        Ok(now.written)
     }
 
     /// Reads every byte afresh, and checks it.

@@ -1,6 +1,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use super::paging::Paging;
 use super::{File, Mapping, Stamp};
@@ -10,10 +11,9 @@ use crate::types::{Damage, Error, IoContext, Result, named};
 named! {
     /// How an index is read.
     Io as "I/O mode" {
-        /// Mapped, with each block checked on first use. The default, and much the faster. A disk error, or a
-        /// truncation in the middle of a call, ends the process with SIGBUS.
+        /// Mapped, with each block checked on first use. The default, and much the faster.
         Mmap = "mmap",
-        /// Copied and checked on every read. Every failure of the disk is an error that can be handled.
+        /// Copied and checked on every read. Nothing is mapped.
         Pread = "pread",
     }
 }
@@ -24,6 +24,10 @@ pub struct Source {
     pub(super) mapping: Option<Mapping>,
     /// The file as it was when it was opened.
     pub(super) opened: Stamp,
+    /// For a sound, published file, its header, which holds the digest of the rest.
+    pub(super) header: OnceLock<Vec<u8>>,
+    /// Its time of writing when a call last began to read it.
+    pub(super) written: AtomicU64,
     pub paging: Paging,
     path: PathBuf,
 }
@@ -36,7 +40,62 @@ impl Source {
             return Err(Error::Changed { path: path.to_owned() });
         }
         mapping.iter().for_each(Mapping::expect_scattered_reads);
-        Ok(Source { file, mapping, opened, paging: Paging::new(opened.bytes), path: path.to_owned() })
+        Ok(Source {
+            file,
+            mapping,
+            opened,
+            header: OnceLock::new(),
+            written: opened.written.into(),
+            paging: Paging::new(opened.bytes),
+            path: path.to_owned(),
+        })
+    }
+
+    pub fn file(&self) -> &dyn File {
+        &*self.file
+    }
+
+    /// Whether the mapping has turned to zeros. Only opening the file again mends that.
+    #[inline]
+    pub(super) fn has_faulted(&self) -> bool {
+        self.mapping.as_ref().is_some_and(Mapping::has_faulted)
+    }
+
+    /// Fails if the file was cut short or overwritten with another, or if a mapped page could not be read.
+    #[inline]
+    pub(super) fn check_is_itself(&self) -> Result<Stamp> {
+        let now = self.file.stamp().doing("read", &self.path)?;
+        // The size comes first, because reading past the end would cost the mapping.
+        let is_itself = match (self.header.get(), &self.mapping) {
+            (None, _) => true,
+            _ if now.bytes != self.opened.bytes => false,
+            (Some(header), Some(mapping)) => mapping.starts_with(header),
+            (Some(header), None) => self.copy(0..header.len() as u64)? == *header,
+        };
+        match self.has_faulted() {
+            false if is_itself => Ok(now),
+            true if (now.bytes, now.written) == (self.opened.bytes, self.opened.written) => {
+                Err(std::io::Error::other("the disk failed; open the index again")).doing("read", &self.path)
+            }
+            _ => Err(self.changed()),
+        }
+    }
+
+    /// Also fails if it was written to at all, for it may have been another file in between.
+    #[inline]
+    pub(super) fn check_unwritten_since(&self, written: u64) -> Result<()> {
+        if self.check_is_itself()?.written == written { Ok(()) } else { Err(self.changed()) }
+    }
+
+    /// Runs `make`, in the middle of a call, for something that will outlast the call and so must be right by itself.
+    pub fn read_to_keep<T>(&self, make: impl FnOnce() -> Result<T>) -> Result<T> {
+        let written = self.written.load(Ordering::Acquire);
+        make().and_then(|made| self.check_unwritten_since(written).map(|()| made))
+    }
+
+    #[cold]
+    fn changed(&self) -> Error {
+        Error::Changed { path: self.path.clone() }
     }
 
     pub fn path(&self) -> &Path {
@@ -55,15 +114,14 @@ impl Source {
     pub(super) fn copy(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
         match self.file.read_at(range.start, &mut bytes) {
-            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
-                Err(Error::Changed { path: self.path.clone() })
-            }
+            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => Err(self.changed()),
             read => read.doing("read", &self.path).map(|()| bytes),
         }
     }
 
+    /// What looks like damage may be another file's bytes, or the zeros after a fault.
     pub fn damaged(&self, damage: Damage) -> Error {
-        Error::Corrupt { path: self.path.clone(), damage }
+        self.check_is_itself().err().unwrap_or_else(|| Error::Corrupt { path: self.path.clone(), damage })
     }
 
     pub(super) fn refused(&self, refusal: Refusal) -> Error {

@@ -2,9 +2,8 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::Arc;
 
-use crate::disk::{Draft, OsDisk};
+use crate::disk::{Draft, OsDirectory};
 use crate::types::{Error, Result};
 
 const BUFFER_BYTES: usize = 1 << 20;
@@ -19,7 +18,12 @@ pub struct Sink {
 
 impl Sink {
     pub fn create(path: &Path, force: bool) -> Result<Self> {
-        Ok(Sink { draft: Draft::create(Arc::new(OsDisk), path, force)?, buffer: Vec::new(), written: 0, failure: None })
+        Ok(Sink {
+            draft: Draft::create(&OsDirectory::default(), path, force)?,
+            buffer: Vec::new(),
+            written: 0,
+            failure: None,
+        })
     }
 
     /// Publishes the file, if writing it had this outcome, and returns its size.

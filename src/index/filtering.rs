@@ -17,6 +17,12 @@ pub type Admitted = Arc<[Member]>;
 #[derive(Default)]
 pub struct Recent(Mutex<VecDeque<([u8; 32], Admitted)>>);
 
+/// The ids of the rows that a member admits.
+pub fn admitted_ids(member: &Member) -> impl Iterator<Item = Result<Id>> {
+    let positions = (0..member.part().manifest.rows as Position).filter(|&position| member.admits(position));
+    positions.map(|position| member.part().id(position))
+}
+
 impl Index {
     /// The names of the payload columns.
     pub fn columns(&self) -> Result<Vec<String>> {
@@ -26,6 +32,10 @@ impl Index {
 
     /// The columns that hold text, by a sample of the rows. More rows from CSV should be read as text there too.
     pub fn text_columns(&self) -> Result<Vec<String>> {
+        self.read(|| self.sample_text_columns())
+    }
+
+    fn sample_text_columns(&self) -> Result<Vec<String>> {
         const SAMPLE: usize = 1000;
         let mut texts = Vec::new();
         for name in self.columns()? {
@@ -48,19 +58,13 @@ impl Index {
 
     /// The named columns of the row with this id, if there is such a row. An unknown column is an error.
     pub fn payload(&self, id: &Id, columns: &[String]) -> Result<Option<Payload>> {
-        self.payload_of(id, &self.resolve_columns(columns)?)
+        let columns = self.resolve_columns(columns)?;
+        self.read(|| self.payload_of(id, &columns))
     }
 
     /// The ids of the rows that a filter admits, zero rows included, in no particular order.
     pub fn ids_where(&self, filter: &Filter) -> Result<Vec<Id>> {
-        self.check_unchanged()?;
-        let members = self.filtered(filter)?;
-        let admitted = members.iter().flat_map(|member| {
-            (0..member.part().manifest.rows as Position)
-                .filter(|&position| member.admits(position))
-                .map(|position| member.part().id(position))
-        });
-        admitted.collect()
+        self.read(|| self.filtered(filter)?.iter().flat_map(admitted_ids).collect())
     }
 
     /// The columns that these names mean, as the index spells them. An unknown column is an error, unless the
@@ -106,7 +110,8 @@ impl Index {
         if self.is_empty() {
             return Ok(self.0.by_size[..].into());
         }
-        let mut members = filter.apply(&self.0.members, &self.history()?.columns)?;
+        // What is remembered outlasts this call, so it must be known to be right first.
+        let mut members = self.read(|| filter.apply(&self.0.members, &self.history()?.columns))?;
         members.sort_by_key(|member| std::cmp::Reverse(member.hashed_rows()));
         let members: Admitted = members.into();
         if let Some(mut recent) = recent() {

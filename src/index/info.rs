@@ -135,7 +135,10 @@ impl Index {
     /// Describes the index. This reads the postings, to count the rows in each bucket, and hashes a sample of
     /// the rows.
     pub fn info(&self) -> Result<Info> {
-        self.check_unchanged()?;
+        self.read(|| self.describe())
+    }
+
+    fn describe(&self) -> Result<Info> {
         let (part, file) = (self.largest(), &self.0.by_size[0].opened.file);
         let parts: Vec<PartInfo> = self.0.store.iter().flat_map(|store| &store.units).filter_map(part_info).collect();
         let (manifest, recipe) = (part.manifest, self.recipe());

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use balance::BitBalance;
+pub(crate) use filtering::admitted_ids;
 pub use hashes::{Code, Hashes, Key};
 pub use info::{BucketSizes, Info, PartInfo, SegmentInfo};
 pub use matches::{Match, Matches};
@@ -21,7 +22,7 @@ pub use open::OpenOptions;
 use self::filtering::Admitted;
 use crate::build::{Blueprint, History, Params, verify_deeply};
 use crate::catalog::{self, State};
-use crate::disk::Disk;
+use crate::disk::{Directory, ScratchWatch, Sealed, read_unchanged};
 use crate::format::{Digest, IdKind, Meta};
 use crate::hash::Recipe;
 use crate::search::{Found, Member, Part, Query, Search};
@@ -36,7 +37,8 @@ use crate::types::{Content, Document, Error, Metric, Progress, Reporter, Result,
 pub struct Index(pub(crate) Arc<Snapshot>);
 
 pub(crate) struct Snapshot {
-    pub disk: Arc<dyn Disk>,
+    /// Where the caller's paths start from.
+    pub root: Arc<dyn Directory>,
     /// Absolute, so that a refresh finds it after a change of working directory.
     path: PathBuf,
     /// For a file from a server, its URL in full. `path` is that without any secrets.
@@ -47,6 +49,8 @@ pub(crate) struct Snapshot {
     /// The same, largest first.
     by_size: Vec<Member>,
     pub store: Option<Arc<State>>,
+    /// A store's own directory, wherever it now is.
+    directory: Option<Arc<dyn Directory>>,
     recent: filtering::Recent,
 }
 
@@ -147,17 +151,23 @@ impl Index {
 
     #[inline]
     fn search_one(&self, subject: Content, query: &Query) -> Result<Found> {
-        let (filtered, columns) = self.prepare_search(query)?;
-        self.largest().check_queries(subject)?;
-        let mut found = Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), query).answer(subject)?;
-        self.add_payloads(&mut found, columns.as_deref())?;
-        Ok(found.remove(0))
+        self.read(|| {
+            let (filtered, columns) = self.prepare_search(query)?;
+            self.largest().check_queries(subject)?;
+            let mut found = Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), query).answer(subject)?;
+            self.add_payloads(&mut found, columns.as_deref())?;
+            Ok(found.remove(0))
+        })
     }
 
     /// The rows nearest to each of some [`Rows`] or documents, on every core. The answers are those of searching one at
     /// a time.
     pub fn search_batch<'a>(&self, queries: impl Into<Content<'a>>, query: &Query) -> Result<Vec<Found>> {
         let queries = queries.into();
+        self.read(|| self.search_many(queries, query))
+    }
+
+    fn search_many(&self, queries: Content, query: &Query) -> Result<Vec<Found>> {
         let (filtered, columns) = self.prepare_search(query)?;
         self.largest().check_queries(queries.slice(0..0))?;
         let search = Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), query);
@@ -212,7 +222,8 @@ impl Index {
         let room = Room::temporary().within(memory)?;
         let (workers, progress) = (Workers::new(threads, usize::MAX)?, Reporter::new(progress));
         self.verify_reporting(&progress)?;
-        self.0.members.iter().try_for_each(|member| verify_deeply(&member.opened, &room, &workers, &progress))
+        let verify = |member: &Member| verify_deeply(&member.opened, &room, &workers, &progress);
+        ScratchWatch::start().run(|| self.read(|| self.0.members.iter().try_for_each(verify)))
     }
 
     /// Its trained hash functions, for [`BuildOptions::params`](crate::BuildOptions::params). In a store, those of the
@@ -222,8 +233,8 @@ impl Index {
     }
 
     fn verify_reporting(&self, progress: &Reporter) -> Result<()> {
-        if self.is_store() {
-            let latest = catalog::load(&*self.0.disk, self.path(), self.0.options.io, &[])?;
+        if let Some(directory) = &self.0.directory {
+            let latest = catalog::load(&**directory, self.0.options.io, &[])?;
             latest.queries.iter().try_for_each(|queries| queries.opened.verify(progress))?;
         }
         self.0.members.iter().try_for_each(|member| member.opened.verify(progress))
@@ -242,17 +253,32 @@ impl Index {
         self.0.by_size[0].part()
     }
 
-    /// To be called before any part is read.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Sealed> + Clone {
+        self.0.members.iter().map(|member| &member.opened.file)
+    }
+
+    /// To be called before a part's records are read, which are copied and checked.
+    fn check_unchanged(&self) -> Result<()> {
+        self.files().try_for_each(|file| file.check_unchanged().map(drop))
+    }
+
+    /// Runs `work`, which reads parts in place. If a file was written to meanwhile, but is still itself, as after
+    /// `touch`, the work is done again.
     #[inline]
-    pub(crate) fn check_unchanged(&self) -> Result<()> {
-        self.0.members.iter().try_for_each(|member| member.opened.file.check_unchanged())
+    pub(crate) fn read<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
+        let mut tries_left = 3;
+        loop {
+            match read_unchanged(self.files(), &work) {
+                Err(Error::Changed { .. }) if tries_left > 0 => tries_left -= 1,
+                outcome => return outcome,
+            }
+        }
     }
 
     /// The members that the query's filter leaves, and the columns that it selects, if it has either.
     #[inline]
     fn prepare_search(&self, query: &Query) -> Result<(Option<Admitted>, Option<Vec<String>>)> {
         query.check(self.metric())?;
-        self.check_unchanged()?;
         let filtered = query.filter.as_ref().map(|filter| self.filtered(filter)).transpose()?;
         Ok((filtered, query.select.as_ref().map(|names| self.resolve_columns(names)).transpose()?))
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Index, Snapshot};
 use crate::catalog::{self, State};
-use crate::disk::{Disk, Io, OsDisk, PathKind, Sealed};
+use crate::disk::{Directory, Io, OsDirectory, PathKind, Sealed};
 use crate::format::{Digest, Meta};
 use crate::remote::{self, Cached};
 use crate::search::{Member, Opened};
@@ -41,20 +41,20 @@ impl OpenOptions {
     ///
     /// A file at an `s3://` or `https://` URL is fetched to a local cache and verified, unless the copy there is current.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Index> {
-        self.open_reporting(Arc::new(OsDisk), path.as_ref(), &Reporter::default())
+        self.open_reporting(Arc::new(OsDirectory::default()), path.as_ref(), &Reporter::default())
     }
 
     /// As [`OpenOptions::open`], reporting any download or verification.
     pub fn open_with_progress(&self, path: impl AsRef<Path>, progress: impl Progress + 'static) -> Result<Index> {
-        self.open_reporting(Arc::new(OsDisk), path.as_ref(), &Reporter::new(progress))
+        self.open_reporting(Arc::new(OsDirectory::default()), path.as_ref(), &Reporter::new(progress))
     }
 
-    pub(crate) fn open_on(&self, disk: Arc<dyn Disk>, path: &Path) -> Result<Index> {
-        self.open_reporting(disk, path, &Reporter::default())
+    pub(crate) fn open_on(&self, root: Arc<dyn Directory>, path: &Path) -> Result<Index> {
+        self.open_reporting(root, path, &Reporter::default())
     }
 
-    fn open_reporting(&self, disk: Arc<dyn Disk>, path: &Path, progress: &Reporter) -> Result<Index> {
-        let index = self.load(disk, path, None, progress)?;
+    fn open_reporting(&self, root: Arc<dyn Directory>, path: &Path, progress: &Reporter) -> Result<Index> {
+        let index = self.load(root, path, None, progress)?;
         self.check_expected(&index, if index.0.url.is_some() { index.path() } else { path })?;
         let verify = self.verify && index.0.url.is_none();
         index.0.members.iter().try_for_each(|member| self.prepare(member, verify, progress))?;
@@ -62,7 +62,13 @@ impl OpenOptions {
     }
 
     /// What is at `path` now. Whatever is unchanged since `before` is shared with that.
-    fn load(&self, disk: Arc<dyn Disk>, path: &Path, before: Option<&Index>, progress: &Reporter) -> Result<Index> {
+    fn load(
+        &self,
+        root: Arc<dyn Directory>,
+        path: &Path,
+        before: Option<&Index>,
+        progress: &Reporter,
+    ) -> Result<Index> {
         let (file, shown) = if is_url(path) {
             let cached = match before {
                 None if self.refetch => Cached::Ignored,
@@ -70,20 +76,29 @@ impl OpenOptions {
                 _ => Cached::Trusted,
             };
             remote::fetch(path, self.io, (self.digest, cached), progress)?
-        } else if disk.kind(path).doing("open", path)? == PathKind::Directory {
-            let store = before.and_then(|before| before.0.store.as_ref());
-            let known: Vec<_> = store.iter().flat_map(|store| store.parts().cloned()).collect();
-            let state = catalog::load(&*disk, path, self.io, &known)?;
-            let same = before.filter(|_| store.is_some_and(|store| store.is_same_as(&state)));
-            return same.cloned().map_or_else(|| Index::of_store(disk, path, self.clone(), Arc::new(state)), Ok);
+        } else if root.kind(path).doing("open", path)? == PathKind::Directory {
+            return self.load_store(root.clone(), root.open_directory(path).doing("open", path)?, before);
         } else {
-            (Sealed::open(&*disk, path, self.io)?, std::path::absolute(path).doing("open", path)?)
+            (Sealed::open(&*root, path, self.io)?, std::path::absolute(path).doing("open", path)?)
         };
         if let Some(same) = before.filter(|old| !old.is_store() && file.is_same_as(&old.0.members[0].opened.file)) {
             return Ok(same.clone());
         }
-        let (members, url) = (vec![Member::whole(Opened::new(file)?)], is_url(path).then(|| path.to_owned()));
-        Ok(Index(Arc::new(Snapshot { url, ..Snapshot::new(disk, shown, self.clone(), members) })))
+        Index::of_file(root, shown, is_url(path).then(|| path.to_owned()), self.clone(), file)
+    }
+
+    /// The last commit in a directory. It is held, so that the catalog and the parts are those of one store.
+    pub(crate) fn load_store(
+        &self,
+        root: Arc<dyn Directory>,
+        directory: Arc<dyn Directory>,
+        before: Option<&Index>,
+    ) -> Result<Index> {
+        let store = before.and_then(|before| before.0.store.as_ref());
+        let known: Vec<_> = store.iter().flat_map(|store| store.parts().cloned()).collect();
+        let state = catalog::load(&*directory, self.io, &known)?;
+        let same = before.filter(|_| store.is_some_and(|store| store.is_same_as(&state)));
+        same.cloned().map_or_else(|| Index::of_store(root, directory, self.clone(), Arc::new(state)), Ok)
     }
 
     fn check_expected(&self, index: &Index, path: &Path) -> Result<()> {
@@ -109,18 +124,43 @@ impl OpenOptions {
 }
 
 impl Snapshot {
-    fn new(disk: Arc<dyn Disk>, path: PathBuf, options: OpenOptions, members: Vec<Member>) -> Self {
+    fn new(root: Arc<dyn Directory>, path: PathBuf, options: OpenOptions, members: Vec<Member>) -> Self {
         let mut by_size = members.clone();
         by_size.sort_by_key(|member| Reverse(member.hashed_rows()));
-        Snapshot { disk, path, url: None, options, members, by_size, store: None, recent: Default::default() }
+        Snapshot {
+            root,
+            path,
+            url: None,
+            options,
+            members,
+            by_size,
+            store: None,
+            directory: None,
+            recent: Default::default(),
+        }
     }
 }
 
 impl Index {
-    pub(crate) fn of_store(disk: Arc<dyn Disk>, path: &Path, options: OpenOptions, state: Arc<State>) -> Result<Self> {
-        let snapshot =
-            Snapshot::new(disk, std::path::absolute(path).doing("open", path)?, options, state.members(path)?);
-        Ok(Index(Arc::new(Snapshot { store: Some(state), ..snapshot })))
+    pub(crate) fn of_file(
+        root: Arc<dyn Directory>,
+        path: PathBuf,
+        url: Option<PathBuf>,
+        options: OpenOptions,
+        file: Sealed,
+    ) -> Result<Self> {
+        let members = vec![Member::whole(Opened::new(file)?)];
+        Ok(Index(Arc::new(Snapshot { url, ..Snapshot::new(root, path, options, members) })))
+    }
+
+    pub(crate) fn of_store(
+        root: Arc<dyn Directory>,
+        directory: Arc<dyn Directory>,
+        options: OpenOptions,
+        state: Arc<State>,
+    ) -> Result<Self> {
+        let snapshot = Snapshot::new(root, directory.path().to_owned(), options, state.members(directory.path())?);
+        Ok(Index(Arc::new(Snapshot { store: Some(state), directory: Some(directory), ..snapshot })))
     }
 
     /// Moves to the file or the commit that is now at the path, if it is another. Returns whether it moved.
@@ -128,8 +168,8 @@ impl Index {
     /// Whatever is new is verified in full first, and held to the options that this index was opened with. If that
     /// fails, the index stays as it is. Clones keep the snapshot that they have.
     pub fn refresh(&mut self) -> Result<bool> {
-        let (Snapshot { disk, options, members, url, .. }, path, quiet) = (&*self.0, self.path(), Reporter::default());
-        let latest = options.load(disk.clone(), url.as_deref().unwrap_or(path), Some(self), &quiet)?;
+        let (Snapshot { root, options, members, url, .. }, path, quiet) = (&*self.0, self.path(), Reporter::default());
+        let latest = options.load(root.clone(), url.as_deref().unwrap_or(path), Some(self), &quiet)?;
         if Arc::ptr_eq(&latest.0, &self.0) {
             return Ok(false);
         }

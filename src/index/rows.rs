@@ -8,15 +8,13 @@ impl Index {
     /// The row with this id, exactly as it was given.
     pub fn get(&self, id: &Id) -> Result<Option<Vec<f32>>> {
         ensure!(self.dim() > 0, "the index holds texts or sets, not vectors");
-        self.check_unchanged()?;
-        self.locate(id)?.map(|(part, position)| part.vector(position)).transpose()
+        self.read(|| self.locate(id)?.map(|(part, position)| part.vector(position)).transpose())
     }
 
     /// The text or set with this id, exactly as it was given.
     pub fn get_document(&self, id: &Id) -> Result<Option<Document>> {
         ensure!(self.dim() == 0, "the index holds vectors, not texts or sets");
-        self.check_unchanged()?;
-        self.locate(id)?.map(|(part, position)| part.document(position, &part.row(position)?)).transpose()
+        self.read(|| self.locate(id)?.map(|(part, position)| part.document(position, &part.row(position)?)).transpose())
     }
 
     /// The id that this text names here: an integer if it is one in plain spelling, unless the index's ids are strings.
@@ -26,8 +24,7 @@ impl Index {
 
     /// Whether a row has this id.
     pub fn contains(&self, id: &Id) -> Result<bool> {
-        self.check_unchanged()?;
-        Ok(self.locate(id)?.is_some())
+        self.read(|| Ok(self.locate(id)?.is_some()))
     }
 
     pub(crate) fn locate(&self, id: &Id) -> Result<Option<(&Part, Position)>> {
@@ -53,7 +50,10 @@ impl Index {
 
     /// Up to `count` rows that a search can return, spread evenly over the index, with their ids.
     pub fn sample(&self, count: usize) -> Result<Records> {
-        self.check_unchanged()?;
+        self.read(|| self.copy_sample(count))
+    }
+
+    fn copy_sample(&self, count: usize) -> Result<Records> {
         let rows = self.searchable_rows();
         let count = count.min(rows);
         let mut wanted =

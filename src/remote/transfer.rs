@@ -1,7 +1,6 @@
 //! Fetching a file into the cache, and publishing one.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use zerocopy::IntoBytes;
 
 use super::Cached;
 use super::location::{Gauge, Location};
-use crate::disk::{Draft, Io, OsDisk, Sealed};
+use crate::disk::{Draft, Io, OsDirectory, Sealed};
 use crate::format::{Digest, ENVELOPE_BYTES};
 use crate::search::Opened;
 use crate::types::{Error, IoContext, Reporter, Result, Stage};
@@ -31,7 +30,7 @@ pub fn fetch(
     let (cached, mut header) = (location.cached()?, None);
     let draft = loop {
         if use_of_copy != Cached::Ignored
-            && let Ok(file) = Sealed::open(&OsDisk, &cached, io)
+            && let Ok(file) = Sealed::open(&OsDirectory::default(), &cached, io)
         {
             let is_pinned = pinned == Some(file.header.digest());
             if header.is_none() && !is_pinned {
@@ -44,7 +43,7 @@ pub fn fetch(
                 _ => {}
             }
         }
-        match Draft::create(Arc::new(OsDisk), &cached, true) {
+        match Draft::create(&OsDirectory::default(), &cached, true) {
             // Another process is fetching it.
             Err(Error::Locked { .. }) => std::thread::sleep(Duration::from_millis(50)),
             draft => break draft?,
@@ -55,7 +54,7 @@ pub fn fetch(
     location.wait(&gauge, progress, download(&location, &draft, &gauge))?;
     Opened::new(Sealed::of(draft.file(), &location.shown, Io::Pread)?)?.verify(progress)?;
     draft.publish()?;
-    Ok((Sealed::open(&OsDisk, &cached, io)?, location.shown.clone()))
+    Ok((Sealed::open(&OsDirectory::default(), &cached, io)?, location.shown.clone()))
 }
 
 async fn read_header(location: &Location) -> Result<Vec<u8>> {
@@ -109,7 +108,7 @@ impl Upload {
         // A server says nothing while it takes a file in.
         let upload = Upload { location: Location::new(url, Duration::from_secs(3600))?, replace };
         upload.location.wait(&Gauge::default(), &Reporter::default(), upload.check_is_free())?;
-        let draft = Draft::create(Arc::new(OsDisk), &upload.location.cached()?.with_extension("upload"), true)?;
+        let draft = Draft::create(&OsDirectory::default(), &upload.location.cached()?.with_extension("upload"), true)?;
         Ok((upload, draft))
     }
 

@@ -43,7 +43,7 @@ impl Mask {
     /// The postings of the admitted rows alone, if that is worth while. They are made on first use.
     pub(super) fn repacked(&self, part: &Part) -> Result<Option<&Repacked>> {
         if self.repacked.get().is_none() && Repacked::suits(&part.manifest, self.hashed_rows) {
-            let _ = self.repacked.set(Repacked::new(part, self)?);
+            let _ = self.repacked.set(part.source.read_to_keep(|| Repacked::new(part, self))?);
         }
         Ok(self.repacked.get())
     }

@@ -52,13 +52,14 @@ impl Spill {
 
     #[inline(never)]
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        let Some((disk, directory)) = &self.room.place else {
+        let Some(place) = &self.room.place else {
             self.buffer.extend_from_slice(bytes);
             return Ok(());
         };
+        let directory = &place.path();
         let file = match &self.file {
             Some(file) => file,
-            None => self.file.insert(disk.create_scratch(directory).doing("write in", directory)?),
+            None => self.file.insert(place.directory.create_scratch(&place.name).doing("write in", directory)?),
         };
         let middle = self.written + self.buffer.len();
         let written = file.write_at(self.written as u64, &self.buffer);
@@ -75,7 +76,7 @@ impl Spill {
             None => Mapping::copy_of(&self.buffer),
         };
         let len = self.len();
-        let directory = self.room.place.map_or_else(|| "memory".into(), |(_, directory)| directory);
+        let directory = self.room.place.map_or_else(|| "memory".into(), |place| place.path());
         Ok(mapping.doing("write in", &directory)?.cut(len))
     }
 }

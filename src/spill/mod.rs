@@ -6,14 +6,13 @@ mod blobs;
 mod bytes;
 mod sorted;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use blobs::{BlobSpill, Blobs, frame, frames};
 pub use bytes::Spill;
 pub use sorted::{Item, Sorted, sort_records};
 
-use crate::disk::{Disk, OsDisk};
+use crate::disk::{Directory, HERE, OsDirectory, Place};
 use crate::types::limits::{DEFAULT_MEMORY, LEAST_MEMORY};
 use crate::types::{Result, ensure};
 
@@ -21,18 +20,19 @@ use crate::types::{Result, ensure};
 #[derive(Clone, Default)]
 pub struct Room {
     /// Without a directory, everything stays in memory.
-    place: Option<(Arc<dyn Disk>, PathBuf)>,
+    place: Option<Place>,
     memory: Option<usize>,
 }
 
 impl Room {
-    pub fn new(disk: Arc<dyn Disk>, directory: &Path) -> Self {
-        Room { place: Some((disk, directory.to_owned())), memory: None }
+    pub fn new(directory: Arc<dyn Directory>) -> Self {
+        Room { place: Some(Place { directory, name: HERE.into() }), memory: None }
     }
 
     /// For a job that has no output to be beside.
     pub fn temporary() -> Self {
-        Room::new(Arc::new(OsDisk), &std::env::temp_dir())
+        let place = Place { directory: Arc::new(OsDirectory::default()), name: std::env::temp_dir() };
+        Room { place: Some(place), memory: None }
     }
 
     pub fn within(self, memory: Option<usize>) -> Result<Self> {

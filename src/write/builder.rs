@@ -1,11 +1,10 @@
 //! Making a new index, as a file or as a store.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use super::target::Target;
 use crate::build::{Blueprint, Built, Finish, History, Params, PartBuilder};
-use crate::disk::{Disk, OsDisk};
+use crate::disk::{Directory, OsDirectory};
 use crate::format::Meta;
 use crate::hash::Recipe;
 use crate::types::limits::MAX_ROWS;
@@ -66,10 +65,10 @@ impl Builder {
     /// Starts an index of `dim` dimensions, or 0 under jaccard, and keeps other writers away from its path. That
     /// may be an `s3://` or `https://` URL.
     pub fn create(path: impl AsRef<Path>, dim: usize, options: &BuildOptions) -> Result<Self> {
-        Builder::create_on(Arc::new(OsDisk), path.as_ref(), dim, options)
+        Builder::create_on(&OsDirectory::default(), path.as_ref(), dim, options)
     }
 
-    pub(crate) fn create_on(disk: Arc<dyn Disk>, path: &Path, dim: usize, options: &BuildOptions) -> Result<Self> {
+    pub(crate) fn create_on(root: &dyn Directory, path: &Path, dim: usize, options: &BuildOptions) -> Result<Self> {
         let (recipe, params) =
             (options.params.as_ref().map_or(options.recipe.for_new_index(), Params::recipe), options.params.clone());
         let asked = options.recipe.metric;
@@ -83,9 +82,9 @@ impl Builder {
         let blueprint = Blueprint { dim, recipe, meta: options.meta.clone() };
         blueprint.check()?;
         let workers = Workers::new(options.threads, usize::MAX)?;
-        let target = Target::claim(disk.clone(), path, options.store, options.force)?;
+        let target = Target::claim(root, path, options.store, options.force)?;
         let history = History { next_id: options.first_id, ..History::default() };
-        let part = PartBuilder::new(&blueprint, &history, target.room(disk, options.memory)?)?;
+        let part = PartBuilder::new(&blueprint, &history, target.room(options.memory)?)?;
         Ok(Builder { blueprint, params, workers, progress: Reporter::default(), part, target })
     }
 

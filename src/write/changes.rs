@@ -1,13 +1,17 @@
 //! Appends, upserts and deletes that are to be committed together.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
 use std::ops::Range;
 
 use serde::Serialize;
 
-use crate::build::History;
+use super::conditions::{Conditions, Touched};
+use crate::build::{Blueprint, History};
+use crate::disk::{Directory, HERE, Identity, Mapping, ScratchWatch};
+use crate::filter::Filter;
 use crate::format::{decode_record, encode_record};
 use crate::hash::check_sizes;
+use crate::index::Index;
 use crate::spill::{Room, Spill};
 use crate::types::limits::MAX_ROWS;
 use crate::types::{Batch, Content, Error, Id, IoContext, Records, Result, StoreAs, add_columns, ensure};
@@ -18,12 +22,25 @@ const MOST_IN_MEMORY: usize = 16 << 20;
 enum Step {
     Add { rows: usize, ids: Option<Vec<Id>>, replaces: bool },
     Delete(Vec<Id>),
+    DeleteWhere(Filter),
+}
+
+/// The index that a transaction is for: its directory, and there a file's name or a store's identity. It is the same
+/// for every writer of that index, and differs for a copy of it.
+#[derive(Clone, PartialEq)]
+pub(super) struct Origin(Option<Identity>, Vec<u8>);
+
+impl Origin {
+    pub fn new(directory: &dyn Directory, index: &[u8]) -> Result<Self> {
+        Ok(Origin(directory.identity(HERE.as_ref()).doing("open", directory.path())?, index.to_vec()))
+    }
 }
 
 /// Changes that [`Store::commit`](crate::Store::commit) makes all at once, in order, or not at all.
 ///
 /// It holds no lock, and dropping it changes nothing.
 pub struct Transaction {
+    pub(super) origin: Origin,
     dim: usize,
     store_as: Option<StoreAs>,
     steps: Vec<Step>,
@@ -31,10 +48,38 @@ pub struct Transaction {
     rows: usize,
     /// The rows' size in all.
     pub(super) bytes: usize,
-    /// The first batches, and then where each of the others lies in the spill. Their ids are in `steps`.
+    batches: Batches,
+}
+
+/// The rows of each step that adds some. Their ids are in the steps.
+struct Batches {
+    room: Room,
+    /// The first batches, and then where each of the others lies in the spill.
     in_memory: Vec<Records>,
     spilled: Vec<Range<usize>>,
     spill: Spill,
+    /// The spill, once it has been read.
+    mapping: Option<Mapping>,
+}
+
+impl Batches {
+    /// The batch with this number. None may be added after this.
+    fn get(&mut self, batch: usize) -> Result<Cow<'_, Records>> {
+        let Some(spilled) = batch.checked_sub(self.in_memory.len()) else {
+            return Ok(Cow::Borrowed(&self.in_memory[batch]));
+        };
+        let mapping = match &self.mapping {
+            Some(mapping) => mapping,
+            None => self.mapping.insert(std::mem::replace(&mut self.spill, Spill::new(&self.room)).finish()?),
+        };
+        ScratchWatch::start().run(|| {
+            let records = mapping.get(self.spilled[spilled].clone()).and_then(decode_record);
+            records
+                .map(Cow::Owned)
+                .ok_or(std::io::ErrorKind::InvalidData.into())
+                .doing("read back", "the rows".as_ref())
+        })
+    }
 }
 
 /// What a commit did.
@@ -62,9 +107,10 @@ pub(super) struct Outcome<Place> {
 }
 
 impl Transaction {
-    pub(super) fn new(dim: usize, store_as: Option<StoreAs>, room: Room) -> Self {
-        let (steps, columns, in_memory, spilled) = Default::default();
-        Transaction { dim, store_as, steps, columns, rows: 0, bytes: 0, in_memory, spilled, spill: Spill::new(&room) }
+    pub(super) fn new(origin: Origin, dim: usize, store_as: Option<StoreAs>, room: Room) -> Self {
+        let spill = Spill::new(&room);
+        let batches = Batches { room, in_memory: Vec::new(), spilled: Vec::new(), spill, mapping: None };
+        Transaction { origin, dim, store_as, steps: Vec::new(), columns: Vec::new(), rows: 0, bytes: 0, batches }
     }
 
     /// Adds rows. If the index has one of their ids already, the commit fails.
@@ -83,9 +129,14 @@ impl Transaction {
         self.steps.push(Step::Delete(ids.to_vec()));
     }
 
+    /// Deletes the rows that the filter admits. It is judged at the commit, on the rows that the earlier steps leave.
+    pub fn delete_where(&mut self, filter: &Filter) {
+        self.steps.push(Step::DeleteWhere(filter.clone()));
+    }
+
     fn add(&mut self, batch: Batch, replaces: bool) -> Result<()> {
         batch.check(self.dim, self.rows)?;
-        check_sizes(batch.content, self.rows, self.spill.memory())?;
+        check_sizes(batch.content, self.rows, self.batches.spill.memory())?;
         ensure!(batch.len() <= MAX_ROWS - self.rows, "a transaction adds at most {MAX_ROWS} rows");
         let mut columns = self.columns.clone();
         add_columns(&mut columns, batch.payloads.iter().map(|column| &column.name))?;
@@ -95,49 +146,69 @@ impl Transaction {
             records.values = smaller.round(rows, self.rows)?;
         }
         let bytes = self.bytes + records.size();
+        let Batches { in_memory, spilled, spill, .. } = &mut self.batches;
         if self.bytes < MOST_IN_MEMORY {
-            self.in_memory.push(records);
+            in_memory.push(records);
         } else {
-            let start = self.spill.len();
-            self.spill.append(&encode_record(&records)[..])?;
-            self.spilled.push(start..self.spill.len());
+            let start = spill.len();
+            spill.append(&encode_record(&records)[..])?;
+            spilled.push(start..spill.len());
         }
         self.steps.push(Step::Add { rows: batch.len(), ids: batch.ids.map(<[Id]>::to_vec), replaces });
         (self.columns, self.rows, self.bytes) = (columns, self.rows + batch.len(), bytes);
         Ok(())
     }
 
-    /// Works out what the steps do to an index of `dim` dimensions, in which `find` looks up an id.
+    /// Works out what the steps do to an index, in which `find` looks up an id. Only a condition needs its `snapshot`.
     pub(super) fn resolve<Place>(
         &mut self,
-        dim: usize,
+        blueprint: &Blueprint,
         history: &History,
         find: impl Fn(&Id) -> Result<Option<Place>>,
+        snapshot: impl Fn() -> Result<Index>,
     ) -> Result<Outcome<Place>> {
-        if dim != self.dim {
-            return Err(Error::Dimension { expected: dim, found: self.dim });
+        // A file may have been built anew since the transaction began.
+        if blueprint.dim != self.dim {
+            return Err(Error::Dimension { expected: blueprint.dim, found: self.dim });
         }
+        ensure!(
+            blueprint.recipe.store_as == self.store_as,
+            "the index was built anew, with other rounding; open it again"
+        );
         let (mut committed, mut history) = (Committed::default(), history.clone());
         add_columns(&mut history.columns, self.columns.iter())?;
         let (mut removed, mut all_ids) = (Vec::new(), Vec::<Option<Id>>::with_capacity(self.rows));
-        // The ids that the steps so far have touched, and the transaction's row that holds each, if one does.
-        let mut touched: HashMap<Id, Option<usize>> = HashMap::new();
+        let mut touched = Touched::new();
         // Rows that are only numbered can clash with nothing, and a long input of them needs no map.
         let is_tracked = self.steps.iter().any(|step| !matches!(step, Step::Add { ids: None, .. }));
         touched.reserve(if is_tracked { self.rows } else { 0 });
-        let mut vacate =
-            |id: &Id, holder: Option<usize>, all_ids: &mut Vec<Option<Id>>| -> Result<Option<Option<usize>>> {
-                Ok(match touched.insert(id.clone(), holder) {
-                    Some(earlier) => earlier.map(|row| all_ids[row].take().map(|_| row)),
-                    None => find(id)?.map(|place| removed.push(place)).map(|()| None),
-                })
-            };
+        let mut vacate = |id: &Id,
+                          holder: Option<usize>,
+                          all_ids: &mut Vec<Option<Id>>,
+                          touched: &mut Touched|
+         -> Result<Option<Option<usize>>> {
+            Ok(match touched.insert(id.clone(), holder) {
+                Some(earlier) => earlier.map(|row| all_ids[row].take().map(|_| row)),
+                None => find(id)?.map(|place| removed.push(place)).map(|()| None),
+            })
+        };
+        let (mut conditions, mut batches_done) = (Conditions::new(self.batches.room.clone()), 0);
         for step in std::mem::take(&mut self.steps) {
+            batches_done += usize::from(matches!(step, Step::Add { .. }));
             let (ids, replaces) = match step {
                 Step::Delete(ids) => {
                     for id in &ids {
                         id.check_kind(history.text_ids)?;
-                        committed.deleted += usize::from(vacate(id, None, &mut all_ids)?.is_some());
+                        committed.deleted += usize::from(vacate(id, None, &mut all_ids, &mut touched)?.is_some());
+                    }
+                    continue;
+                }
+                Step::DeleteWhere(filter) => {
+                    let payloads =
+                        |batch| self.batches.get(batch).map(|records| (records.len(), records.payloads.clone()));
+                    conditions.catch_up(batches_done, payloads, &all_ids)?;
+                    for id in conditions.ids_where(&filter, &snapshot()?, &history.columns, &touched)? {
+                        committed.deleted += usize::from(vacate(&id, None, &mut all_ids, &mut touched)?.is_some());
                     }
                     continue;
                 }
@@ -154,7 +225,7 @@ impl Transaction {
             for id in ids {
                 let row = all_ids.len();
                 id.check_kind(Some(*history.text_ids.get_or_insert(id.as_text().is_some())))?;
-                match if is_tracked { vacate(&id, Some(row), &mut all_ids)? } else { None } {
+                match if is_tracked { vacate(&id, Some(row), &mut all_ids, &mut touched)? } else { None } {
                     None => committed.appended += 1,
                     Some(_) if replaces => committed.replaced += 1,
                     Some(Some(earlier)) => {
@@ -175,13 +246,15 @@ impl Transaction {
     }
 
     /// Hands `take` the rows that still have an id, with it.
-    pub(super) fn into_records(self, ids: Vec<Option<Id>>, mut take: impl FnMut(Records) -> Result<()>) -> Result<()> {
-        let spill = (!self.spilled.is_empty()).then(|| self.spill.finish()).transpose()?;
-        let spilled = self.spilled.into_iter().map(|range| decode_record(spill.as_ref()?.get(range)?));
-        let mut ids = ids.into_iter();
-        for records in self.in_memory.into_iter().map(Some).chain(spilled) {
-            let records = records.ok_or(std::io::ErrorKind::InvalidData.into());
-            let mut records: Records = records.doing("read back", "the rows".as_ref())?;
+    pub(super) fn into_records(
+        mut self,
+        ids: Vec<Option<Id>>,
+        mut take: impl FnMut(Records) -> Result<()>,
+    ) -> Result<()> {
+        let (in_memory, mut ids) = (std::mem::take(&mut self.batches.in_memory), ids.into_iter());
+        let spilled = (0..self.batches.spilled.len()).map(|batch| self.batches.get(batch).map(Cow::into_owned));
+        for records in in_memory.into_iter().map(Ok).chain(spilled) {
+            let mut records = records?;
             let own: Vec<Option<Id>> = ids.by_ref().take(records.len()).collect();
             records.retain(|row| own[row].is_some());
             take(Records { ids: Some(own.into_iter().flatten().collect()), ..records })?;

@@ -1,19 +1,19 @@
 //! Committing to a store.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 
 use roaring::RoaringBitmap;
 
 use super::builder::add_reporting;
+use super::changes::Origin;
 use super::merging::Jobs;
 use super::policy::{Policy, unsealed_bytes};
 use super::{Committed, Transaction};
 use crate::build::{Finish, PartBuilder};
 use crate::catalog::{Catalog, Claim, Content, FORKED, State, StoredPart, Unit, Unsealed};
-use crate::disk::Disk;
+use crate::disk::{Directory, read_unchanged};
 use crate::index::{Index, OpenOptions};
 use crate::spill::Room;
 use crate::types::{Error, Records, Reporter, Result, Workers, lock};
@@ -37,7 +37,9 @@ impl Budget {
 }
 
 /// The writer of a store. Its locks are taken in the order of its fields.
-pub struct Directory {
+pub struct DirectoryWriter {
+    /// Where the paths that are given to its snapshots start from.
+    root: Arc<dyn Directory>,
     pub policy: Policy,
     pub memory: Budget,
     /// Held from working out a commit until it is durable.
@@ -51,10 +53,11 @@ pub struct Directory {
     pub claim: Arc<Claim>,
 }
 
-impl Directory {
-    pub fn open(disk: Arc<dyn Disk>, path: &Path, policy: Policy) -> Result<Arc<Self>> {
-        let (catalog, state) = Catalog::open(disk, path)?;
-        Ok(Arc::new(Directory {
+impl DirectoryWriter {
+    pub fn open(root: Arc<dyn Directory>, directory: Arc<dyn Directory>, policy: Policy) -> Result<Arc<Self>> {
+        let (catalog, state) = Catalog::open(directory)?;
+        Ok(Arc::new(DirectoryWriter {
+            root,
             policy,
             memory: Budget::default(),
             claim: catalog.claim.clone(),
@@ -65,6 +68,10 @@ impl Directory {
         }))
     }
 
+    pub fn origin(&self) -> Result<Origin> {
+        Origin::new(&*self.claim.directory, &self.state().identity)
+    }
+
     pub fn state(&self) -> Arc<State> {
         lock(&self.latest).0.clone()
     }
@@ -72,14 +79,14 @@ impl Directory {
     pub fn index(&self) -> Result<Index> {
         // In a forked child, a lock may be held by a thread that is not there.
         if self.claim.is_inherited() {
-            return OpenOptions::default().open_on(self.claim.disk.clone(), &self.claim.directory);
+            return OpenOptions::default().load_store(self.root.clone(), self.claim.directory.clone(), None);
         }
         let state = match &*lock(&self.latest) {
             (_, Some(index)) => return Ok(index.clone()),
             (state, None) => state.clone(),
         };
         let index =
-            Index::of_store(self.claim.disk.clone(), &self.claim.directory, OpenOptions::default(), state.clone())?;
+            Index::of_store(self.root.clone(), self.claim.directory.clone(), OpenOptions::default(), state.clone())?;
         let mut latest = lock(&self.latest);
         if Arc::ptr_eq(&latest.0, &state) {
             latest.1 = Some(index.clone());
@@ -88,15 +95,11 @@ impl Directory {
     }
 
     pub fn room(&self) -> Room {
-        self.memory.apply(Room::new(self.claim.disk.clone(), &self.claim.directory))
+        self.memory.apply(Room::new(self.claim.directory.clone()))
     }
 
     pub fn check_own(&self) -> Result<()> {
-        if self.claim.is_inherited() {
-            Err(Error::Refused { path: self.claim.directory.clone(), reason: FORKED })
-        } else {
-            Ok(())
-        }
+        if self.claim.is_inherited() { Err(self.claim.refusal(FORKED)) } else { Ok(()) }
     }
 
     pub fn commit(
@@ -110,8 +113,9 @@ impl Directory {
         let mut catalog = lock(&self.catalog);
         catalog.check_writable()?;
         let old = self.state();
-        old.parts().try_for_each(|part| part.opened.file.check_unchanged())?;
-        let outcome = transaction.resolve(old.blueprint.dim, &old.counters.history, |id| old.find(id))?;
+        // While the catalog is held, the snapshot is that of `old`.
+        let resolve = || transaction.resolve(&old.blueprint, &old.counters.history, |id| old.find(id), || self.index());
+        let outcome = read_unchanged(old.files(), resolve)?;
         if outcome.ids.is_empty() && outcome.removed.is_empty() {
             return Ok(outcome.committed);
         }
@@ -149,8 +153,15 @@ impl Directory {
 
     /// Commits `new` and shows it to readers. Returns the parts that it no longer lists.
     pub fn publish(&self, catalog: &mut Catalog, old: &State, new: State) -> Result<Vec<StoredPart>> {
-        catalog.commit(old, &new)?;
-        let unlisted = old.parts().filter(|part| new.parts().all(|kept| kept.name != part.name)).cloned().collect();
+        let only_in = |state: &State, other: &State| -> Vec<StoredPart> {
+            state.parts().filter(|part| other.parts().all(|kept| kept.name != part.name)).cloned().collect()
+        };
+        catalog.commit(old, &new).inspect_err(|error| {
+            if !matches!(error, Error::OutcomeUnknown { .. }) {
+                only_in(&new, old).iter().for_each(|part| self.claim.remove_part(part.name));
+            }
+        })?;
+        let unlisted = only_in(old, &new);
         let replaced = std::mem::replace(&mut *lock(&self.latest), (Arc::new(new), None));
         drop(replaced);
         Ok(unlisted)

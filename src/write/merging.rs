@@ -1,18 +1,20 @@
 //! Merging a store's units: in the background as the policy says, or all at once.
 
 use std::ops::{ControlFlow, Range};
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use roaring::RoaringBitmap;
 
 use super::builder::add_reporting;
-use super::directory::Directory;
+use super::directory::DirectoryWriter;
 use super::policy::{Form, Lane, Size};
 use crate::build::{Finish, History, PartBuilder};
-use crate::catalog::{Content, State, StoredPart, Unit};
+use crate::catalog::{Content, State, StoredPart, Unit, ends_writing};
+use crate::disk::read_unchanged;
 use crate::types::{Error, IoContext, Reporter, Result, Rows, Stage, Workers, lock};
 
 /// A merge that has been given its units.
@@ -31,9 +33,20 @@ pub struct Jobs {
     threads: Vec<JoinHandle<()>>,
     /// While anyone holds it above zero, no merge starts.
     paused: usize,
-    /// Why merging has stopped, until somebody is told.
-    failure: Option<Error>,
+    /// For each lane, how its last merge failed, if it did.
+    setbacks: [Option<Setback>; 2],
 }
+
+struct Setback {
+    error: Error,
+    failed_at: Instant,
+    /// The lane rests this long, unless somebody who waits for it brings `retry_at` forward.
+    rest: Duration,
+    retry_at: Instant,
+}
+
+const SHORTEST_REST: Duration = Duration::from_millis(250);
+const LONGEST_REST: Duration = Duration::from_secs(60);
 
 impl Job {
     fn units(&self) -> &[Unit] {
@@ -61,6 +74,33 @@ impl Jobs {
         state.units.iter().map(size).collect()
     }
 
+    pub fn failure(&self) -> Option<String> {
+        self.setbacks.iter().flatten().next().map(|setback| setback.error.to_string())
+    }
+
+    /// Returns how long the lane rests: twice as long as the last time, and so long that merges which keep failing
+    /// take at most a fifth of the time.
+    fn set_back(&mut self, lane: Lane, error: Error, wasted: Duration) -> Duration {
+        let last = self.setbacks[lane as usize].take();
+        let rest = last.as_ref().map_or(SHORTEST_REST, |last| LONGEST_REST.min(2 * last.rest)).max(4 * wasted);
+        // After a failed sync, every later merge is merely refused.
+        let error = last.map(|last| last.error).filter(ends_writing).unwrap_or(error);
+        let failed_at = Instant::now();
+        self.setbacks[lane as usize] = Some(Setback { error, failed_at, rest, retry_at: failed_at + rest });
+        rest
+    }
+
+    /// Ends the rest of a lane that failed before `began`. A later failure is handed over.
+    fn retry_or_report(&mut self, began: Instant) -> Result<()> {
+        for setback in &mut self.setbacks {
+            if let Some(fresh) = setback.take_if(|setback| setback.failed_at >= began) {
+                return Err(fresh.error);
+            }
+            setback.iter_mut().for_each(|setback| setback.retry_at = began);
+        }
+        Ok(())
+    }
+
     fn claim(&mut self, lane: Lane, state: Arc<State>, units: Range<usize>) -> Job {
         let job = Job { lane, state, units, is_cancelled: Arc::default() };
         self.running.push(job.clone());
@@ -71,14 +111,18 @@ impl Jobs {
 /// Every commit looks at every unit, so an append counts as at least this much, however small it is.
 const UNIT_BYTES: usize = 16 << 10;
 
-impl Directory {
+impl DirectoryWriter {
     /// Gives a lane the merge that the policy wants, if it has none.
     pub fn claim_job(&self, jobs: &mut Jobs, lane: Lane) -> Option<Job> {
-        if jobs.paused > 0 || jobs.failure.is_some() || jobs.running.iter().any(|job| job.lane == lane) {
+        let is_resting = jobs.setbacks[lane as usize].as_ref().is_some_and(|last| Instant::now() < last.retry_at);
+        if jobs.paused > 0 || is_resting || jobs.running.iter().any(|job| job.lane == lane) {
             return None;
         }
         let state = self.state();
-        let units = self.policy.next(lane, &jobs.sizes(&state))?;
+        let Some(units) = self.policy.next(lane, &jobs.sizes(&state)) else {
+            jobs.setbacks[lane as usize] = None;
+            return None;
+        };
         Some(jobs.claim(lane, state, units))
     }
 
@@ -91,34 +135,43 @@ impl Directory {
         jobs.threads.retain(|thread| !thread.is_finished());
         for lane in [Lane::Light, Lane::Heavy].into_iter().filter(|_| self.policy.is_automatic) {
             let Some(job) = self.claim_job(jobs, lane) else { continue };
-            let directory = self.clone();
-            let spawned = std::thread::Builder::new().name("lshdb merge".to_owned()).spawn(move || {
-                let is_cancelled = job.is_cancelled.clone();
-                let progress = Reporter::new(move |_, _, _| {
-                    if is_cancelled.load(Ordering::Relaxed) {
-                        ControlFlow::Break(())
-                    } else {
-                        ControlFlow::Continue(())
-                    }
-                });
-                // One core is left to appends and searches.
-                let workers = Workers::new(threads, if lane == Lane::Light { 1 } else { Workers::spare_cores() });
-                let merged = workers.and_then(|workers| directory.merge(&job, &workers, &progress));
-                let mut jobs = directory.release(&job);
-                jobs.failure =
-                    jobs.failure.take().or(merged.err().filter(|error| !matches!(error, Error::Interrupted)));
-                directory.start_merges_in(&mut jobs, threads);
-                // In this order, because unmapping the old parts is slow.
-                drop(jobs);
-                drop(job);
-            });
-            match spawned.doing("start merging in", &self.claim.directory) {
+            let writer = self.clone();
+            let thread = std::thread::Builder::new().name("lshdb merge".to_owned());
+            match thread
+                .spawn(move || writer.merge_in_background(job, threads))
+                .doing("start merging in", self.claim.path())
+            {
                 Ok(thread) => jobs.threads.push(thread),
                 Err(error) => {
                     jobs.running.pop();
-                    jobs.failure = Some(error);
+                    jobs.set_back(lane, error, Duration::ZERO);
                 }
             }
+        }
+    }
+
+    fn merge_in_background(self: &Arc<Self>, job: Job, threads: usize) {
+        let (lane, is_cancelled, started) = (job.lane, job.is_cancelled.clone(), Instant::now());
+        let progress = Reporter::new(move |_, _, _| {
+            if is_cancelled.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        // One core is left to appends and searches.
+        let workers = Workers::new(threads, if lane == Lane::Light { 1 } else { Workers::spare_cores() });
+        let merged = workers.and_then(|workers| self.merge(&job, &workers, &progress));
+        let mut jobs = self.release(&job);
+        let rest = match merged {
+            Err(Error::Interrupted) => None,
+            Err(error) => Some(jobs.set_back(lane, error, started.elapsed())),
+            Ok(()) => jobs.setbacks[lane as usize].take().and(None),
+        };
+        self.start_merges_in(&mut jobs, threads);
+        // In this order, because unmapping the old parts is slow.
+        drop(jobs);
+        drop(job);
+        if let Some(rest) = rest {
+            // The writer may be idle from now on, so the retry cannot wait for its next commit.
+            let waited = self.merged.wait_timeout_while(lock(&self.jobs), rest, |jobs| jobs.paused == 0);
+            self.start_merges_in(&mut waited.unwrap_or_else(PoisonError::into_inner).0, threads);
         }
     }
 
@@ -129,9 +182,17 @@ impl Directory {
         jobs
     }
 
+    /// A panic becomes an error, because a job that was never released would be waited for for ever.
     fn merge(&self, job: &Job, workers: &Workers, progress: &Reporter) -> Result<()> {
-        let part = self.write_merged(job, workers, progress)?;
-        self.commit_merged(job, part)
+        let merge = || {
+            lock(&self.catalog).check_writable()?;
+            self.commit_merged(job, self.write_merged(job, workers, progress)?)
+        };
+        panic::catch_unwind(AssertUnwindSafe(merge)).unwrap_or_else(|cause| {
+            let text = cause.downcast_ref::<String>().map(String::as_str).or_else(|| cause.downcast_ref().copied());
+            let cause = std::io::Error::other(format!("it panicked: {}", text.unwrap_or("no reason was given")));
+            Err(cause).doing("merge the parts of", self.claim.path())
+        })
     }
 
     /// Makes one part of the job's live rows, if there are any. No lock is held meanwhile.
@@ -167,7 +228,9 @@ impl Directory {
             }
             Ok(Unit { deleted: Arc::new(deleted.into()), ..merged })
         };
-        let merged = catalog.check_writable().and_then(|_| part.as_ref().map(carry_over).transpose());
+        let files = old.files().chain(part.iter().map(|part| &part.opened.file));
+        let merged =
+            catalog.check_writable().and_then(|()| read_unchanged(files, || part.as_ref().map(carry_over).transpose()));
         let merged = merged.inspect_err(|_| part.iter().for_each(|part| self.claim.remove_part(part.name)))?;
         let mut new = old.next();
         new.units.splice(replaced, merged);
@@ -177,19 +240,21 @@ impl Directory {
         Ok(())
     }
 
-    /// Waits while merges run and `is_enough` does not hold. If merging has failed, that is the error, once.
+    /// Waits while merges run and `is_enough` does not hold. A lane that is resting tries again at once, and
+    /// if a merge fails meanwhile, that is the error.
     pub fn wait_until(
         self: &Arc<Self>,
         threads: usize,
         progress: &Reporter,
         is_enough: impl Fn(&State) -> bool,
     ) -> Result<()> {
+        let began = Instant::now();
         while !is_enough(&self.state()) {
             let mut jobs = lock(&self.jobs);
-            jobs.failure.take().map_or(Ok(()), Err)?;
+            jobs.retry_or_report(began)?;
             self.start_merges_in(&mut jobs, threads);
             if jobs.running.is_empty() && jobs.paused == 0 {
-                return jobs.failure.take().map_or(Ok(()), Err);
+                return jobs.retry_or_report(began);
             }
             drop(self.merged.wait_timeout(jobs, Duration::from_millis(50)).unwrap_or_else(PoisonError::into_inner));
             progress.report(Stage::Merging, 0, 1)?;
@@ -201,6 +266,7 @@ impl Directory {
     fn pause(&self) -> MutexGuard<'_, Jobs> {
         let mut jobs = lock(&self.jobs);
         jobs.paused += 1;
+        self.merged.notify_all();
         jobs.running.iter().for_each(|job| job.is_cancelled.store(true, Ordering::Relaxed));
         self.merged.wait_while(jobs, |jobs| !jobs.running.is_empty()).unwrap_or_else(PoisonError::into_inner)
     }
@@ -221,18 +287,23 @@ impl Directory {
         let is_compact = matches!(jobs.sizes(&state)[..], [Size { form: Form::Indexed, deleted: 0, .. }] if !retrain);
         let units = 0..state.units.len();
         let job = (!is_compact && !units.is_empty()).then(|| jobs.claim(Lane::Heavy, state, units));
-        (jobs.paused, jobs.failure) = (jobs.paused - 1, None);
+        jobs.paused -= 1;
         drop(jobs);
-        if let Some(job) = job {
+        let merged = job.map_or(Ok(()), |job| {
             let merged = self.merge(&job, &workers, progress);
             drop(self.release(&job));
-            merged?;
+            merged
+        });
+        let compacted = merged.and_then(|()| {
+            let mut catalog = lock(&self.catalog);
+            catalog.rewrite(&self.state())
+        });
+        if compacted.is_ok() {
+            lock(&self.jobs).setbacks = Default::default();
         }
-        let mut catalog = lock(&self.catalog);
-        catalog.rewrite(&self.state())?;
-        drop(catalog);
+        // The merges that were cancelled for this one are due again if it failed.
         self.start_merges(threads);
-        Ok(())
+        compacted
     }
 
     /// Keeps `queries` for every later merge to calibrate on.

@@ -2,6 +2,7 @@
 
 mod builder;
 mod changes;
+mod conditions;
 mod directory;
 mod file;
 mod merging;

@@ -11,10 +11,12 @@ use super::builder::add_reporting;
 use super::target::Target;
 use crate::build::{Blueprint, Built, Finish, History, PartBuilder};
 use crate::catalog::{self, Content, State};
-use crate::disk::{Disk, OsDisk, PathKind, Sealed};
+use crate::disk::{Directory, OsDirectory, PathKind, Sealed};
 use crate::format::IdKind;
 use crate::search::{Copier, Opened, Part};
-use crate::types::{Error, Id, IoContext, Position, Progress, Records, Reporter, Result, Workers, check_is_local};
+use crate::types::{
+    Error, Id, IoContext, Position, Progress, Records, Reporter, Result, Workers, check_is_local, ensure,
+};
 
 /// What [`salvage`] made, and what it could not.
 #[derive(Debug, Clone, PartialEq)]
@@ -47,13 +49,23 @@ pub fn salvage(
     options: &SaveOptions,
     progress: impl Progress + 'static,
 ) -> Result<Salvaged> {
-    let (path, output, disk, progress) = (path.as_ref(), output.as_ref(), Arc::new(OsDisk), Reporter::new(progress));
+    let (path, output, root, progress) =
+        (path.as_ref(), output.as_ref(), OsDirectory::default(), Reporter::new(progress));
     check_is_local(path)?;
-    Target::check_apart(output, path)?;
+    Target::check_apart(&root, output, path)?;
+    ensure!(
+        !path.file_name().is_some_and(catalog::is_part),
+        "{} is a part of a store, whose catalog alone says which rows were deleted or replaced; salvage the store, or \
+         to get every row that the part ever held, a copy of it under another name",
+        path.display()
+    );
     let mut rescue = Rescue::default();
-    let source = match disk.kind(path).doing("open", path)? {
-        PathKind::Directory => catalog::load_damaged(&*disk, path, &mut rescue.notes).map(Source::Store),
-        _ => Sealed::open_damaged(&*disk, path).and_then(Opened::new).map(Source::File),
+    let source = match root.kind(path).doing("open", path)? {
+        PathKind::Directory => {
+            catalog::load_damaged(&*root.open_directory(path).doing("open", path)?, &mut rescue.notes)
+                .map(Source::Store)
+        }
+        _ => Sealed::open_damaged(&root, path).and_then(Opened::new).map(Source::File),
     };
     let source = source.map_err(beyond_rescue)?;
     let (blueprint, history, total) = match &source {
@@ -68,8 +80,8 @@ pub fn salvage(
             (blueprint, History::without_columns(&manifest), manifest.rows)
         }
     };
-    let target = Target::claim(disk.clone(), output, false, options.force)?;
-    let mut builder = PartBuilder::new(&blueprint, &history, target.room(disk, options.memory)?)?;
+    let target = Target::claim(&root, output, false, options.force)?;
+    let mut builder = PartBuilder::new(&blueprint, &history, target.room(options.memory)?)?;
     let mut take = |records: &Records| add_reporting(&mut builder, records, total, &progress);
     match &source {
         Source::File(opened) => rescue.rows(opened, None, &RoaringBitmap::new(), take)?,

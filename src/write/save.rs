@@ -52,11 +52,10 @@ impl Index {
         options: &SaveOptions,
         progress: &Reporter,
     ) -> Result<Built> {
-        Target::check_apart(path, self.path())?;
-        let target = Target::claim(self.0.disk.clone(), path, is_store, options.force)?;
+        Target::check_apart(&*self.0.root, path, self.path())?;
+        let target = Target::claim(&*self.0.root, path, is_store, options.force)?;
         let (blueprint, history) = (self.blueprint()?, self.history()?);
-        let (room, workers) =
-            (target.room(self.0.disk.clone(), options.memory)?, Workers::new(options.threads, usize::MAX)?);
+        let (room, workers) = (target.room(options.memory)?, Workers::new(options.threads, usize::MAX)?);
         // One trained part with nothing deleted is already what is wanted.
         if let [only] = &self.0.members[..]
             && only.mask.is_none()
@@ -90,10 +89,10 @@ impl Index {
         progress: impl Progress + 'static,
     ) -> Result<Built> {
         let (path, progress, (blueprint, history)) = (path.as_ref(), Reporter::new(progress), agreed(indexes)?);
-        indexes.iter().try_for_each(|index| Target::check_apart(path, index.path()))?;
-        let (disk, workers) = (indexes[0].0.disk.clone(), Workers::new(options.threads, usize::MAX)?);
-        let target = Target::claim(disk.clone(), path, false, options.force)?;
-        let mut part = PartBuilder::new(&blueprint, &history, target.room(disk, options.memory)?)?;
+        indexes.iter().try_for_each(|index| Target::check_apart(&*index.0.root, path, index.path()))?;
+        let workers = Workers::new(options.threads, usize::MAX)?;
+        let target = Target::claim(&*indexes[0].0.root, path, false, options.force)?;
+        let mut part = PartBuilder::new(&blueprint, &history, target.room(options.memory)?)?;
         let total = indexes.iter().map(Index::len).sum();
         indexes
             .iter()

@@ -3,22 +3,27 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::directory::{Budget, Directory};
+use super::changes::Origin;
+use super::directory::{Budget, DirectoryWriter};
 use super::file::FileWriter;
 use super::policy::Policy;
 use super::{BuildOptions, Committed, SaveOptions, Transaction};
 use crate::build::{Blueprint, Built, History, thin_queries};
 use crate::catalog::{Claim, State};
-use crate::disk::{Disk, OsDisk, PathKind, directory_of};
+use crate::disk::{Directory, OsDirectory, PathKind};
+use crate::filter::Filter;
 use crate::hash::Recipe;
 use crate::index::{Index, OpenOptions};
 use crate::spill::Room;
-use crate::types::{Batch, Id, IoContext, Progress, Reporter, Result, Rows, Workers, check_is_local, ensure};
+use crate::types::{Batch, Id, IoContext, Progress, Reporter, Result, Rows, Workers, check_is_local, ensure, lock};
 
 /// The writer of an index. A write is durable when it returns, and the next [`Store::index`] shows it.
 ///
 /// On a store, writes are incremental, and parts are merged in the background. There is one writer at a time, and any
 /// number of readers in any process. On a file, each commit builds a new file and renames it into place.
+///
+/// A writer stays with the directory that it opened, wherever that is moved. If its files are removed, it refuses to
+/// write.
 ///
 /// Clones share one writer, and may be used from any thread. Dropping the last one abandons any merge that is running;
 /// [`Store::close`] waits for it.
@@ -38,6 +43,7 @@ use crate::types::{Batch, Id, IoContext, Progress, Reporter, Result, Rows, Worke
 #[derive(Clone)]
 pub struct Store {
     pub(super) writer: Arc<Writer>,
+    origin: Origin,
     dim: usize,
     recipe: Recipe,
     threads: usize,
@@ -46,7 +52,7 @@ pub struct Store {
 
 pub(super) enum Writer {
     File(FileWriter),
-    Directory(Arc<Directory>),
+    Directory(Arc<DirectoryWriter>),
 }
 
 impl Drop for Writer {
@@ -63,16 +69,16 @@ impl Drop for Writer {
 impl Store {
     /// Makes an empty store of `dim` dimensions, or 0 under jaccard: a directory at `path`.
     pub fn create(path: impl AsRef<Path>, dim: usize, options: &BuildOptions) -> Result<Self> {
-        Store::create_on(Arc::new(OsDisk), path.as_ref(), dim, options, Policy::DEFAULT)
+        Store::create_on(Arc::new(OsDirectory::default()), path.as_ref(), dim, options, Policy::DEFAULT)
     }
 
     /// Opens a store or a file for writing. For a store this takes the writer's lock, and recovers from any crash.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Store::open_on(Arc::new(OsDisk), path.as_ref(), Policy::DEFAULT)
+        Store::open_on(Arc::new(OsDirectory::default()), path.as_ref(), Policy::DEFAULT)
     }
 
     pub(super) fn create_on(
-        disk: Arc<dyn Disk>,
+        root: Arc<dyn Directory>,
         path: &Path,
         dim: usize,
         options: &BuildOptions,
@@ -83,20 +89,29 @@ impl Store {
         Workers::new(options.threads, 1).and_then(|_| Room::default().within(options.memory))?;
         ensure!(options.params.is_none(), "a store trains its own parameters as it grows");
         let state = State::new(blueprint, History { next_id: options.first_id, ..History::default() });
-        Claim::for_new_store(disk.clone(), path, options.force)?.publish(&state)?;
-        Store::open_on(disk, path, policy)?.threads(options.threads).memory(options.memory)
+        let claim = Claim::for_new_store(&*root, path, options.force)?;
+        let directory = claim.publish(&state).map(|()| claim.directory.clone())?;
+        drop(claim);
+        Store::in_directory(root, directory, policy)?.threads(options.threads).memory(options.memory)
     }
 
-    pub(super) fn open_on(disk: Arc<dyn Disk>, path: &Path, policy: Policy) -> Result<Self> {
+    pub(super) fn open_on(root: Arc<dyn Directory>, path: &Path, policy: Policy) -> Result<Self> {
         check_is_local(path)?;
-        let (dim, recipe, writer) = if disk.kind(path).doing("open", path)? == PathKind::Directory {
-            let directory = Directory::open(disk, path, policy)?;
-            (directory.state().blueprint.dim, directory.state().blueprint.recipe, Writer::Directory(directory))
-        } else {
-            let index = OpenOptions::default().open_on(disk.clone(), path)?;
-            (index.dim(), index.recipe(), Writer::File(FileWriter::new(index)))
-        };
-        Ok(Store { writer: Arc::new(writer), dim, recipe, threads: 0, progress: Reporter::default() })
+        if root.kind(path).doing("open", path)? == PathKind::Directory {
+            return Store::in_directory(root.clone(), root.open_directory(path).doing("open", path)?, policy);
+        }
+        let (file, index) = FileWriter::open(root, path)?;
+        Ok(Store::new(file.origin()?, index.dim(), index.recipe(), Writer::File(file)))
+    }
+
+    fn in_directory(root: Arc<dyn Directory>, directory: Arc<dyn Directory>, policy: Policy) -> Result<Self> {
+        let writer = DirectoryWriter::open(root, directory, policy)?;
+        let Blueprint { dim, recipe, .. } = *writer.state().blueprint;
+        Ok(Store::new(writer.origin()?, dim, recipe, Writer::Directory(writer)))
+    }
+
+    fn new(origin: Origin, dim: usize, recipe: Recipe, writer: Writer) -> Self {
+        Store { writer: Arc::new(writer), origin, dim, recipe, threads: 0, progress: Reporter::default() }
     }
 
     /// The threads for this handle's long calls, and for the merges that they start. The default, 0, is one a core.
@@ -151,18 +166,26 @@ impl Store {
         self.commit(transaction)
     }
 
-    /// Starts a list of changes for [`Store::commit`].
+    /// Deletes the rows that the filter admits at the moment of the commit.
+    pub fn delete_where(&self, filter: &Filter) -> Result<Committed> {
+        let mut transaction = self.transaction();
+        transaction.delete_where(filter);
+        self.commit(transaction)
+    }
+
+    /// Starts a list of changes for this index's [`Store::commit`]. Any other refuses it.
     pub fn transaction(&self) -> Transaction {
         let room = match &*self.writer {
-            Writer::File(file) => file.memory.apply(Room::new(file.disk.clone(), directory_of(&file.path))),
+            Writer::File(file) => file.memory.apply(Room::new(file.place.directory.clone())),
             Writer::Directory(directory) => directory.room(),
         };
-        Transaction::new(self.dim, self.recipe.store_as, room)
+        Transaction::new(self.origin.clone(), self.dim, self.recipe.store_as, room)
     }
 
     /// Makes all the changes or none. After any error but [`Error::OutcomeUnknown`](crate::Error::OutcomeUnknown),
     /// the index is as it was.
     pub fn commit(&self, transaction: Transaction) -> Result<Committed> {
+        ensure!(transaction.origin == self.origin, "the transaction was started on another index; commit it there");
         match &*self.writer {
             Writer::File(file) => file.commit(transaction, false, &self.workers()?, &self.progress),
             Writer::Directory(directory) => directory.commit(transaction, self.threads, &self.progress),
@@ -198,14 +221,23 @@ impl Store {
         self.index()?.save(path.as_ref(), false, &options, &self.progress)
     }
 
-    /// Waits until no merge is due. If one has failed in the background, this is where that is reported; the store has
-    /// lost nothing, and tries again afterwards.
+    /// Waits until no merge is due. One that has failed is tried again at once, and if it fails again, that is the
+    /// error. The store has lost nothing.
     pub fn settle(&self) -> Result<()> {
         match &*self.writer {
             Writer::Directory(directory) if !directory.claim.is_inherited() => {
                 directory.wait_until(self.threads, &self.progress, |_| false)
             }
             _ => Ok(()),
+        }
+    }
+
+    /// Why a merge in the background failed, until one succeeds in its place. The store has lost nothing, and tries
+    /// again by itself after longer and longer pauses.
+    pub fn merge_failure(&self) -> Option<String> {
+        match &*self.writer {
+            Writer::Directory(directory) if !directory.claim.is_inherited() => lock(&directory.jobs).failure(),
+            _ => None,
         }
     }
 
@@ -223,10 +255,10 @@ impl Index {
     /// [Calibrates](Store::calibrate) the index at this one's path, and moves to the result. Its digest changes.
     /// `threads` may be 0, for one a core.
     pub fn calibrate(&mut self, queries: Rows, threads: usize, progress: impl Progress + 'static) -> Result<()> {
-        let store = Store::open_on(self.0.disk.clone(), self.path(), Policy::DEFAULT)?;
+        let store = Store::open_on(self.0.root.clone(), self.path(), Policy::DEFAULT)?;
         store.threads(threads).progress(progress).calibrate(queries)?;
         *self = OpenOptions { digest: None, verify: false, ..self.0.options.clone() }
-            .open_on(self.0.disk.clone(), self.path())?;
+            .open_on(self.0.root.clone(), self.path())?;
         Ok(())
     }
 }

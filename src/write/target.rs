@@ -1,11 +1,10 @@
 //! A place for a new index, from which other writers are kept away.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use crate::build::{Blueprint, Built, History};
 use crate::catalog::{Claim, Content, State, Unit};
-use crate::disk::{Disk, Draft, Writer, directory_of};
+use crate::disk::{Directory, Draft, HERE, Place, ScratchWatch, Writer};
 use crate::remote::Upload;
 use crate::spill::Room;
 use crate::types::{Error, Reporter, Result, ensure, is_url, without_secrets};
@@ -17,35 +16,36 @@ pub enum Target {
 }
 
 impl Target {
-    pub fn claim(disk: Arc<dyn Disk>, path: &Path, is_store: bool, force: bool) -> Result<Self> {
+    pub fn claim(root: &dyn Directory, path: &Path, is_store: bool, force: bool) -> Result<Self> {
         match is_store {
-            true => Claim::for_new_store(disk, path, force).map(Target::Store),
+            true => Claim::for_new_store(root, path, force).map(Target::Store),
             false if is_url(path) => {
                 Upload::claim(path, force).map(|(upload, draft)| Target::Remote(upload.into(), draft))
             }
-            false => Draft::create(disk, path, force).map(Target::File),
+            false => Draft::create(root, path, force).map(Target::File),
         }
     }
 
     /// Refuses to write over an index that is being read, which would undo every later write to it.
-    pub fn check_apart(path: &Path, from: &Path) -> Result<()> {
-        // Opening a named pipe would wait for its writer.
-        let is_own =
-            |path: &Path| (path.is_file() || path.is_dir()) && same_file::is_same_file(path, from).unwrap_or(false);
+    pub fn check_apart(root: &dyn Directory, path: &Path, from: &Path) -> Result<()> {
+        let identity = |directory: &dyn Directory, name: &Path| directory.identity(name).ok().flatten();
+        let own = identity(root, from);
+        let is_own = |directory: &dyn Directory, name: &Path| own.is_some() && identity(directory, name) == own;
         let shown = without_secrets(path);
         let is_same_url = is_url(path) && from.as_os_str() == shown.as_str();
-        ensure!(!is_own(path) && !is_same_url, "{shown} is the index itself; name another place");
-        ensure!(!is_own(directory_of(path)), "{shown} is inside the store; name a place outside it");
+        ensure!(!is_own(root, path) && !is_same_url, "{shown} is the index itself; name another place");
+        let is_inside = Place::find(root, path).is_ok_and(|place| is_own(&*place.directory, HERE.as_ref()));
+        ensure!(!is_inside, "{shown} is inside the store; name a place outside it");
         Ok(())
     }
 
     /// Where rows wait: on the disk that will hold them.
-    pub fn room(&self, disk: Arc<dyn Disk>, memory: Option<usize>) -> Result<Room> {
+    pub fn room(&self, memory: Option<usize>) -> Result<Room> {
         let directory = match self {
-            Target::File(draft) | Target::Remote(_, draft) => directory_of(draft.target()),
+            Target::File(draft) | Target::Remote(_, draft) => draft.directory(),
             Target::Store(claim) => &claim.directory,
         };
-        Room::new(disk, directory).within(memory)
+        Room::new(directory.clone()).within(memory)
     }
 
     /// Publishes the one part that `write` makes, atomically and durably.
@@ -56,9 +56,10 @@ impl Target {
         write: impl FnOnce(Writer) -> Result<Built>,
     ) -> Result<Built> {
         let claim = match self {
-            Target::File(draft) => return write(draft.writer()).and_then(|built| draft.publish().map(|()| built)),
+            Target::File(draft) => return draft.fill(write).and_then(|built| draft.publish().map(|()| built)),
             Target::Remote(upload, draft) => {
-                return write(draft.writer()).and_then(|built| upload.send(&draft, progress).map(|()| built));
+                let built = draft.fill(write)?;
+                return ScratchWatch::start().run(|| upload.send(&draft, progress)).map(|()| built);
             }
             Target::Store(claim) => claim,
         };
@@ -67,7 +68,7 @@ impl Target {
         let published = History::of(&part.opened.part).and_then(|history| {
             let units = vec![Unit::new(0, Content::Part(part))];
             let state = State { units, ..State::new(blueprint, history) };
-            claim.publish(&state).map(|()| claim.sweep(&state))
+            claim.publish(&state).map(|()| claim.sweep(Some(&state)))
         });
         if published.as_ref().is_err_and(|error| !matches!(error, Error::OutcomeUnknown { .. })) {
             claim.remove_part(name);

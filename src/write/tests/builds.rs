@@ -1,11 +1,10 @@
 //! Builds of a file so large that neither the spool nor the index goes to the disk in one write.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use super::disk::{Fault, Simulated, Step};
 use super::driver::PATH;
-use crate::disk::Disk;
+use crate::disk::Directory;
 use crate::{BuildOptions, Builder, Built, Error, Metric, Result, Rows};
 
 const OLD: &[u8] = b"the old index";
@@ -14,14 +13,14 @@ const DIM: usize = 4096;
 /// A disk with a file to replace.
 fn disk_with(fault: Option<Fault>) -> Simulated {
     let disk = Simulated::default();
-    disk.create_locked(Path::new(PATH)).unwrap().unwrap().write_at(0, OLD).unwrap();
+    disk.create_locked(Path::new(PATH), None).unwrap().unwrap().write_at(0, OLD).unwrap();
     disk.set_fault(fault);
     disk
 }
 
 fn start(disk: &Simulated) -> Result<Builder> {
     let options = BuildOptions { force: true, threads: 1, ..BuildOptions::new(Metric::L2) };
-    Builder::create_on(Arc::new(disk.clone()), Path::new(PATH), DIM, &options)
+    Builder::create_on(disk, Path::new(PATH), DIM, &options)
 }
 
 fn values() -> Vec<f32> {

@@ -5,13 +5,13 @@ use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::ops::{Bound, RangeBounds};
 use std::panic::Location;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use redb::{BackendError, Database, DatabaseError, ReadOnlyDatabase, StorageBackend};
 
 use super::image::{Edit, Image, Inode, Node};
-use crate::disk::{Disk, File, Mapping, PathKind, Stamp};
+use crate::disk::{Access, Directory, File, Identity, Mapping, PathKind, Stamp};
 use crate::types::lock;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,6 +33,8 @@ pub enum Fault {
     Full(usize),
     /// From this step on, nothing does.
     Dead(usize),
+    /// Making a file panics.
+    Panic,
 }
 
 /// A place in our code that syncs.
@@ -74,6 +76,7 @@ impl Machine {
             Some(Fault::Full(from)) if now >= from && !matches!(step, Step::Read | Step::Remove) => {
                 ErrorKind::StorageFull
             }
+            Some(Fault::Panic) if step == Step::Create => panic!("a bug"),
             _ => return Ok(()),
         };
         self.failed.push(step);
@@ -96,12 +99,13 @@ impl Machine {
     }
 }
 
+/// A machine, and one of its directories. No test moves a directory, so its path stands for it.
 #[derive(Clone, Default)]
-pub struct Simulated(Arc<Mutex<Machine>>);
+pub struct Simulated(Arc<Mutex<Machine>>, PathBuf);
 
 impl From<Image> for Simulated {
     fn from(image: Image) -> Self {
-        Simulated(Arc::new(Mutex::new(Machine { image, ..Machine::default() })))
+        Simulated(Arc::new(Mutex::new(Machine { image, ..Machine::default() })), PathBuf::new())
     }
 }
 
@@ -147,26 +151,54 @@ impl Simulated {
         Ok(self.handle(&mut machine, inode))
     }
 
+    /// The path from the root that a name stands for.
+    fn find(&self, name: &Path) -> PathBuf {
+        let mut path = PathBuf::new();
+        for component in self.1.join(name).components() {
+            if component == Component::ParentDir { _ = path.pop() } else { path.push(component) }
+        }
+        path
+    }
+
     fn exists(&self, path: &Path) -> bool {
         self.machine().node(path).is_ok()
     }
 }
 
-impl Disk for Simulated {
-    fn kind(&self, path: &Path) -> io::Result<PathKind> {
-        Ok(match self.after(Step::Read)?.node(path) {
+impl Directory for Simulated {
+    fn path(&self) -> &Path {
+        &self.1
+    }
+
+    fn open_directory(&self, name: &Path) -> io::Result<Arc<dyn Directory>> {
+        let path = self.find(name);
+        self.after(Step::Read)?.node(&path)?;
+        Ok(Arc::new(Simulated(self.0.clone(), path)))
+    }
+
+    fn kind(&self, name: &Path) -> io::Result<PathKind> {
+        Ok(match self.after(Step::Read)?.node(&self.find(name)) {
             Ok(Node::Directory) => PathKind::Directory,
             Ok(Node::File(_)) => PathKind::File,
             Err(_) => PathKind::Missing,
         })
     }
 
-    fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(self.existing(path)?))
+    /// This is no step: the system knows it of an open file or directory without asking the disk.
+    fn identity(&self, name: &Path) -> io::Result<Option<Identity>> {
+        let path = self.find(name);
+        Ok(self.machine().node(&path).ok().map(|node| match node {
+            Node::File(inode) => Identity(0, inode as u64),
+            Node::Directory => Identity(1, xxhash_rust::xxh3::xxh3_64(path.as_os_str().as_encoded_bytes())),
+        }))
     }
 
-    fn create_locked(&self, path: &Path) -> io::Result<Option<Box<dyn File>>> {
-        let whole = (Bound::Unbounded, Bound::Unbounded);
+    fn open(&self, name: &Path) -> io::Result<Box<dyn File>> {
+        Ok(Box::new(self.existing(&self.find(name))?))
+    }
+
+    fn create_locked(&self, name: &Path, _: Option<&Access>) -> io::Result<Option<Box<dyn File>>> {
+        let (path, whole) = (&self.find(name), (Bound::Unbounded, Bound::Unbounded));
         if self.exists(path) && !self.existing(path)?.try_lock(whole, false) {
             return Ok(None);
         }
@@ -180,50 +212,46 @@ impl Disk for Simulated {
     }
 
     fn rename(&self, from: &Path, to: &Path, replace: bool) -> io::Result<()> {
-        let mut machine = self.after(Step::Rename)?;
+        let (from, to, mut machine) = (&self.find(from), &self.find(to), self.after(Step::Rename)?);
         if !replace && machine.node(to).is_ok() {
             return Err(ErrorKind::AlreadyExists.into());
         }
         machine.node(from).map(|node| machine.image.name(&[(from, None), (to, Some(node))]))
     }
 
-    fn remove(&self, path: &Path) -> io::Result<()> {
-        let mut machine = self.after(Step::Remove)?;
+    fn remove(&self, name: &Path) -> io::Result<()> {
+        let (path, mut machine) = (&self.find(name), self.after(Step::Remove)?);
         machine.node(path).map(|_| machine.image.name(&[(path, None)]))
     }
 
-    fn sync_directory(&self, directory: &Path) -> io::Result<()> {
+    fn sync_directory(&self) -> io::Result<()> {
         let mut machine = self.after(Step::SyncDirectory)?;
         if machine.heeds(Location::caller()) {
-            machine.image.sync_directory(directory);
+            machine.image.sync_directory(&self.1);
         }
         Ok(())
     }
 
-    fn create_directory(&self, path: &Path) -> io::Result<()> {
-        self.after(Step::Create).map(|mut machine| machine.image.name(&[(path, Some(Node::Directory))]))
+    fn create_directory(&self, name: &Path) -> io::Result<()> {
+        self.after(Step::Create).map(|mut machine| machine.image.name(&[(&self.find(name), Some(Node::Directory))]))
     }
 
-    fn remove_directory(&self, path: &Path) -> io::Result<()> {
-        let is_empty = self.machine().children(path).is_empty();
-        if is_empty { self.remove(path) } else { Err(ErrorKind::DirectoryNotEmpty.into()) }
+    fn remove_directory(&self, name: &Path) -> io::Result<()> {
+        let is_empty = self.machine().children(&self.find(name)).is_empty();
+        if is_empty { self.remove(name) } else { Err(ErrorKind::DirectoryNotEmpty.into()) }
     }
 
-    fn list(&self, directory: &Path) -> io::Result<Vec<OsString>> {
+    fn list(&self) -> io::Result<Vec<OsString>> {
         let machine = self.after(Step::Read)?;
-        machine.node(directory).map(|_| machine.children(directory))
+        machine.node(&self.1).map(|_| machine.children(&self.1))
     }
 
-    fn copy_permissions(&self, _: &Path, _: &Path) -> io::Result<()> {
-        self.after(Step::Read).map(drop)
+    fn write_database(&self, options: &redb::Builder, name: &Path) -> Result<Database, DatabaseError> {
+        options.create_with_backend(self.existing(&self.find(name))?)
     }
 
-    fn write_database(&self, options: &redb::Builder, path: &Path) -> Result<Database, DatabaseError> {
-        options.create_with_backend(if self.exists(path) { self.existing(path) } else { self.create(Some(path)) }?)
-    }
-
-    fn read_database(&self, options: &redb::Builder, path: &Path) -> Result<ReadOnlyDatabase, DatabaseError> {
-        options.open_read_only_with_backend(self.existing(path)?)
+    fn read_database(&self, options: &redb::Builder, name: &Path) -> Result<ReadOnlyDatabase, DatabaseError> {
+        options.open_read_only_with_backend(self.existing(&self.find(name))?)
     }
 }
 
@@ -294,7 +322,18 @@ impl Handle {
 
 impl File for Handle {
     fn stamp(&self) -> io::Result<Stamp> {
-        self.look(|inode| Ok(Stamp { bytes: inode.cached.len() as u64, changed: inode.edits }))
+        self.look(|inode| {
+            Ok(Stamp { bytes: inode.cached.len() as u64, changed: inode.edits, written: inode.edits, has_name: false })
+        })
+    }
+
+    fn identity(&self) -> io::Result<Identity> {
+        Ok(Identity(0, self.inode as u64))
+    }
+
+    fn cut(&self, bytes: u64) -> io::Result<()> {
+        self.disk.after(Step::Write)?.image.inodes[self.inode].edit(Edit::Resize(bytes as usize));
+        Ok(())
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
@@ -329,8 +368,7 @@ impl StorageBackend for Handle {
     }
 
     fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        self.disk.after(Step::Write)?.image.inodes[self.inode].edit(Edit::Resize(len as usize));
-        Ok(())
+        Ok(self.cut(len)?)
     }
 
     fn sync_data(&self) -> Result<(), BackendError> {

@@ -8,7 +8,7 @@ use super::image::Image;
 use super::model::{Change, Model, Row, records};
 use crate::catalog::StoredPart;
 use crate::types::{Reporter, Workers};
-use crate::write::directory::Directory;
+use crate::write::directory::DirectoryWriter;
 use crate::write::merging::Job;
 use crate::write::policy::{Lane, Policy};
 use crate::write::store::Writer;
@@ -73,8 +73,6 @@ pub fn read(disk: &Simulated) -> Result<Option<Model>> {
     match open(disk, PATH) {
         Err(Error::Io { source, .. }) if source.kind() == std::io::ErrorKind::NotFound => Ok(None),
         Err(Error::NotAnIndex { .. }) => Ok(None),
-        // A first build that stopped between its part and its catalog.
-        Err(Error::Corrupt { damage, .. }) if damage.to_string().contains("catalog.redb is missing") => Ok(None),
         opened => Model::of(&opened?).map(Some),
     }
 }
@@ -106,7 +104,7 @@ impl Driver {
         self.store.as_ref().unwrap()
     }
 
-    pub fn directory(&self) -> Option<&Arc<Directory>> {
+    pub fn directory(&self) -> Option<&Arc<DirectoryWriter>> {
         if let Writer::Directory(directory) = &*self.store.as_ref()?.writer { Some(directory) } else { None }
     }
 
@@ -140,7 +138,7 @@ impl Driver {
             Op::Build(rows) => {
                 self.allowed
                     .push(Model::default().after(&[Change::Append(rows.clone(), None)]).map(|(model, _)| model));
-                let mut builder = Builder::create_on(disk, path, self.dim(), &self.options)?;
+                let mut builder = Builder::create_on(&*disk, path, self.dim(), &self.options)?;
                 builder.add(records(self.dim(), rows, None).batch()?)?;
                 builder.finish()?;
             }

@@ -4,8 +4,10 @@ use super::crashes::Judge;
 use super::disk::{Fault, Step};
 use super::driver::{Driver, Op, POLICY, read};
 use super::image::Loss;
+use super::model::Row;
 use super::scripts::{Script, append, run_soundly};
 use crate::Error;
+use crate::catalog::is_part;
 use crate::write::policy::Policy;
 
 /// A writer that is about to do one operation of a script, on a copy of the disk.
@@ -94,14 +96,71 @@ fn a_file_loses_nothing_when_any_step_of_building_or_rewriting_it_fails() {
 
 #[test]
 fn a_merge_that_failed_in_the_background_is_reported_and_then_tried_again() {
-    let mut driver = Script::store().driver();
-    [Op::Create, append(0..5), Op::Close].iter().for_each(|op| run_soundly(&mut driver, op));
-    driver.policy = Policy { is_automatic: true, ..POLICY };
-    run_soundly(&mut driver, &Op::Open);
-    driver.disk.set_fault(Some(Fault::Full(0)));
+    let driver = about_to_merge(Fault::Full(0));
     assert!(matches!(driver.store().settle(), Err(Error::Io { .. })));
     driver.disk.set_fault(None);
     driver.store().settle().unwrap();
     assert_eq!(driver.store().index().unwrap().info().unwrap().unsealed_rows, 0);
     assert_eq!((read(&driver.disk).unwrap(), driver.leftovers()), (driver.allowed[0].clone(), Vec::new()));
+}
+
+/// A writer that merges by itself, with a merge that is due but has not begun.
+fn about_to_merge(fault: Fault) -> Driver {
+    let mut driver = Script::store().driver();
+    [Op::Create, append(0..5), Op::Close].iter().for_each(|op| run_soundly(&mut driver, op));
+    driver.policy = Policy { is_automatic: true, ..POLICY };
+    run_soundly(&mut driver, &Op::Open);
+    driver.disk.set_fault(Some(fault));
+    driver
+}
+
+fn wait_for(holds: impl Fn() -> bool) {
+    let holds_in_time = (0..12_000).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(5));
+        holds()
+    });
+    assert!(holds_in_time);
+}
+
+#[test]
+fn a_merge_that_panics_is_an_error_and_leaves_the_writer_fit_to_go_on() {
+    let mut driver = about_to_merge(Fault::Panic);
+    for outcome in [driver.store().settle(), driver.store().compact(false)] {
+        assert!(outcome.unwrap_err().to_string().contains("panicked: a bug"));
+    }
+    driver.disk.set_fault(None);
+    run_soundly(&mut driver, &append(5..7));
+    driver.store().settle().unwrap();
+    assert_eq!(driver.store().index().unwrap().info().unwrap().unsealed_rows, 0);
+    assert_eq!(read(&driver.disk).unwrap(), driver.allowed[0]);
+}
+
+#[test]
+fn an_idle_writer_tells_of_a_failed_merge_and_tries_it_again_by_itself() {
+    for fault in [Fault::Full(0), Fault::Panic] {
+        let driver = about_to_merge(fault);
+        driver.directory().unwrap().start_merges(1);
+        wait_for(|| driver.store().merge_failure().is_some());
+        driver.disk.set_fault(None);
+        wait_for(|| driver.store().merge_failure().is_none());
+        assert_eq!(driver.store().index().unwrap().info().unwrap().unsealed_rows, 0);
+    }
+}
+
+#[test]
+fn a_first_build_that_stopped_at_any_step_is_run_again_without_force() {
+    let (script, build) = (Script::store(), Op::Build(vec![Row::new(1), Row::new(2)]));
+    let (mut first, mut with_a_part) = (script.driver().recording(), 0);
+    run_soundly(&mut first, &build);
+    for (at, moment) in first.moments.iter().enumerate() {
+        let cuts = (0..8).map(|seed| moment.image.after_power_cut(Loss::Chance(8 * at as u64 + seed)));
+        for image in cuts.chain([moment.image.clone()]).filter(|image| read(&image.clone().into()).unwrap().is_none()) {
+            with_a_part += image.names.keys().filter(|path| is_part(path.file_name().unwrap())).count();
+            let mut second = Driver::new(image, &script.options, None);
+            second.options.force = false;
+            [&build, &Op::Open].into_iter().for_each(|op| run_soundly(&mut second, op));
+            assert_eq!((read(&second.disk).unwrap(), second.leftovers()), (first.allowed[0].clone(), Vec::new()));
+        }
+    }
+    assert!(with_a_part > 0);
 }

@@ -1,0 +1,53 @@
+//! Throwing away whatever was made of mapped bytes that changed, or could not be read, while it was being made.
+
+use std::io;
+use std::panic::{self, AssertUnwindSafe};
+
+use super::{Sealed, faults};
+use crate::types::{Error, IoContext, Result};
+
+/// Runs `work`, and then `check`, whose error takes the place of any result. Bytes that shift under a reader can break
+/// its invariants, so that goes for a panic too.
+#[inline]
+fn confirmed<T>(work: impl FnOnce() -> Result<T>, check: impl FnOnce() -> Result<()>) -> Result<T> {
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    if !matches!(outcome, Ok(Err(Error::Interrupted))) {
+        check()?;
+    }
+    outcome.unwrap_or_else(|cause| panic::resume_unwind(cause))
+}
+
+/// Runs `work`, which reads these files in place. It fails unless each was itself before, and was left alone throughout.
+#[inline]
+pub fn read_unchanged<'a, T>(
+    files: impl Iterator<Item = &'a Sealed> + Clone,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    if files.clone().any(|file| file.source.mapping.is_some()) {
+        faults::install_handler();
+    }
+    let before = files.clone().map(Sealed::check_unchanged).collect::<Result<Vec<u64>>>()?;
+    confirmed(work, || files.zip(before).try_for_each(|(file, written)| file.source.check_unwritten_since(written)))
+}
+
+/// Notices a fault in the mapping of any unpublished file: a spill or a draft. Nobody else writes to those, so only the
+/// disk can fail them, and one count serves the whole process.
+#[derive(Clone, Copy)]
+pub struct ScratchWatch(u64);
+
+impl ScratchWatch {
+    pub fn start() -> Self {
+        ScratchWatch(faults::scratch_faults())
+    }
+
+    /// Fails if there has been a fault since the start.
+    pub fn check(self) -> Result<()> {
+        let read = if faults::scratch_faults() == self.0 { Ok(()) } else { Err(io::Error::other("the disk failed")) };
+        read.doing("read back", "a temporary file".as_ref())
+    }
+
+    /// Runs `work`, which reads such files in place.
+    pub fn run<T>(self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        confirmed(work, || self.check())
+    }
+}
