@@ -28,6 +28,7 @@ pub fn exception(error: Error) -> PyErr {
         Error::Exists { path } => {
             ExistsError::new_err(format!("{} already exists; pass force=True to replace it", path.display()))
         }
+        Error::Unsent { cause, .. } if matches!(*cause, Error::Exists { .. }) => ExistsError::new_err(message),
         Error::Io { source, .. } if source.kind() == ErrorKind::NotFound => NotFoundError::new_err(message),
         _ if error.is_bad_input() => InputError::new_err(message),
         _ => DiskError::new_err(message),

@@ -43,6 +43,14 @@ def command(tmp_path):
     return run
 
 
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("LSHDB_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
 @pytest.fixture(scope="session")
 def ray(tmp_path_factory):
     if os.name == "nt":

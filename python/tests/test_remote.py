@@ -69,8 +69,6 @@ class Front(BaseHTTPRequestHandler):
         status, headers, content = self.server.answer(self.command, self.path, body, dict(self.headers))
         length = dict(headers).get("Content-Length", len(content))
         is_for_header = self.headers.get("Range") == "bytes=0-63"
-        # A server that knows no ranges is asked for the header once more, and hung up on.
-        self.server.downloads -= is_for_header and status == 200
         if self.command == "GET" and status < 300 and not is_for_header:
             self.server.downloads += 1
             content, length = self.server.spoil(content)
@@ -101,14 +99,6 @@ def web_server():
         return 200 if path in files else 404, [], content if method == "GET" else b""
 
     return answer
-
-
-@pytest.fixture
-def cache(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("LSHDB_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
 
 
 @pytest.fixture(params=["s3", "http"])
@@ -156,6 +146,27 @@ def test_a_file_of_several_parts_arrives_whole(server):
     vectors = np.random.default_rng(1).standard_normal((1100, 4096), dtype=np.float32)
     assert lshdb.build(server.url, vectors, metric="l2", key_bits=1).bytes > 16 << 20
     assert np.array_equal(lshdb.open(server.url).get(range(1100)), vectors)
+
+
+@pytest.mark.parametrize("server", ["s3"], indirect=True)
+def test_an_upload_in_parts_retries_a_part_and_loses_a_race_at_its_last_step(
+    server, index, vectors, cache, monkeypatch
+):
+    passed_on, seen = server.answer, []
+
+    def answer(method, path, *rest):
+        seen.append(step := (method, "partNumber=2" in path, "uploadId" in path))
+        if step == ("PUT", True, True) and seen.count(step) <= 5:
+            return 503, [], b""
+        if step == ("POST", False, True):
+            monkeypatch.setenv("LSHDB_CACHE", str(cache / "of the winner"))
+            index.pack(server.url)
+        return passed_on(method, path, *rest)
+
+    server.answer = answer
+    with pytest.raises(lshdb.ExistsError, match="kept in"):
+        lshdb.build(server.url, vectors, metric="l2", payloads={"note": ["x" * 90_000] * len(vectors)})
+    assert lshdb.open(server.url).digest == index.digest and ("DELETE", False, True) in seen
 
 
 def flipped(content):

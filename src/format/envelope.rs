@@ -138,7 +138,7 @@ impl Header {
     }
 
     /// The header, if it is undamaged, whatever became of the rest of the file.
-    pub(super) fn if_sound(first: &[u8]) -> Option<Self> {
+    pub fn if_sound(first: &[u8]) -> Option<Self> {
         Header::read_from_bytes(first).ok().filter(|header| header.magic == MAGIC && header.sum == own_sum(first))
     }
 
@@ -149,7 +149,7 @@ impl Header {
         Footer::decode(last, &header).is_ok().then_some(header)
     }
 
-    pub(super) fn file_bytes(&self) -> u64 {
+    pub fn file_bytes(&self) -> u64 {
         self.file_bytes.get()
     }
 

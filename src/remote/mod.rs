@@ -1,14 +1,28 @@
 //! Files on a server: `s3://`, `https://` and `http://`. A file is fetched whole, verified, and then used from a cache.
 
 #[cfg(feature = "remote")]
+mod cache;
+#[cfg(feature = "remote")]
+mod download;
+#[cfg(feature = "remote")]
 mod location;
 #[cfg(feature = "remote")]
-mod transfer;
-
+mod retry;
 #[cfg(feature = "remote")]
-pub use transfer::{Upload, fetch};
+mod s3;
+#[cfg(feature = "remote")]
+mod s3_settings;
+#[cfg(feature = "remote")]
+mod transport;
+#[cfg(feature = "remote")]
+mod upload;
+#[cfg(feature = "remote")]
+mod web;
+
 #[cfg(not(feature = "remote"))]
 pub use without::{Upload, fetch};
+#[cfg(feature = "remote")]
+pub use {download::fetch, upload::Upload};
 
 /// What is done with a cached copy that is current.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,7 +56,7 @@ mod without {
             refuse()
         }
 
-        pub fn send(&self, _: &Draft, _: &Reporter) -> Result<()> {
+        pub fn send(&self, _: Draft, _: &Reporter) -> Result<()> {
             match *self {}
         }
     }

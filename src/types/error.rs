@@ -54,6 +54,9 @@ pub enum Error {
     /// This writer has met a failed commit or sync, or belongs to the process that this one was forked from.
     #[error("{path} takes no more writes from this handle, because {reason}; open it again")]
     Refused { path: PathBuf, reason: &'static str },
+    /// The index was finished, but could not be published on its server. It is in the local file `kept`.
+    #[error("{cause}. The finished index is kept in {kept}; send it with \"lshdb pack\", and then remove it")]
+    Unsent { cause: Box<Error>, kept: PathBuf },
     /// The progress callback asked to stop. Nothing was written.
     #[error("interrupted; nothing was written")]
     Interrupted,
@@ -94,6 +97,9 @@ impl Error {
     /// Whether the caller's options or data are at fault, not the index or the machine.
     pub fn is_bad_input(&self) -> bool {
         use Error::*;
+        if let Unsent { cause, .. } = self {
+            return cause.is_bad_input();
+        }
         matches!(
             self,
             Input(_)

@@ -16,6 +16,11 @@ pub fn is_url(path: &Path) -> bool {
 pub fn without_secrets(path: &Path) -> String {
     let text = path.display().to_string();
     let Some((scheme, rest)) = text.split_once("://").filter(|_| is_url(path)) else { return text };
+    // A password with a bare `/`, `?` or `#` in it ends the authority early, where it looks like a port that is no number.
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let port = authority.rsplit_once(':').map_or("0", |(_, port)| port);
+    let is_cut_early = !port.contains(['@', ']']) && port.parse::<u16>().is_err();
+    let rest = rest.rsplit_once('@').filter(|_| is_cut_early).map_or(rest, |(_, rest)| rest);
     // An S3 key is taken as it is written, so it has no query.
     let rest = if scheme.eq_ignore_ascii_case("s3") { rest } else { rest.split(['?', '#']).next().unwrap_or_default() };
     let authority = rest.split('/').next().unwrap_or_default();

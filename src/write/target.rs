@@ -59,7 +59,7 @@ impl Target {
             Target::File(draft) => return draft.fill(write).and_then(|built| draft.publish().map(|()| built)),
             Target::Remote(upload, draft) => {
                 let built = draft.fill(write)?;
-                return ScratchWatch::start().run(|| upload.send(&draft, progress)).map(|()| built);
+                return ScratchWatch::start().run(|| upload.send(draft, progress)).map(|()| built);
             }
             Target::Store(claim) => claim,
         };

@@ -2,8 +2,11 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
+
+use nix::sys::signal::{SigHandler, Signal, signal};
 
 use crate::command::{BUILD, folder_with_index, folder_with_inputs};
 use crate::support::command::{PROGRAM, Ran};
@@ -64,10 +67,18 @@ fn the_mode_of_an_index_follows_the_umask() {
 }
 
 /// Starts a build over `a.lsh` that would take many seconds, and returns once it has begun its unfinished file.
+#[allow(unsafe_code)]
 fn start_long_build(folder: &Folder) -> Child {
     folder.write("long.npy", npy::float32(&Data::gaussian(60_000, 32, 1)));
     let files = folder.names().len();
     let mut command = folder.command("build long.npy -o a.lsh --metric l2 --force --key-bits 12 --threads 1");
+    // A shell's background job ignores SIGINT, and the command would go on doing so.
+    let heed = || {
+        // SAFETY: the default action runs none of our code.
+        unsafe { signal(Signal::SIGINT, SigHandler::SigDfl) }.map(drop).map_err(Into::into)
+    };
+    // SAFETY: `signal` may be called between a fork and an exec.
+    unsafe { command.pre_exec(heed) };
     let mut child = command.env("LSHDB_KERNEL", "scalar").spawn().unwrap();
     while !folder.names().iter().any(|name| name.contains("a.lsh.")) {
         assert_eq!(child.try_wait().unwrap(), None, "the build ended too soon");

@@ -117,7 +117,7 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
             std::process::exit(1);
         }
     };
-    ctrlc::set_handler(handler).map_err(|error| failed(std::io::Error::other(error)))?;
+    crate::cli::signals::on_termination(handler).map_err(|error| failed(std::io::Error::other(error)))?;
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime.worker_threads(threads.div_ceil(4)).max_blocking_threads(threads).enable_all().build();
     let runtime = runtime.map_err(failed)?;

@@ -1,0 +1,224 @@
+//! Fetching a file into the cache.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use futures_util::{FutureExt, TryStreamExt};
+use zerocopy::IntoBytes;
+
+use super::Cached;
+use super::cache::Entry;
+use super::location::Location;
+use super::retry::Backoff;
+use crate::disk::{File, Io, Lock, OsDirectory, Place, Sealed};
+use crate::format::{Digest, ENVELOPE_BYTES, Header};
+use crate::search::Opened;
+use crate::types::{Error, IoContext, Reporter, Result, Stage};
+
+/// Bytes are written as a build writes them, so that the page cache can keep huge pages.
+const CHUNK: usize = 2 << 20;
+/// How often a download starts again because the file was replaced.
+const MOST_RESTARTS: usize = 4;
+
+/// The file at a URL, and the URL as messages may show it.
+///
+/// A copy is current if it has the header that the server's file has. One with the `pinned` digest needs no server.
+pub fn fetch(
+    url: &Path,
+    io: Io,
+    (pinned, use_of_copy): (Option<Digest>, Cached),
+    progress: &Reporter,
+) -> Result<(Sealed, PathBuf)> {
+    let location = Location::new(url, false)?;
+    let (entry, mut header) = (Entry::new(&location.shown, location.query())?, None);
+    let read_header = || {
+        let read = Backoff::brief().retry(|| location.header());
+        location.wait(progress, read.map(|read| read.map_err(|error| location.failed("fetch", error))).boxed())
+    };
+    let (root, mut lock) = (OsDirectory::default(), None);
+    loop {
+        let copies = if use_of_copy == Cached::Ignored { Vec::new() } else { entry.copies() };
+        let copies: Vec<_> = copies.iter().filter_map(|copy| Sealed::open(&root, copy, io).ok()).collect();
+        let is_pinned = |copy: &Sealed| pinned == Some(copy.header.digest());
+        if header.is_none() && !copies.is_empty() && !copies.iter().any(is_pinned) {
+            header = Some(read_header()?.bytes);
+        }
+        let is_current = |copy: &Sealed| is_pinned(copy) || header.as_deref() == Some(copy.header.as_bytes());
+        for copy in copies.into_iter().filter(is_current) {
+            match if use_of_copy == Cached::Verified { copy.verify(progress) } else { Ok(()) } {
+                Ok(()) => return Ok((copy, location.shown.clone())),
+                Err(Error::Interrupted) => return Err(Error::Interrupted),
+                // Otherwise an open that does not verify could still choose it.
+                Err(_) => _ = fs::remove_file(copy.source.path()),
+            }
+        }
+        if lock.is_some() {
+            break;
+        }
+        // Another process may be fetching it, or have just done so. That is why the copies are looked at again.
+        let path = entry.shared("lock");
+        lock = match Lock::take(Place::find(&root, &path).doing("write", &path)?, None, &path) {
+            Err(Error::Locked { .. }) => {
+                std::thread::sleep(Duration::from_millis(50));
+                progress.report(Stage::Transferring, 0, 1)?;
+                None
+            }
+            lock => Some(lock?),
+        };
+    }
+    let (partial, copy) = (entry.shared("partial"), entry.own("lsh"));
+    Download::open(&location, &partial, use_of_copy != Cached::Ignored)?.finish(progress)?;
+    fs::rename(&partial, &copy).doing("write", &copy)?;
+    entry.remove_oldest_copies();
+    Ok((Sealed::open(&root, &copy, io)?, location.shown.clone()))
+}
+
+/// The start of one version of a file: `written` bytes on the disk, and then `buffer`.
+struct Download<'a> {
+    location: &'a Location,
+    path: &'a Path,
+    file: Arc<fs::File>,
+    written: usize,
+    buffer: Vec<u8>,
+    /// The first bytes, up to a header's worth. They name the version.
+    header: Vec<u8>,
+    /// Whether the bytes came in more than one reply.
+    is_resumed: bool,
+    restarts: usize,
+}
+
+enum Failure {
+    Server(io::Error),
+    Disk(io::Error),
+}
+
+impl<'a> Download<'a> {
+    /// With `resume`, goes on from what an earlier process left at `path`.
+    fn open(location: &'a Location, path: &'a Path, resume: bool) -> Result<Self> {
+        let mut options = fs::File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let file = options.read(true).write(true).create(true).truncate(!resume).open(path).doing("write", path)?;
+        // At least a byte is left to ask for, since S3 has no empty ranges.
+        let written = (file.metadata().doing("read", path)?.len() as usize).saturating_sub(1) / CHUNK * CHUNK;
+        let mut header = vec![0; written.min(ENVELOPE_BYTES)];
+        file.read_at(0, &mut header).doing("read", path)?;
+        let (file, buffer) = (Arc::new(file), Vec::new());
+        Ok(Download { location, path, file, written, buffer, header, is_resumed: false, restarts: 0 })
+    }
+
+    /// Leaves the whole file, verified and durable. If the server fails or the user stops it, what has come stays for
+    /// the next try.
+    fn finish(mut self, progress: &Reporter) -> Result<()> {
+        let mut outcome = self.receive_and_verify(progress);
+        // The file may have been replaced just after its header was compared, or a crash may have spoilt the start.
+        if self.is_resumed && matches!(outcome, Err(Error::Corrupt { .. })) {
+            self.start_again();
+            outcome = self.receive_and_verify(progress);
+        }
+        let can_resume = matches!(outcome, Err(Error::Interrupted | Error::Io { action: "fetch", .. }));
+        if outcome.is_err() && !(can_resume && self.written > 0) {
+            let _ = fs::remove_file(self.path);
+        }
+        outcome
+    }
+
+    fn receive_and_verify(&mut self, progress: &Reporter) -> Result<()> {
+        let location = self.location;
+        location.wait(progress, self.receive().boxed())?;
+        self.file.write_at(self.written as u64, &self.buffer).doing("write", self.path)?;
+        self.file.set_len(self.received() as u64).doing("write", self.path)?;
+        Opened::new(Sealed::of(self.file.clone(), &location.shown, Io::Pread)?)?.verify(progress)?;
+        self.file.sync().doing("sync", self.path)
+    }
+
+    fn received(&self) -> usize {
+        self.written + self.buffer.len()
+    }
+
+    fn start_again(&mut self) {
+        (self.written, self.is_resumed) = (0, false);
+        self.buffer.clear();
+        self.header.clear();
+    }
+
+    /// Asks for the rest as often as it takes, so long as the tries get further.
+    async fn receive(&mut self) -> Result<()> {
+        let (mut backoff, mut furthest) = (Backoff::brief(), (self.restarts, self.received()));
+        loop {
+            let error = match self.receive_rest().await {
+                Ok(()) => return Ok(()),
+                Err(Failure::Disk(error)) => return Err(error).doing("write", self.path),
+                Err(Failure::Server(error)) => error,
+            };
+            if self.header.len() < ENVELOPE_BYTES {
+                // Without a whole header, nothing tells which version these bytes are of.
+                self.start_again();
+            } else if (self.restarts, self.received()) > furthest {
+                (backoff, furthest) = (Backoff::patient(), (self.restarts, self.received()));
+                continue;
+            }
+            backoff.after(error).await.map_err(|error| self.location.failed("fetch", error))?;
+        }
+    }
+
+    async fn receive_rest(&mut self) -> Result<(), Failure> {
+        let Location { gauge, .. } = self.location;
+        if self.received() > 0 && self.location.header().await.map_err(Failure::Server)?.bytes != self.header {
+            self.start_again();
+            self.restarts += 1;
+            if self.restarts > MOST_RESTARTS {
+                let problem = "it is replaced more often than it can be fetched";
+                return Err(Failure::Server(io::Error::new(ErrorKind::InvalidData, problem)));
+            }
+        }
+        let start = self.received();
+        if self.promised_bytes().is_some_and(|promised| start >= promised) {
+            return Ok(());
+        }
+        self.is_resumed |= start > 0;
+        let mut reply = self.location.get(start, None).await.map_err(Failure::Server)?;
+        while let Some(piece) = reply.body.try_next().await.map_err(Failure::Server)? {
+            self.append(&piece).map_err(Failure::Disk)?;
+            let promised = self.promised_bytes();
+            gauge.done.store(self.received(), Relaxed);
+            gauge.total.store(promised.unwrap_or_default(), Relaxed);
+            // What is no index, or runs on past its end, must not fill the disk. Verifying will say what is wrong.
+            if self.received() > promised.unwrap_or_default().saturating_add(CHUNK) {
+                return Ok(());
+            }
+        }
+        // A reply without a length ends in the same way whether it is whole or cut, so the header has to tell.
+        match reply.file_bytes.or(self.promised_bytes()) {
+            Some(expected) if self.received() < expected => {
+                let problem = format!("the reply ended at byte {} of {expected}", self.received());
+                Err(Failure::Server(io::Error::other(problem)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The size that the header gives, if it is one.
+    fn promised_bytes(&self) -> Option<usize> {
+        Header::if_sound(&self.header).map(|header| header.file_bytes() as usize)
+    }
+
+    fn append(&mut self, piece: &[u8]) -> io::Result<()> {
+        self.header.extend(piece.iter().take(ENVELOPE_BYTES - self.header.len()));
+        self.buffer.extend_from_slice(piece);
+        let whole = self.buffer.len() / CHUNK * CHUNK;
+        if whole > 0 {
+            if self.written == 0 {
+                // The end of another version must not pass for part of this one.
+                self.file.set_len(0)?;
+            }
+            self.file.write_at(self.written as u64, self.buffer.drain(..whole).as_slice())?;
+            self.written += whole;
+        }
+        Ok(())
+    }
+}

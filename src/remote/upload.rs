@@ -1,0 +1,110 @@
+//! Publishing a file on a server.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+
+use super::cache::Entry;
+use super::location::{Location, Server};
+use super::retry::Backoff;
+use crate::disk::{Draft, OsDirectory};
+use crate::format::ENVELOPE_BYTES;
+use crate::types::{Error, IoContext, Reporter, Result};
+
+/// A place on a server for a new file. The file appears there whole or not at all.
+pub struct Upload {
+    location: Location,
+    replace: bool,
+}
+
+impl Upload {
+    /// Also gives a draft in the cache, to write the file in first.
+    pub fn claim(url: &Path, replace: bool) -> Result<(Self, Draft)> {
+        let upload = Upload { location: Location::new(url, replace)?, replace };
+        let location = &upload.location;
+        let check = upload.check_is_free().map(|free| free.map_err(|error| location.failed("publish", error)));
+        location.wait(&Reporter::default(), check.boxed())?;
+        let path = Entry::new(&location.shown, location.query())?.own("upload");
+        Ok((upload, Draft::create(&OsDirectory::default(), &path, true)?))
+    }
+
+    /// Succeeds only if the file is on the server. If it is not, the draft is kept, unless the user stopped the job.
+    pub fn send(&self, draft: Draft, progress: &Reporter) -> Result<()> {
+        let location = &self.location;
+        let file = Bytes::from_owner(draft.file().map().doing("map", draft.target())?);
+        let name = format!("unsent-{}.lsh", &blake3::hash(&file[..ENVELOPE_BYTES]).to_hex()[..16]);
+        location.gauge.total.store(file.len(), Relaxed);
+        let sent = self.put_and_confirm(file).map(|sent| sent.map_err(|error| location.failed("publish", error)));
+        let Err(cause) = location.wait(progress, sent.boxed()) else { return Ok(()) };
+        if let Server::S3(object) = &location.server {
+            let _ = location.wait(&Reporter::default(), object.abandon().map(Ok).boxed());
+        }
+        match cause {
+            Error::Interrupted => Err(cause),
+            _ => match keep(draft, &name) {
+                Ok(kept) => Err(Error::Unsent { cause: cause.into(), kept }),
+                Err(_) => Err(cause),
+            },
+        }
+    }
+
+    /// The write itself is conditional too. This spares a build in vain, and guards servers that ignore the condition.
+    async fn check_is_free(&self) -> io::Result<()> {
+        if self.replace {
+            return Ok(());
+        }
+        match Backoff::brief().retry(|| self.location.get(0, Some(ENVELOPE_BYTES))).await {
+            Ok(_) => Err(ErrorKind::AlreadyExists.into()),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                let advice = "if the credentials are right and may only write, use force";
+                Err(io::Error::new(error.kind(), format!("{error}, so the name is not known to be free; {advice}")))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn put_and_confirm(&self, file: Bytes) -> io::Result<()> {
+        self.check_is_free().await?;
+        let is_acknowledged = match &self.location.server {
+            Server::S3(object) => object.put(file.clone(), self.check_is_free()).await.map(|()| true),
+            Server::Web(web) => web.put(file.clone(), self.replace).await,
+        };
+        match is_acknowledged {
+            // A server may take a moment to show a new file.
+            Ok(is_acknowledged) => match Backoff::brief().retry(|| self.check_is_there(&file)).await {
+                // Credentials that may only write, such as a signed URL, leave only the server's word.
+                Err(error) if error.kind() == ErrorKind::PermissionDenied && is_acknowledged => Ok(()),
+                found => found.map_err(|error| io::Error::other(format!("the server took the file, but {error}"))),
+            },
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(error),
+            // The file may have been stored by a try whose answer was lost.
+            Err(error) => self.check_is_there(&file).await.map_err(|_| error),
+        }
+    }
+
+    /// The header holds the digest, so with the size it shows that the server has this file, and all of it.
+    async fn check_is_there(&self, file: &[u8]) -> io::Result<()> {
+        let header = self.location.header().await.map_err(|error| match error.kind() {
+            ErrorKind::NotFound => io::Error::other("it is not there"),
+            kind => io::Error::new(kind, format!("it cannot be read back: {error}")),
+        })?;
+        let footer = file.len() - ENVELOPE_BYTES..file.len();
+        let is_there = header.bytes == file[..ENVELOPE_BYTES]
+            && match header.file_bytes {
+                Some(bytes) => bytes == file.len(),
+                None => self.location.excerpt(footer.clone()).await?.bytes == file[footer],
+            };
+        if is_there { Ok(()) } else { Err(io::Error::other("something else is there")) }
+    }
+}
+
+/// The name follows from the content, so that the next failure does not overwrite another index.
+fn keep(draft: Draft, name: &str) -> Result<PathBuf> {
+    let (path, kept) = (draft.target().to_owned(), draft.target().with_file_name(name));
+    draft.publish()?;
+    Ok(if std::fs::rename(&path, &kept).is_ok() { kept } else { path })
+}
