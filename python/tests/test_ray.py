@@ -71,6 +71,33 @@ def test_a_dataset_is_built_in_its_own_order(ray, path):
     assert np.array_equal(lshdb.open(path).get(5 + np.arange(600)), 2 * vectors)
 
 
+@pytest.mark.parametrize("form", ["files", "tables", "tables and frames"])
+@pytest.mark.parametrize("columns", [{}, {"vector_column": "width..depth"}])
+def test_blocks_are_read_by_the_names_of_their_columns_whatever_their_order(ray, tmp_path, path, form, columns):
+    vectors = np.tile(clustered(100, 1)[:, :3], (3, 1))
+    whole = pa.table({"id": np.arange(300), "tag": ["a", "b", "c"] * 100, "shelf": np.arange(300) % 7})
+    for name, values in zip(["width", "height", "depth"], vectors.T, strict=True):
+        whole = whole.append_column(name, pa.array(values))
+    orders = [[0, 1, 2, 3, 4, 5], [5, 4, 3, 2, 1, 0], [4, 2, 3, 0, 5, 1]]
+    blocks = [whole.slice(100 * i, 100).select(order) for i, order in enumerate(orders)]
+
+    def source(blocks):
+        if form == "files":
+            for i, block in enumerate(blocks):
+                pq.write_table(block, tmp_path / f"{i}.parquet")
+            return sorted(tmp_path.glob("*.parquet"))
+        rest = ray.data.from_arrow(blocks[2]) if form == "tables" else ray.data.from_pandas(blocks[2].to_pandas())
+        return ray.data.from_arrow(blocks[:2]).union(rest)
+
+    lshdb.ray.build(path, source(blocks), metric="l2", payloads=["tag", "shelf"], **columns)
+    index = lshdb.open(path)
+    assert np.array_equal(index.get(np.arange(300)), vectors)
+    assert index.payloads(np.arange(300)) == whole.select(["tag", "shelf"]).to_pylist()
+    bare = source([block.drop_columns(["tag", "shelf"]) for block in blocks])
+    groups = lshdb.ray.dedup(bare, metric="l2", radius=1e-4, **columns).groups
+    assert sorted(map(sorted, groups)) == [[row, row + 100, row + 200] for row in range(100)]
+
+
 def test_a_build_that_fails_says_why_and_leaves_the_old_index(ray, tmp_path, path, index):
     vectors, old = clustered(800, 1), path.read_bytes()
     files = as_files(as_table(vectors, id=np.arange(800) % 799), tmp_path / "rows")
@@ -144,3 +171,21 @@ def test_shards_answer_as_one_index_although_an_actor_dies(ray, tmp_path, path):
         lshdb.build(paths[1], vectors[:1], metric="ip", force=True)
         with pytest.raises(lshdb.InputError, match="differ in metric"):
             shards.refresh()
+
+
+def test_shards_that_share_ids_are_refused(ray, tmp_path, path, index, vectors):
+    lshdb.build(tmp_path / "b.lsh", vectors, metric="l2", first_id=199)
+    with pytest.raises(lshdb.InputError, match="two shards have the id 0"):
+        lshdb.ray.Shards([path, path])
+    with lshdb.ray.Shards([path, tmp_path / "b.lsh"]) as shards, pytest.raises(lshdb.InputError, match="id 199"):
+        shards.search(vectors[0], 200)
+
+
+def test_what_a_killed_driver_left_goes_with_the_next_build(ray, tmp_path, path, monkeypatch):
+    files = as_files(as_table(clustered(80, 1)), tmp_path / "rows")
+    with monkeypatch.context() as patch:
+        patch.setattr("shutil.rmtree", lambda *_, **__: None)
+        lshdb.ray.build(path, files, metric="l2")
+    assert len(os.listdir(tmp_path)) == 3
+    lshdb.ray.build(path, files, metric="l2", force=True)
+    assert sorted(os.listdir(tmp_path)) == ["a.lsh", "rows"]

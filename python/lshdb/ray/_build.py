@@ -1,9 +1,12 @@
 """Train once on a sample, build the pieces in tasks, and merge them."""
 
+import hashlib
 import math
 import os
+import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -43,6 +46,21 @@ def _build(piece: Piece, reading: Reading, params: bytes, options: dict[str, Any
         return np.fromfile(built, np.uint8)
 
 
+@contextmanager
+def _work_folder(output: Location) -> Iterator[Path]:
+    """Its name follows from the output's, so that what a killed driver left goes with the next build."""
+    is_url = "://" in os.fspath(output)
+    beside = Path(tempfile.gettempdir()) if is_url else Path(output).absolute().parent
+    name = f"{os.path.expanduser('~')} {output}" if is_url else Path(output).name
+    folder = beside / f".lshdb-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(mode=0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def build(
     path: Location,
     source: Source,
@@ -62,23 +80,23 @@ def build(
     saving = {name: hashing.pop(name) for name in ("force", "threads", "memory") if name in hashing}
     pieces, reading = cut(source, rows_per_piece), Reading(metric, payloads, columns)
     dim, metric, has_ids = ray.get(describe.remote(pieces[0], reading))
-    # What would refuse the file at the end does so now.
-    lshdb.Builder(path, dim=dim, metric=metric, meta=meta, **saving, **hashing).abandon()
-
-    total = sum(piece.rows for piece in pieces)
-    share = _sample_size(total, hashing.get("key_bits")) / total
-    beside = None if "://" in os.fspath(path) else Path(path).absolute().parent
-    with tempfile.TemporaryDirectory(prefix=".lshdb-", dir=beside) as folder:
-        params = Path(folder, "params.lsh")
+    # What would refuse the file at the end does so now, and other writers of it are kept out of the folder.
+    with (
+        lshdb.Builder(path, dim=dim, metric=metric, meta=meta, **saving, **hashing) as claim,
+        _work_folder(path) as folder,
+    ):
+        total, params = sum(piece.rows for piece in pieces), folder / "params.lsh"
+        share = _sample_size(total, hashing.get("key_bits")) / total
         with lshdb.Builder(params, dim=dim, metric=metric, **saving, **hashing) as trainer:
             samples = [_sample.remote(piece, share) for piece in pieces]
             while samples:
                 for table in ray.get(samples.pop(0)):
-                    if table.num_rows:
-                        trainer._add(Reading(metric, None, columns).of(table))
+                    # The payloads are not trained on, but naming them helps to tell which columns are the rows.
+                    for batch in reading.of(table) if table.num_rows else ():
+                        trainer._native.add(batch._replace(payloads={}), 0)
             trainer.train(total_rows=total)
 
-        trained, files = ray.put(params.read_bytes()), [Path(folder, f"{piece.first_row}.lsh") for piece in pieces]
+        trained, files = ray.put(params.read_bytes()), [folder / f"{piece.first_row}.lsh" for piece in pieces]
         shared = {"dim": dim, "metric": metric, "meta": meta, "memory": saving.get("memory")}
         running = {}
         for piece, file in zip(pieces, files, strict=True):
@@ -87,4 +105,5 @@ def build(
         while running:
             [done], _ = ray.wait(list(running))
             running.pop(done).write_bytes(ray.get(done))
+        claim.abandon()
         return lshdb.merge(files, path, **saving)

@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow.dataset
 import ray
+from ray.data.block import BlockAccessor
 
 from lshdb._batches import Input
 from lshdb._tables import Columns, Table
@@ -30,10 +31,13 @@ class Piece:
     blocks: list[Any]
     first_row: int
     rows: int
+    columns: list[str]
+    """Those of the source's first block. Every block's are put in their order."""
 
     def tables(self) -> Iterator[Any]:
         for block in self.blocks:
-            yield ray.get(block) if isinstance(block, ray.ObjectRef) else block.to_table(use_threads=False)
+            table = _as_table(ray.get(block)) if isinstance(block, ray.ObjectRef) else block.to_table(use_threads=False)
+            yield _in_order(table, self.columns)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -44,13 +48,30 @@ class Piece:
             raise InputError(f"in the piece that starts at row {self.first_row}: {error}") from None
 
 
+def _as_table(block: Any) -> Any:
+    """One Dataset may hold both Arrow tables and pandas frames."""
+    return BlockAccessor.for_block(block).to_arrow()
+
+
+def _in_order(table: Any, columns: list[str]) -> Any:
+    """A vector may lie across columns, whose order is then that of its dimensions. Other columns keep their places."""
+    names, rank = table.column_names, {name: place for place, name in enumerate(columns)}
+    known = iter(sorted((at for at, name in enumerate(names) if name in rank), key=lambda at: rank[names[at]]))
+    return table.select([next(known) if name in rank else at for at, name in enumerate(names)])
+
+
 def workers() -> int:
     return max(1, int(ray.cluster_resources().get("CPU", 1)))
 
 
 @ray.remote
-def _count(table: Any) -> int:
-    return int(table.num_rows)
+def _count(block: Any) -> int:
+    return len(block)
+
+
+@ray.remote
+def _column_names(piece: Piece) -> list[str]:
+    return list(next(piece.tables()).column_names)
 
 
 def _dataset_blocks(dataset: Any) -> list[tuple[Any, int]]:
@@ -81,12 +102,13 @@ def cut(source: Source, rows_per_piece: int | None) -> list[Piece]:
     if total == 0:
         raise InputError("the source has no rows")
     least = rows_per_piece or max(min(_ROWS, total // (2 * workers())), math.ceil(total / _MOST_PIECES))
+    columns = ray.get(_column_names.remote(Piece([blocks[0][0]], 0, blocks[0][1], [])))
     pieces, held, start, end = [], [], 0, 0
     for block, rows in blocks:
         held.append(block)
         end += rows
         if end - start >= least or end == total:
-            pieces.append(Piece(held, start, end - start))
+            pieces.append(Piece(held, start, end - start, columns))
             held, start = [], end
     return pieces
 

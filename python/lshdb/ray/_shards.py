@@ -42,6 +42,13 @@ class _Shard:
     def describe(self) -> tuple[int, tuple[str, int]]:
         return len(self._index()), (self._index().metric, self._index().dim)
 
+    def has_id_zero(self) -> bool:
+        try:
+            self._index().get(0)
+        except InputError:
+            return False
+        return True
+
     def search(self, queries: Any, k: int, options: dict[str, Any]) -> Found:
         return _plain(self._index().search(queries, k, **options))
 
@@ -52,12 +59,19 @@ class _Shard:
         return self._index().refresh()
 
 
+def _clash(shared_id: object) -> InputError:
+    return InputError(f"two shards have the id {shared_id!r}; build each with its own ids, or its own first_id")
+
+
 def _nearest(answers: Sequence[Found], k: int | None) -> Found:
     answers = [answer for answer in answers if answer.ids.size] or answers[:1]
     ids = np.concatenate([answer.ids for answer in answers], axis=-1)
     distances = np.concatenate([answer.distances for answer in answers], axis=-1)
     by_id = np.argsort(ids, axis=-1, kind="stable")
-    by_distance = np.argsort(np.take_along_axis(distances, by_id, -1), axis=-1, kind="stable")
+    sorted_ids, sorted_distances = np.take_along_axis(ids, by_id, -1), np.take_along_axis(distances, by_id, -1)
+    if (is_repeat := sorted_ids[..., 1:] == sorted_ids[..., :-1]).any():
+        raise _clash(sorted_ids[..., 1:][is_repeat].tolist()[0])
+    by_distance = np.argsort(sorted_distances, axis=-1, kind="stable")
     order, payloads = np.take_along_axis(by_id, by_distance[..., :k], -1), None
     if answers[0].payloads is not None:
         every = np.concatenate([np.array(one.payloads, object).reshape(one.ids.shape) for one in answers], axis=-1)
@@ -66,7 +80,7 @@ def _nearest(answers: Sequence[Found], k: int | None) -> Found:
 
 
 class Shards:
-    """Searches several indexes as one. No two of them may hold the same id.
+    """Searches several indexes as one. An id that two of them hold is an error.
 
     Each is opened by an actor, with the options of `lshdb.open`, so its path or URL must work on every node. An actor
     that dies is started again, and its search is repeated: an answer never lacks a shard. `threads` is for each actor.
@@ -94,6 +108,10 @@ class Shards:
         if len(kinds) > 1:
             self.close()
             raise InputError(f"the shards differ in metric or dimension: {sorted(kinds)}")
+        # Rows without ids are numbered from 0. Comparing all ids would read them all, so other clashes show in answers.
+        if sum(self._ask("has_id_zero")) > 1:
+            self.close()
+            raise _clash(0)
 
     def search(self, queries: Any, k: int = 10, **options: Any) -> Found:
         """As `Index.search`. A condition is given as text, with its `params`."""
