@@ -32,7 +32,7 @@ def typed_column(values: Any) -> Any:
         return values.to_list() if values.dtype.is_object() else payload_columns(values.to_frame("values"))["values"]
     elif library != "pyarrow" or not hasattr(values, "type"):
         return values
-    import pyarrow  # noqa: PLC0415  (it is optional, and has made the column)
+    import pyarrow  # It is optional, and has made the column.
 
     return payload_columns(pyarrow.table({"values": values}))["values"]
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Index;
 use crate::filter::{Filter, resolve};
-use crate::search::{Found, Member};
+use crate::search::{Found, Member, Part};
 use crate::types::{Id, Payload, Position, Result, Value, is_missing};
 
 const REMEMBERED: usize = 16;
@@ -21,6 +21,15 @@ pub struct Recent(Mutex<VecDeque<([u8; 32], Admitted)>>);
 pub fn admitted_ids(member: &Member) -> impl Iterator<Item = Result<Id>> {
     let positions = (0..member.part().manifest.rows as Position).filter(|&position| member.admits(position));
     positions.map(|position| member.part().id(position))
+}
+
+/// The named columns of a row. One that its part lacks is null.
+pub fn payload_at(part: &Part, position: Position, columns: &[String]) -> Result<Payload> {
+    let value = |name: &String| {
+        let column = part.columns()?.iter().position(|own| own == name);
+        Ok((name.clone(), column.map_or(Ok(Value::Null), |column| part.value(column, position))?))
+    };
+    columns.iter().map(value).collect()
 }
 
 impl Index {
@@ -87,13 +96,8 @@ impl Index {
         Ok(())
     }
 
-    fn payload_of(&self, id: &Id, columns: &[String]) -> Result<Option<Payload>> {
-        let Some((part, position)) = self.locate(id)? else { return Ok(None) };
-        let value = |name: &String| {
-            let column = part.columns()?.iter().position(|own| own == name);
-            Ok((name.clone(), column.map_or(Ok(Value::Null), |column| part.value(column, position))?))
-        };
-        columns.iter().map(value).collect::<Result<_>>().map(Some)
+    pub(crate) fn payload_of(&self, id: &Id, columns: &[String]) -> Result<Option<Payload>> {
+        self.locate(id)?.map(|(part, position)| payload_at(part, position, columns)).transpose()
     }
 
     /// The members with only the rows that the filter admits, largest first.

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use balance::BitBalance;
-pub(crate) use filtering::admitted_ids;
+pub(crate) use filtering::{admitted_ids, payload_at};
 pub use hashes::{Code, Hashes, Key};
 pub use info::{BucketSizes, Info, PartInfo, SegmentInfo};
 pub use matches::{Match, Matches};

@@ -6,6 +6,7 @@ use std::ops::Range;
 use serde::Serialize;
 
 use super::conditions::{Conditions, Touched};
+use super::inherit::{Inheritance, Stored};
 use crate::build::{Blueprint, History};
 use crate::disk::{Directory, HERE, Identity, Mapping, ScratchWatch};
 use crate::filter::Filter;
@@ -49,6 +50,7 @@ pub struct Transaction {
     /// The rows' size in all.
     pub(super) bytes: usize,
     batches: Batches,
+    inheritance: Inheritance,
 }
 
 /// The rows of each step that adds some. Their ids are in the steps.
@@ -110,7 +112,17 @@ impl Transaction {
     pub(super) fn new(origin: Origin, dim: usize, store_as: Option<StoreAs>, room: Room) -> Self {
         let spill = Spill::new(&room);
         let batches = Batches { room, in_memory: Vec::new(), spilled: Vec::new(), spill, mapping: None };
-        Transaction { origin, dim, store_as, steps: Vec::new(), columns: Vec::new(), rows: 0, bytes: 0, batches }
+        Transaction {
+            origin,
+            dim,
+            store_as,
+            steps: Vec::new(),
+            columns: Vec::new(),
+            rows: 0,
+            bytes: 0,
+            batches,
+            inheritance: Inheritance::default(),
+        }
     }
 
     /// Adds rows. If the index has one of their ids already, the commit fails.
@@ -119,6 +131,9 @@ impl Transaction {
     }
 
     /// Adds rows, each in place of any row with its id. Of two with one id, the last stays.
+    ///
+    /// A row keeps the values of the one that it replaces in the columns that the batch lacks, and where it has
+    /// [`Value::Absent`](crate::Value::Absent). A null clears a value.
     pub fn upsert(&mut self, batch: Batch) -> Result<()> {
         ensure!(batch.ids.is_some() || batch.is_empty(), "an upsert needs ids, to know which rows it replaces");
         self.add(batch, true)
@@ -154,6 +169,7 @@ impl Transaction {
             spill.append(&encode_record(&records)[..])?;
             spilled.push(start..spill.len());
         }
+        self.inheritance.add(&batch, self.rows);
         self.steps.push(Step::Add { rows: batch.len(), ids: batch.ids.map(<[Id]>::to_vec), replaces });
         (self.columns, self.rows, self.bytes) = (columns, self.rows + batch.len(), bytes);
         Ok(())
@@ -164,6 +180,7 @@ impl Transaction {
         &mut self,
         blueprint: &Blueprint,
         history: &History,
+        stored: Stored,
         find: impl Fn(&Id) -> Result<Option<Place>>,
         snapshot: impl Fn() -> Result<Index>,
     ) -> Result<Outcome<Place>> {
@@ -177,6 +194,7 @@ impl Transaction {
         );
         let (mut committed, mut history) = (Committed::default(), history.clone());
         add_columns(&mut history.columns, self.columns.iter())?;
+        self.inheritance.start(stored, &history.columns);
         let (mut removed, mut all_ids) = (Vec::new(), Vec::<Option<Id>>::with_capacity(self.rows));
         let mut touched = Touched::new();
         // Rows that are only numbered can clash with nothing, and a long input of them needs no map.
@@ -205,7 +223,7 @@ impl Transaction {
                 }
                 Step::DeleteWhere(filter) => {
                     let payloads =
-                        |batch| self.batches.get(batch).map(|records| (records.len(), records.payloads.clone()));
+                        |batch| self.completed(batch, &all_ids).map(|records| (records.len(), records.payloads));
                     conditions.catch_up(batches_done, payloads, &all_ids)?;
                     for id in conditions.ids_where(&filter, &snapshot()?, &history.columns, &touched)? {
                         committed.deleted += usize::from(vacate(&id, None, &mut all_ids, &mut touched)?.is_some());
@@ -227,7 +245,10 @@ impl Transaction {
                 id.check_kind(Some(*history.text_ids.get_or_insert(id.as_text().is_some())))?;
                 match if is_tracked { vacate(&id, Some(row), &mut all_ids, &mut touched)? } else { None } {
                     None => committed.appended += 1,
-                    Some(_) if replaces => committed.replaced += 1,
+                    Some(earlier) if replaces => {
+                        committed.replaced += 1;
+                        self.inheritance.replace(row, earlier);
+                    }
                     Some(Some(earlier)) => {
                         return Err(Error::SameId { rows: [earlier as u64, row as u64], id });
                     }
@@ -242,20 +263,38 @@ impl Transaction {
                 all_ids.push(Some(id));
             }
         }
+        // What rows inherit counts toward their limits, and toward whether they get a part of their own.
+        if !self.inheritance.is_empty() {
+            self.bytes = 0;
+            for batch in 0..batches_done {
+                let records = self.completed(batch, &all_ids)?;
+                records.batch()?.check(self.dim, self.inheritance.rows(batch).start)?;
+                self.bytes += records.size();
+            }
+        }
         Ok(Outcome { committed, history, removed, ids: all_ids })
+    }
+
+    /// A batch with the values that its rows inherit. `ids` has those of the rows so far that are still there.
+    fn completed(&mut self, batch: usize, ids: &[Option<Id>]) -> Result<Records> {
+        let mut records = self.batches.get(batch)?.into_owned();
+        let given = |batch| self.batches.get(batch).map(|records| records.payloads.clone());
+        self.inheritance.complete(batch, &mut records.payloads, ids, given).map(|()| records)
     }
 
     /// Hands `take` the rows that still have an id, with it.
     pub(super) fn into_records(
         mut self,
-        ids: Vec<Option<Id>>,
+        mut ids: Vec<Option<Id>>,
         mut take: impl FnMut(Records) -> Result<()>,
     ) -> Result<()> {
-        let (in_memory, mut ids) = (std::mem::take(&mut self.batches.in_memory), ids.into_iter());
-        let spilled = (0..self.batches.spilled.len()).map(|batch| self.batches.get(batch).map(Cow::into_owned));
-        for records in in_memory.into_iter().map(Ok).chain(spilled) {
-            let mut records = records?;
-            let own: Vec<Option<Id>> = ids.by_ref().take(records.len()).collect();
+        for batch in 0..self.batches.in_memory.len() + self.batches.spilled.len() {
+            // A later row may inherit from this batch, which must then stay.
+            let mut records = match self.batches.in_memory.get_mut(batch) {
+                Some(records) if self.inheritance.is_empty() => std::mem::take(records),
+                _ => self.completed(batch, &ids)?,
+            };
+            let own: Vec<Option<Id>> = ids[self.inheritance.rows(batch)].iter_mut().map(Option::take).collect();
             records.retain(|row| own[row].is_some());
             take(Records { ids: Some(own.into_iter().flatten().collect()), ..records })?;
         }

@@ -8,6 +8,7 @@ use roaring::RoaringBitmap;
 
 use super::builder::add_reporting;
 use super::changes::Origin;
+use super::inherit::Stored;
 use super::merging::Jobs;
 use super::policy::{Policy, unsealed_bytes};
 use super::{Committed, Transaction};
@@ -114,7 +115,8 @@ impl DirectoryWriter {
         catalog.check_writable()?;
         let old = self.state();
         // While the catalog is held, the snapshot is that of `old`.
-        let resolve = || transaction.resolve(&old.blueprint, &old.counters.history, |id| old.find(id), || self.index());
+        let (stored, find) = (Stored::Store(old.clone()), |id: &_| old.find(id));
+        let resolve = || transaction.resolve(&old.blueprint, &old.counters.history, stored, find, || self.index());
         let outcome = read_unchanged(old.files(), resolve)?;
         if outcome.ids.is_empty() && outcome.removed.is_empty() {
             return Ok(outcome.committed);

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::builder::add_reporting;
 use super::changes::Origin;
 use super::directory::Budget;
+use super::inherit::Stored;
 use super::target::Target;
 use super::{Committed, Transaction};
 use crate::build::{Finish, PartBuilder, recalibrate};
@@ -124,7 +125,8 @@ impl FileWriter {
     ) -> Result<Committed> {
         let (blueprint, history) = (index.blueprint()?, index.history()?);
         let find = |id: &Id| Ok(index.locate(id)?.map(|_| id.clone()));
-        let resolve = || transaction.resolve(&blueprint, &history, find, || Ok(index.clone()));
+        let resolve =
+            || transaction.resolve(&blueprint, &history, Stored::File(index.clone()), find, || Ok(index.clone()));
         let outcome = read_unchanged(index.files(), resolve)?;
         let total = index.len() - outcome.removed.len() + outcome.added_rows();
         if outcome.ids.is_empty() && outcome.removed.is_empty() && !must_rebuild {

@@ -5,6 +5,7 @@ mod changes;
 mod conditions;
 mod directory;
 mod file;
+mod inherit;
 mod merging;
 mod policy;
 mod salvage;

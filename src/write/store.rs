@@ -153,7 +153,7 @@ impl Store {
         transaction.append(batch).and_then(|()| self.commit(transaction))
     }
 
-    /// Adds rows, each in place of any row with its id.
+    /// Adds rows, each in place of any row with its id, whose values it keeps in the columns that it lacks.
     pub fn upsert(&self, batch: Batch) -> Result<Committed> {
         let mut transaction = self.transaction();
         transaction.upsert(batch).and_then(|()| self.commit(transaction))

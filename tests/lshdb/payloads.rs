@@ -60,7 +60,7 @@ fn every_kind_of_value_survives_build_store_compaction_and_pack() {
 }
 
 #[test]
-fn a_column_is_null_in_rows_that_came_without_it_and_an_upsert_replaces_the_whole_payload() {
+fn a_column_is_null_in_rows_that_came_without_it_and_an_upsert_keeps_the_columns_that_it_lacks() {
     let (folder, row) = (Folder::new(), Data::of(&[[1.0]]));
     let store = Store::create(folder.path("live"), 1, &l2()).unwrap();
     let (a, b) = ([Column::new("a", [1])], [Column::new("b", ["x"])]);
@@ -69,10 +69,8 @@ fn a_column_is_null_in_rows_that_came_without_it_and_an_upsert_replaces_the_whol
     }
     store.compact(false).unwrap();
     store.upsert(Batch::from(row.rows()).ids(&[Id::Int(2)]).payloads(&b)).unwrap();
-    let expected = [
-        Column::new("a", [Value::Null, 1.into(), Value::Null]),
-        Column::new("b", [Value::Null, Value::Null, "x".into()]),
-    ];
+    let expected =
+        [Column::new("a", [Value::Null, 1.into(), 1.into()]), Column::new("b", [Value::Null, Value::Null, "x".into()])];
     for _ in ["in two parts", "in one"] {
         let index = store.index().unwrap();
         assert_eq!(all_records(&index).payloads, expected);
@@ -80,6 +78,34 @@ fn a_column_is_null_in_rows_that_came_without_it_and_an_upsert_replaces_the_whol
         assert_eq!(Column::new("b", found.into_iter().map(|mut payload| payload.remove(0).1)), expected[1]);
         store.compact(false).unwrap();
     }
+}
+
+#[test]
+fn an_upsert_inherits_from_the_row_that_the_steps_before_it_leave() {
+    let (folder, row) = (Folder::new(), Data::of(&[[1.0]]));
+    let store = Store::create(folder.path("live"), 1, &l2()).unwrap();
+    let first = [Column::new("a", [1; 3]), Column::new("b", [1; 3])];
+    store.append(Batch::from(Data::of(&[[1.0]; 3]).rows()).payloads(&first)).unwrap();
+    let mut changes = store.transaction();
+    let upsert = |changes: &mut lshdb::Transaction, id: u64, payloads: &[Column]| {
+        changes.upsert(Batch::from(row.rows()).ids(&[id.into()]).payloads(payloads)).unwrap();
+    };
+    // After this much, the batches wait on the disk.
+    upsert(&mut changes, 9, &[Column::new("a", [Value::Bytes(vec![0; 17 << 20])])]);
+    upsert(&mut changes, 0, &[Column::new("a", [2])]);
+    upsert(&mut changes, 0, &[Column::new("a", [Value::Absent])]);
+    changes.delete(&[1.into(), 9.into()]);
+    upsert(&mut changes, 1, &[Column::new("a", [3])]);
+    upsert(&mut changes, 2, &[Column::new("a", [4])]);
+    changes.delete_where(&lshdb::Filter::sql("a = 4 AND b = 1", &[]).unwrap());
+    assert_eq!(store.commit(changes).unwrap().deleted, 3);
+    let expected = [Column::new("a", [2, 3]), Column::new("b", [1.into(), Value::Null])];
+    assert_eq!(all_records(&store.index().unwrap()).payloads, expected);
+
+    let half = |name| [Column::new(name, [Value::Bytes(vec![0; limits::MAX_PAYLOAD_BYTES / 2 + 1])])];
+    let mut changes = store.transaction();
+    ["a", "b"].into_iter().for_each(|name| upsert(&mut changes, 0, &half(name)));
+    assert_refused(store.commit(changes), &["payload of row 1", "bytes"]);
 }
 
 #[test]
