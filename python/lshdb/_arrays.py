@@ -1,5 +1,7 @@
 """From whatever numpy accepts to the float32 rows that the engine takes."""
 
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,9 @@ def as_numbers(vectors: ArrayLike) -> NDArray[Any]:
         array = np.asarray(vectors)
         if array.dtype == object:  # as a pandas column of lists is
             array = np.array(array.tolist())
-    except ValueError as error:
+        if array.dtype == object and all(isinstance(value, Decimal | Real) for value in array.flat):
+            array = array.astype(np.float64)
+    except (ValueError, OverflowError) as error:
         raise InputError(f"the vectors must be rows of equal length: {error}") from error
     # bfloat16 and its kin are known to numpy only by the casts that they offer.
     if array.dtype.kind not in "fiub" and not np.can_cast(array.dtype, np.float32):

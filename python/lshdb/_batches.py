@@ -1,22 +1,37 @@
 """Cutting the rows that a user gives into batches, so that no copy of them all is made."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lshdb import _lshdb
 from lshdb._arrays import as_numbers
-from lshdb._tables import Columns, Table, column_names, is_table, payload_columns, read_table
+from lshdb._pandas import is_pandas
+from lshdb._tables import (
+    Columns,
+    Location,
+    Paths,
+    Table,
+    column_names,
+    gathered,
+    is_table,
+    known_length,
+    open_table,
+    paths_of,
+    payload_columns,
+    read_pieces,
+)
 from lshdb._values import ABSENT, plain_column, typed_column
 from lshdb.errors import InputError
 
 Ids = Iterable[int] | Iterable[str]
 Document = str | Iterable[str] | Iterable[int]
 """A text, or a set of strings or integers."""
-Rows = ArrayLike | Iterable[Document] | Table
+Rows = ArrayLike | Iterable[Document] | Table | Paths
 Payloads = Iterable[Mapping[str, Any] | None] | Mapping[str, Iterable[Any]] | Table | str | Sequence[str]
-"""A dict for each row, a list for each column, or a table. Of rows that are a table, also column names or "all"."""
+"""A dict for each row, a list for each column, or a table. Of a table or files, also column names or "all"."""
 
 Column = Sequence[Any] | NDArray[Any]
 
@@ -58,19 +73,30 @@ def _as_rows(rows: Any, metric: str | None) -> tuple[NDArray[Any] | list[Any], s
             raise InputError(f"expected an array of shape (rows, dimensions), found {array.shape}; reshape it")
         return array, metric
     documents = as_column(rows, "the texts or sets")
+    if not (isinstance(documents, np.ndarray) and documents.dtype != object):
+        documents = ["" if _is_missing(document) else document for document in documents]
     if metric is None and not _is_documents(documents):
         raise InputError(_NO_METRIC)
     return documents if isinstance(documents, list) else list(documents), "jaccard"
 
 
+def _is_missing(value: object) -> bool:
+    """None, or what pandas has in its place. As in a table, such a text or set is an empty one."""
+    return value is None or (isinstance(value, float) and value != value) or type(value).__name__ == "NAType"
+
+
 def _is_documents(rows: Column) -> bool:
     """Lists of numbers could be either, so they do not count."""
     for row in rows:
+        if isinstance(row, str) and not row:
+            continue
         if isinstance(row, str | Set):
             return True
         for item in row if np.iterable(row) else ():
             return isinstance(item, str)
-    return not isinstance(rows, np.ndarray) and not any(np.isscalar(row) for row in rows)
+    return (not isinstance(rows, np.ndarray) or rows.dtype.kind == "U") and not any(
+        np.isscalar(row) and row != "" for row in rows
+    )
 
 
 def _as_columns(payloads: Any, rows: int | None) -> dict[str, Column]:
@@ -88,34 +114,65 @@ def _as_columns(payloads: Any, rows: int | None) -> dict[str, Column]:
     return {name: as_column(typed_column(values), f"values of {name!r}", rows) for name, values in payloads.items()}
 
 
+def _own_ids(rows: Any) -> Ids | None:
+    """The index of a pandas Series, if it is named as a column of ids would be."""
+    return rows.index if is_pandas(rows, "Series") and str(rows.index.name).lower() == "id" else None
+
+
 class Input:
     """Rows with their ids and payloads, as at least one batch, so that even no rows have their dimension checked.
 
-    Ids and payloads that are given apart take the place of a table's own.
+    Ids and payloads that are given apart take the place of a table's own. `output` is the file that will be written,
+    and `append_to` the index that the rows are for.
     """
 
-    def __init__(self, rows: Rows, metric: str | None, ids: Ids | None, payloads: Payloads | None, columns: Columns):
+    def __init__(
+        self,
+        rows: Rows,
+        metric: str | None,
+        ids: Ids | None,
+        payloads: Payloads | None,
+        columns: Columns,
+        *,
+        output: Location | None = None,
+        append_to: _lshdb.Index | None = None,
+    ):
         for name in columns.keys() - Columns.__annotations__:
             raise TypeError(f"unexpected keyword argument {name!r}")
+        rows = gathered(rows)
         self.total: int | None
         """The number of rows, if it is known before they are read."""
-        if is_table(rows):
+        paths = paths_of(rows)
+        if paths is not None or is_table(rows):
             names, is_all = column_names(payloads), isinstance(payloads, str) and payloads == "all"
             options = {**columns, "without_ids": ids is not None, "payloads": names, "all_payloads": is_all}
-            self.dim, self._pieces = read_table(cast(Table, rows), metric, options)
-            if metric is None and self.dim > 0:
+            if append_to is not None and payloads is not None and names is None:
+                options["payloads"] = []
+            options["append_to"] = append_to
+            # These come first, since they may be queries on a connection that has one stream at a time.
+            self._take_apart(ids, payloads if names is None else None, known_length(rows))
+            if paths is None:
+                reader = open_table(cast(Table, rows), metric, options)
+            else:
+                reader = _lshdb.Table.of_files(paths, metric, options, output)
+                self.total = reader.rows()
+            if metric is None and reader.dim() != 0:
                 raise InputError(_NO_METRIC)
-            self.metric, self.total = metric or "jaccard", len(rows) if isinstance(rows, Sized) else None
-            payloads = payloads if names is None else None
+            self.dim, self._pieces = read_pieces(reader)
+            self.metric = metric or "jaccard"
         elif columns:
-            raise InputError(f"{next(iter(columns))} is for tables, and the rows are not one")
+            raise InputError(f"{next(iter(columns))} is for tables and files, and the rows are neither")
         else:
             listed, self.metric = _as_rows(rows, metric)
-            self.dim, self.total = 0 if isinstance(listed, list) else listed.shape[1], len(listed)
+            self.dim = 0 if isinstance(listed, list) else listed.shape[1]
             step = max(1, _BATCH_VALUES // self.dim) if self.dim else _BATCH_DOCUMENTS
             self._pieces = ((listed[at : at + step], None, {}, False) for at in range(0, max(1, len(listed)), step))
-        self._ids = None if ids is None else as_column(ids, "ids", self.total)
-        self._columns = {} if payloads is None else _as_columns(payloads, self.total)
+            self._take_apart(_own_ids(rows) if ids is None else ids, payloads, len(listed))
+
+    def _take_apart(self, ids: Ids | None, payloads: Payloads | None, total: int | None) -> None:
+        self.total = total
+        self._ids = None if ids is None else as_column(ids, "ids", total)
+        self._columns = {} if payloads is None else _as_columns(payloads, total)
 
     def __iter__(self) -> Iterator[Batch]:
         start = 0

@@ -82,7 +82,7 @@ class Builder:
     """
 
     def __init__(self, path: str | os.PathLike[str], *, dim: int = 0, metric: Metric, **options: Unpack[BuildOptions]):
-        self._metric = metric
+        self._path, self._metric = path, metric
         self._native = _lshdb.Builder(path, dim, metric=metric, **options)
         self._rounded = False
         self._is_open = True
@@ -90,9 +90,9 @@ class Builder:
     def add(
         self, rows: Rows, ids: Ids | None = None, *, payloads: Payloads | None = None, **columns: Unpack[Columns]
     ) -> None:
-        """Adds an array of shape (rows, dim), texts, sets, or a table. If this raises, the build is abandoned."""
+        """Adds an array of shape (rows, dim), texts, sets, a table or files. If this raises, the build ends."""
         try:
-            self._add(Input(rows, self._metric, ids, payloads, columns))
+            self._add(Input(rows, self._metric, ids, payloads, columns, output=self._path))
         except BaseException:
             # Still open, so that a `with` block which swallows the error fails at its end.
             self._native.abandon()
@@ -148,6 +148,8 @@ def build(
 ) -> Built:
     """Makes an index file from an array of shape (rows, dim) of any numeric type and layout, texts, sets or a table.
 
+    `rows` may also be one file or folder, or a list of `Path` objects, which are read as the command reads them.
+
     Vectors need a `metric`. `payloads` is a dict for each row, a dict of columns, or a table. If the rows are a
     table, it may name columns of that, or be "all"; `id_column`, `vector_column` and their like choose the others.
 
@@ -160,7 +162,7 @@ def build(
     if metric is None and rest.get("params") is not None:
         trained = rest["params"] if isinstance(rest["params"], _lshdb.Index) else _lshdb.open(rest["params"])
         metric, rest["params"] = cast(Metric, trained.metric), trained
-    given = Input(rows, metric, ids, payloads, columns)
+    given = Input(rows, metric, ids, payloads, columns, output=path)
     with Builder(path, dim=given.dim, metric=cast(Metric, given.metric), **rest) as builder:
         builder._add(given)
         return builder.finish()
@@ -180,7 +182,7 @@ def train(
     how many there will be in all. The options are those of `build`.
     """
     columns, rest = split_columns(options)
-    given = Input(rows, metric, None, None, columns)
+    given = Input(rows, metric, None, None, columns, output=path)
     with Builder(path, dim=given.dim, metric=cast(Metric, given.metric), **rest) as builder:
         builder._add(given)
         return builder.train(total_rows=total_rows)

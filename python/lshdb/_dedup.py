@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lshdb import _lshdb
 from lshdb._batches import Batch, Ids, Input, Rows, as_column
-from lshdb._tables import Columns, is_table
+from lshdb._tables import Columns, gathered, is_table, paths_of
 from lshdb.errors import InputError
 
 _Pairs = tuple[NDArray[Any], NDArray[np.float32]]
@@ -140,7 +140,7 @@ def dedup(
     progress: bool | Callable[[str, int, int], object] | None = None,
     **columns: Unpack[Columns],
 ) -> Duplicates:
-    """Finds the near-duplicates among texts, sets, vectors, or the rows of a table. Vectors need a `metric`.
+    """Finds the near-duplicates among texts, sets, vectors, or the rows of a table or files. Vectors need a `metric`.
 
     Give the least cosine or Jaccard similarity as `threshold`, or the largest distance as `radius`. A pair just there
     is found with odds `recall`, 0.99 by default, and every pair is checked exactly. `shingle` is "char:N" or "word:N".
@@ -153,7 +153,8 @@ def dedup(
     index = against if against is None or isinstance(against, _lshdb.Index) else _lshdb.open(against)
     if index is not None and (prefer is not None or shingle is not None or metric not in (None, index.metric)):
         raise InputError(f"the index's rows are the ones kept, by its own shingles and metric ({index.metric})")
-    column = prefer if isinstance(prefer, str) and is_table(rows) else None
+    rows = gathered(rows)
+    column = prefer if isinstance(prefer, str) and (is_table(rows) or paths_of(rows)) else None
     given = Input(rows, metric if index is None else index.metric, ids, None if column is None else [column], columns)
     if index is not None:
         return _against(index, given, options)

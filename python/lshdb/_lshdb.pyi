@@ -17,6 +17,7 @@ _Piece = tuple[NDArray[Any] | list[Any], NDArray[Any] | None, dict[str, Any], bo
 _Links = tuple[NDArray[np.int64], NDArray[np.float32]]
 
 __all__ = [
+    "UNREADABLE_KEY",
     "Agreement",
     "Builder",
     "Changes",
@@ -34,10 +35,12 @@ __all__ = [
     "matches",
     "merge",
     "open",
+    "parquet_files",
     "plan",
     "read_payloads",
     "salvage",
 ]
+UNREADABLE_KEY: str
 __version__: str
 
 @final
@@ -208,7 +211,15 @@ class Joined:
 @final
 class Table:
     def __new__(cls, table: object, metric: str | None, options: dict[str, Any]) -> Self: ...
+    @staticmethod
+    def of_files(
+        paths: Sequence[str | os.PathLike[str]],
+        metric: str | None,
+        options: dict[str, Any],
+        output: str | os.PathLike[str] | None,
+    ) -> Table: ...
     def dim(self) -> int | None: ...
+    def rows(self) -> int | None: ...
     def __iter__(self) -> Self: ...
     def __next__(self) -> _Piece: ...
 
@@ -236,6 +247,7 @@ def salvage(
 def matches(
     index: Index, batch: Batch, first_row: int, options: dict[str, Any]
 ) -> tuple[_Links, NDArray[Any], list[int]]: ...
+def parquet_files(paths: Sequence[str]) -> list[tuple[str, dict[str, Any]]]: ...
 def read_payloads(table: object) -> list[dict[str, list[Any]]]: ...
 def plan(
     *,

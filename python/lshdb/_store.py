@@ -50,7 +50,7 @@ class Transaction:
     ) -> None:
         """Adds rows. An id that the index has already fails the commit, unless `upsert` replaces its row."""
         try:
-            for batch in Input(rows, self._store.metric, ids, payloads, columns):
+            for batch in Input(rows, self._store.metric, ids, payloads, columns, append_to=self._store):
                 self._native.add(batch, upsert)
         except BaseException:
             self._native.abandon()
@@ -129,7 +129,10 @@ class Store(_lshdb.Writer):
         upsert: bool = False,
         **columns: Unpack[Columns],
     ) -> Committed:
-        """Adds an array of shape (rows, dim), texts, sets, or a table. Rows without ids get the next free numbers.
+        """Adds an array of shape (rows, dim), texts, sets, a table, or files.
+
+        Rows without ids get the next free numbers. A table or file gives the payloads that the index has, unless
+        `payloads` says otherwise.
 
         An id that the index has already is an error, unless `upsert` replaces its row.
         """

@@ -39,6 +39,10 @@ pub fn extract_id(id: &Bound<PyAny>) -> PyResult<Id> {
         Ok(text) => text.to_str().map(Id::from).ok(),
         Err(_) => id.extract().ok().filter(|_| !id.is_instance_of::<PyBool>()).map(Id::Int),
     };
+    let is_uuid = || id.is_instance(&id.py().import("uuid")?.getattr("UUID")?);
+    if found.is_none() && is_uuid()? {
+        return Ok(Id::from(id.str()?.to_str()?));
+    }
     found.ok_or_else(|| {
         InputError::new_err(format!("an id must be a string or an integer from 0 to 2**64 - 1, not {id:?}"))
     })

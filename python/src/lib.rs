@@ -16,6 +16,7 @@ mod records;
 mod save;
 mod search;
 mod store;
+mod stream;
 mod table;
 mod values;
 
@@ -42,7 +43,10 @@ mod _lshdb {
     #[pymodule_export]
     use crate::store::{Changes, Writer};
     #[pymodule_export]
-    use crate::table::{Table, read_payloads};
+    use crate::table::{Table, parquet_files, read_payloads};
+
+    #[pymodule_export]
+    const UNREADABLE_KEY: &str = lshdb::table::UNREADABLE_KEY;
 
     #[pymodule_export]
     #[allow(non_upper_case_globals, reason = "Python's name for it")]

@@ -1,35 +1,23 @@
-//! Tables of pyarrow, pandas, polars and the like, through the Arrow C stream interface.
+//! Rows from files, and from the tables of pyarrow, pandas, polars and the like.
 
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::Mutex;
 
-use lshdb::table::arrow_array::ffi_stream::RecordBatchStreamReader;
-use lshdb::table::arrow_array::{RecordBatch, RecordBatchReader};
+use lshdb::input::{Cursor, DataFile, Format, Listing, ReadOptions, Source, check_paths};
+use lshdb::table::arrow_array::RecordBatch;
 use lshdb::table::{ArrowReader, Columns, Payloads, payload_columns};
-use lshdb::{Column, Document, Error, Metric, Records};
+use lshdb::{Column, Document, Metric, Records};
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyDict, PyList, PyString};
+use pyo3::types::{PyDict, PyList, PyString};
 
 use crate::arrays::{array, id_objects};
 use crate::documents::item_object;
 use crate::errors::{InputError, OrRaise};
+use crate::index::Index;
 use crate::options::Keywords;
+use crate::stream::Stream;
 use crate::values::to_cell;
-
-/// A table may come as one batch, which must not be copied whole.
-const ROWS_AT_ONCE: usize = 2048;
-
-#[allow(unsafe_code, reason = "the interface hands over a C pointer")]
-fn open_stream(table: &Bound<PyAny>) -> PyResult<RecordBatchStreamReader> {
-    let capsule = table.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
-    let stream = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
-    // SAFETY: a capsule of this name owns a valid `ArrowArrayStream`, and lives until this returns. `from_raw` moves the
-    // stream out and marks the original as released, which is how the interface passes ownership.
-    unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr().cast()) }.map_err(unreadable).or_raise()
-}
-
-fn unreadable(error: impl std::fmt::Display) -> Error {
-    Error::Input(format!("the table cannot be read: {error}"))
-}
 
 fn lists<'py>(py: Python<'py>, columns: Vec<Column>) -> PyResult<Bound<'py, PyDict>> {
     let lists = PyDict::new(py);
@@ -42,38 +30,86 @@ fn lists<'py>(py: Python<'py>, columns: Vec<Column>) -> PyResult<Bound<'py, PyDi
     Ok(lists)
 }
 
-/// Every column of a table as a list of payload values, a batch at a time. There is at least one batch.
+/// Every column of a table but the row labels that pandas adds, as lists of payload values, a batch at a time. There is
+/// at least one batch.
 #[pyfunction]
 pub fn read_payloads<'py>(table: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyDict>>> {
-    let (py, mut stream) = (table.py(), open_stream(table)?);
-    let mut batches = vec![lists(py, payload_columns(&RecordBatch::new_empty(stream.schema())).or_raise()?)?];
-    while let Some(columns) = py.detach(|| stream.next().map(|batch| payload_columns(&batch.map_err(unreadable)?))) {
-        batches.push(lists(py, columns.or_raise()?)?);
+    let (py, mut stream) = (table.py(), Stream::open(table)?);
+    let is_data = |&column: &usize| !stream.schema.field(column).name().starts_with("__index_level_");
+    let empty = stream.select((0..stream.schema.fields().len()).filter(is_data).collect()).or_raise()?;
+    let mut batches = vec![lists(py, payload_columns(&empty).or_raise()?)?];
+    while let Some(columns) = py.detach(|| stream.next()?.as_ref().map(payload_columns).transpose()).or_raise()? {
+        batches.push(lists(py, columns)?);
     }
     Ok(batches)
 }
 
-struct Reading {
-    stream: RecordBatchStreamReader,
-    reader: ArrowReader,
-    /// What is left of the stream's last batch.
-    rest: RecordBatch,
+/// The Parquet files at or under some paths, each with the columns of its partition.
+#[pyfunction]
+pub fn parquet_files(py: Python<'_>, paths: Vec<PathBuf>) -> PyResult<Vec<(OsString, Bound<'_, PyDict>)>> {
+    let mut options = ReadOptions::default();
+    options.format = Some(Format::Parquet);
+    let file = |file: DataFile| {
+        let partition = PyDict::new(py);
+        file.partition.into_iter().try_for_each(|(key, value)| partition.set_item(key, to_cell(py, value)?))?;
+        Ok((file.path.into(), partition))
+    };
+    py.detach(|| Listing::of(&paths, &options)).or_raise()?.files.into_iter().map(file).collect()
+}
+
+enum Reading {
+    /// With what is left of the stream's last batch.
+    Stream(Box<(Stream, ArrowReader)>, RecordBatch),
+    Files(Box<Source>, Cursor),
 }
 
 impl Reading {
-    fn next(&mut self) -> lshdb::Result<Option<Records>> {
-        while self.rest.num_rows() == 0 {
-            let Some(batch) = self.stream.next() else { return Ok(None) };
-            self.rest = batch.map_err(unreadable)?;
+    /// Some rows, and whether any value so far was rounded.
+    fn next(&mut self) -> lshdb::Result<Option<(Records, bool)>> {
+        match self {
+            Reading::Stream(open, rest) => {
+                let (stream, reader) = &mut **open;
+                while rest.num_rows() == 0 {
+                    let Some(batch) = stream.next()? else { return reader.finish().map(|()| None) };
+                    *rest = batch;
+                }
+                reader.read_some(rest).map(|records| Some((records, reader.rounded())))
+            }
+            Reading::Files(source, cursor) => Ok(source.next(cursor)?.map(|(records, _)| (records, cursor.rounded()))),
         }
-        let rows = self.rest.num_rows().min(ROWS_AT_ONCE);
-        let records = self.reader.read(&self.rest.slice(0, rows))?;
-        self.rest = self.rest.slice(rows, self.rest.num_rows() - rows);
-        Ok(Some(records))
     }
 }
 
-/// Yields a table's rows, ids and payloads in batches, with whether any value so far was rounded.
+fn columns(metric: Option<&str>, keywords: &Keywords) -> PyResult<Columns> {
+    let mut columns = Columns::default();
+    (columns.id, columns.vector) = (keywords.value("id_column")?, keywords.value("vector_column")?);
+    (columns.text, columns.set) = (keywords.value("text_column")?, keywords.value("set_column")?);
+    columns.id_type = keywords.word("id_type")?;
+    keywords.set("without_ids", &mut columns.without_ids)?;
+    columns.kind = metric.map(str::parse::<Metric>).transpose().or_raise()?.map(Into::into);
+    columns.payloads = match keywords.value::<bool>("all_payloads")? {
+        Some(true) => Payloads::All,
+        _ => keywords.value("payloads")?.map_or(Payloads::None, Payloads::Named),
+    };
+    Ok(columns)
+}
+
+fn read_options(metric: Option<&str>, keywords: &Keywords) -> PyResult<ReadOptions> {
+    let mut options = ReadOptions::default();
+    (options.columns, options.format) = (columns(metric, keywords)?, keywords.word("format")?);
+    (options.header, options.encoding) = (keywords.value("header")?, keywords.value("encoding")?);
+    options.delimiter = keywords
+        .value::<String>("delimiter")?
+        .map(|text| ReadOptions::parse_delimiter(&text))
+        .transpose()
+        .or_raise()?;
+    if let Some(index) = keywords.take("append_to")? {
+        options.append_to(&Index::or_open(&index)?).or_raise()?;
+    }
+    Ok(options)
+}
+
+/// Yields the rows of a table or of files, their ids and payloads in batches, with whether any value so far was rounded.
 #[pyclass(module = "lshdb._lshdb")]
 pub struct Table(Mutex<Reading>);
 
@@ -89,24 +125,41 @@ impl Table {
 impl Table {
     #[new]
     fn new(table: &Bound<PyAny>, metric: Option<&str>, options: &Bound<PyDict>) -> PyResult<Self> {
-        let (keywords, mut columns) = (Keywords(options.copy()?), Columns::default());
-        (columns.id, columns.vector) = (keywords.value("id_column")?, keywords.value("vector_column")?);
-        (columns.text, columns.set) = (keywords.value("text_column")?, keywords.value("set_column")?);
-        keywords.set("without_ids", &mut columns.without_ids)?;
-        columns.kind = metric.map(str::parse::<Metric>).transpose().or_raise()?.map(Into::into);
-        columns.payloads = match keywords.value::<bool>("all_payloads")? {
-            Some(true) => Payloads::All,
-            _ => keywords.value("payloads")?.map_or(Payloads::None, Payloads::Named),
+        let columns = read_options(metric, &Keywords(options.copy()?))?.columns;
+        let mut stream = Stream::open(table)?;
+        let mut reader = ArrowReader::new(&stream.schema, &columns).or_raise()?;
+        let empty = stream.select(reader.project()).or_raise()?;
+        Ok(Table(Mutex::new(Reading::Stream(Box::new((stream, reader)), empty))))
+    }
+
+    /// Reads files and folders as the command does. `output` is what will be written, which must be none of them.
+    #[staticmethod]
+    fn of_files(
+        paths: Vec<PathBuf>,
+        metric: Option<&str>,
+        options: &Bound<PyDict>,
+        output: Option<PathBuf>,
+    ) -> PyResult<Self> {
+        let (py, options) = (options.py(), read_options(metric, &Keywords(options.copy()?))?);
+        let open = || {
+            let source = Source::open(&paths, &options)?;
+            let inputs = paths.iter().map(AsRef::as_ref).chain(source.paths().filter(|path| path.is_file()));
+            output.map_or(Ok(()), |output| check_paths(inputs, &output)).map(|()| source)
         };
-        let stream = open_stream(table)?;
-        let (reader, rest) = (ArrowReader::new(&stream.schema(), &columns), RecordBatch::new_empty(stream.schema()));
-        Ok(Table(Mutex::new(Reading { stream, reader: reader.or_raise()?, rest })))
+        Ok(Table(Mutex::new(Reading::Files(Box::new(py.detach(open).or_raise()?), Cursor::default()))))
     }
 
     /// The length of each vector, or 0 for texts and sets. It may take the first row to tell.
     fn dim(&mut self) -> Option<usize> {
-        let reader = &self.reading().reader;
-        if reader.choice().holds.kind() == lshdb::table::Kind::Documents { Some(0) } else { reader.dim() }
+        match self.reading() {
+            Reading::Stream(open, _) => open.1.dim(),
+            Reading::Files(source, _) => source.dim(),
+        }
+    }
+
+    /// The number of rows, if files say it beforehand.
+    fn rows(&mut self) -> Option<u64> {
+        if let Reading::Files(source, _) = self.reading() { source.rows() } else { None }
     }
 
     fn __iter__(this: PyRef<Self>) -> PyRef<Self> {
@@ -115,7 +168,7 @@ impl Table {
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Piece<'py>>> {
         let reading = self.reading();
-        let Some(records) = py.detach(|| reading.next()).or_raise()? else { return Ok(None) };
+        let Some((records, rounded)) = py.detach(|| reading.next()).or_raise()? else { return Ok(None) };
         // A set is a list here, as it is stored in the order in which it came.
         let document = |document: &Document| match document {
             Document::Text(text) => Ok(PyString::new(py, text).into_any()),
@@ -129,6 +182,6 @@ impl Table {
             dim => array(py, &[records.len(), dim], records.values)?,
         };
         let ids = records.ids.map(|ids| id_objects(py, &ids)).transpose()?;
-        Ok(Some((rows, ids, lists(py, records.payloads)?, reading.reader.rounded())))
+        Ok(Some((rows, ids, lists(py, records.payloads)?, rounded)))
     }
 }

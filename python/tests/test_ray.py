@@ -189,3 +189,20 @@ def test_what_a_killed_driver_left_goes_with_the_next_build(ray, tmp_path, path,
     assert len(os.listdir(tmp_path)) == 3
     lshdb.ray.build(path, files, metric="l2", force=True)
     assert sorted(os.listdir(tmp_path)) == ["a.lsh", "rows"]
+
+
+def test_folders_give_the_rows_that_they_give_one_machine(ray, tmp_path):
+    import deltalake
+    import pandas as pd
+
+    frame = pd.DataFrame(clustered(60, 1)[:, :2], columns=["x", "y"], index=pd.RangeIndex(100, 160, name="id"))
+    (tmp_path / "hive/year=9").mkdir(parents=True)
+    frame.to_parquet(tmp_path / "hive/year=9/a.parquet", row_group_size=25)
+    deltalake.write_deltalake(tmp_path / "delta", frame.reset_index().assign(year=9), partition_by=["year"])
+    deltalake.DeltaTable(tmp_path / "delta").delete("id < 110")
+    for source, first in [(tmp_path / "hive", 100), ((tmp_path / "hive").as_uri(), 100), (tmp_path / "delta", 110)]:
+        lshdb.ray.build(tmp_path / "a.lsh", source, metric="l2", payloads="all", force=True)
+        index = lshdb.open(tmp_path / "a.lsh")
+        assert (index.dim, sorted(index.ids_where("year = 9"))) == (2, list(range(first, 160)))
+    with pytest.raises(lshdb.InputError, match="Delta"):
+        lshdb.ray.build(tmp_path / "b.lsh", (tmp_path / "delta").as_uri(), metric="l2")

@@ -107,5 +107,5 @@ def test_a_bad_dedup_raises(options, cause):
 
 
 def test_one_text_is_not_taken_for_its_characters():
-    with pytest.raises(lshdb.InputError, match="not of type str"):
+    with pytest.raises(lshdb.InputError, match="put it in a list"):
         lshdb.dedup("one text", threshold=0.8)

@@ -31,7 +31,7 @@ pub struct ReadArguments {
     #[arg(long, value_parser = one_of(Format::ALL, Format::name))]
     format: Option<Format>,
     /// What sets the cells of a table apart: one character, or tab
-    #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
+    #[arg(long, value_name = "CHARACTER", value_parser = ReadOptions::parse_delimiter)]
     delimiter: Option<u8>,
     /// Whether the first line of a table names its columns; without names they are numbered from 1
     #[arg(long, value_name = "true|false", hide_possible_values = true)]
@@ -39,14 +39,6 @@ pub struct ReadArguments {
     /// The encoding of text, such as windows-1252 [default: UTF-8, or that of a byte order mark]
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
-}
-
-fn delimiter(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-        _ => Err("expected one ASCII character, or tab"),
-    }
 }
 
 impl ReadArguments {

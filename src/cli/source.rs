@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use lshdb::input::{ReadOptions, Source, in_file, read_ids};
-use lshdb::table::{IdType, Kind, Payloads};
-use lshdb::{Error, Id, Index, Metric, Records, Result, Stage};
-use same_file::Handle;
+pub use lshdb::input::check_paths;
+use lshdb::input::{ReadOptions, Source, in_file, read_ids_as};
+use lshdb::table::{Kind, Payloads};
+use lshdb::{Id, Index, Metric, Records, Result, Stage};
 
 use crate::cli::output::note;
 use crate::cli::reading::{self, ReadArguments, check_fit, first_path};
@@ -32,10 +32,8 @@ impl SourceArguments {
 
     /// More rows for an index.
     pub fn for_index(&self, reading: &ReadArguments, index: &Index) -> Result<Files> {
-        let mut options = reading.options(Some(index.metric().into()));
-        options.columns.payloads = Payloads::Among(index.columns()?);
-        // Ids that happen all to be digits still belong to an index of strings.
-        options.columns.id_type = options.columns.id_type.or(index.has_text_ids().then_some(IdType::String));
+        let mut options = reading.options(None);
+        options.append_to(index)?;
         self.open(options, index.path()).and_then(|files| check_fit(&files.source, index).map(|()| files))
     }
 
@@ -65,7 +63,7 @@ impl Files {
     pub fn open(paths: &[PathBuf], ids: Option<&Path>, mut options: ReadOptions) -> Result<Self> {
         options.columns.without_ids = ids.is_some();
         let source = reading::open(paths, &options)?;
-        let ids = ids.map(|path| typed_ids(path, options.columns.id_type).map(|ids| (path.to_owned(), ids)));
+        let ids = ids.map(|path| read_ids_as(path, options.columns.id_type).map(|ids| (path.to_owned(), ids)));
         let files = Files { source, ids: ids.transpose()? };
         files.source.rows().map_or(Ok(()), |rows| files.check_ids(rows as usize)).map(|()| files)
     }
@@ -108,17 +106,6 @@ impl Files {
     }
 }
 
-fn typed_ids(path: &Path, asked: Option<IdType>) -> Result<Vec<Id>> {
-    let convert = |id: Id| match (&id, asked) {
-        (Id::Int(number), Some(IdType::String)) => Ok(number.to_string().into()),
-        (Id::Text(text), Some(IdType::Integer)) => Id::parse_int(text)
-            .map(Id::Int)
-            .ok_or_else(|| in_file(path, format!("the id {text:?} is not a plain integer"))),
-        _ => Ok(id),
-    };
-    read_ids(path)?.into_iter().map(convert).collect()
-}
-
 /// Texts and sets imply their metric. For vectors, a guess would give wrong neighbours silently.
 pub fn metric_for(source: &Source, asked: Option<Metric>) -> Result<Metric> {
     let problem = match (source.dim(), asked) {
@@ -135,21 +122,4 @@ pub fn metric_for(source: &Source, asked: Option<Metric>) -> Result<Metric> {
 
 fn is_dash(path: &Path) -> bool {
     path == Path::new("-")
-}
-
-pub fn check_paths(mut inputs: impl Iterator<Item: AsRef<Path>> + Clone, output: &Path) -> Result<()> {
-    if is_dash(output) {
-        return Err(Error::Input("the result cannot go to standard output; name a file to write".to_owned()));
-    }
-    if inputs.clone().filter(|path| is_dash(path.as_ref())).count() > 1 {
-        return Err(Error::Input("standard input (-) can be read only once".to_owned()));
-    }
-    // Opening a named pipe would wait for its writer.
-    let file_at = |path: &Path| (path.is_file() || path.is_dir()).then(|| Handle::from_path(path).ok()).flatten();
-    let Some(output) = file_at(output) else { return Ok(()) };
-    let source = |path: &Path| if is_dash(path) { Handle::stdin().ok() } else { file_at(path) };
-    match inputs.find(|path| source(path.as_ref()).is_some_and(|input| input == output)) {
-        Some(path) => Err(in_file(path.as_ref(), "an input cannot also be the output")),
-        None => Ok(()),
-    }
 }

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use indicatif::HumanCount;
-use lshdb::input::read_ids;
+use lshdb::input::read_ids_as;
+use lshdb::table::IdType;
 use lshdb::{Committed, Error, Filter, Id, Index, Result, SaveOptions, Store, Transaction};
 
 use crate::cli::Common;
@@ -137,9 +138,10 @@ pub fn append(arguments: AppendArguments, common: &Common) -> Result<()> {
 
 pub fn delete(arguments: DeleteArguments, common: &Common) -> Result<()> {
     let (filter, has_list) = (arguments.filter.filter()?, arguments.ids.is_some() || !arguments.listed.is_empty());
-    let from_file = arguments.ids.as_deref().map(read_ids).transpose()?.unwrap_or_default();
     let (store, _) = open(&arguments.index, common)?;
     let (index, mut transaction) = (store.index()?, store.transaction());
+    let read = |path| read_ids_as(path, index.has_text_ids().then_some(IdType::String));
+    let from_file = arguments.ids.as_deref().map(read).transpose()?.unwrap_or_default();
     let texts = arguments.listed.into_iter().chain(from_file.iter().map(Id::to_string));
     let ids: Vec<Id> = texts.map(|text| index.id_from_text(&text)).collect();
     // As in a search, a condition narrows: with ids too, only those of them that meet it go.

@@ -29,7 +29,7 @@ named! {
         Csv = "csv",
         /// A table with tabs.
         Tsv = "tsv",
-        /// One text or vector a line.
+        /// One text, vector, or word with its vector a line.
         Txt = "txt",
         /// A dataset in an HDF5 file.
         Hdf5 = "hdf5",
@@ -50,6 +50,7 @@ impl Format {
             "pq" => Some(Format::Parquet),
             "feather" | "ipc" | "arrows" => Some(Format::Arrow),
             "ndjson" | "json" => Some(Format::Jsonl),
+            "vec" => Some(Format::Txt),
             "h5" => Some(Format::Hdf5),
             other => other.parse().ok(),
         }

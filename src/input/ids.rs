@@ -9,6 +9,7 @@ use npyz::{Deserialize, TypeChar};
 
 use super::npy::{Array, MAGIC, open_array};
 use super::{in_file, open_seekable};
+use crate::table::IdType;
 use crate::types::{Id, IoContext, Result};
 
 /// Reads one id for each row, from a `.npy` array of integers or strings, or from text with one id a line.
@@ -16,10 +17,23 @@ use crate::types::{Id, IoContext, Result};
 /// Lines are integers if every one is an integer in its plain spelling, and strings otherwise, so `007` stays `007`.
 /// Empty lines are skipped. Lines that may not be meant as they stand, such as the rows of a table, are refused.
 pub fn read_ids(path: impl AsRef<Path>) -> Result<Vec<Id>> {
+    read_ids_as(path, None)
+}
+
+/// As [`read_ids`], and converted to a type. As strings, lines are never tidied, so `17` is not found for `17 `.
+pub fn read_ids_as(path: impl AsRef<Path>, asked: Option<IdType>) -> Result<Vec<Id>> {
     let path = path.as_ref();
     let (mut file, mut start) = (open_seekable(path)?, Vec::new());
     (&mut file).take(MAGIC.len() as u64).read_to_end(&mut start).and_then(|_| file.rewind()).doing("read", path)?;
-    if start == MAGIC { from_array(file, path) } else { from_lines(file, path) }
+    let convert = |id: Id| match (&id, asked) {
+        (Id::Int(number), Some(IdType::String)) => Ok(number.to_string().into()),
+        (Id::Text(text), Some(IdType::Integer)) => Id::parse_int(text)
+            .map(Id::Int)
+            .ok_or_else(|| in_file(path, format!("the id {text:?} is not a plain integer"))),
+        _ => Ok(id),
+    };
+    let ids = if start == MAGIC { from_array(file, path) } else { from_lines(file, path, asked) };
+    ids?.into_iter().map(convert).collect()
 }
 
 fn from_array(file: File, path: &Path) -> Result<Vec<Id>> {
@@ -57,13 +71,16 @@ fn from_array(file: File, path: &Path) -> Result<Vec<Id>> {
     }
 }
 
-fn from_lines(file: File, path: &Path) -> Result<Vec<Id>> {
+fn from_lines(file: File, path: &Path, asked: Option<IdType>) -> Result<Vec<Id>> {
     let mut bytes = Vec::new();
     DecodeReaderBytes::new(file).read_to_end(&mut bytes).doing("read", path)?;
     let text = String::from_utf8_lossy(&bytes);
-    let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
-    let (lines, numbers): (Vec<&str>, Vec<usize>) = lines.zip(1..).filter(|(line, _)| !line.trim().is_empty()).unzip();
-    if let Some(integers) = lines.iter().map(|line| Id::parse_int(line.trim()).map(Id::Int)).collect() {
+    let text = text.trim_start_matches('\u{feff}');
+    let lines = text.split(if text.contains('\n') { '\n' } else { '\r' }).map(|line| line.trim_end_matches('\r'));
+    let is_filled = |(line, _): &(&str, usize)| !line.trim_ascii().is_empty();
+    let (lines, numbers): (Vec<&str>, Vec<usize>) = lines.zip(1..).filter(is_filled).unzip();
+    let integer = |line: &&str| Id::parse_int(line.trim_ascii()).filter(|_| asked != Some(IdType::String)).map(Id::Int);
+    if let Some(integers) = lines.iter().map(integer).collect() {
         return Ok(integers);
     }
     let is_table = path.extension().is_some_and(|end| ["csv", "tsv"].iter().any(|name| end.eq_ignore_ascii_case(name)));
@@ -85,11 +102,16 @@ fn doubt(lines: &[&str], is_table: bool) -> Option<(usize, &'static str)> {
     let is_field = |line: &str| line.ends_with(SEPARATORS) || (line.starts_with('"') && line.ends_with('"'));
 
     let garbled = first(|line| line.contains(['\u{fffd}', '\0']), "is not UTF-8 text; save the file as UTF-8");
+    let broken = || first(|line| line.contains('\r'), "has a line end of another kind in it; use one kind");
     let padded = || first(|line| line.trim() != line, "has spaces around it; remove them");
     let float = || first(|line| line.contains('.'), "is a whole number written as a float; write plain integers");
     let row = || {
         let problem = "has the quotes or separators of a table; write one bare id a line in a .txt file";
         first(|line| line.starts_with('"') || line.contains(SEPARATORS), problem)
     };
-    garbled.or_else(padded).or_else(|| all(is_whole).then(float)?).or_else(|| (is_table || all(is_field)).then(row)?)
+    garbled
+        .or_else(broken)
+        .or_else(padded)
+        .or_else(|| all(is_whole).then(float)?)
+        .or_else(|| (is_table || all(is_field)).then(row)?)
 }

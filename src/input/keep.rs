@@ -14,7 +14,7 @@ use super::lines::{Lines, is_blank};
 use super::matrix::Matrix;
 use super::origin::{Origin, Text};
 use super::source::Input;
-use super::{Format, Source, columnar, hdf5, in_file, npy, safetensors, unreadable};
+use super::{Format, ReadOptions, Source, columnar, hdf5, in_file, npy, safetensors, unreadable};
 use crate::export::Sink;
 use crate::types::{Error, IoContext, Result, check_is_local, ensure};
 
@@ -28,27 +28,21 @@ pub struct Keeper<'a> {
     targets: Vec<PathBuf>,
     is_folder: bool,
     force: bool,
+    notes: Vec<String>,
 }
 
 impl<'a> Keeper<'a> {
     /// Refuses an output that could not be written, before the long work starts.
     pub fn new(source: &'a Source, output: &Path, force: bool) -> Result<Self> {
         check_is_local(output)?;
-        let is_folder = source.folder.is_some() || source.inputs.len() > 1;
+        let is_folder = source.is_folder || source.inputs.len() > 1;
         ensure!(
             !is_folder || (!output.is_file() && Format::of_name(output).is_none()),
             "the input has several files, so what is kept goes to a folder, not to {}",
             output.display()
         );
-        let target = |path: &Path| {
-            let inside = source.folder.as_ref().and_then(|folder| path.strip_prefix(folder).ok());
-            if is_folder {
-                output.join(inside.or(path.file_name().map(Path::new)).unwrap_or(path))
-            } else {
-                output.into()
-            }
-        };
-        let (targets, mut seen): (Vec<PathBuf>, _) = (source.paths().map(target).collect(), HashSet::new());
+        let target = |input: &Input| if is_folder { output.join(&input.relative) } else { output.into() };
+        let (targets, mut seen): (Vec<PathBuf>, _) = (source.inputs.iter().map(target).collect(), HashSet::new());
         let inputs: HashSet<PathBuf> = source.paths().filter_map(|path| path.canonicalize().ok()).collect();
         for (target, Input { origin: Origin { format, .. }, .. }) in targets.iter().zip(&source.inputs) {
             ensure!(seen.insert(target), "two inputs would both be kept as {}", target.display());
@@ -65,7 +59,22 @@ impl<'a> Keeper<'a> {
                 Sink::create(target, force)?;
             }
         }
-        Ok(Keeper { source, targets, is_folder, force })
+        let check = |Input { origin, .. }: &Input| {
+            let note = guarded(&origin.path, || match origin.format {
+                Format::Arrow => columnar::check_keep_ipc(origin.open()?).map(|()| None),
+                Format::Hdf5 => hdf5::check_keep(origin.open()?, &source.options),
+                Format::Safetensors => safetensors::check_keep(origin.open()?, &source.options),
+                _ => Ok(None),
+            });
+            note.map(|note| note.map(|note| format!("note: {}", in_file(&origin.path, note)))).transpose()
+        };
+        let notes = source.inputs.iter().filter_map(check).collect::<Result<_>>()?;
+        Ok(Keeper { source, targets, is_folder, force, notes })
+    }
+
+    /// What will be left out, besides rows.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// Writes each file atomically. `counts` has the number of rows in each, and `kept` a flag for every row.
@@ -78,7 +87,9 @@ impl<'a> Keeper<'a> {
                 fs::create_dir_all(folder).doing("create", folder)?;
             }
             let mut sink = Sink::create(target, self.force)?;
-            let outcome = guarded(&input.origin.path, || keep(input, rows, Compression::of_name(target), &mut sink));
+            let outcome = guarded(&input.origin.path, || {
+                keep(input, rows, &self.source.options, Compression::of_name(target), &mut sink)
+            });
             sink.finish(outcome.and_then(|()| check(done as u64 + 1, counts.len() as u64)))?;
         }
         Ok(())
@@ -89,20 +100,31 @@ pub(super) fn changed() -> Error {
     Error::Input("the input changed while it was being read".into())
 }
 
-fn keep(input: &Input, rows: Rows, compression: Option<Compression>, sink: &mut Sink) -> Result<()> {
+fn keep(
+    input: &Input,
+    rows: Rows,
+    options: &ReadOptions,
+    compression: Option<Compression>,
+    sink: &mut Sink,
+) -> Result<()> {
     let (origin, mut file) = (&input.origin, input.origin.open()?);
     if file.metadata().doing("read", &origin.path)?.len() != origin.bytes {
         return Err(changed());
     }
     match origin.format {
         Format::Npy => npy::keep(file, rows, sink),
-        Format::Parquet | Format::Arrow => columnar::keep(file, origin.format, rows, sink),
-        Format::Hdf5 => hdf5::keep(file, rows, sink),
-        Format::Safetensors => safetensors::keep(file, rows, sink),
+        Format::Parquet => columnar::keep_parquet(file, rows, sink),
+        Format::Arrow => columnar::keep_ipc(file, rows, sink),
+        Format::Hdf5 => hdf5::keep(file, rows, options, sink),
+        Format::Safetensors => safetensors::keep(file, rows, options, sink),
         Format::Jsonl | Format::Csv | Format::Tsv | Format::Txt => {
             let dropped = dropped_spans(input, origin.text(file)?, rows)?;
             let text = origin.text(origin.open()?)?;
-            compressed(sink, compression, |out| copy_text(text, origin, &dropped, out)).map_err(unreadable)
+            let kept = rows.iter().filter(|&&is_kept| is_kept).count();
+            let counts =
+                input.words.filter(|words| words.rows.is_some()).map(|words| format!("{kept} {}\n", words.dim));
+            compressed(sink, compression, |out| copy_text(text, origin, &counts.unwrap_or_default(), &dropped, out))
+                .map_err(unreadable)
         }
         format => {
             let matrix = Matrix::of(&mut file, format)?;
@@ -138,20 +160,23 @@ fn pass(from: &mut impl BufRead, bytes: u64, mut take: impl FnMut(&[u8]) -> io::
     Ok(bytes - from.limit())
 }
 
-/// Where the rows that are not kept lie in the text.
+/// Where the rows that are not kept lie in the text, after the line that counts the rows if there is one.
 fn dropped_spans(input: &Input, text: Text, rows: Rows) -> Result<Vec<Range<u64>>> {
-    let (mut flags, mut dropped) = (rows.iter(), Vec::new());
+    let (mut flags, mut dropped, mut counts) = (rows.iter(), Vec::new(), None);
     let mut note = |span| flags.next().map(|is_kept| dropped.extend((!is_kept).then_some(span))).ok_or_else(changed);
     if let Some(profile) = &input.profile {
         profile.spans(text, &mut note)?;
     } else {
-        let mut lines = Lines::new(text)?;
+        let mut lines = if let Some(words) = input.words { words.lines(text)? } else { Lines::new(text)? };
+        let has_blank_rows = input.origin.format == Format::Txt && input.words.is_none();
+        counts = Some(0..lines.span.end).filter(|span| !span.is_empty());
         while let Some(line) = lines.next()? {
-            if !is_blank(line) || (input.origin.format == Format::Txt && lines.number <= rows.len() as u64) {
+            if !is_blank(line) || (has_blank_rows && lines.number <= rows.len() as u64) {
                 note(lines.span.clone())?;
             }
         }
     }
+    dropped.splice(..0, counts);
     if flags.len() == 0 { Ok(dropped) } else { Err(changed()) }
 }
 
@@ -173,11 +198,18 @@ fn compressed(
     }
 }
 
-fn copy_text(mut text: Text, origin: &Origin, dropped: &[Range<u64>], out: &mut dyn Write) -> io::Result<()> {
+fn copy_text(
+    mut text: Text,
+    origin: &Origin,
+    first_line: &str,
+    dropped: &[Range<u64>],
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut out = Encoder { out, encoding: origin.encoding, waiting: Vec::new() };
     if origin.has_bom {
         out.write("\u{feff}".as_bytes())?;
     }
+    out.write(first_line.as_bytes())?;
     let ends = dropped.iter().flat_map(|span| [(span.start, true), (span.end, false)]).chain([(u64::MAX, true)]);
     let mut at = 0;
     for (end, is_kept) in ends {

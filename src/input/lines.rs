@@ -1,5 +1,6 @@
 //! Lines of text, and files with one text a line.
 
+use std::collections::VecDeque;
 use std::io::{BufRead, Read};
 use std::ops::Range;
 
@@ -7,8 +8,8 @@ use super::origin::Text;
 use super::{BATCH_BYTES, Outline, ReadOptions, Reader, unreadable};
 use crate::table::Payloads;
 use crate::table::cells::list_items;
-use crate::types::limits::MAX_DOCUMENT_BYTES;
-use crate::types::{Error, Records, Result, ensure};
+use crate::types::limits::MAX_INPUT_ROW_BYTES;
+use crate::types::{Document, Error, Records, Result, ensure};
 
 pub const NOT_UTF8: &str = "is not UTF-8 text; save the file as UTF-8, or give --encoding, such as windows-1252";
 
@@ -52,8 +53,9 @@ impl Lines {
             }
             let found = memchr::memchr2(b'\n', b'\r', bytes).map(|at| (at, bytes[at]));
             let length = found.map_or(bytes.len(), |(at, _)| at);
+            let fits = self.line.len() + length <= MAX_INPUT_ROW_BYTES;
+            ensure!(fits, "line {} has over {MAX_INPUT_ROW_BYTES} bytes, which is the limit", self.number);
             self.line.extend_from_slice(&bytes[..length]);
-            ensure!(self.line.len() <= MAX_DOCUMENT_BYTES, "line {} has over {MAX_DOCUMENT_BYTES} bytes", self.number);
             end = usize::from(found.is_some());
             self.text.consume(length + end);
             if matches!(found, Some((_, b'\r'))) && self.text.fill_buf().map_err(unreadable)?.starts_with(b"\n") {
@@ -70,7 +72,9 @@ impl Lines {
 /// Whether the text starts as `numpy.savetxt` writes. Taking that for prose would find neighbours by their digits.
 pub fn holds_numbers(text: Text) -> Result<bool> {
     let (mut lines, mut has_lists) = (Lines::new(text)?, false);
-    while let Some(line) = lines.next()?.map(str::to_owned).filter(|_| lines.number <= 20) {
+    while lines.number < 20
+        && let Some(line) = lines.next()?
+    {
         if !line.starts_with('#') {
             if list_items(&line).any(|item| item.parse::<f64>().is_err()) {
                 return Ok(false);
@@ -82,7 +86,11 @@ pub fn holds_numbers(text: Text) -> Result<bool> {
 }
 
 /// Every line up to the last that has text is a row, even a blank one, so that a row's number says where it is.
-pub struct TextReader(Lines);
+pub struct TextReader {
+    lines: Lines,
+    /// Lines that have been read and not handed on, each with how often it repeats: there may be any number of blank ones.
+    waiting: VecDeque<(String, u64)>,
+}
 
 impl TextReader {
     pub fn new(text: Text, options: &ReadOptions) -> Result<Self> {
@@ -92,7 +100,31 @@ impl TextReader {
             names.iter().all(|name| name.is_none()) && !matches!(columns.payloads, Payloads::Named(_)),
             "a txt file has one text a line, and no columns to choose; for a table, give --format csv"
         );
-        Lines::new(text).map(TextReader)
+        Ok(TextReader { lines: Lines::new(text)?, waiting: VecDeque::new() })
+    }
+
+    /// Reads up to the next line with text. Blank lines that none follows are no rows.
+    fn read_ahead(&mut self) -> Result<()> {
+        let mut bytes = 0;
+        while let Some(line) = self.lines.next()? {
+            match self.waiting.back_mut() {
+                Some((last, count)) if last == line => *count += 1,
+                _ => {
+                    bytes += size_of::<(String, u64)>() + line.len();
+                    self.waiting.push_back((line.to_owned(), 1));
+                }
+            }
+            if !is_blank(line) {
+                return Ok(());
+            }
+            ensure!(
+                bytes <= MAX_INPUT_ROW_BYTES,
+                "the blank lines up to line {} are past the limit",
+                self.lines.number
+            );
+        }
+        self.waiting.clear();
+        Ok(())
     }
 }
 
@@ -102,16 +134,18 @@ impl Reader for TextReader {
     }
 
     fn next(&mut self) -> Result<Option<Records>> {
-        let (mut records, end) = (Records::new(0), self.0.span.end + BATCH_BYTES as u64);
-        // A batch ends on a line with text, so that blank ones at its end are those at the end of the file.
-        let mut filled = 0;
-        while (self.0.span.end < end || filled < records.len())
-            && let Some(line) = self.0.next()?
-        {
-            records.documents.push(line.into());
-            filled = if is_blank(line) { filled } else { records.len() };
+        let (mut records, mut bytes) = (Records::new(0), 0);
+        while bytes < BATCH_BYTES {
+            if self.waiting.is_empty() {
+                self.read_ahead()?;
+            }
+            let Some((line, count)) = self.waiting.pop_front() else { break };
+            if count > 1 {
+                self.waiting.push_front((line.clone(), count - 1));
+            }
+            bytes += size_of::<Document>() + line.len();
+            records.documents.push(Document::Text(line));
         }
-        records.documents.truncate(filled);
         Ok(Some(records).filter(|records| !records.is_empty()))
     }
 

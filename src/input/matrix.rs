@@ -175,26 +175,3 @@ impl Reader for MatrixReader {
 pub fn in_row(row: u64, problem: &str) -> Error {
     Error::Input(format!("row {row}, {}", problem.replacen("dimension ", "column ", 1)))
 }
-
-/// The name of the array to read, among those of a file that has several, each with its shape.
-pub fn choose_array<'a>(
-    arrays: &'a [(String, Vec<u64>)],
-    options: &super::ReadOptions,
-) -> Result<(&'a str, u64, usize)> {
-    let named = |name: &str| arrays.iter().find(|(own, _)| own == name.trim_start_matches('/'));
-    let mut tables = arrays.iter().filter(|(_, shape)| shape.len() == 2);
-    let only = tables.next().filter(|_| tables.next().is_none()).or(arrays.first().filter(|_| arrays.len() == 1));
-    let found = match &options.columns.vector {
-        Some(name) => named(name).ok_or(format!("there is no array {name:?}")),
-        None => only
-            .or_else(|| named(if options.are_queries { "test" } else { "train" }))
-            .ok_or("it is not clear where the vectors are; name the array with --tensor".to_owned()),
-    };
-    let all = || crate::table::choice::listed(arrays.iter().map(|(name, _)| name));
-    let (name, shape) = found.map_err(|problem| Error::Input(format!("{problem}. The arrays are {}", all())))?;
-    match shape[..] {
-        [rows, dim] => Ok((name, rows, dim as usize)),
-        [dim] if options.are_queries => Ok((name, 1, dim as usize)),
-        _ => Err(Error::Input(format!("expected {name:?} to be of shape (rows, dimensions), found {shape:?}"))),
-    }
-}

@@ -1,6 +1,6 @@
 //! One input file, which can be opened any number of times, but only once at a time.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
@@ -9,9 +9,10 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::format::Compression;
 use super::{Format, ReadOptions, in_file, open_seekable, unreadable};
+use crate::types::limits::MAX_INPUT_BLOCK_BYTES;
 use crate::types::{Error, IoContext, Result, ensure};
 
-pub type Text = BufReader<Box<dyn Read>>;
+pub type Text = BufReader<Box<dyn Read + Send>>;
 
 pub struct Origin {
     pub path: PathBuf,
@@ -24,40 +25,22 @@ pub struct Origin {
     copy: Option<File>,
 }
 
-/// The files at or under `path`, in name order. Spark and its kin leave notes with names that start with `_` or `.`.
-pub fn files_under(path: &Path, format: Option<Format>, passed_over: &mut Vec<PathBuf>) -> Result<Vec<PathBuf>> {
-    if path == Path::new("-") || !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let entries = fs::read_dir(path).and_then(Iterator::collect::<io::Result<Vec<_>>>).doing("read", path)?;
-    let is_note = |entry: &fs::DirEntry| matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..]);
-    let mut paths: Vec<PathBuf> = entries.iter().filter(|entry| !is_note(entry)).map(fs::DirEntry::path).collect();
-    paths.sort();
-    let mut files = Vec::new();
-    for path in paths {
-        let is_wanted = Format::of_name(&path).map_or(format.is_some() && path.extension().is_none(), |named| {
-            format.is_none_or(|format| format == named)
-        });
-        if path.is_dir() || is_wanted {
-            files.extend(files_under(&path, format, passed_over)?);
-        } else {
-            passed_over.push(path);
-        }
-    }
-    Ok(files)
-}
-
 fn start_of(file: impl Read) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
     file.take(64).read_to_end(&mut start).map(|_| start)
 }
 
-fn decompressed(mut file: File, compression: Option<Compression>) -> io::Result<Box<dyn Read>> {
+fn decompressed(mut file: File, compression: Option<Compression>) -> io::Result<Box<dyn Read + Send>> {
     file.rewind()?;
     Ok(match compression {
         None => Box::new(file),
         Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(file)),
-        Some(Compression::Zstd) => Box::new(zstd::Decoder::new(file)?),
+        Some(Compression::Zstd) => {
+            // By default it refuses what `zstd --long` writes.
+            let mut decoder = zstd::Decoder::new(file)?;
+            decoder.window_log_max(MAX_INPUT_BLOCK_BYTES.ilog2().min(usize::BITS - 2))?;
+            Box::new(decoder)
+        }
     })
 }
 

@@ -5,9 +5,10 @@ use std::io::{BufReader, Read, Seek, SeekFrom, Write};
 
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 
+use super::arrays::{Fate, Named, choose_array, fates, note_left_out};
 use super::keep::{Rows, copy_rows};
-use super::matrix::{Matrix, MatrixReader, Number, choose_array};
-use super::{ReadOptions, unreadable};
+use super::matrix::{Matrix, MatrixReader, Number};
+use super::{ReadOptions, check_block, unreadable};
 use crate::export::Sink;
 use crate::types::{Error, Result, ensure};
 
@@ -16,6 +17,7 @@ fn header(file: &mut File) -> Result<(Metadata, u64)> {
     let (found, mut length) = (file.metadata().map_err(unreadable)?.len(), [0; 8]);
     let length = file.read_exact(&mut length).map_or(u64::MAX, |()| u64::from_le_bytes(length));
     ensure!(length < found, "not a safetensors file, or one that is truncated within its header");
+    check_block("its header", length, "the file is damaged")?;
     let header: Metadata = serde_json::from_reader(BufReader::new(file.take(length))).map_err(unreadable)?;
     let expected = (8 + length).saturating_add(header.data_len() as u64);
     let cause = if expected > found { "truncated" } else { "too long" };
@@ -28,10 +30,14 @@ fn tensors(header: &Metadata) -> Vec<(String, TensorInfo)> {
     header.offset_keys().into_iter().filter_map(|name| header.info(&name).cloned().map(|info| (name, info))).collect()
 }
 
+fn shapes(header: &Metadata) -> Vec<Named> {
+    let shape = |(name, info): (String, TensorInfo)| (name, info.shape.iter().map(|&side| side as u64).collect());
+    tensors(header).into_iter().map(shape).collect()
+}
+
 pub fn reader(mut file: File, options: &ReadOptions) -> Result<MatrixReader> {
     let (header, start) = header(&mut file)?;
-    let shape = |(name, info): (String, TensorInfo)| (name, info.shape.iter().map(|&side| side as u64).collect());
-    let arrays: Vec<_> = tensors(&header).into_iter().map(shape).collect();
+    let arrays = shapes(&header);
     let (name, rows, dim) = choose_array(&arrays, options)?;
     let info = header.info(name).ok_or_else(|| unreadable("a tensor is missing"))?;
     let number = match info.dtype {
@@ -53,19 +59,29 @@ pub fn reader(mut file: File, options: &ReadOptions) -> Result<MatrixReader> {
     MatrixReader::new(file, matrix, vec![format!("vectors from {name:?}")])
 }
 
-/// Every tensor with as many rows as the vectors have loses the same ones. The others are copied.
-pub fn keep(mut file: File, rows: Rows, sink: &mut Sink) -> Result<()> {
+/// Says what would be left out of what is kept.
+pub fn check_keep(mut file: File, options: &ReadOptions) -> Result<Option<String>> {
+    note_left_out(&shapes(&header(&mut file)?.0), options)
+}
+
+pub fn keep(mut file: File, rows: Rows, options: &ReadOptions, sink: &mut Sink) -> Result<()> {
     let (header, start) = header(&mut file)?;
-    let (mut tensors, mut end, mut copies) = (tensors(&header), 0, Vec::new());
-    for (_, TensorInfo { shape, data_offsets: (first, last), .. }) in &mut tensors {
-        let bytes = *last - *first;
-        let is_by_row = !rows.is_empty() && shape.first() == Some(&rows.len());
-        let (rows, row_bytes) = if is_by_row { (rows, bytes / rows.len()) } else { (&[true][..], bytes) };
-        let kept = rows.iter().filter(|&&is_kept| is_kept).count();
-        shape.iter_mut().take(is_by_row.into()).for_each(|side| *side = kept);
-        (*first, *last) = (end, end + kept * row_bytes);
-        end = *last;
+    let (mut tensors, mut end, mut copies) = (Vec::new(), 0, Vec::new());
+    for ((name, mut info), fate) in self::tensors(&header).into_iter().zip(fates(&shapes(&header), options)?) {
+        let bytes = info.data_offsets.1 - info.data_offsets.0;
+        let (rows, row_bytes) = match fate {
+            Fate::ByRow if !rows.is_empty() => {
+                ensure!(bytes % rows.len() == 0, "the rows of {name:?} are not whole bytes, so it cannot be kept");
+                info.shape[0] = rows.iter().filter(|&&is_kept| is_kept).count();
+                (rows, bytes / rows.len())
+            }
+            Fate::LeftOut => (&[false][..], bytes),
+            _ => (&[true][..], bytes),
+        };
         copies.push((rows, row_bytes));
+        info.data_offsets = (end, end + rows.iter().filter(|&&is_kept| is_kept).count() * row_bytes);
+        end = info.data_offsets.1;
+        tensors.extend((fate != Fate::LeftOut).then_some((name, info)));
     }
     let header = Metadata::new(header.metadata().clone(), tensors).map_err(unreadable)?;
     let mut text = serde_json::to_vec(&header).map_err(unreadable)?;

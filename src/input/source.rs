@@ -6,12 +6,16 @@ use std::io::Seek;
 use std::path::{Path, PathBuf};
 
 use super::delimited::{DelimitedReader, Profile, SharedTypes};
+use super::folder::partition::{self, Partitioned};
+use super::folder::{DataFile, Listing};
 use super::guard::guarded;
-use super::origin::{Origin, files_under};
+use super::origin::Origin;
+use super::words::{self, WordReader};
 use super::{Format, Outline, Reader, columnar, hdf5, in_file, jsonl, lines, matrix, npy, safetensors};
+use crate::Index;
 use crate::table::choice::listed;
-use crate::table::{Choice, Columns, Holds, Kind, Payloads};
-use crate::types::{IoContext, Records, Result, check_is_local, ensure};
+use crate::table::{Choice, Columns, Holds, IdType, Kind, Payloads};
+use crate::types::{Error, IoContext, Records, Result, Value, ensure};
 
 /// How to read input files. Most need none of this.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -36,6 +40,30 @@ pub struct ReadOptions {
     pub marks_absent: bool,
 }
 
+impl ReadOptions {
+    /// Makes these the options for more rows of an index: with the payloads that it has, unless others are named.
+    pub fn append_to(&mut self, index: &Index) -> Result<()> {
+        let columns = &mut self.columns;
+        columns.kind = Some(index.metric().into());
+        if columns.payloads == Payloads::None {
+            columns.payloads = Payloads::Among(index.columns()?);
+        }
+        // Ids and payloads that happen all to be digits still belong to columns of strings.
+        columns.id_type = columns.id_type.or(index.has_text_ids().then_some(IdType::String));
+        self.text_payloads = index.text_columns()?;
+        Ok(())
+    }
+
+    /// A delimiter as a user writes it: one character, or `tab`.
+    pub fn parse_delimiter(text: &str) -> Result<u8> {
+        match text.as_bytes() {
+            b"tab" | b"\\t" => Ok(b'\t'),
+            &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+            _ => Err(Error::Input("a delimiter is one ASCII character, or tab".into())),
+        }
+    }
+}
+
 /// Where a batch comes from.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
@@ -55,14 +83,38 @@ pub(super) struct Input {
     pub outline: Outline,
     /// For a table in text, whose types take a whole pass to learn.
     pub profile: Option<Profile>,
+    /// For word vectors in text.
+    pub words: Option<words::Layout>,
+    partition: Vec<(String, Value)>,
+    /// Its place in a copy of the input.
+    pub relative: PathBuf,
+}
+
+/// How far a [`Source`] has been read. The default is its start.
+#[derive(Default)]
+pub struct Cursor {
+    file: usize,
+    /// That file's reader, and a handle that shares its position.
+    open: Option<(Box<dyn Reader>, File)>,
+    row: u64,
+    /// In the files before it.
+    bytes: u64,
+    rounded: bool,
+}
+
+impl Cursor {
+    /// Whether any value so far had to be rounded to float32.
+    pub fn rounded(&self) -> bool {
+        self.rounded
+    }
 }
 
 /// Files and folders whose headers have been read, and found to agree.
 pub struct Source {
     pub(super) inputs: Vec<Input>,
     pub(super) options: ReadOptions,
-    /// The one folder that was named, if that is all.
-    pub(super) folder: Option<PathBuf>,
+    /// Whether one folder was named, and nothing else.
+    pub(super) is_folder: bool,
     passed_over: Vec<PathBuf>,
     types: SharedTypes,
 }
@@ -70,30 +122,21 @@ pub struct Source {
 impl Source {
     /// Finds what is wrong with any input's header or columns before the long work starts.
     pub fn open(paths: &[impl AsRef<Path>], options: &ReadOptions) -> Result<Self> {
-        let folder =
-            if let [path] = paths { Some(path.as_ref().to_owned()).filter(|path| path.is_dir()) } else { None };
-        let (inputs, passed_over, types) = Default::default();
-        let mut source = Source { inputs, options: options.clone(), folder, passed_over, types };
-        for path in paths.iter().map(AsRef::as_ref) {
-            check_is_local(path)?;
-            let files = files_under(path, options.format, &mut source.passed_over)?;
-            ensure!(!files.is_empty(), "{} holds no file in a format that lshdb reads", path.display());
-            if let Some(other) = files.iter().find(|file| Format::of_name(file) != Format::of_name(&files[0])) {
-                let files =
-                    listed([&files[0], other].map(|file| file.file_name().unwrap_or_default().to_string_lossy()));
-                return Err(in_file(path, format!("it holds files of two formats, {files}; choose one with --format")));
-            }
-            files.into_iter().try_for_each(|file| source.add(Origin::new(file, options)?))?;
-        }
-        Ok(source)
+        let is_folder = matches!(paths, [path] if path.as_ref().is_dir());
+        let Listing { files, passed_over } = Listing::of(paths, options)?;
+        let (inputs, types) = Default::default();
+        let mut source = Source { inputs, options: options.clone(), is_folder, passed_over, types };
+        files.into_iter().try_for_each(|file| source.add(file)).map(|()| source)
     }
 
-    fn add(&mut self, origin: Origin) -> Result<()> {
-        let path = origin.path.clone();
-        let mut input = Input { origin, outline: Outline::default(), profile: None };
+    fn add(&mut self, DataFile { path, partition, relative }: DataFile) -> Result<()> {
+        let options = partition::file_options(&self.options, &partition);
+        let origin = Origin::new(path.clone(), &options)?;
+        let mut input = Input { origin, outline: Outline::default(), profile: None, words: None, partition, relative };
         guarded(&path, || {
-            if input.is_table(&self.options)? {
-                let profile = input.profile.insert(Profile::new(&input.origin, &self.options)?);
+            input.words = input.word_layout(&options)?;
+            if input.words.is_none() && input.is_table(&options)? {
+                let profile = input.profile.insert(Profile::new(&input.origin, &options)?);
                 profile.share(&mut self.types);
             }
             let mut reader = self.reader(&input, input.origin.open()?)?;
@@ -104,14 +147,25 @@ impl Source {
             self.inputs
                 .iter()
                 .find(|first| first.outline.dim.is_some())
-                .map_or(Ok(()), |first| input.agrees_with(first))
+                .map_or(Ok(()), |first| input.agrees_with(first, &self.options.columns))
         })?;
         self.inputs.push(input);
         Ok(())
     }
 
-    pub(super) fn reader(&self, input: &Input, file: File) -> Result<Box<dyn Reader>> {
-        let (origin, options) = (&input.origin, &self.options);
+    fn reader(&self, input: &Input, file: File) -> Result<Box<dyn Reader>> {
+        if input.partition.is_empty() {
+            return self.file_reader(input, file, &self.options);
+        }
+        let own = self.file_reader(input, file, &partition::file_options(&self.options, &input.partition))?;
+        Ok(Box::new(Partitioned::new(own, &input.partition, &self.options.columns)?))
+    }
+
+    fn file_reader(&self, input: &Input, file: File, options: &ReadOptions) -> Result<Box<dyn Reader>> {
+        let origin = &input.origin;
+        if let Some(layout) = input.words {
+            return Ok(Box::new(WordReader::new(origin.text(file)?, layout, options)?));
+        }
         let Columns { id, vector, text, set, payloads, .. } = &options.columns;
         if !origin.format.has_columns() {
             let has_names = matches!(origin.format, Format::Hdf5 | Format::Safetensors);
@@ -175,29 +229,48 @@ impl Source {
     pub fn left_out(&self) -> Option<String> {
         let mut said = HashSet::new();
         let names = self.inputs.iter().flat_map(|input| &input.outline.choice).flat_map(Choice::left_out);
+        let keys = self.inputs.iter().flat_map(|input| &input.partition).map(|(key, _)| &**key);
+        let is_read =
+            |key| partition::is_payload(key, &self.options.columns) || partition::is_id(key, &self.options.columns);
+        let names = names.chain(keys.filter(|key| !is_read(key)));
         Some(listed(names.filter(|name| said.insert(*name)))).filter(|list| !list.is_empty())
     }
 
     /// Hands `take` every row, a batch at a time. Returns whether any value had to be rounded to float32.
     pub fn read(&self, mut take: impl FnMut(Records, Place) -> Result<()>) -> Result<bool> {
-        let (mut rounded, mut before) = (false, 0);
-        for (number, input) in self.inputs.iter().enumerate() {
-            let (Origin { path, bytes, .. }, mut file) = (&input.origin, input.origin.open()?);
-            // The two handles share their position.
-            let shared = file.try_clone().doing("read", path)?;
-            let (mut reader, mut row) = (guarded(path, || self.reader(input, shared))?, 0);
-            while let Some(records) = guarded(path, || reader.next())? {
-                let rows = records.len() as u64;
-                let done = match input.outline.rows {
-                    Some(all) => (*bytes as f64 * (row + rows) as f64 / all as f64) as u64,
-                    None => file.stream_position().doing("read", path)?,
-                };
-                take(records, Place { path, file: number, row, bytes: before + done.min(*bytes) })?;
-                row += rows;
-            }
-            (rounded, before) = (rounded | reader.rounded(), before + bytes);
+        let mut cursor = Cursor::default();
+        while let Some((records, place)) = self.next(&mut cursor)? {
+            take(records, place)?;
         }
-        Ok(rounded)
+        Ok(cursor.rounded)
+    }
+
+    /// The batch at a cursor, which moves past it. After an error the cursor is of no further use.
+    pub fn next(&self, cursor: &mut Cursor) -> Result<Option<(Records, Place<'_>)>> {
+        while let Some(input) = self.inputs.get(cursor.file) {
+            let Origin { path, bytes, .. } = &input.origin;
+            let (reader, file) = match &mut cursor.open {
+                Some(open) => open,
+                closed => {
+                    let file = input.origin.open()?;
+                    let shared = file.try_clone().doing("read", path)?;
+                    closed.insert((guarded(path, || self.reader(input, shared))?, file))
+                }
+            };
+            let Some(records) = guarded(path, || reader.next())? else {
+                *cursor = Cursor { file: cursor.file + 1, open: None, row: 0, bytes: cursor.bytes + bytes, ..*cursor };
+                continue;
+            };
+            let row = cursor.row;
+            cursor.row += records.len() as u64;
+            cursor.rounded |= reader.rounded();
+            let done = match input.outline.rows {
+                Some(all) => (*bytes as f64 * cursor.row as f64 / all as f64) as u64,
+                None => file.stream_position().doing("read", path)?,
+            };
+            return Ok(Some((records, Place { path, file: cursor.file, row, bytes: cursor.bytes + done.min(*bytes) })));
+        }
+        Ok(None)
     }
 
     /// Every row at once.
@@ -212,6 +285,17 @@ impl Source {
 }
 
 impl Input {
+    /// Options that describe a table, or that ask for texts, rule word vectors out.
+    fn word_layout(&self, options: &ReadOptions) -> Result<Option<words::Layout>> {
+        let Columns { id, vector, text, set, kind, .. } = &options.columns;
+        let is_plain = [id, vector, text, set].iter().all(|name| name.is_none()) && options.delimiter.is_none();
+        if self.origin.format != Format::Txt || !is_plain || options.header.is_some() || *kind == Some(Kind::Documents)
+        {
+            return Ok(None);
+        }
+        words::Layout::of(self.origin.text(self.origin.open()?)?, options)
+    }
+
     fn is_table(&self, options: &ReadOptions) -> Result<bool> {
         let is_asked = options.delimiter.is_some() || options.columns.vector.is_some();
         Ok(match (self.origin.format, options.columns.kind) {
@@ -221,13 +305,16 @@ impl Input {
         })
     }
 
-    fn agrees_with(&self, first: &Input) -> Result<()> {
+    fn agrees_with(&self, first: &Input, columns: &Columns) -> Result<()> {
         let (Some(dim), Some(first_dim)) = (self.outline.dim, first.outline.dim) else { return Ok(()) };
         let other = first.origin.path.display();
         ensure!((dim == 0) == (first_dim == 0), "of this file and {other}, only one holds vectors");
         ensure!(dim == first_dim, "its rows have {dim} dimensions, but those of {other} have {first_dim}");
         let [own, firsts] = [self, first].map(|input| input.outline.choice.as_ref());
-        let has_ids = |choice: Option<&Choice>| choice.is_some_and(|choice| choice.id.is_some());
+        let has_ids = |choice: Option<&Choice>| {
+            choice.is_some_and(|choice| choice.id.is_some())
+                || self.partition.iter().any(|(key, _)| partition::is_id(key, columns))
+        };
         ensure!(has_ids(own) == has_ids(firsts), "of this file and {other}, only one has a column of ids");
         if let [Some(own), Some(firsts)] = [own, firsts].map(dimension_names) {
             let is_reordered = own != firsts && own.iter().collect::<HashSet<_>>() == firsts.iter().collect();

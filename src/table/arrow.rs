@@ -1,18 +1,23 @@
 //! Arrow record batches as records.
 
+use std::cell::Cell as Counter;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::*;
 use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_schema::{DataType, Schema};
+use arrow_schema::{DataType, Field, Schema};
 
+use super::arrow_fields::{Place, check_readable, describe};
 use super::arrow_values::{cell, list_at, value_at};
+use super::arrow_vectors::{push_numbers, push_vector};
 use super::assembler::{Assembler, Row};
 use super::cells::{self, Cell, Vectors, shown};
-use super::choice::{Field, Shape};
-use super::{Choice, Columns, Holds, JSON_TYPE, ROLE_KEY};
+use super::pandas::RangeIndex;
+use super::{Choice, Columns, Holds};
 use crate::types::{Document, Error, Records, Result, Value, ensure};
+
+/// About how much [`ArrowReader::read_some`] takes at a time.
+const SOME_BYTES: usize = 4 << 20;
 
 /// Turns the batches of one Arrow table into [`Records`]. Errors name the row, counted from 0 over all batches, and the
 /// column.
@@ -20,21 +25,28 @@ use crate::types::{Document, Error, Records, Result, Value, ensure};
 pub struct ArrowReader {
     assembler: Assembler,
     /// Where each of the table's columns is in a batch.
-    places: Vec<usize>,
+    places: Vec<Place>,
     width: usize,
+    /// The index that pandas left in the metadata, if it is read.
+    range: Option<RangeIndex>,
 }
 
 impl ArrowReader {
     /// Chooses the columns. If that is not clear, the error lists them.
     pub fn new(schema: &Schema, columns: &Columns) -> Result<Self> {
-        let fields: Vec<Field> = schema.fields().iter().map(|field| describe(field)).collect();
+        let range = RangeIndex::of(schema);
+        let (fields, places) = describe(schema, range.as_ref());
         let mut assembler = Assembler::new(Choice::new(&fields, columns)?, columns.id_type);
+        let own = |column: usize| places[column].stored().map(|(root, _)| schema.field(root));
+        assembler.choice.used().filter_map(own).try_for_each(check_readable)?;
         if let Holds::Vectors(column) = assembler.choice.holds
-            && let &DataType::FixedSizeList(_, size) = schema.field(column).data_type()
+            && let Some(DataType::FixedSizeList(item, size)) = own(column).map(Field::data_type)
+            && !item.data_type().is_nested()
         {
-            assembler.vectors.dim = Some(crate::Rows::new(&[], size as usize)?.dim());
+            assembler.vectors.dim = Some(crate::Rows::new(&[], *size as usize)?.dim());
         }
-        Ok(ArrowReader { assembler, places: (0..fields.len()).collect(), width: fields.len() })
+        let range = range.filter(|_| assembler.choice.used().any(|column| places[column] == Place::RangeIndex));
+        Ok(ArrowReader { assembler, places, width: schema.fields().len(), range })
     }
 
     /// The columns that were taken.
@@ -54,20 +66,46 @@ impl ArrowReader {
 
     /// Returns the columns that are needed, in order. From now on, batches must have those alone.
     pub fn project(&mut self) -> Vec<usize> {
-        let mut needed: Vec<usize> = self.choice().used().collect();
+        let root = |column: usize| self.places[column].stored().map(|(root, _)| root);
+        let mut needed: Vec<usize> = self.choice().used().filter_map(root).collect();
         needed.sort_unstable();
         needed.dedup();
-        needed.iter().enumerate().for_each(|(place, &column)| self.places[column] = place);
+        for place in &mut self.places {
+            if let Place::Stored { root, .. } = place {
+                *root = needed.partition_point(|column| column < root);
+            }
+        }
         self.width = needed.len();
         needed
     }
 
     /// The rows of the next batch. After an error the reader is of no further use.
     pub fn read(&mut self, batch: &RecordBatch) -> Result<Records> {
-        let ArrowReader { assembler, places, width } = self;
+        self.read_within(batch, usize::MAX)
+    }
+
+    /// Takes a few megabytes of rows off the start of a batch. Dictionaries and sparse vectors can make a whole batch
+    /// far larger than it looks.
+    pub fn read_some(&mut self, batch: &mut RecordBatch) -> Result<Records> {
+        let before = self.assembler.rows;
+        let records = self.read_within(batch, SOME_BYTES)?;
+        let taken = (self.assembler.rows - before) as usize;
+        *batch = batch.slice(taken, batch.num_rows() - taken);
+        Ok(records)
+    }
+
+    /// Checks what only the end of the table can show.
+    pub fn finish(&self) -> Result<()> {
+        self.range.as_ref().map_or(Ok(()), |range| range.check_length(self.assembler.rows))
+    }
+
+    fn read_within(&mut self, batch: &RecordBatch, most_bytes: usize) -> Result<Records> {
+        let ArrowReader { assembler, places, width, range } = self;
         ensure!(batch.num_columns() == *width, "a batch has {} columns, and its schema {width}", batch.num_columns());
-        for row in 0..batch.num_rows() {
-            let added = assembler.add(&BatchRow { batch, places, row });
+        let bytes = Counter::new(0);
+        for row in (0..batch.num_rows()).take_while(|_| bytes.get() < most_bytes) {
+            let label = range.as_ref().map(|range| range.label(assembler.rows));
+            let added = assembler.add(&BatchRow { batch, places, row, label, bytes: &bytes });
             added.map_err(|problem| Error::Input(format!("row {}, {problem}", assembler.rows)))?;
         }
         Ok(assembler.take())
@@ -76,28 +114,58 @@ impl ArrowReader {
 
 struct BatchRow<'a> {
     batch: &'a RecordBatch,
-    places: &'a [usize],
+    places: &'a [Place],
     row: usize,
+    /// Its value in the range index.
+    label: Option<i128>,
+    /// About how much has been read of the batch.
+    bytes: &'a Counter<usize>,
 }
 
 impl BatchRow<'_> {
-    fn array(&self, column: usize) -> &dyn Array {
-        self.batch.column(self.places[column])
+    /// The array that holds a cell. There is none for a null, or for a label of the range index.
+    fn array(&self, column: usize) -> Option<(&Field, &ArrayRef)> {
+        let (root, members) = self.places[column].stored()?;
+        let mut found = (self.batch.schema_ref().field(root), self.batch.column(root));
+        for &member in members {
+            let record = found.1.as_struct_opt().filter(|record| record.is_valid(self.row))?;
+            found = (&record.fields()[member], record.column(member));
+        }
+        Some(found).filter(|(_, array)| array.is_valid(self.row))
     }
 
     fn list(&self, column: usize) -> Option<(&ArrayRef, Range<usize>)> {
-        list_at(self.array(column), self.row).filter(|_| self.array(column).is_valid(self.row))
+        list_at(self.array(column)?.1, self.row)
+    }
+
+    fn count(&self, bytes: usize) {
+        self.bytes.set(self.bytes.get() + bytes);
+    }
+
+    fn counted(&self, value: Cell<Value>) -> Cell<Value> {
+        let held = match &value {
+            Ok(Value::Text(text) | Value::Json(text)) => text.len(),
+            Ok(Value::Bytes(bytes)) => bytes.len(),
+            _ => 0,
+        };
+        self.count(size_of::<Value>() + held);
+        value
     }
 }
 
 impl Row for BatchRow<'_> {
     fn value(&self, column: usize) -> Cell<Value> {
-        cell(self.batch.schema_ref().field(self.places[column]), self.array(column), self.row)
+        self.counted(match self.array(column) {
+            Some((field, array)) => cell(field, array, self.row),
+            None if self.places[column] == Place::RangeIndex => Ok(self.label.map_or(Value::Null, Value::Int)),
+            None => Ok(Value::Null),
+        })
     }
 
     fn vector(&self, column: usize, vectors: &mut Vectors) -> Cell<()> {
-        match self.list(column) {
-            Some((items, range)) => push_numbers(items, range, vectors).and_then(|()| vectors.end_row()),
+        self.count(size_of::<f32>() * vectors.dim.unwrap_or(0));
+        match self.array(column).and_then(|(_, array)| push_vector(array, self.row, vectors)) {
+            Some(pushed) => pushed.and_then(|()| vectors.end_row()),
             None => match self.value(column)? {
                 Value::Null => Err("the vector is null".into()),
                 Value::Text(text) | Value::Json(text) => vectors.push_list(&text),
@@ -107,63 +175,22 @@ impl Row for BatchRow<'_> {
     }
 
     fn number(&self, column: usize, vectors: &mut Vectors) -> Cell<()> {
-        push_numbers(self.array(column), self.row..self.row + 1, vectors)
+        self.count(size_of::<f32>());
+        match self.array(column) {
+            Some((_, array)) => push_numbers(array, self.row..self.row + 1, vectors),
+            None => Err(format!("dimension {} is {}, not a number", vectors.position(), shown(&self.value(column)?))),
+        }
     }
 
     fn set(&self, column: usize) -> Cell<Document> {
         if let Some((items, range)) = self.list(column) {
-            return cells::set(range.map(|item| value_at(items, item)));
+            self.count(size_of::<Document>());
+            return cells::set(range.map(|item| self.counted(value_at(items, item))));
         }
         match self.value(column)? {
             Value::Null => cells::set([]),
             Value::Json(text) | Value::Text(text) => cells::set_from_json(&text),
             other => Err(format!("expected a list, found {}", shown(&other))),
         }
-    }
-}
-
-fn describe(field: &arrow_schema::Field) -> Field {
-    let shape = if field.extension_type_name() == Some(JSON_TYPE) { Shape::Other } else { shape_of(field.data_type()) };
-    Field { role: field.metadata().get(ROLE_KEY).cloned(), ..Field::new(field.name(), shape) }
-}
-
-fn shape_of(found: &DataType) -> Shape {
-    use DataType::*;
-    match found {
-        _ if found.is_integer() => Shape::Integer,
-        _ if found.is_floating() => Shape::Float,
-        Utf8 | LargeUtf8 | Utf8View => Shape::Text,
-        Dictionary(_, values) => shape_of(values),
-        List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) => {
-            match shape_of(item.data_type()) {
-                Shape::Integer => Shape::IntegerList,
-                Shape::Float => Shape::FloatList,
-                Shape::Text => Shape::TextList,
-                _ => Shape::Other,
-            }
-        }
-        _ => Shape::Other,
-    }
-}
-
-fn push_numbers(array: &dyn Array, mut range: Range<usize>, vectors: &mut Vectors) -> Cell<()> {
-    macro_rules! push_all {
-        ($type:ty) => {
-            array.as_primitive::<$type>().values()[range].iter().try_for_each(|&number| vectors.push(number.into()))
-        };
-    }
-    match (array.data_type(), array.null_count()) {
-        (DataType::Float16, 0) => push_all!(Float16Type),
-        (DataType::Float32, 0) => push_all!(Float32Type),
-        (DataType::Float64, 0) => push_all!(Float64Type),
-        (DataType::UInt8, 0) => push_all!(UInt8Type),
-        (DataType::Int8, 0) => push_all!(Int8Type),
-        _ => range.try_for_each(|index| match value_at(array, index)? {
-            Value::Int(number) => vectors.push(number as f64),
-            Value::Float(number) => vectors.push(number),
-            Value::Bool(truth) => vectors.push(truth.into()),
-            Value::Decimal(digits) => vectors.push_text(&digits),
-            other => Err(format!("dimension {} is {}, not a number", vectors.position(), shown(&other))),
-        }),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
+use std::iter::successors;
 
 use super::{Columns, Kind, Payloads};
 use crate::types::{Error, Result, ensure};
@@ -42,11 +43,27 @@ pub(crate) struct Field {
     pub shape: Shape,
     /// What an export marked it as: `id`, `vector`, `text`, `set` or `payload`.
     pub role: Option<String>,
+    /// The column that this is a member of. Its name is then the whole path, as in `data.embedding`.
+    pub parent: Option<usize>,
+    /// Whether it may hold vectors but as well something else, as lists of decimals and lists of lists do.
+    pub is_doubtful: bool,
+    /// Whether it labels the rows, as an index of pandas does. Then it is no dimension.
+    pub is_label: bool,
 }
 
 impl Field {
     pub fn new(name: impl Into<String>, shape: Shape) -> Self {
-        Field { name: name.into(), shape, role: None }
+        Field { name: name.into(), shape, role: None, parent: None, is_doubtful: false, is_label: false }
+    }
+
+    /// Whether it is taken for the rows only where no ordinary column could hold them.
+    fn is_last_resort(&self) -> bool {
+        self.parent.is_some() || self.is_doubtful
+    }
+
+    fn has_name_of_vectors(&self) -> bool {
+        let own = self.name.rsplit('.').next().filter(|_| self.parent.is_some()).unwrap_or(&self.name);
+        ["vector", "embedding"].iter().any(|name| own.eq_ignore_ascii_case(name))
     }
 
     /// The names that pandas and R give to row numbers.
@@ -96,11 +113,13 @@ pub struct Choice {
     pub holds: Holds,
     /// The payload columns.
     pub payloads: Vec<usize>,
+    /// What each member of a nested column is a member of.
+    parents: HashMap<usize, usize>,
 }
 
 impl Choice {
     pub(crate) fn new(fields: &[Field], asked: &Columns) -> Result<Self> {
-        let table = Table(fields);
+        let table = Table(fields, asked);
         let id = match &asked.id {
             _ if asked.without_ids => None,
             Some(name) => Some(table.find(name)?),
@@ -111,6 +130,8 @@ impl Choice {
         if let Payloads::Among(names) = &asked.payloads {
             payloads.extend(names.iter().filter_map(|name| fields.iter().position(|field| field.name == *name)));
         }
+        let keys = asked.partition_keys.iter().filter(|(_, is_wanted)| *is_wanted);
+        payloads.extend(keys.filter_map(|(key, _)| fields.iter().position(|field| field.name == *key)));
         let holds = match (&asked.vector, &asked.text, &asked.set) {
             (Some(names), None, None) => table.vector_in(names)?,
             (None, Some(name), None) => Holds::Texts(table.find(name)?),
@@ -118,8 +139,9 @@ impl Choice {
             (None, None, None) => table.likely_rows(id.or(table.likely_id()), &payloads, asked.kind)?,
             _ => return Err(Error::Input("name a column of vectors, of texts or of sets; only one of them".into())),
         };
-        let mut choice =
-            Choice { names: fields.iter().map(|field| field.name.clone()).collect(), id, holds, payloads: vec![] };
+        let names = fields.iter().map(|field| field.name.clone()).collect();
+        let parents = fields.iter().zip(0..).filter_map(|(field, column)| Some((column, field.parent?))).collect();
+        let mut choice = Choice { names, id, holds, payloads: vec![], parents };
         if asked.payloads == Payloads::All {
             payloads = choice.unused().filter(|&column| !fields[column].is_row_number()).collect();
         }
@@ -141,9 +163,15 @@ impl Choice {
         self.id.iter().chain(self.holds.columns()).chain(&self.payloads).copied()
     }
 
+    /// A nested column counts as one, unless some of it is used. Then its other members count.
     fn unused(&self) -> impl Iterator<Item = usize> {
         let used: HashSet<usize> = self.used().collect();
-        (0..self.names.len()).filter(move |column| !used.contains(column))
+        let parent = |column: &usize| self.parents.get(column).copied();
+        let opened: HashSet<usize> = used.iter().flat_map(|column| successors(parent(column), parent)).collect();
+        (0..self.names.len()).filter(move |column| {
+            let is_shown = parent(column).is_none_or(|parent| opened.contains(&parent));
+            is_shown && !used.contains(column) && !opened.contains(column)
+        })
     }
 
     /// The names of the columns that are not read.
@@ -177,7 +205,7 @@ pub(crate) fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String
     names.join(", ")
 }
 
-struct Table<'a>(&'a [Field]);
+struct Table<'a>(&'a [Field], &'a Columns);
 
 impl Table<'_> {
     fn refuse(&self, problem: impl fmt::Display) -> Error {
@@ -227,27 +255,38 @@ impl Table<'_> {
         }
         let all = (0..self.0.len()).filter(|&column| Some(column) != id && !self.0[column].is_row_number());
         let all: Vec<usize> = all.collect();
-        let free: Vec<usize> = all.iter().copied().filter(|column| !payloads.contains(column)).collect();
+        let is_label =
+            |field: &Field| field.is_label || self.1.partition_keys.iter().any(|(key, _)| *key == field.name);
+        let open = all.iter().copied().filter(|column| !payloads.contains(column) && !is_label(&self.0[*column]));
+        let (resorts, free): (Vec<usize>, Vec<usize>) = open.partition(|&column| self.0[column].is_last_resort());
+        let ordinary: Vec<usize> = all.iter().copied().filter(|&column| self.0[column].parent.is_none()).collect();
         let has = |shape| free.iter().any(|&column| self.0[column].shape == shape);
         // A column may be both the text and a payload, if there is no other.
-        let documents = || self.likely_documents(&free).or_else(|| self.likely_documents(&all));
+        let documents = || [&free, &ordinary].into_iter().find_map(|among| self.likely_documents(among));
+        let is_list = |field: &Field| matches!(field.shape, Shape::FloatList | Shape::IntegerList);
+        let named = self.only(&resorts, |field| is_list(field) && field.has_name_of_vectors());
+        let vectors = || {
+            let is_named = |&column: &usize| self.0[column].has_name_of_vectors();
+            let has_rival = has(Shape::FloatList) || free.iter().any(is_named);
+            let other = || self.only(&resorts, is_list).filter(|_| !has_rival && !has(Shape::IntegerList));
+            let first = named.filter(|_| !has_rival).map(Holds::Vectors);
+            first.or_else(|| self.likely_vectors(&free, &resorts)).or_else(|| other().map(Holds::Vectors))
+        };
         let (found, what, options) = match kind {
-            Some(Kind::Vectors) => {
-                (self.likely_vectors(&free), "vectors", "--vector-column, as NAME, A,B,C or FIRST..LAST")
-            }
+            Some(Kind::Vectors) => (vectors(), "vectors", "--vector-column, as NAME, A,B,C or FIRST..LAST"),
             Some(Kind::Documents) => (documents(), "texts or sets", "--text-column or --set-column"),
             None => {
-                let has_vectors = has(Shape::FloatList) || self.series(&free).is_some();
+                let has_vectors = has(Shape::FloatList) || named.is_some() || self.series(&free).is_some();
                 // Lists of integers may be vectors as well as sets, and only the metric can tell.
                 let is_sure = |field: &Field| field.shape != Shape::IntegerList || field.name == "set";
                 let found = documents().filter(|holds| !has_vectors && is_sure(&self.0[holds.columns()[0]]));
-                (found.or_else(|| self.likely_vectors(&free)), "rows", "--vector-column, --text-column or --set-column")
+                (found.or_else(vectors), "rows", "--vector-column, --text-column or --set-column")
             }
         };
         found.ok_or_else(|| self.refuse(format_args!("it is not clear where the {what} are; say so with {options}")))
     }
 
-    fn likely_vectors(&self, free: &[usize]) -> Option<Holds> {
+    fn likely_vectors(&self, free: &[usize], resorts: &[usize]) -> Option<Holds> {
         let is_list = |field: &Field| matches!(field.shape, Shape::FloatList | Shape::IntegerList);
         if free.iter().any(|&column| is_list(&self.0[column])) {
             let named = self.only(free, |field| is_list(field) && field.name == "vector");
@@ -256,10 +295,10 @@ impl Table<'_> {
         }
         // Among columns of any name, one of whole numbers may be an id or a label, and one of text a dimension with a
         // flaw in it.
-        let are_floats = !free.is_empty() && free.iter().all(|&column| self.0[column].shape == Shape::Float);
+        let are_floats =
+            !free.is_empty() && resorts.is_empty() && free.iter().all(|&column| self.0[column].shape == Shape::Float);
         let across = self.series(free).or_else(|| are_floats.then(|| free.to_vec())).map(Holds::Dimensions);
-        let is_named = |field: &Field| ["vector", "embedding"].iter().any(|name| field.name.eq_ignore_ascii_case(name));
-        self.only(free, is_named).filter(|_| across.is_none()).map(Holds::Vectors).or(across)
+        self.only(free, Field::has_name_of_vectors).filter(|_| across.is_none()).map(Holds::Vectors).or(across)
     }
 
     /// The columns that are numbered under one name, as `x0`, `x1`, `x2` are, if only one such run holds numbers.
@@ -281,7 +320,7 @@ impl Table<'_> {
     }
 
     fn likely_documents(&self, free: &[usize]) -> Option<Holds> {
-        let is_set = |field: &Field| matches!(field.shape, Shape::TextList | Shape::IntegerList);
+        let is_set = |field: &Field| matches!(field.shape, Shape::TextList | Shape::IntegerList) && !field.is_doubtful;
         if let Some(column) = self.only(free, |field| field.name.eq_ignore_ascii_case("text")) {
             return Some(Holds::Texts(column));
         }

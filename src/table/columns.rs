@@ -20,6 +20,8 @@ pub struct Columns {
     pub payloads: Payloads,
     /// What the metric asks for, if that is known.
     pub kind: Option<Kind>,
+    /// The columns that a file's folders give it, each with whether it is wanted as a payload. The file may have them too.
+    pub(crate) partition_keys: Vec<(String, bool)>,
 }
 
 /// The columns to keep as payloads.

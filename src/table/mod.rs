@@ -14,13 +14,17 @@
 //! ```
 
 mod arrow;
+mod arrow_fields;
 mod arrow_values;
+mod arrow_vectors;
 pub(crate) mod assembler;
 pub(crate) mod cells;
 pub(crate) mod choice;
 mod columns;
+pub(crate) mod pandas;
 
 pub use arrow::ArrowReader;
+pub use arrow_fields::check_readable;
 pub use arrow_values::{payload_column, payload_columns};
 pub use choice::{Choice, Holds};
 pub use columns::{Columns, IdType, Kind, Payloads};
@@ -28,5 +32,8 @@ pub use {arrow_array, arrow_schema};
 
 /// The key in an Arrow field's metadata under which an export says what the column holds.
 pub(crate) const ROLE_KEY: &str = "lshdb.role";
+/// The key in an Arrow field's metadata that marks a stand-in for a column which could not be converted, and says why.
+/// Such a column is refused only if it is used.
+pub const UNREADABLE_KEY: &str = "lshdb.unreadable";
 /// The extension type of a column of JSON texts.
 pub(crate) const JSON_TYPE: &str = "arrow.json";

@@ -24,8 +24,8 @@ pub const MAX_NAME_BYTES: usize = 1024;
 pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
 /// How deeply the lists and records of a payload value may nest.
 pub const MAX_VALUE_NESTING: usize = 127;
-/// Bytes in one row of CSV or JSON Lines, which is held in memory whole.
-pub const MAX_TEXT_ROW_BYTES: usize = 256 << 20;
+/// Bytes in one line of text, or one row of CSV or Parquet, which is held in memory whole.
+pub const MAX_INPUT_ROW_BYTES: usize = 256 << 20;
 /// Cells or members in one row of CSV or JSON Lines.
 pub const MAX_TEXT_ROW_CELLS: usize = 2 * MAX_DIM;
 /// Items in a set that is read from its text.
@@ -34,6 +34,10 @@ pub const MAX_TEXT_SET_ITEMS: usize = 1 << 23;
 pub const MAX_DOCUMENT_BYTES: usize = 1 << 30;
 /// Bytes of a job's memory that each byte of its longest text or set needs. So the default allows one of 64 MiB.
 pub const MEMORY_PER_DOCUMENT_BYTE: usize = 16;
+/// Bytes in a piece of an input file that is held whole: an Arrow record batch, an HDF5 chunk, or the window of zstd.
+pub const MAX_INPUT_BLOCK_BYTES: u64 = 2 << 30;
+/// Bytes in the datasets of an HDF5 file that is written again without its duplicates.
+pub const MAX_KEPT_HDF5_BYTES: u64 = 4 << 30;
 /// Characters or words in a shingle.
 pub const MAX_SHINGLE: usize = 256;
 /// Bytes in a filter's text.

@@ -45,6 +45,8 @@ mod input;
 #[cfg(feature = "input")]
 mod input_binary;
 #[cfg(feature = "input")]
+mod input_lines;
+#[cfg(feature = "input")]
 mod input_text;
 #[cfg(feature = "sql")]
 mod manual;

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 import lshdb
 from lshdb._build import IndexOptions, Metric, split_columns
-from lshdb._tables import Columns
-from lshdb.ray._pieces import Location, Piece, Reading, Source, cut, describe
+from lshdb._tables import Columns, Location
+from lshdb.ray._pieces import Piece, Reading, Source, cut, describe
 
 
 class _Options(IndexOptions, Columns, total=False):

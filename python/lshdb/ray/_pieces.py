@@ -7,15 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow.dataset
 import ray
 from ray.data.block import BlockAccessor
 
 from lshdb._batches import Input
-from lshdb._tables import Columns, Table
+from lshdb._tables import Columns, Location, Table
 from lshdb.errors import InputError
+from lshdb.ray._files import row_groups
 
-Location = str | os.PathLike[str]
 Source = Location | Sequence[Location] | Any
 """A Ray Dataset, or Parquet files and folders of them."""
 
@@ -85,13 +84,7 @@ def _dataset_blocks(dataset: Any) -> list[tuple[Any, int]]:
 def _blocks(source: Source) -> list[tuple[Any, int]]:
     if hasattr(source, "to_arrow_refs"):
         return _dataset_blocks(source)
-    groups = []
-    for path in [os.fspath(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]:
-        # A worker has its own working directory.
-        files = pyarrow.dataset.dataset(path if "://" in path else os.path.abspath(path), format="parquet")
-        for file in sorted(files.get_fragments(), key=lambda file: file.path):
-            groups += [(group, group.row_groups[0].num_rows) for group in file.split_by_row_group()]
-    return groups
+    return row_groups([os.fspath(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)])
 
 
 def cut(source: Source, rows_per_piece: int | None) -> list[Piece]:

@@ -11,8 +11,8 @@ import ray
 from numpy.typing import NDArray
 
 import lshdb
+from lshdb._tables import Location
 from lshdb.errors import InputError
-from lshdb.ray._pieces import Location
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ use lshdb::table::{Columns, Payloads};
 use lshdb::{BuildOptions, Builder, Column, Error, Index, Records, Result, Stage, Value, is_url};
 
 use crate::cli::Common;
+use crate::cli::output::note;
 use crate::cli::signals::Interruptible;
 use crate::cli::source::Files;
 
@@ -87,7 +88,11 @@ impl Rows {
 
     pub fn keeper(&self, path: &Path, force: bool, common: &Common) -> Result<Keeper<'_>> {
         let index = match self {
-            Rows::Files(files) => return FileKeeper::new(&files.source, path, force).map(Keeper::Files),
+            Rows::Files(files) => {
+                let keeper = FileKeeper::new(&files.source, path, force)?;
+                keeper.notes().iter().for_each(note);
+                return Ok(Keeper::Files(keeper));
+            }
             Rows::Index(index, _) => index,
         };
         if let Some(format) = Format::of_name(path) {

@@ -75,6 +75,13 @@ impl Reader for DelimitedReader {
     }
 }
 
+/// Texts as the values that they would be in one column.
+pub fn typed_column(cells: &[&str]) -> Vec<Value> {
+    let mut tally = types::Tally::default();
+    cells.iter().for_each(|cell| tally.add(look::Look::of(cell), cell.trim()));
+    cells.iter().map(|cell| tally.usual_type(false).parse(cell)).collect()
+}
+
 struct Cells<'a> {
     record: &'a StringRecord,
     types: &'a [Type],

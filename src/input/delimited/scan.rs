@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead};
 
-use crate::types::limits::{MAX_TEXT_ROW_BYTES, MAX_TEXT_ROW_CELLS};
+use crate::types::limits::{MAX_INPUT_ROW_BYTES, MAX_TEXT_ROW_CELLS};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Flaw {
@@ -28,9 +28,9 @@ impl Flaw {
                  put the whole cell in quotes, and double those inside it"
             ),
             Flaw::LongQuote => {
-                format!("line {line} opens a quote that is not closed within a row's {MAX_TEXT_ROW_BYTES} bytes")
+                format!("line {line} opens a quote that is not closed within a row's {MAX_INPUT_ROW_BYTES} bytes")
             }
-            Flaw::Long => format!("line {line} has a row of over {MAX_TEXT_ROW_BYTES} bytes"),
+            Flaw::Long => format!("line {line} has a row of over {MAX_INPUT_ROW_BYTES} bytes"),
             Flaw::Wide => format!("line {line} has a row of over {MAX_TEXT_ROW_CELLS} cells"),
         }
     }
@@ -71,7 +71,7 @@ pub fn first_flaw(mut text: impl BufRead, delimiter: u8, has_quotes: bool) -> io
                 (At::AfterQuote, _) => return Ok(Some((Flaw::Quote, opened))),
                 _ => At::Bare,
             };
-            if row_bytes > MAX_TEXT_ROW_BYTES {
+            if row_bytes > MAX_INPUT_ROW_BYTES {
                 return Ok(Some(if at == At::Quoted { (Flaw::LongQuote, opened) } else { (Flaw::Long, line) }));
             }
         }

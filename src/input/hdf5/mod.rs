@@ -1,15 +1,18 @@
 //! Datasets in HDF5 files, such as those of ann-benchmarks.
 
+mod keep;
+mod layout;
+
 use std::fs::File;
-use std::io::Write;
 
 use half::f16;
-use hdf5_pure::{DType, Dataset, Datatype, DatatypeByteOrder, FileBuilder, Group, ReadSeekSource};
+use hdf5_pure::{Dataset, Datatype, DatatypeByteOrder, Group, ReadSeekSource};
 
-use super::keep::Rows;
-use super::matrix::{choose_array, in_row};
-use super::{BATCH_BYTES, Outline, ReadOptions, Reader, unreadable};
-use crate::export::Sink;
+pub use self::keep::{check_keep, keep};
+use self::layout::AsVersion4;
+use super::arrays::{Named, choose_array};
+use super::matrix::in_row;
+use super::{BATCH_BYTES, Outline, ReadOptions, Reader, check_block, unreadable};
 use crate::table::cells::Vectors;
 use crate::types::{Records, Result, ensure};
 
@@ -18,11 +21,11 @@ const MOST_GROUPS: usize = 10_000;
 const MOST_DEPTH: usize = 16;
 
 fn open(file: File) -> Result<hdf5_pure::File> {
-    hdf5_pure::File::from_source(ReadSeekSource::new(file).map_err(unreadable)?).map_err(unreadable)
+    hdf5_pure::File::from_source(AsVersion4::new(ReadSeekSource::new(file).map_err(unreadable)?)).map_err(unreadable)
 }
 
 /// The path and the shape of every dataset.
-fn datasets(root: Group) -> Result<Vec<(String, Vec<u64>)>, hdf5_pure::Error> {
+fn datasets(root: Group) -> Result<Vec<Named>, hdf5_pure::Error> {
     let (mut found, mut groups, mut seen) = (Vec::new(), vec![(String::new(), root)], 0);
     while let Some((path, group)) = groups.pop().filter(|_| seen < MOST_GROUPS) {
         for name in group.datasets()? {
@@ -81,7 +84,11 @@ impl Hdf5Reader {
         crate::Rows::new(&[], dim)?;
         check_size(name, &[rows, dim as u64], bytes)?;
         let dataset = file.dataset(name).map_err(unreadable)?;
-        let chunk = dataset.chunk_shape().map_err(unreadable)?.and_then(|shape| shape.first().copied()).unwrap_or(1);
+        let chunk = dataset.chunk_shape().map_err(unreadable)?.unwrap_or_default();
+        let value_bytes = dataset.datatype().map_err(unreadable)?.type_size().into();
+        let chunk_bytes = chunk.iter().copied().fold(value_bytes, u64::saturating_mul);
+        check_block("a chunk", chunk_bytes, "write it in smaller chunks, as h5repack can")?;
+        let chunk = chunk.first().copied().unwrap_or(1);
         let least = (BATCH_BYTES / 4 / dim) as u64;
         let step = least.next_multiple_of(chunk.clamp(1, 32 * least));
         let is_flat = dataset.shape().map_err(unreadable)?.len() == 1;
@@ -114,44 +121,4 @@ impl Reader for Hdf5Reader {
     fn rounded(&self) -> bool {
         self.vectors.rounded
     }
-}
-
-/// Every dataset with as many rows as the vectors have loses the same ones. The others are copied. All go through memory.
-pub fn keep(file: File, rows: Rows, sink: &mut Sink) -> Result<()> {
-    let (bytes, file) = (file.metadata().map_err(unreadable)?.len(), open(file)?);
-    let arrays = datasets(file.root()).map_err(unreadable)?;
-    for (name, shape) in &arrays {
-        ensure!(!name.contains('/'), "{name:?} is in a group, and only the datasets at the top of a file can be kept");
-        check_size(name, shape, bytes)?;
-    }
-    let copy = || {
-        let mut builder = FileBuilder::new();
-        file.root().attrs()?.into_iter().for_each(|(name, value)| builder.set_attr(&name, value));
-        for (name, mut shape) in arrays {
-            let (from, to) = (file.dataset(&name)?, builder.create_dataset(&name));
-            let is_by_row = !rows.is_empty() && shape.first() == Some(&(rows.len() as u64));
-            let rows = if is_by_row { rows } else { &[true] };
-            shape
-                .iter_mut()
-                .take(is_by_row.into())
-                .for_each(|side| *side = rows.iter().filter(|&&is| is).count() as u64);
-            if from.dtype()? == DType::VariableLengthString {
-                to.with_vlen_strings(&kept(&from.read_string()?, rows).map(String::as_str).collect::<Vec<_>>());
-            } else {
-                to.with_raw_data(
-                    from.datatype()?,
-                    kept(&from.read_raw()?, rows).copied().collect(),
-                    shape.iter().product(),
-                );
-            }
-            to.with_shape(&shape);
-            from.attrs()?.into_iter().for_each(|(name, value)| _ = to.set_attr(&name, value));
-        }
-        builder.finish()
-    };
-    sink.write_all(&copy().map_err(unreadable)?).map_err(unreadable)
-}
-
-fn kept<'a, T>(items: &'a [T], rows: Rows<'a>) -> impl Iterator<Item = &'a T> {
-    items.chunks((items.len() / rows.len()).max(1)).zip(rows).filter(|(_, is_kept)| **is_kept).flat_map(|(row, _)| row)
 }
