@@ -67,6 +67,14 @@ impl Lines {
         // Files that were joined keep their marks.
         Ok(Some(line.trim_start_matches('\u{feff}')).filter(|_| !self.span.is_empty()))
     }
+
+    /// The next line to keep. A long one leaves no buffer of its size behind.
+    pub fn next_owned(&mut self) -> Result<Option<String>> {
+        let line = self.next()?.map(str::to_owned);
+        self.line.clear();
+        self.line.shrink_to(BATCH_BYTES);
+        Ok(line)
+    }
 }
 
 /// Whether the text starts as `numpy.savetxt` writes. Taking that for prose would find neighbours by their digits.

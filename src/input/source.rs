@@ -50,7 +50,7 @@ impl ReadOptions {
         }
         // Ids and payloads that happen all to be digits still belong to columns of strings.
         columns.id_type = columns.id_type.or(index.has_text_ids().then_some(IdType::String));
-        self.text_payloads = index.text_columns()?;
+        (self.text_payloads, self.marks_absent) = (index.text_columns()?, true);
         Ok(())
     }
 
