@@ -84,10 +84,10 @@ pub fn holds_numbers(text: Text) -> Result<bool> {
         && let Some(line) = lines.next()?
     {
         if !line.starts_with('#') {
-            if list_items(&line).any(|item| item.parse::<f64>().is_err()) {
+            if list_items(line).any(|item| item.parse::<f64>().is_err()) {
                 return Ok(false);
             }
-            has_lists |= list_items(&line).count() > 1;
+            has_lists |= list_items(line).count() > 1;
         }
     }
     Ok(has_lists)

@@ -192,6 +192,14 @@ fn a_stray_cell_leaves_the_rest_of_its_column_its_type() {
 }
 
 #[test]
+fn a_formatted_number_is_never_taken_for_a_stray_word_or_for_another_number() {
+    for shown in ["1.200,5", "1 200", "1\u{202f}200,5", "1'200", "1.200", "5 €", "12%"] {
+        let records = all_in("a.csv", format!("text;v;w\na;7;0,5\nb;{shown};1,5\nc;8;2\n")).unwrap();
+        assert_eq!(records.payloads[0], Column::new("v", ["7", shown, "8"]));
+    }
+}
+
+#[test]
 fn dedup_prefers_by_number_and_by_time() {
     let folder = Folder::new();
     let table = "id,text,votes,at\na,same,9,2024-01-01T01:00+02\nb,same,10,2023-12-31T23:30Z\nc,same,n.a.,\n";
@@ -217,9 +225,17 @@ fn an_append_from_csv_reads_digits_as_text_where_the_index_has_text() {
 }
 
 #[test]
-fn a_parameter_of_the_command_can_be_of_any_type() {
+fn a_parameter_of_the_command_or_the_service_can_be_of_any_type() {
     let folder = Folder::new();
     index_with(&folder, &[Column::new("v", [Value::Bytes(vec![255]), "NaN".into(), Value::Decimal("1".repeat(30))])]);
+    #[cfg(all(feature = "serve", unix))]
+    {
+        let server = folder.serve("a.lsh");
+        let post =
+            |params: &str| server.post("/search", format!(r#"{{"id": 0, "where": "v IN (?)", "params": [{params}]}}"#));
+        assert_eq!(post(&format!(r#"[{{"$bytes": "ff"}}, {}]"#, "1".repeat(30))).json()["ids"], json!([0, 2]));
+        post("true").fails(400, &["cannot compare", "(bytes, number, text)"]);
+    }
     for (param, id) in [(r#"{"$bytes":"ff"}"#, 0), ("NaN", 1), (&"1".repeat(30), 2)] {
         assert_eq!(search(&folder, &format!("--param {param}"), "v = ?").succeeds()[0]["ids"], json!([id]));
     }

@@ -131,7 +131,7 @@ impl Profile {
             let (name, line) = (&self.choice.names[column], seen.first_word?);
             match (types[column], seen.tally.shape()) {
                 (Type::Text, Shape::Integer | Shape::Float) => Some(format!(
-                    "{name:?} is stored as text, since it has codes that no number spells, as in line {line}"
+                    "{name:?} is stored as text, since not all its numbers are plain ones; see line {line}"
                 )),
                 (Type::Text | Type::Time, _) => None,
                 _ => Some(format!("{name:?} also has cells of another type, as in line {line}; words stay text")),

@@ -54,11 +54,24 @@ enum Word {
     Time,
     /// Digits that would not print the same as a number, such as `007`. The numbers beside them are names too.
     Digits,
+    /// A number as it is shown to people, such as `1 200,50` or `$5`. As a stray word, it would silently match nothing.
+    Formatted,
     /// Such as `1e5` or `+5`: a number among floats, and a code elsewhere.
     Numeral,
     /// Such as `A45`. Where these are common, `678` is a code too.
     Code,
     Other,
+}
+
+fn is_formatted(text: &str) -> bool {
+    let is_mark = |c: char| c.is_whitespace() || ".,'’-−()%$€£¥".contains(c);
+    text.chars().all(|c| c.is_ascii_digit() || is_mark(c)) && text.contains(|c: char| c.is_ascii_digit())
+}
+
+/// Whether the point in a float could as well set thousands apart, as in `1.200`.
+fn could_group(text: &str) -> bool {
+    let parts = text.trim_start_matches('-').split_once('.');
+    parts.is_some_and(|(whole, rest)| (1..=3).contains(&whole.len()) && whole != "0" && rest.len() == 3)
 }
 
 impl Word {
@@ -74,6 +87,8 @@ impl Word {
             Word::Numeral
         } else if parse_time(text).is_some() {
             Word::Time
+        } else if is_formatted(text) {
+            Word::Formatted
         } else if is_code() {
             Word::Code
         } else {
@@ -87,6 +102,8 @@ impl Word {
 pub struct Tally {
     looks: [u64; Look::Text as usize + 1],
     words: [u64; Word::Other as usize + 1],
+    /// The floats whose point could set thousands apart.
+    doubtful_points: u64,
 }
 
 const NUMBERS: [Look; 4] = [Look::Integer, Look::Float, Look::Comma, Look::CommaOrThousands];
@@ -94,8 +111,10 @@ const NUMBERS: [Look; 4] = [Look::Integer, Look::Float, Look::Comma, Look::Comma
 impl Tally {
     pub fn add(&mut self, look: Look, text: &str) {
         self.looks[look as usize] += 1;
-        if look == Look::Text {
-            self.words[Word::of(text) as usize] += 1;
+        match look {
+            Look::Text | Look::IntegerList | Look::FloatList => self.words[Word::of(text) as usize] += 1,
+            Look::Float => self.doubtful_points += u64::from(could_group(text)),
+            _ => {}
         }
     }
 
@@ -124,7 +143,11 @@ impl Tally {
         };
         let has_commas = self.count(&[Look::Comma, Look::CommaOrThousands]) > 0;
         let are_commas_clear = !has_commas || (has_decimal_commas && !self.has(Look::Float));
-        if is_usual(numbers) && are_commas_clear && words(Word::Digits) == 0 && 20 * codes <= numbers {
+        if is_usual(numbers)
+            && are_commas_clear
+            && words(Word::Digits) + words(Word::Formatted) == 0
+            && 20 * codes <= numbers
+        {
             if numbers == self.count(&[Look::Integer]) { Type::Integer } else { Type::Float }
         } else if is_usual(self.count(&[Look::Bool])) {
             Type::Bool
@@ -162,6 +185,9 @@ pub struct SharedTypes {
 
 impl SharedTypes {
     pub(super) fn add(&mut self, name: &str, mut tally: Tally, has_decimal_commas: bool) {
+        if has_decimal_commas && tally.doubtful_points == tally.count(&[Look::Float]) {
+            tally.words[Word::Formatted as usize] += tally.doubtful_points;
+        }
         // Each table has its own way to write a fraction.
         if tally.usual_type(has_decimal_commas) == Type::Float {
             for look in [Look::Comma, Look::CommaOrThousands] {
