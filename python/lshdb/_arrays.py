@@ -22,6 +22,9 @@ def as_numbers(vectors: ArrayLike) -> NDArray[Any]:
             array = array.astype(np.float64)
     except (ValueError, OverflowError) as error:
         raise InputError(f"the vectors must be rows of equal length: {error}") from error
+    if array.dtype == object and array.ndim == 0:
+        kind = type(vectors).__name__
+        raise InputError(f"a {kind} holds no vectors that lshdb can read; give an array, or collect it into a table")
     # bfloat16 and its kin are known to numpy only by the casts that they offer.
     if array.dtype.kind not in "fiub" and not np.can_cast(array.dtype, np.float32):
         raise InputError(f"the vectors must be real numbers, not {array.dtype}")

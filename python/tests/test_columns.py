@@ -155,6 +155,15 @@ def test_a_range_of_pandas_is_used_only_by_name_and_only_while_it_fits(saved):
         build(saved(pa.table(frame).slice(1)), id_column="row")
 
 
+def test_what_cannot_be_read_is_named(saved):
+    rows = saved(pd.DataFrame({"vector": ROWS, "month": pd.period_range("2024-01", periods=3, freq="M")}))
+    assert len(build(rows)) == 3
+    with pytest.raises(lshdb.InputError, match=r'"month".*periods'):
+        build(rows, payloads="all")
+    with pytest.raises(lshdb.InputError, match="LazyFrame"):
+        build(pl.LazyFrame({"vector": ROWS}))
+
+
 @pytest.mark.parametrize("missing", [None, np.nan, pd.NA])
 def test_a_missing_text_or_set_is_an_empty_row(missing):
     for rows in [pd.Series([missing, "a text"], dtype=object), [missing, ["a", "set"]]]:

@@ -28,6 +28,16 @@ def test_compressed_datasets_in_the_latest_layout_are_read(path, vectors, layout
     assert np.array_equal(lshdb.open(path).get(range(200)), vectors)
 
 
+def test_a_chunk_index_that_cannot_be_read_is_named(path, vectors):
+    with h5py.File(path.with_suffix(".h5"), "w", libver="latest") as file:
+        file.create_dataset("train", data=vectors, compression="gzip", chunks=(7, 5), maxshape=(None, None))
+    if h5py.version.hdf5_version_tuple < (2, 0):
+        assert lshdb.build(path, path.with_suffix(".h5"), metric="l2").rows == 200
+    else:
+        with pytest.raises(lshdb.InputError, match="two unlimited axes"):
+            lshdb.build(path, path.with_suffix(".h5"), metric="l2")
+
+
 @pytest.mark.parametrize("ending", ["h5", "safetensors"])
 def test_dedup_leaves_queries_whole_and_stale_neighbours_out(tmp_path, command, ending):
     def save(arrays):

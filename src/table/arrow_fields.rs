@@ -59,10 +59,12 @@ pub fn describe(schema: &Schema, range: Option<&RangeIndex>) -> (Vec<Field>, Vec
     (fields, places)
 }
 
-/// Refuses a column that is marked with [`UNREADABLE_KEY`].
+/// Refuses a column that is marked with [`UNREADABLE_KEY`], or whose values would lose their meaning.
 pub fn check_readable(field: &arrow_schema::Field) -> Result<()> {
     let refuse = |cause| Err(Error::Input(format!("column {:?}: {cause}; convert it, or leave it out", field.name())));
-    field.metadata().get(UNREADABLE_KEY).map_or(Ok(()), refuse)
+    let is_period = field.extension_type_name() == Some("pandas.period");
+    let period = is_period.then_some("the periods of pandas would be stored as bare counts");
+    field.metadata().get(UNREADABLE_KEY).map(String::as_str).or(period).map_or(Ok(()), refuse)
 }
 
 fn field(name: String, own: &arrow_schema::Field) -> Field {

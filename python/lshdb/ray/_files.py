@@ -53,7 +53,8 @@ def _listed_remotely(url: str) -> tuple[Any, list[str]]:
 
 def row_groups(locations: list[str]) -> list[tuple[RowGroup, int]]:
     """Each with its number of rows."""
-    paths, systems = [], {}
+    paths: list[str] = []
+    systems: dict[str, Any] = {}
     for location in locations:
         # A worker has its own working directory.
         system, found = _listed_remotely(location) if "://" in location else (None, [os.path.abspath(location)])

@@ -6,7 +6,7 @@ mod layout;
 use std::fs::File;
 
 use half::f16;
-use hdf5_pure::{Dataset, Datatype, DatatypeByteOrder, Group, ReadSeekSource};
+use hdf5_pure::{ChunkIndex, Dataset, Datatype, DatatypeByteOrder, Group, ReadSeekSource};
 
 pub use self::keep::{check_keep, keep};
 use self::layout::AsVersion4;
@@ -14,7 +14,7 @@ use super::arrays::{Named, choose_array};
 use super::matrix::in_row;
 use super::{BATCH_BYTES, Outline, ReadOptions, Reader, check_block, unreadable};
 use crate::table::cells::Vectors;
-use crate::types::{Records, Result, ensure};
+use crate::types::{Error, Records, Result, ensure};
 
 /// Links between groups may form a ring.
 const MOST_GROUPS: usize = 10_000;
@@ -94,6 +94,15 @@ impl Hdf5Reader {
         let is_flat = dataset.shape().map_err(unreadable)?.len() == 1;
         Ok(Hdf5Reader { dataset, name: name.to_owned(), rows, dim, step, is_flat, row: 0, vectors: Vectors::default() })
     }
+
+    /// The library cannot read this kind of chunk index in the width that HDF5 2.0 gives it.
+    fn explain(&self, error: hdf5_pure::Error) -> Error {
+        if !matches!(self.dataset.chunk_index(), Ok(Some(ChunkIndex::BTreeV2))) {
+            return unreadable(error);
+        }
+        let advice = "if HDF5 2.0 wrote it compressed with two unlimited axes, write it again with at most one";
+        unreadable(format_args!("{error}; {advice}"))
+    }
 }
 
 impl Reader for Hdf5Reader {
@@ -107,8 +116,8 @@ impl Reader for Hdf5Reader {
         if count == 0 {
             return Ok(None);
         }
-        let values =
-            numbers(&self.dataset, self.row, if self.is_flat { self.dim as u64 } else { count }).map_err(unreadable)?;
+        let values = numbers(&self.dataset, self.row, if self.is_flat { self.dim as u64 } else { count })
+            .map_err(|error| self.explain(error))?;
         ensure!(values.len() == count as usize * self.dim, "{:?} does not hold plain numbers", self.name);
         for row in values.chunks(self.dim) {
             let pushed = row.iter().try_for_each(|&value| self.vectors.push(value));
