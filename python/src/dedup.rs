@@ -126,14 +126,15 @@ pub struct Joined(lshdb::Duplicates);
 #[pymethods]
 impl Joined {
     /// For each row, the one that is kept in its place.
-    fn duplicate_of<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
+    fn duplicate_of<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<i64>>> {
         let mut kept = vec![-1; self.0.rows()];
         self.0.dropped().for_each(|pair| kept[pair.b] = pair.a as i64);
-        kept.into_pyarray(py)
+        self.0.check().or_raise().map(|()| kept.into_pyarray(py))
     }
 
-    fn empty_rows(&self) -> Vec<usize> {
-        self.0.empty_rows().collect()
+    fn empty_rows(&self) -> PyResult<Vec<usize>> {
+        let rows = self.0.empty_rows().collect();
+        self.0.check().or_raise().map(|()| rows)
     }
 
     /// Both rows of each pair in turn.

@@ -294,6 +294,10 @@ impl Index {
     /// If the new file is damaged, or is not the one expected, this raises and the index stays as it is.
     fn refresh(&self, py: Python) -> PyResult<bool> {
         let mut index = self.snapshot()?;
+        // A writer shows its last commit already, and another store may have its path by now.
+        if matches!(self.0, Source::Writer(_)) {
+            return Ok(false);
+        }
         let moved = py.detach(|| index.refresh()).or_raise()?;
         if moved {
             self.move_to(index);

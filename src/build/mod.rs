@@ -27,7 +27,7 @@ use self::payloads::PayloadSpool;
 pub use self::recalibrate::recalibrate;
 use self::sample::{RESERVED, Sample};
 use self::spool::{Spool, Spooled};
-use crate::disk::Writer;
+use crate::disk::{ScratchWatch, Writer};
 use crate::format::{Digest, IdKind, Kind, Manifest, Meta};
 use crate::hash::{Parameters, Recipe, Trainer, check_sizes};
 use crate::kernels::Kernel;
@@ -192,6 +192,7 @@ impl PartBuilder {
     /// Trains, hashes, writes and calibrates the part. The caller publishes it.
     pub fn write(self, mut writer: Writer, finish: Finish, workers: &Workers, progress: &Reporter) -> Result<Built> {
         let PartBuilder { blueprint, kernel, room, spool, ids, payloads } = self;
+        let progress = &ScratchWatch::start().stopping(progress);
         let (ids, rows) = (ids.finish(&room, workers)?, spool.finish()?);
         // `minhash` has nothing to train or to calibrate, so its parts are all full ones.
         let is_flat = matches!(finish, Finish::Flat) && blueprint.recipe.family != Family::Minhash;

@@ -78,6 +78,15 @@ pub struct Catalog {
     pub claim: Arc<Claim>,
 }
 
+impl Drop for Catalog {
+    /// Closing a database writes to it, which would damage a backup that was copied over the file. So that one stays
+    /// open, and locked, until the process ends.
+    fn drop(&mut self) {
+        let is_overwritten = |open: &mut Open| Outline::of(&*open.file).is_ok_and(|now| now != open.outline);
+        std::mem::forget(self.open.take_if(is_overwritten));
+    }
+}
+
 impl Catalog {
     /// Takes the writer's lock, recovers from any crash, and returns the last commit.
     pub fn open(directory: Arc<dyn Directory>) -> Result<(Self, State)> {

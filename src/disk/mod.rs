@@ -25,7 +25,7 @@ pub use lock::Lock;
 pub use mapping::Mapping;
 pub use memory::MemoryFile;
 pub use os::OsDirectory;
-pub use place::{Place, directory_of};
+pub use place::{Overlap, Place};
 pub use sealed::Sealed;
 pub use segment::{Segment, Verified};
 pub use source::{Io, Source};

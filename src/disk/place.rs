@@ -14,8 +14,31 @@ pub struct Place {
 }
 
 /// The directory that holds `path`.
-pub fn directory_of(path: &Path) -> &Path {
+fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new(HERE))
+}
+
+/// How an output lies to an index that it must not harm.
+#[derive(PartialEq)]
+pub enum Overlap {
+    Apart,
+    Same,
+    /// In the directory of a store.
+    Inside,
+}
+
+impl Overlap {
+    pub fn of(root: &dyn Directory, output: &Path, index: &Path) -> Self {
+        let Ok(Some(own)) = root.identity(index) else { return Overlap::Apart };
+        let is_own = |directory: &dyn Directory, name: &Path| directory.identity(name).ok() == Some(Some(own));
+        if is_own(root, output) {
+            Overlap::Same
+        } else if Place::find(root, output).is_ok_and(|place| is_own(&*place.directory, HERE.as_ref())) {
+            Overlap::Inside
+        } else {
+            Overlap::Apart
+        }
+    }
 }
 
 impl Place {

@@ -1,10 +1,11 @@
 //! Throwing away whatever was made of mapped bytes that changed, or could not be read, while it was being made.
 
 use std::io;
+use std::ops::ControlFlow;
 use std::panic::{self, AssertUnwindSafe};
 
 use super::{Sealed, faults};
-use crate::types::{Error, IoContext, Result};
+use crate::types::{Error, IoContext, Progress, Reporter, Result};
 
 /// Runs `work`, and then `check`, whose error takes the place of any result. Bytes that shift under a reader can break
 /// its invariants, so that goes for a panic too.
@@ -42,12 +43,23 @@ impl ScratchWatch {
 
     /// Fails if there has been a fault since the start.
     pub fn check(self) -> Result<()> {
-        let read = if faults::scratch_faults() == self.0 { Ok(()) } else { Err(io::Error::other("the disk failed")) };
-        read.doing("read back", "a temporary file".as_ref())
+        if faults::scratch_faults() == self.0 {
+            return Ok(());
+        }
+        Err(io::Error::other("the disk failed")).doing("read back", "a temporary file".as_ref())
     }
 
     /// Runs `work`, which reads such files in place.
     pub fn run<T>(self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        confirmed(work, || self.check())
+        confirmed(work, || self.check()).or_else(|error| self.check().and(Err(error)))
+    }
+
+    /// A listener for work that is [run](ScratchWatch::run), which stops it at a fault. It could take long on zeros.
+    pub fn stopping(self, progress: &Reporter) -> Reporter {
+        let progress = progress.clone();
+        Reporter::new(move |stage, done, total| match self.check() {
+            Ok(()) => Progress::report(&progress, stage, done, total),
+            Err(_) => ControlFlow::Break(()),
+        })
     }
 }

@@ -14,6 +14,7 @@ use zerocopy::IntoBytes;
 #[cfg(feature = "input")]
 pub(crate) use self::parquet::properties as parquet_properties;
 pub(crate) use self::sink::Sink;
+use crate::disk::Overlap;
 use crate::index::Index;
 use crate::table::choice::listed;
 use crate::types::{
@@ -72,9 +73,8 @@ impl Index {
                 path.display()
             ))
         })?;
-        let is_own = |path: &Path| same_file::is_same_file(path, self.path()).unwrap_or(false);
         ensure!(
-            !((path.is_file() && is_own(path)) || is_own(crate::disk::directory_of(path))),
+            Overlap::of(&*self.0.root, path, self.path()) == Overlap::Apart,
             "{}: the output cannot be the index, or inside it",
             path.display()
         );

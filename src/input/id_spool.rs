@@ -1,5 +1,6 @@
 //! The ids of an input's rows, for naming them after they have gone by.
 
+use crate::disk::ScratchWatch;
 use crate::format::{append_record, decode_record};
 use crate::spill::{BlobSpill, Blobs, Room};
 use crate::types::{Id, Result};
@@ -8,7 +9,7 @@ use crate::types::{Id, Result};
 pub struct IdSpool(BlobSpill);
 
 /// The ids that an [`IdSpool`] took.
-pub struct SpooledIds(Blobs);
+pub struct SpooledIds(Blobs, ScratchWatch);
 
 impl Default for IdSpool {
     fn default() -> Self {
@@ -30,13 +31,13 @@ impl IdSpool {
 
     /// Ends the list.
     pub fn finish(self) -> Result<SpooledIds> {
-        self.0.finish().map(SpooledIds)
+        self.0.finish().map(|ids| SpooledIds(ids, ScratchWatch::start()))
     }
 }
 
 impl SpooledIds {
     /// The id of the row with this number, if there are that many.
-    pub fn get(&self, row: usize) -> Option<Id> {
-        (row < self.0.len()).then(|| decode_record(self.0.get(row))).flatten()
+    pub fn get(&self, row: usize) -> Result<Option<Id>> {
+        self.1.run(|| Ok((row < self.0.len()).then(|| decode_record(self.0.get(row))).flatten()))
     }
 }

@@ -3,7 +3,7 @@
 use super::Edge;
 use super::buckets::{Crowds, Joiner};
 use super::corpus::Corpus;
-use crate::disk::Mapping;
+use crate::disk::{Mapping, ScratchWatch};
 use crate::types::Result;
 
 /// Two rows within the radius.
@@ -31,11 +31,18 @@ pub struct Duplicates {
     /// The edges from kept rows to dropped ones: by the dropped row, and by the kept one.
     pub(super) by_dropped: Mapping,
     pub(super) by_kept: Mapping,
+    pub(super) scratch: ScratchWatch,
 }
 
 impl Duplicates {
     fn corpus(&self) -> &Corpus {
         &self.joiner.corpus
+    }
+
+    /// A large result is read from temporary files. This fails if their disk has, and then what was read is void.
+    /// [`Duplicates::pairs`] asks by itself.
+    pub fn check(&self) -> Result<()> {
+        self.scratch.check()
     }
 
     /// The number of rows.
@@ -69,6 +76,10 @@ impl Duplicates {
 
     /// Hands `take` every pair that was found, once, in a fixed order. Where `n` rows are alike, there are about `n²/2`.
     pub fn pairs(&self, mut take: impl FnMut(Pair) -> Result<()>) -> Result<()> {
+        self.scratch.run(|| self.list_pairs(|pair| self.check().and_then(|()| take(pair))))
+    }
+
+    fn list_pairs(&self, mut take: impl FnMut(Pair) -> Result<()>) -> Result<()> {
         let (corpus, copies) = (self.corpus(), self.corpus().copies());
         let rows_like = |rank: u32| {
             let own = copies[copies.partition_point(|copy| copy.earlier < rank)..].iter();

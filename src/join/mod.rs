@@ -19,6 +19,7 @@ use self::corpus::Collector;
 pub use self::duplicates::{Duplicates, Pair};
 pub use self::pieces::Sketch;
 use self::sketch::Sketches;
+use crate::disk::ScratchWatch;
 use crate::hash::LEAST_THRESHOLD;
 use crate::kernels::Kernel;
 use crate::spill::{Room, sort_records};
@@ -169,7 +170,13 @@ impl Deduper {
     /// Finds the groups. Of near rows, the earliest is kept; or with `prefer`, which has a value for each row, the one
     /// with the greatest value.
     pub fn finish(self, prefer: Option<&[Value]>) -> Result<Duplicates> {
+        let scratch = ScratchWatch::start();
+        scratch.run(|| self.join(prefer, scratch))
+    }
+
+    fn join(self, prefer: Option<&[Value]>, scratch: ScratchWatch) -> Result<Duplicates> {
         let Deduper { options, room, workers, progress, collector, sample, .. } = self;
+        let progress = scratch.stopping(&progress);
         let order = prefer.map(|values| by_preference(collector.rows(), values)).transpose()?;
         let (corpus, means) = (collector.finish(order, &room, &workers)?, (&room, &workers, &progress));
         let sketches = Sketches::new(&corpus, sample.as_deref(), &options, means)?;
@@ -178,7 +185,7 @@ impl Deduper {
         let dropped = groups::dropped(&joiner, edges.values(), &crowds, means)?;
         let by_dropped = sort_records(&room, &workers, dropped.values(), |edge: &Edge| (edge.later, 0))?;
         let by_kept = sort_records(&room, &workers, dropped.values(), |edge: &Edge| (edge.earlier, edge.later))?;
-        Ok(Duplicates { joiner, edges, crowds, by_dropped, by_kept })
+        Ok(Duplicates { joiner, edges, crowds, by_dropped, by_kept, scratch })
     }
 }
 

@@ -12,6 +12,7 @@ use super::Deduper;
 use super::corpus::SAMPLE_ROWS;
 use super::shelf::{Codes, Shelf, Sorter};
 use super::sketch::{CODE_BYTES, Sketches};
+use crate::disk::ScratchWatch;
 use crate::kernels::Kernel;
 use crate::types::{Result, Rows, ensure};
 
@@ -33,7 +34,7 @@ impl Deduper {
     /// The few vectors by which a join of these rows is planned; none for texts and sets. The sample of several
     /// pieces' samples is that of all their rows.
     pub fn sample(self) -> Result<Vec<f32>> {
-        Ok(self.collector.finish(None, &self.room, &self.workers)?.sample)
+        ScratchWatch::start().run(|| Ok(self.collector.finish(None, &self.room, &self.workers)?.sample))
     }
 
     /// Hashes as a join of all pieces would, given their [sample](Deduper::sample).
@@ -45,6 +46,10 @@ impl Deduper {
 
     /// Hashes the rows, and goes no further.
     pub fn sketch(self) -> Result<Sketch> {
+        ScratchWatch::start().run(|| self.hash_rows())
+    }
+
+    fn hash_rows(self) -> Result<Sketch> {
         let Deduper { options, room, workers, progress, collector, sample, .. } = self;
         let mut corpus = collector.finish(None, &room, &workers)?;
         let rows: Vec<u32> = (0..corpus.len() as u32).filter(|&row| !corpus.is_empty(row as usize)).collect();

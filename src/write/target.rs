@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::build::{Blueprint, Built, History};
 use crate::catalog::{Claim, Content, State, Unit};
-use crate::disk::{Directory, Draft, HERE, Place, ScratchWatch, Writer};
+use crate::disk::{Directory, Draft, Overlap, ScratchWatch, Writer};
 use crate::remote::Upload;
 use crate::spill::Room;
 use crate::types::{Error, Reporter, Result, ensure, is_url, without_secrets};
@@ -28,14 +28,11 @@ impl Target {
 
     /// Refuses to write over an index that is being read, which would undo every later write to it.
     pub fn check_apart(root: &dyn Directory, path: &Path, from: &Path) -> Result<()> {
-        let identity = |directory: &dyn Directory, name: &Path| directory.identity(name).ok().flatten();
-        let own = identity(root, from);
-        let is_own = |directory: &dyn Directory, name: &Path| own.is_some() && identity(directory, name) == own;
+        let overlap = Overlap::of(root, path, from);
         let shown = without_secrets(path);
         let is_same_url = is_url(path) && from.as_os_str() == shown.as_str();
-        ensure!(!is_own(root, path) && !is_same_url, "{shown} is the index itself; name another place");
-        let is_inside = Place::find(root, path).is_ok_and(|place| is_own(&*place.directory, HERE.as_ref()));
-        ensure!(!is_inside, "{shown} is inside the store; name a place outside it");
+        ensure!(overlap != Overlap::Same && !is_same_url, "{shown} is the index itself; name another place");
+        ensure!(overlap != Overlap::Inside, "{shown} is inside the store; name a place outside it");
         Ok(())
     }
 

@@ -8,6 +8,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use super::Evaluation;
+use crate::disk::Overlap;
 use crate::types::{IoContext, check_is_local, ensure};
 use crate::{Error, Index, Result};
 
@@ -26,7 +27,7 @@ impl Report {
         let absolute = std::path::absolute(path).doing("write", path)?;
         let exists = fs::symlink_metadata(path).is_ok();
         ensure!(!exists || path.is_file(), "{} is not a plain file; name a file to write", path.display());
-        let is_index = |place: &Path| same_file::is_same_file(place, index.path()).unwrap_or(false);
+        let is_index = |place: &Path| Overlap::of(&*index.0.root, place, index.path()) != Overlap::Apart;
         ensure!(!absolute.ancestors().any(is_index), "{}: a report cannot be written over the index", path.display());
         if exists && !force {
             return Err(Error::Exists { path: path.to_owned() });

@@ -147,6 +147,7 @@ fn among_themselves(
     let found = deduper.progress(progress.clone()).finish(values.map(Value::ranks).as_deref())?;
     let mut kept = vec![true; found.rows()];
     found.dropped().for_each(|pair| kept[pair.b] = false);
+    found.check()?;
     keep(&counts, &kept, progress)?;
 
     report.count(labels, found.dropped().len(), found.empty_rows())?;
@@ -155,7 +156,11 @@ fn among_themselves(
     let are_pairs = report.are_pairs;
     let mut write =
         |Pair { a, b, distance, .. }| Interruptible::check_quietly().and_then(|()| report.within(a, b, distance));
-    if are_pairs { found.pairs(write) } else { found.dropped().try_for_each(&mut write) }
+    if are_pairs {
+        found.pairs(write)
+    } else {
+        found.dropped().try_for_each(|pair| found.check().and_then(|()| write(pair)))
+    }
 }
 
 fn among_others(

@@ -42,12 +42,12 @@ impl Labels {
         self.coming.append(ids)
     }
 
-    fn id(&self, row: usize) -> Id {
-        self.ids.as_ref().and_then(|ids| ids.get(row)).unwrap_or(Id::Int(row as u64))
+    fn id(&self, row: usize) -> Result<Id> {
+        Ok(self.ids.as_ref().map_or(Ok(None), |ids| ids.get(row))?.unwrap_or(Id::Int(row as u64)))
     }
 
-    fn shown(&self, row: usize) -> String {
-        shown(&self.id(row), self.excerpts.get(row))
+    fn shown(&self, row: usize) -> Result<String> {
+        Ok(shown(&self.id(row)?, self.excerpts.get(row)))
     }
 }
 
@@ -91,16 +91,16 @@ impl Report {
         let can_show =
             self.labels.excerpts.is_empty() || a.max(b) < self.labels.excerpts.len() || self.examples.is_empty();
         if can_show && self.is_example(distance) {
-            self.add_example(distance, [a, b].map(|row| self.labels.shown(row)));
+            self.add_example(distance, [self.labels.shown(a)?, self.labels.shown(b)?]);
         }
-        self.line(self.labels.json_ids.value(&self.labels.id(a)), b, distance)
+        self.line(self.labels.json_ids.value(&self.labels.id(a)?), b, distance)
     }
 
     /// A row of an index, and one of the rows.
     pub fn across(&mut self, index: &Index, id: &Id, row: usize, distance: f32) -> Result<()> {
         if self.is_example(distance) {
             let document = if index.dim() == 0 { index.get_document(id)? } else { None };
-            self.add_example(distance, [shown(id, document.as_ref().map(excerpt).as_ref()), self.labels.shown(row)]);
+            self.add_example(distance, [shown(id, document.as_ref().map(excerpt).as_ref()), self.labels.shown(row)?]);
         }
         self.line(JsonIds::of(index).value(id), row, distance)
     }
@@ -122,7 +122,7 @@ impl Report {
             distance: f32,
         }
         self.lines += 1;
-        let b = self.labels.id(row);
+        let b = self.labels.id(row)?;
         if self.output.is_json {
             let b = self.labels.json_ids.value(&b);
             let rows = if self.are_pairs { json!({ "a": a, "b": b }) } else { json!({ "id": b, "duplicate_of": a }) };
@@ -169,7 +169,7 @@ impl Report {
         }
         if let Some((first, empty)) = self.empty {
             let what = if metric == Metric::Jaccard { "empty rows" } else { "zero rows" };
-            let (rows, first) = (count(empty), shown(&self.labels.id(first), None));
+            let (rows, first) = (count(empty), shown(&self.labels.id(first)?, None));
             note(format_args!("note: {what}: {rows}, first {first}. They are like nothing, and are kept"));
         }
         if !self.examples.is_empty() {

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "cli")]
 mod commands;
+#[cfg(feature = "sql")]
+mod conditions;
 mod damage;
 mod kills;
 mod merging;

@@ -26,6 +26,22 @@ fn a_second_writer_is_told_who_holds_the_store() {
 }
 
 #[test]
+fn a_transaction_commits_on_any_writer_of_its_own_index_and_on_no_other() {
+    on_a_store_and_a_file(|folder, store| {
+        let other = folder.writer("b", &Data::gaussian(10, 4, 1), store.index().unwrap().is_store(), l2());
+        let [stray, kept] = [(); 2].map(|()| {
+            let mut transaction = store.transaction();
+            transaction.delete(&ids(0..3));
+            transaction
+        });
+        assert_refused(other.commit(stray), &["another index"]);
+        assert_eq!(other.index().unwrap().len(), 10);
+        drop(store);
+        assert_eq!(Store::open(folder.path("a")).unwrap().commit(kept).unwrap().deleted, 3);
+    });
+}
+
+#[test]
 fn writers_that_race_on_a_file_lose_no_update() {
     let folder = Folder::new();
     drop(folder.writer("a.lsh", &Data::gaussian(1, 4, 1), false, l2()));
