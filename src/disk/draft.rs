@@ -76,6 +76,7 @@ impl Draft {
     }
 
     /// Where the file will be, as an absolute path.
+    #[cfg(any(feature = "export", feature = "remote"))]
     pub fn target(&self) -> &Path {
         &self.path
     }
