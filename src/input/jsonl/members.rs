@@ -95,6 +95,15 @@ fn explain(error: &serde_json::Error) -> String {
 pub fn unwrapped(mut json: &str) -> &str {
     // Each step reads the whole value, so their number must not depend on the input.
     const MOST_STEPS: usize = 4;
+    if json
+        .bytes()
+        .filter(|byte| !byte.is_ascii_whitespace())
+        .take_while(|&byte| byte == b'[')
+        .nth(MOST_STEPS + 1)
+        .is_some()
+    {
+        return json;
+    }
     for _ in 0..MOST_STEPS {
         let starts_nested = json.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['[', '{']));
         let mut inner = items(json).into_iter().flatten();
