@@ -1,5 +1,9 @@
 //! Filters in SQL's spelling.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
 use sqlparser::ast::{BinaryOperator, DataType, Expr, InTarget, UnaryOperator, Value as Literal};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
@@ -26,37 +30,58 @@ impl Filter {
 
     /// As [`Filter::sql`], with parameters that are written `:name`.
     pub fn sql_named(condition: &str, params: &[(String, Value)]) -> Result<Self> {
-        let invalid = |error: &dyn std::fmt::Display| Error::Input(format!("the filter is not valid: {error}"));
-        ensure!(
-            condition.len() <= MAX_FILTER_BYTES,
-            "a filter takes at most {MAX_FILTER_BYTES} bytes, not {}",
-            condition.len()
-        );
-        let mut tokens =
-            Tokenizer::new(&GenericDialect, condition).tokenize_with_location().map_err(|error| invalid(&error))?;
-        // A chain of operators is parsed without recursion, but makes a tree as deep as it is long.
-        let words = count_words(tokens.iter().map(|token| &token.token));
-        ensure!(
-            words <= MAX_FILTER_WORDS,
-            "a filter takes at most {MAX_FILTER_WORDS} names and operators, not {words}; use IN for long lists"
-        );
-        let marks = tokens.iter_mut().filter(|token| {
-            matches!(&token.token, Token::Question) || matches!(&token.token, Token::Placeholder(mark) if mark == "?")
-        });
-        marks.zip(1..).for_each(|(token, i): (_, usize)| token.token = Token::Placeholder(format!("${i}")));
-        free_names(&mut tokens);
-
-        let mut parser =
-            Parser::new(&GenericDialect).with_recursion_limit(MAX_FILTER_NESTING).with_tokens_with_locations(tokens);
-        let parsed = parser.parse_expr().and_then(|parsed| parser.expect_token(&Token::EOF).map(|_| parsed));
         let mut translator =
             Translator { params: params.iter().map(|(name, value)| (&**name, (value, false))).collect() };
-        let condition = translator
-            .condition(&parsed.map_err(|error| invalid(&error.to_string().replace("sql parser error: ", "")))?)?;
+        let condition = translator.condition(&*parse_remembering(condition)?)?;
         let unused = translator.params.iter().find(|(_, (_, is_used))| !is_used).map(|(name, _)| name);
         ensure!(unused.is_none(), "the filter does not use its parameter {}", unused.unwrap_or(&""));
         Ok(Filter::new(condition))
     }
+}
+
+/// A program gives the same few conditions with query after query, and parsing one can take as long as a search.
+fn parse_remembering(condition: &str) -> Result<Rc<Expr>> {
+    const REMEMBERED: usize = 64;
+    const LONGEST: usize = 4096;
+    thread_local!(static RECENT: RefCell<VecDeque<(String, Rc<Expr>)>> = RefCell::default());
+    RECENT.with_borrow_mut(|recent| {
+        if let Some((_, parsed)) = recent.iter().find(|(text, _)| text == condition) {
+            return Ok(parsed.clone());
+        }
+        let parsed = Rc::new(parse(condition)?);
+        if condition.len() <= LONGEST {
+            recent.push_front((condition.to_owned(), parsed.clone()));
+            recent.truncate(REMEMBERED);
+        }
+        Ok(parsed)
+    })
+}
+
+fn parse(condition: &str) -> Result<Expr> {
+    let invalid = |error: &dyn std::fmt::Display| Error::Input(format!("the filter is not valid: {error}"));
+    ensure!(
+        condition.len() <= MAX_FILTER_BYTES,
+        "a filter takes at most {MAX_FILTER_BYTES} bytes, not {}",
+        condition.len()
+    );
+    let mut tokens =
+        Tokenizer::new(&GenericDialect, condition).tokenize_with_location().map_err(|error| invalid(&error))?;
+    // A chain of operators is parsed without recursion, but makes a tree as deep as it is long.
+    let words = count_words(tokens.iter().map(|token| &token.token));
+    ensure!(
+        words <= MAX_FILTER_WORDS,
+        "a filter takes at most {MAX_FILTER_WORDS} names and operators, not {words}; use IN for long lists"
+    );
+    let marks = tokens.iter_mut().filter(|token| {
+        matches!(&token.token, Token::Question) || matches!(&token.token, Token::Placeholder(mark) if mark == "?")
+    });
+    marks.zip(1..).for_each(|(token, i): (_, usize)| token.token = Token::Placeholder(format!("${i}")));
+    free_names(&mut tokens);
+
+    let mut parser =
+        Parser::new(&GenericDialect).with_recursion_limit(MAX_FILTER_NESTING).with_tokens_with_locations(tokens);
+    let parsed = parser.parse_expr().and_then(|parsed| parser.expect_token(&Token::EOF).map(|_| parsed));
+    parsed.map_err(|error| invalid(&error.to_string().replace("sql parser error: ", "")))
 }
 
 /// All but constants, commas, and the signs of a list's items.
