@@ -36,17 +36,23 @@ mod types;
 #[doc(hidden)]
 pub mod kernels;
 
-mod hash;
-
 mod format;
 
 mod disk;
 
 mod spill;
 
-mod search;
+mod part;
+
+mod scoring;
+
+mod kinds;
+
+mod reader;
 
 mod filter;
+
+mod query;
 
 mod build;
 
@@ -89,15 +95,14 @@ pub use disk::Io;
 #[cfg(feature = "export")]
 pub use export::{ExportFormat, ExportOptions, Exported};
 pub use filter::Filter;
-pub use format::{Digest, Meta};
-pub use hash::{Agreement, Angle, Centres, Planes, Recipe, SphereOptions};
-pub use index::{
-    BitBalance, BucketSizes, Code, Hashes, Index, Info, Key, Match, Matches, OpenOptions, PartInfo, SegmentInfo,
-};
+pub use format::{Centres, Digest, Meta, Planes, Recipe, SphereOptions};
+pub use index::{BitBalance, BucketSizes, Index, Info, Match, Matches, OpenOptions, PartInfo, SegmentInfo};
 pub use join::{DedupOptions, Deduper, Duplicates, Pair, Sketch};
-pub use search::{Explanation, Found, Query, Timing, Work};
+pub use kinds::{Agreement, Angle, Code, Hashes, Key};
+pub use query::{Explanation, Found, Query};
+pub use scoring::{Timing, Work};
 pub use types::{
     Batch, Column, Content, Damage, Document, Element, Error, Family, Id, Item, Metric, Payload, Progress, Records,
-    Result, Route, Rows, Shingle, Stage, StoreAs, Value, is_url, limits, without_secrets,
+    Result, Route, RowKind, Rows, Shingle, Stage, StoreAs, Value, is_url, limits, without_secrets,
 };
 pub use write::{BuildOptions, Builder, Committed, Lost, Salvaged, SaveOptions, Store, Transaction, salvage};

@@ -6,8 +6,9 @@ use serde::Serialize;
 use super::formula::Formula;
 use super::mean;
 use super::trial::Trial;
-use crate::hash::odds::candidate_odds;
-use crate::hash::{Shingler, jaccard_distance};
+use crate::kernels::set_distance;
+use crate::kinds::probability::candidate_probability;
+use crate::types::Shingler;
 use crate::{Batch, Content, Hashes, Index, Info, Metric, Records, Result, Stage};
 
 const QUERIES: usize = 200;
@@ -73,7 +74,7 @@ fn distances_from_first(index: &Index, rows: Content) -> Vec<f64> {
             let mut shingler = Shingler::new(index.recipe().shingle());
             let mut sets = vec![Vec::new(); documents.len()];
             documents.iter().zip(&mut sets).for_each(|(document, set)| shingler.set(document, set));
-            sets.iter().skip(1).map(|set| jaccard_distance(&sets[0], set).into()).collect()
+            sets.iter().skip(1).map(|set| set_distance(&sets[0], set).into()).collect()
         }
     }
 }
@@ -126,7 +127,8 @@ pub fn measure(trial: &Trial, info: &Info, rng: &mut impl rand::Rng) -> Result<V
             one_value: mean(group.iter().map(|pair| pair.one_value)),
             one_value_formula: odds().map(mean),
             candidate: mean(group.iter().map(|pair| pair.is_candidate.into())),
-            candidate_formula: odds().map(|odds| mean(odds.map(|one| candidate_odds(one, info.key_bits, info.tables)))),
+            candidate_formula: odds()
+                .map(|odds| mean(odds.map(|one| candidate_probability(one, info.key_bits, info.tables)))),
         }
     };
     Ok(grouped(&pairs, info.metric).into_iter().map(describe).collect())

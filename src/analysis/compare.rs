@@ -49,9 +49,8 @@ pub fn measure(trial: &Trial, recall: f64) -> Result<Comparison> {
     let sample = index.sample(SAMPLE_ROWS.min(SAMPLE_VALUES / index.dim().max(1)))?;
     let folder = tempfile::tempdir().doing("write to", &std::env::temp_dir())?;
     let path = folder.path().join("sample.lsh");
-    let defaults = Family::ALL.iter().map(|&family| (family, None));
     let mut contenders = Vec::new();
-    for (family, planes) in defaults.chain([(Family::Hyperplane, Some(Planes::RotatedPca))]) {
+    for (family, planes) in crate::kinds::variants() {
         let (mut options, started) = (BuildOptions::new(index.metric()), Instant::now());
         (options.recipe.family, options.recipe.planes, options.recipe.seed) = (family, planes, index.recipe().seed);
         (options.recipe.shingle, options.recipe.threshold) = (index.recipe().shingle, index.recipe().threshold);

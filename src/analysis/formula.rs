@@ -1,6 +1,6 @@
 //! The odds that one hash value agrees, for the families whose odds are known in advance.
 
-use crate::hash::odds::band_odds;
+use crate::kinds::probability::band_probability;
 use crate::{Angle, Family, Info, Planes};
 
 #[derive(Debug, Clone, Copy)]
@@ -24,7 +24,7 @@ impl Formula {
     pub fn one_value(self, distance: f64) -> f64 {
         match self {
             Formula::Hyperplane => Angle::from_cosine(1.0 - distance).odds_of_agreeing(),
-            Formula::Pstable { band_width } => band_odds(band_width / distance),
+            Formula::Pstable { band_width } => band_probability(band_width / distance),
             Formula::Minhash => 1.0 - distance,
         }
     }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::formula::Formula;
-use crate::hash::odds::candidate_odds;
+use crate::kinds::probability::candidate_probability;
 use crate::limits::{MAX_KEY_BITS, MAX_TABLES};
 use crate::types::ensure;
 use crate::{Error, Family, Query, Result};
@@ -168,7 +168,7 @@ impl Problem {
 
     fn odds(&self, at: f64, (key_bits, tables): (usize, usize)) -> Odds {
         let one_value = self.formula.one_value((self.to_distance)(at));
-        let [one_table, candidate] = [1, tables].map(|tables| candidate_odds(one_value, key_bits, tables));
+        let [one_table, candidate] = [1, tables].map(|tables| candidate_probability(one_value, key_bits, tables));
         Odds { at, one_value, one_table, candidate }
     }
 

@@ -2,29 +2,30 @@
 
 use std::sync::Arc;
 
-use super::filings::{Filings, Hasher};
-use crate::search::{Member, Opened, Part};
-use crate::spill::Room;
-use crate::types::{Reporter, Result, Stage, Workers};
+use super::postings::RowPostings;
+use crate::part::Part;
+use crate::reader::{Member, Opened};
+use crate::spill::Job;
+use crate::types::{Reporter, Result, Stage};
 
 /// Hashes every row again and compares the postings, and looks up every id.
-pub fn verify_deeply(opened: &Arc<Opened>, room: &Room, workers: &Workers, progress: &Reporter) -> Result<()> {
+pub fn verify_deeply(opened: &Arc<Opened>, job @ &Job { workers, progress, .. }: &Job) -> Result<()> {
     let (part, whole) = (&opened.part, [Member::whole(opened.clone())]);
     let (manifest, mut done) = (&part.manifest, 0);
-    let filings = Filings::copy(&whole, room, workers, &Reporter::default())?;
-    let (hasher, mut filings) = (Hasher::new(part.kernel, manifest, part.parameters()?), filings.rows());
-    let disagree = || Err(part.tables[0].segment.invalid(0, "a row does not hash to its postings"));
+    let postings = RowPostings::copy(&whole, &Job { progress: &Reporter::default(), ..*job })?;
+    let (model, mut postings) = (opened.reader.model()?, postings.rows());
+    let disagree = || Err(opened.reader.postings.tables[0].segment.invalid(0, "a row does not hash to its postings"));
     whole[0].records(|records| {
         let rows = records.batch()?.content();
         let hashed = part.kernel.are_zero(manifest.metric(), rows).enumerate().filter(|(_, zero)| !zero);
-        let filed: Vec<_> = hashed.map(|(row, _)| (rows.slice(row..row + 1), filings.next())).collect();
-        let agree = workers.map(0..filed.len(), 256, |some| {
-            filed[some].iter().all(|&(row, filing)| filing.is_some_and(|filing| hasher.confirms(row, filing)))
+        let paired: Vec<_> = hashed.map(|(row, _)| (rows.slice(row..row + 1), postings.next())).collect();
+        let agree = workers.map(0..paired.len(), 256, |some| {
+            paired[some].iter().all(|&(row, stored)| stored.is_some_and(|stored| model.confirms(row, stored)))
         });
         done += records.len();
         if agree.contains(&false) { disagree() } else { progress.report(Stage::Hashing, done, manifest.rows) }
     })?;
-    if filings.len() > 0 { disagree() } else { check_ids(part, progress) }
+    if postings.len() > 0 { disagree() } else { check_ids(part, progress) }
 }
 
 fn check_ids(part: &Part, progress: &Reporter) -> Result<()> {

@@ -3,7 +3,7 @@
 use zerocopy::IntoBytes;
 
 use super::History;
-use super::layout::Layout;
+use super::layout::Placement;
 use crate::disk::{Mapping, Writer};
 use crate::format::{IdKind, Kind, id_filter};
 use crate::spill::{Item, Room, Sorted, Spill, frame, frames};
@@ -108,7 +108,7 @@ pub struct Ids {
 }
 
 impl Ids {
-    pub fn write(&self, writer: &mut Writer, layout: &Layout) -> Result<()> {
+    pub fn write(&self, writer: &mut Writer, layout: &Placement) -> Result<()> {
         let positions = layout.positions();
         let Some((framed, order)) = &self.stored else { return writer.bytes(Kind::IdOrder, positions.as_bytes()) };
         let by_position = layout.arrange(frames(framed))?;
@@ -125,7 +125,7 @@ impl Ids {
 }
 
 /// Each pass over the ids fills as many words as fit in memory.
-fn write_filter(writer: &mut Writer, layout: &Layout, framed: &[u8]) -> Result<()> {
+fn write_filter(writer: &mut Writer, layout: &Placement, framed: &[u8]) -> Result<()> {
     let (words, at_once) = (id_filter::words(layout.positions().len()), layout.room.bytes() / 16);
     writer.segment((Kind::IdFilter, 0), words * 8, |segment| {
         (0..words).step_by(at_once).try_for_each(|start| {

@@ -2,45 +2,44 @@
 //!
 //! Rows lie in the order of the first table's buckets, so that near rows share pages. Zero rows come last.
 
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::FromBytes;
 
-use super::filings::{Coded, Filings, bucket_of};
+use super::postings::{RowPostings, bucket_of};
 use super::spool::Spooled;
 use crate::disk::{Mapping, SegmentWriter, Writer};
-use crate::format::postings::{BlockMut, encode_starts, entry_size};
 use crate::format::{Kind, Manifest};
-use crate::kernels::{Ahead, BLOCK_ROWS};
-use crate::spill::{Item, Room, Sorted, Spill};
-use crate::types::{Family, Position, Reporter, Result, Stage, Workers};
+use crate::kernels::Ahead;
+use crate::kinds::{self, SortedTable};
+use crate::spill::{Item, Job, Room, Sorted, Spill};
+use crate::types::{Position, Reporter, Result, RowKind, Stage, Workers};
 
-pub struct Layout<'a> {
+pub struct Placement<'a> {
     pub room: &'a Room,
     workers: &'a Workers,
     manifest: &'a Manifest,
     rows: &'a Spooled,
-    filings: Filings,
+    postings: RowPostings,
     positions: Mapping,
 }
 
 /// The rows in each bucket of a table.
-fn count_rows(filings: &Filings, manifest: &Manifest, table: usize) -> Vec<u32> {
+fn count_rows(postings: &RowPostings, manifest: &Manifest, table: usize) -> Vec<u32> {
     let mut counts = vec![0; manifest.shape.buckets];
-    filings.entries(table).for_each(|entry| counts[bucket_of(entry)] += 1);
+    postings.of_table(table).for_each(|entry| counts[bucket_of(entry)] += 1);
     counts
 }
 
-impl<'a> Layout<'a> {
-    /// There must be a filing for each hashed row.
+impl<'a> Placement<'a> {
+    /// There must be postings for each hashed row.
     pub fn new(
-        room: &'a Room,
-        workers: &'a Workers,
+        &Job { room, workers, .. }: &Job<'a>,
         manifest: &'a Manifest,
         rows: &'a Spooled,
-        filings: Filings,
+        postings: RowPostings,
     ) -> Result<Self> {
-        let (mut next, mut next_zero) = (count_rows(&filings, manifest, 0), 0);
+        let (mut next, mut next_zero) = (count_rows(&postings, manifest, 0), 0);
         next.iter_mut().for_each(|slot| next_zero += std::mem::replace(slot, next_zero));
-        let (mut positions, mut buckets) = (Spill::new(room), filings.entries(0).map(bucket_of));
+        let (mut positions, mut buckets) = (Spill::new(room), postings.of_table(0).map(bucket_of));
         for ordinal in 0..rows.len() {
             let bucket = rows.is_hashed(ordinal).then(|| buckets.next()).flatten();
             let position: &mut Position = bucket.map_or(&mut next_zero, |bucket| &mut next[bucket]);
@@ -48,7 +47,7 @@ impl<'a> Layout<'a> {
             *position += 1;
         }
         drop(buckets);
-        Ok(Layout { room, workers, manifest, rows, filings, positions: positions.finish()? })
+        Ok(Placement { room, workers, manifest, rows, postings, positions: positions.finish()? })
     }
 
     /// By ordinal.
@@ -74,11 +73,11 @@ impl<'a> Layout<'a> {
             report(table * rows / shape.tables)?;
             self.write_table(writer, table)?;
         }
-        if self.manifest.family() != Family::Voronoi {
-            let placed = self.hashed_positions().zip(self.filings.shared_codes());
+        if let Some(code_bytes) = self.postings.layout.code_bytes {
+            let placed = self.hashed_positions().zip(self.postings.shared_codes());
             let codes =
                 Sorted::new(self.room, self.workers, placed.map(|(at, bytes)| Item { key: at.into(), bytes, tag: 0 }))?;
-            let bytes = self.manifest.hashed_rows() * shape.code_bytes();
+            let bytes = self.manifest.hashed_rows() * code_bytes;
             writer.pieces(Kind::Codes, bytes, codes.iter().map(|item| item.bytes))?;
         }
         // Sorting rows that do not fit in memory is long enough to need a way to stop it.
@@ -90,14 +89,14 @@ impl<'a> Layout<'a> {
         let sorted = self.arrange(going.map(|ordinal| self.rows.bytes(ordinal)))?;
         stopped?;
         let mut ordinals = Spill::new(self.room);
-        if self.manifest.dim == 0 {
+        if self.manifest.row_kind() == RowKind::Documents {
             writer.blobs((Kind::Documents, 0), sorted.iter().map(|item| item.bytes))?;
             sorted.iter().try_for_each(|item| ordinals.append(&item.tag))?;
         } else {
             writer.segment((Kind::Vectors, 0), rows * self.manifest.row_bytes(), |segment| {
                 let (mut items, mut done) = (sorted.iter(), 0);
                 while done < rows {
-                    let wave: Vec<_> = items.by_ref().take(super::piece_rows(self.manifest) * 256).collect();
+                    let wave: Vec<_> = items.by_ref().take(self.rows.piece() * 256).collect();
                     wave.iter().try_for_each(|item| ordinals.append(&item.tag))?;
                     self.write_vectors(segment, &wave)?;
                     done += wave.len();
@@ -120,44 +119,18 @@ impl<'a> Layout<'a> {
             }
             bytes
         };
-        self.workers.stream(rows.len(), super::piece_rows(self.manifest), encode, |bytes, _| segment.write(&bytes))
+        self.workers.stream(rows.len(), self.rows.piece(), encode, |bytes, _| segment.write(&bytes))
     }
 
     fn write_table(&self, writer: &mut Writer, table: usize) -> Result<()> {
-        let (manifest, counts) = (self.manifest, count_rows(&self.filings, self.manifest, table));
-        let (entry_rows, entry_bytes) = entry_size(manifest.family(), manifest.shape);
-        let starts = encode_starts(counts.iter().map(|&count| (count as usize).div_ceil(entry_rows)));
-        let items = self.hashed_positions().zip(self.filings.entries(table)).map(|(position, bytes)| Item {
+        let (manifest, counts) = (self.manifest, count_rows(&self.postings, self.manifest, table));
+        let items = self.hashed_positions().zip(self.postings.of_table(table)).map(|(position, bytes)| Item {
             key: (bucket_of(bytes) as u64) << 32 | u64::from(position),
             bytes,
             tag: position,
         });
-        let (sorted, mut spreads) = (Sorted::new(self.room, self.workers, items)?, Vec::new());
-        let size_hint = starts.len() + manifest.hashed_rows() / entry_rows * entry_bytes;
-        writer.segment((Kind::Postings, table), size_hint, |segment| {
-            segment.write(&starts)?;
-            let (mut items, mut bytes) = (sorted.iter(), Vec::new());
-            if manifest.family() != Family::Voronoi {
-                return items.try_for_each(|item| segment.write(item.tag.as_bytes()));
-            }
-            for &count in &counts {
-                let mut longest = 0.0f32;
-                for start in (0..count as usize).step_by(BLOCK_ROWS) {
-                    bytes.clear();
-                    let mut block = BlockMut::append(&mut bytes, manifest.shape.code_bits);
-                    for (row, item) in items.by_ref().take(BLOCK_ROWS.min(count as usize - start)).enumerate() {
-                        let Ok((Coded { scalars, spread, .. }, code)) = Coded::read_from_prefix(item.bytes) else {
-                            break;
-                        };
-                        block.set(row, item.tag, scalars, code);
-                        longest = longest.max(spread);
-                    }
-                    segment.write(&bytes)?;
-                }
-                spreads.push(longest);
-            }
-            Ok(())
-        })?;
-        if table == 0 && manifest.has_spreads() { writer.bytes(Kind::Spreads, spreads.as_bytes()) } else { Ok(()) }
+        let (postings, layout) = (&Sorted::new(self.room, self.workers, items)?, self.postings.layout);
+        let table = SortedTable { manifest, layout, number: table, counts: &counts, postings };
+        kinds::of(manifest.recipe.family).write_table(table, writer)
     }
 }

@@ -2,16 +2,14 @@
 
 mod calibrate;
 mod deep;
-mod filings;
 mod ids;
 mod layout;
 mod params;
 mod payloads;
+mod postings;
 mod recalibrate;
 mod sample;
 mod spool;
-
-use std::sync::Arc;
 
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -19,22 +17,23 @@ use serde::{Deserialize, Serialize};
 
 pub use self::calibrate::thin_queries;
 pub use self::deep::verify_deeply;
-use self::filings::{Filings, Hasher};
 use self::ids::IdSpool;
-use self::layout::Layout;
+use self::layout::Placement;
 pub use self::params::Params;
 use self::payloads::PayloadSpool;
+use self::postings::RowPostings;
 pub use self::recalibrate::recalibrate;
 use self::sample::{RESERVED, Sample};
 use self::spool::{Spool, Spooled};
 use crate::disk::{ScratchWatch, Writer};
-use crate::format::{Digest, IdKind, Kind, Manifest, Meta};
-use crate::hash::{Parameters, Recipe, Trainer, check_sizes};
+use crate::format::{Digest, IdKind, Kind, Manifest, Meta, Recipe};
 use crate::kernels::Kernel;
-use crate::search::{Member, Part};
-use crate::spill::Room;
+use crate::kinds::{self, Trainer};
+use crate::part::Part;
+use crate::reader::{Member, Reader};
+use crate::spill::{Job, Room};
 use crate::types::limits::{MAX_META_BYTES, MAX_ROWS};
-use crate::types::{Batch, Element, Family, Reporter, Result, Rows, Workers, ensure};
+use crate::types::{Batch, Element, Error, Reporter, Result, Rows, Workers, check_sizes, ensure};
 
 /// What every part of one index has in common.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -47,7 +46,7 @@ pub struct Blueprint {
 impl Blueprint {
     /// Refuses what cannot be built, before any row is read.
     pub fn check(&self) -> Result<()> {
-        self.recipe.check(self.dim)?;
+        kinds::check(&self.recipe, self.dim)?;
         let meta_bytes: usize = self.meta.iter().map(|(key, value)| key.len() + value.len()).sum();
         ensure!(meta_bytes <= MAX_META_BYTES, "metadata may take {MAX_META_BYTES} bytes, not {meta_bytes}");
         Ok(())
@@ -98,7 +97,7 @@ pub enum Finish<'a> {
 pub struct Built {
     /// All rows, the zero ones included.
     pub rows: usize,
-    /// Rows of zeros under cosine, or empty ones under jaccard. They are stored, but are never returned as neighbours.
+    /// Rows of zeros under cosine, or empty texts and sets. They are stored, but are never returned as neighbours.
     pub zero_rows: usize,
     /// The type in which the rows are stored: the narrowest that loses nothing.
     pub stored_as: Element,
@@ -126,12 +125,6 @@ impl Built {
             hashed,
         }
     }
-}
-
-/// The rows that one job handles.
-fn piece_rows(manifest: &Manifest) -> usize {
-    const VALUES: usize = 1 << 16;
-    (VALUES / manifest.dim.max(1)).clamp(16, 256)
 }
 
 pub struct PartBuilder {
@@ -182,9 +175,9 @@ impl PartBuilder {
     /// Writes a part without rows, whose parameters are trained on these, for an index of at least `total`.
     pub fn write_params(self, total: usize, writer: Writer, workers: &Workers, progress: &Reporter) -> Result<Built> {
         let PartBuilder { blueprint, kernel, room, spool, .. } = self;
-        let (rows, job) = (spool.finish()?, Job { kernel, room: &room, workers, progress });
+        let (rows, job) = (spool.finish()?, Job { room: &room, workers, progress });
         ensure!(rows.hashed_rows() > 0, "there are no rows to train on");
-        let (params, _) = job.prepare(&blueprint, &rows, total, Finish::Indexed(None))?;
+        let (params, _) = prepare(kernel, &job, &blueprint, &rows, total, Finish::Indexed(None))?;
         let empty = PartBuilder::new(&blueprint, &History::default(), room.clone())?;
         empty.write(writer, Finish::Given(&params, &[]), workers, &Reporter::default())
     }
@@ -194,10 +187,11 @@ impl PartBuilder {
         let PartBuilder { blueprint, kernel, room, spool, ids, payloads } = self;
         let progress = &ScratchWatch::start().stopping(progress);
         let (ids, rows) = (ids.finish(&room, workers)?, spool.finish()?);
-        // `minhash` has nothing to train or to calibrate, so its parts are all full ones.
-        let is_flat = matches!(finish, Finish::Flat) && blueprint.recipe.family != Family::Minhash;
-        let job = Job { kernel, room: &room, workers, progress };
-        let (Params { recipe, dim, shape, parameters }, held_out) = job.prepare(&blueprint, &rows, 0, finish)?;
+        // A kind that has nothing to train or to calibrate makes only full parts.
+        let is_flat = matches!(finish, Finish::Flat) && kinds::of(blueprint.recipe.family).is_trained();
+        let job = Job { room: &room, workers, progress };
+        let (Params { recipe, dim, shape, parameters }, held_out) =
+            prepare(kernel, &job, &blueprint, &rows, 0, finish)?;
         let manifest = Manifest {
             recipe,
             dim,
@@ -209,18 +203,24 @@ impl PartBuilder {
             shape,
             is_flat,
         };
-        let filings = match finish {
-            Finish::Given(_, members @ [first, ..]) => match Filings::copy(members, &room, workers, progress)? {
+        let postings = match finish {
+            Finish::Given(_, members @ [first, ..]) => match RowPostings::copy(members, &job)? {
                 copied if copied.rows().len() == rows.hashed_rows() => copied,
                 _ => return Err(first.part().vectors.invalid(0, "its zero rows are not those that it counts")),
             },
-            _ => Filings::hash(&Hasher::new(kernel, &manifest, &parameters), &rows, &room, workers, progress)?,
+            _ => {
+                let kind = kinds::of(recipe.family);
+                let loaded = kind.load(kernel, &manifest, &parameters).zip(kind.layout(&manifest));
+                let (model, layout) =
+                    loaded.ok_or_else(|| Error::Input("the parameters do not fit the index".into()))?;
+                RowPostings::hash(&*model, layout, shape.tables, &rows, &job)?
+            }
         };
-        let layout = Layout::new(&room, workers, &manifest, &rows, filings)?;
+        let layout = Placement::new(&job, &manifest, &rows, postings)?;
 
         writer.record(Kind::Manifest, &manifest)?;
         writer.record(Kind::Meta, &if is_flat { Meta::new() } else { blueprint.meta })?;
-        writer.record(Kind::Parameters, &*parameters)?;
+        writer.bytes(Kind::Parameters, &parameters)?;
         layout.write(&mut writer, progress)?;
         ids.write(&mut writer, &layout)?;
         payloads.write(&mut writer, &layout)?;
@@ -230,51 +230,47 @@ impl PartBuilder {
             let own = held_out.iter().map(|&at| (Some(layout.positions()[at as usize]), rows.vector(at as usize)));
             let queries: Vec<_> = own.chain(asked.iter().flat_map(Rows::iter).map(|query| (None, query))).collect();
             let (source, segments) = writer.read_back()?;
-            let part = Part::new(kernel, &source, &segments)?;
-            writer.record(Kind::Calibration, &calibrate::measure(&part, &queries, room.bytes(), workers, progress)?)?;
+            let reader = Reader::new(&source, &segments)?;
+            writer
+                .record(Kind::Calibration, &calibrate::measure(&reader, &queries, room.bytes(), workers, progress)?)?;
         }
         Ok(Built::new(&manifest, !matches!(finish, Finish::Given(_, [_, ..])), writer.seal(recipe.format_version())?))
     }
 }
 
-/// What a build works with.
-struct Job<'a> {
+/// The parameters for an index of these rows, or of `total` if that is more, and the rows to calibrate on.
+fn prepare(
     kernel: Kernel,
-    room: &'a Room,
-    workers: &'a Workers,
-    progress: &'a Reporter,
-}
+    job: &Job,
+    blueprint: &Blueprint,
+    rows: &Spooled,
+    total: usize,
+    finish: Finish,
+) -> Result<(Params, Vec<u32>)> {
+    let Job { room, workers, progress } = *job;
+    let (dim, hashed, is_trained) =
+        (blueprint.dim, rows.hashed_rows(), kinds::of(blueprint.recipe.family).is_trained());
+    let (recipe, trainable, queries) = match finish {
+        Finish::Given(params, _) => (params.recipe, 0, if is_trained { calibrate::MOST_QUERIES } else { 0 }),
+        _ if !is_trained => (blueprint.recipe, 0, 0),
+        Finish::Flat => (blueprint.recipe.flattened(), 1, 0),
+        Finish::Indexed(Some(_)) => (blueprint.recipe, hashed, 0),
+        _ => (blueprint.recipe, hashed - hashed / RESERVED, calibrate::MOST_QUERIES),
+    };
+    let (kind, given) =
+        (kinds::of(recipe.family), if let Finish::Given(params, _) = finish { Some(params) } else { None });
+    let shape = given.map_or_else(|| kind.shape(&recipe, dim, hashed.max(total), trainable), |params| params.shape);
+    let needs = kind.needs(&recipe, shape, dim, hashed);
+    // With a table's counts, and the checksums of the rows.
+    room.check_holds((needs.memory + 8 * shape.buckets + hashed * dim / 256).max(rows.memory_per_thread))?;
 
-impl Job<'_> {
-    /// The parameters for an index of these rows, or of `total` if that is more, and the rows to calibrate on.
-    fn prepare(
-        &self,
-        blueprint: &Blueprint,
-        rows: &Spooled,
-        total: usize,
-        finish: Finish,
-    ) -> Result<(Params, Vec<u32>)> {
-        let Job { kernel, room, workers, progress } = *self;
-        let (dim, hashed, is_minhash) = (blueprint.dim, rows.hashed_rows(), blueprint.recipe.family == Family::Minhash);
-        let (recipe, trainable, queries) = match finish {
-            Finish::Given(params, _) => (params.recipe, 0, if is_minhash { 0 } else { calibrate::MOST_QUERIES }),
-            _ if is_minhash => (blueprint.recipe, 0, 0),
-            Finish::Flat => (blueprint.recipe.flattened(), 1, 0),
-            Finish::Indexed(Some(_)) => (blueprint.recipe, hashed, 0),
-            _ => (blueprint.recipe, hashed - hashed / RESERVED, calibrate::MOST_QUERIES),
-        };
-        let given = if let Finish::Given(params, _) = finish { Some(params) } else { None };
-        let shape = given.map_or_else(|| recipe.shape(dim, hashed.max(total), trainable), |params| params.shape);
-        room.check_holds(recipe.least_memory(shape, dim, hashed).max(rows.memory_per_thread))?;
-
-        let mut rng = ChaCha8Rng::seed_from_u64(recipe.seed);
-        let sample = Sample::draw(rows, recipe.sample_size(shape), queries, &mut ChaCha8Rng::from_rng(&mut rng));
-        let train = |sample: &[&[f32]]| {
-            let trainer =
-                Trainer { kernel, workers, progress, recipe: &recipe, shape, dim, sample, memory: room.bytes() / 2 };
-            Ok(Params { recipe, dim, shape, parameters: Arc::new(Parameters::train(&trainer, &mut rng)?) })
-        };
-        let params = given.cloned().map_or_else(|| sample.with_training_rows(rows, dim, room, train), Ok)?;
-        Ok((params, sample.held_out))
-    }
+    let mut rng = ChaCha8Rng::seed_from_u64(recipe.seed);
+    let sample = Sample::draw(rows, needs.training_rows, queries, &mut ChaCha8Rng::from_rng(&mut rng));
+    let train = |sample: &[&[f32]]| {
+        let trainer =
+            Trainer { kernel, workers, progress, recipe: &recipe, shape, dim, sample, memory: room.bytes() / 2 };
+        Ok(Params { recipe, dim, shape, parameters: kind.train(&trainer, &mut rng)?.into() })
+    };
+    let params = given.cloned().map_or_else(|| sample.with_training_rows(rows, dim, room, train), Ok)?;
+    Ok((params, sample.held_out))
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::hash::{Parameters, Recipe, Shape};
-use crate::search::Part;
+use crate::format::{Recipe, Shape};
+use crate::kinds;
+use crate::reader::Reader;
 use crate::types::Result;
 
 /// The trained hash functions of an index, from [`Index::params`](crate::Index::params). Indexes that are built with
@@ -13,7 +14,8 @@ pub struct Params {
     pub(crate) recipe: Recipe,
     pub(crate) dim: usize,
     pub(crate) shape: Shape,
-    pub(crate) parameters: Arc<Parameters>,
+    /// As the format stores them.
+    pub(crate) parameters: Arc<[u8]>,
 }
 
 impl std::fmt::Debug for Params {
@@ -23,8 +25,9 @@ impl std::fmt::Debug for Params {
 }
 
 impl Params {
-    pub(crate) fn of(part: &Part) -> Result<Self> {
-        let (manifest, parameters) = (&part.manifest, Arc::new(part.parameters()?.clone()));
+    pub(crate) fn of(reader: &Reader) -> Result<Self> {
+        let stored = reader.model().and_then(|_| reader.parameters.copy(0..reader.parameters.len()))?;
+        let (manifest, parameters) = (&reader.postings.part.manifest, stored[..].into());
         Ok(Params { recipe: manifest.recipe, dim: manifest.dim, shape: manifest.shape, parameters })
     }
 
@@ -35,6 +38,6 @@ impl Params {
 
     /// Whether so many rows would crowd the buckets enough to slow a search several times.
     pub(crate) fn are_outgrown_by(&self, rows: usize) -> bool {
-        self.recipe.shape(self.dim, rows, rows).buckets > 4 * self.shape.buckets
+        kinds::of(self.recipe.family).shape(&self.recipe, self.dim, rows, rows).buckets > 4 * self.shape.buckets
     }
 }

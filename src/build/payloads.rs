@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::layout::Layout;
+use super::layout::Placement;
 use crate::disk::Writer;
 use crate::format::{Kind, encode_value};
 use crate::spill::{Room, Spill, frame, frames};
@@ -51,7 +51,7 @@ impl PayloadSpool {
         }
     }
 
-    pub fn write(self, writer: &mut Writer, layout: &Layout) -> Result<()> {
+    pub fn write(self, writer: &mut Writer, layout: &Placement) -> Result<()> {
         if self.names.is_empty() {
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use super::calibrate;
 use crate::disk::Writer;
 use crate::format::Kind;
-use crate::search::Opened;
+use crate::reader::Opened;
 use crate::types::limits::DEFAULT_MEMORY;
 use crate::types::{Reporter, Result, Rows, Workers};
 
@@ -16,7 +16,7 @@ pub fn recalibrate(
     progress: &Reporter,
 ) -> Result<()> {
     let queries: Vec<_> = queries.iter().map(|query| (None, query)).collect();
-    let calibration = calibrate::measure(&from.part, &queries, DEFAULT_MEMORY, workers, progress)?;
+    let calibration = calibrate::measure(&from.reader, &queries, DEFAULT_MEMORY, workers, progress)?;
     for segment in from.file.segments.iter().filter(|segment| !segment.entry().is(Kind::Calibration, 0)) {
         writer.copy(segment)?;
     }

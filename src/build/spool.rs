@@ -3,12 +3,11 @@
 use roaring::RoaringBitmap;
 
 use crate::disk::Mapping;
-use crate::format::append_record;
-use crate::hash::Recipe;
+use crate::format::{Recipe, append_record, decode_record};
 use crate::kernels::Kernel;
 use crate::spill::{BlobSpill, Blobs, Room, Spill};
 use crate::types::limits::MEMORY_PER_DOCUMENT_BYTE;
-use crate::types::{Content, Document, Element, Narrowest, Result, Rows, StoreAs};
+use crate::types::{Content, Document, Element, Narrowest, Result, RowKind, Rows, StoreAs};
 
 pub struct Spool {
     vectors: Spill,
@@ -66,7 +65,16 @@ impl Spool {
         let asked = self.recipe.store_as.map(StoreAs::element).filter(|asked| asked.size() < narrowest.size());
         let (vectors, documents) = (self.vectors.finish()?, self.documents.finish()?);
         let memory_per_thread = self.longest_document * MEMORY_PER_DOCUMENT_BYTE;
-        Ok(Spooled { vectors, documents, dim, rows, element: asked.unwrap_or(narrowest), zero, memory_per_thread })
+        Ok(Spooled {
+            vectors,
+            documents,
+            kind: self.recipe.metric.row_kind(),
+            dim,
+            rows,
+            element: asked.unwrap_or(narrowest),
+            zero,
+            memory_per_thread,
+        })
     }
 }
 
@@ -74,6 +82,7 @@ impl Spool {
 pub struct Spooled {
     vectors: Mapping,
     documents: Blobs,
+    kind: RowKind,
     dim: usize,
     rows: usize,
     pub element: Element,
@@ -97,11 +106,27 @@ impl Spooled {
 
     /// A vector as float32, or a document as the format stores it.
     pub fn bytes(&self, ordinal: usize) -> &[u8] {
-        if self.dim == 0 {
+        if self.kind == RowKind::Documents {
             self.documents.get(ordinal)
         } else {
             &self.vectors[ordinal * self.dim * 4..][..self.dim * 4]
         }
+    }
+
+    /// The rows that one job handles.
+    pub fn piece(&self) -> usize {
+        ((1 << 16) / self.dim.max(1)).clamp(16, 256)
+    }
+
+    /// Hands `take` the hashed rows among some: the vectors together, or the documents one at a time, as one may be huge.
+    pub fn each_hashed(&self, ordinals: std::ops::Range<usize>, mut take: impl FnMut(Content)) -> Result<()> {
+        let hashed = ordinals.filter(|&ordinal| self.is_hashed(ordinal));
+        if self.kind == RowKind::Documents {
+            hashed.for_each(|ordinal| take(decode_record::<Document>(self.bytes(ordinal)).as_slice().into()));
+        } else {
+            take(Rows::new(&hashed.map(|ordinal| self.vector(ordinal)).collect::<Vec<_>>().concat(), self.dim)?.into());
+        }
+        Ok(())
     }
 
     pub fn vector(&self, ordinal: usize) -> &[f32] {

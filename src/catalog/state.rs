@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::PartName;
 use crate::build::{Blueprint, Finish, History, PartBuilder};
 use crate::disk::{Io, MemoryFile, ScratchWatch, Sealed, Writer};
-use crate::search::{Mask, Member, Opened};
+use crate::part::Mask;
+use crate::reader::{Member, Opened};
 use crate::spill::Room;
 use crate::types::{Id, Records, Reporter, Result, Workers};
 

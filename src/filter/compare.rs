@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::resolve;
-use crate::search::Part;
+use crate::part::Part;
 use crate::types::{Error, Position, Result, Value, starts_with_year};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

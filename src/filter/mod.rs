@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use self::compare::{Comparison, List, Meetings, Operand};
 use crate::format::{decode_record, encode_record};
-use crate::search::{Mask, Member, Part};
+use crate::part::{Mask, Part};
+use crate::reader::Member;
 use crate::types::{Error, Id, Position, Result, Value};
 
 /// Which rows a search may return. It is cheap to clone, and an index remembers what the last few filters admit.

@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::types::Route;
 
-/// How hard a search tries. What the two numbers mean depends on the family.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// How hard a search tries, as it is stored. Each kind of index says what it means by the two numbers.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Effort {
-    /// How far to look. `voronoi`: the allowance in its rule for stopping. Others: buckets to probe.
-    pub reach: f32,
-    /// How many candidates to measure exactly. `voronoi`: standard errors granted to each estimate. Others: rows.
-    pub depth: f32,
+    /// Sets how many buckets are probed.
+    pub probe: f32,
+    /// Sets how many candidates are measured exactly.
+    pub rerank: f32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -39,7 +39,7 @@ pub struct Calibration {
 impl Calibration {
     pub fn is_sane(&self) -> bool {
         let sane =
-            |p: &Point| [p.recall, p.effort.reach, p.effort.depth, p.cost].iter().all(|v| v.is_finite() && *v >= 0.0);
+            |p: &Point| [p.recall, p.effort.probe, p.effort.rerank, p.cost].iter().all(|v| v.is_finite() && *v >= 0.0);
         self.curves.iter().all(|curve| curve.k > 0 && curve.points.iter().all(sane))
     }
 }

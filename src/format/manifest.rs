@@ -2,9 +2,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::hash::{Recipe, Shape};
-use crate::types::limits::MAX_ROWS;
-use crate::types::{Element, Family, Metric};
+use super::{Recipe, Shape};
+use crate::types::limits::{MAX_DIM, MAX_KEY_BITS, MAX_ROWS, MAX_TABLES};
+use crate::types::{Element, Metric, RowKind};
 
 /// The user's own notes on an index, such as the model that made its vectors.
 pub type Meta = BTreeMap<String, String>;
@@ -25,7 +25,7 @@ pub enum IdKind {
 pub struct Manifest {
     /// What was asked for. A store trains again by it.
     pub recipe: Recipe,
-    /// 0 under jaccard.
+    /// 0 for texts and sets.
     pub dim: usize,
     pub element: Element,
     pub rows: usize,
@@ -40,25 +40,28 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// Whether its counts are within the limits. The kind of index has rules of its own besides.
     pub fn is_sane(&self) -> bool {
         let numbers_fit = match self.ids {
             IdKind::Numbered { first } => first.checked_add((self.rows as u64).saturating_sub(1)).is_some(),
             _ => true,
         };
         numbers_fit
-            && (!self.is_flat || self.family() == Family::Voronoi)
+            && (!self.is_flat || self.recipe.family == self.metric().default_family())
             && self.rows <= MAX_ROWS
             && self.zero_rows <= self.rows
-            && self.recipe.check(self.dim).is_ok()
-            && self.shape.is_sane(self.family(), self.dim)
+            && self.dim <= MAX_DIM
+            && (1..=MAX_TABLES).contains(&self.shape.tables)
+            && (1..=MAX_KEY_BITS).contains(&self.shape.key_bits)
+            && (1..=1 << 32).contains(&self.shape.buckets)
     }
 
     pub fn metric(&self) -> Metric {
         self.recipe.metric
     }
 
-    pub fn family(&self) -> Family {
-        self.recipe.family
+    pub fn row_kind(&self) -> RowKind {
+        self.metric().row_kind()
     }
 
     /// The rows that a search can return.

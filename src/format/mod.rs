@@ -6,12 +6,14 @@ mod envelope;
 pub mod id_filter;
 mod manifest;
 pub mod postings;
+mod recipe;
 mod sums;
 
 pub use calibration::{Calibration, Curve, Effort, Point};
 pub use directory::{DIRECTORY_BYTES, Entry, Kind, decode_directory, encode_directory, recover_directory};
 pub use envelope::{Digest, ENVELOPE_BYTES, Footer, Header, Refusal, VERSION};
 pub use manifest::{IdKind, Manifest, Meta};
+pub use recipe::{Centres, Planes, Recipe, Shape, SphereOptions};
 pub use sums::{BLOCK, SUM_BYTES, block_sums, levels};
 
 use crate::types::Value;
@@ -31,6 +33,11 @@ pub fn append_record(record: &impl serde::Serialize, out: &mut Vec<u8>) {
 /// `None` unless the bytes are exactly one record.
 pub fn decode_record<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     postcard::take_from_bytes(bytes).ok().and_then(|(record, rest)| rest.is_empty().then_some(record))
+}
+
+/// The record of parameters that is the format's choice number `choice`, if `bytes` are one.
+pub fn decode_parameters<T: serde::de::DeserializeOwned>(choice: u8, bytes: &[u8]) -> Option<T> {
+    bytes.strip_prefix(&[choice]).and_then(decode_record)
 }
 
 /// Appends a payload's value. Null takes no bytes.

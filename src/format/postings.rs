@@ -1,10 +1,9 @@
 //! A table's postings: where each bucket starts, then the buckets' entries.
 //!
-//! An entry is a block of sixteen coded rows for `voronoi`, and one position for the other families.
+//! An entry is one position, or a block of sixteen rows with their codes.
 
-use crate::hash::Shape;
 use crate::kernels::{BLOCK_ROWS, block_bytes};
-use crate::types::{Family, Position};
+use crate::types::Position;
 
 /// The position of the rows that fill up a bucket's last block.
 pub const PADDING: Position = Position::MAX;
@@ -12,14 +11,6 @@ pub const PADDING: Position = Position::MAX;
 /// The bytes before the first entry: a 32-bit start for each bucket and one for the end, padded to a cache line.
 pub fn starts_bytes(buckets: usize) -> usize {
     ((buckets + 1) * 4).next_multiple_of(64)
-}
-
-/// The rows in an entry, and its bytes.
-pub fn entry_size(family: Family, shape: Shape) -> (usize, usize) {
-    match family {
-        Family::Voronoi => (BLOCK_ROWS, block_bytes(shape.code_bits)),
-        _ => (1, size_of::<Position>()),
-    }
 }
 
 /// The starts of buckets that hold the given numbers of entries.
@@ -83,10 +74,4 @@ pub fn block_rows(block: &[u8]) -> impl Iterator<Item = BlockRow<impl Iterator<I
         code: codes[row..].iter().step_by(BLOCK_ROWS),
     };
     (0..BLOCK_ROWS).map(row).filter(|row| row.position != PADDING)
-}
-
-/// The rows in a bucket, given its entries. Positions end every entry, and only the last entry can hold padding.
-pub fn count_rows(entries: &[u8], (entry_rows, entry_bytes): (usize, usize)) -> usize {
-    let padding = entries.as_chunks().0.iter().rev().take(entry_rows).filter(|&&last| last == PADDING.to_le_bytes());
-    entries.len() / entry_bytes * entry_rows - padding.count()
 }

@@ -3,10 +3,9 @@
 use serde::Serialize;
 
 use super::Index;
-use super::hashes::{Hashes, hash};
-use crate::hash::BitColumns;
-use crate::search::Part;
-use crate::types::{Content, Family, Result};
+use crate::kinds::{BitColumns, Hashes};
+use crate::reader::Reader;
+use crate::types::{Content, Result};
 
 /// Two bits that correlate more than this say nearly the same.
 const CORRELATED: f64 = 0.95;
@@ -31,6 +30,12 @@ pub struct BitBalance {
 }
 
 impl Index {
+    /// Hashes each of some [`Rows`](crate::Rows) or documents, as the builder would.
+    pub fn hash<'a>(&self, rows: impl Into<Content<'a>>) -> Result<Vec<Hashes>> {
+        let rows = rows.into();
+        Ok(hash(self.hashing_part(rows)?, rows)?.collect())
+    }
+
     /// The balance of the bits over `rows`: that of the code, then that of each key which is made of bits.
     pub fn bit_balance<'a>(&self, rows: impl Into<Content<'a>>) -> Result<Vec<BitBalance>> {
         let rows = rows.into();
@@ -38,16 +43,21 @@ impl Index {
     }
 }
 
-pub(super) fn balance(part: &Part, rows: Content) -> Result<Vec<BitBalance>> {
-    let shape = part.manifest.shape;
-    let has_bit_keys = matches!(part.manifest.family(), Family::Hyperplane | Family::Sphere);
-    let tables = if has_bit_keys { shape.tables } else { 0 };
-    let mut words = vec![Vec::new(); 1 + tables];
-    for start in (0..rows.len()).step_by(1024) {
-        for Hashes { keys, codes } in hash(part, rows.slice(start..rows.len().min(start + 1024)))? {
-            words[0].extend(&codes[0].bytes);
-            words[1..].iter_mut().zip(keys).for_each(|(word, key)| word.extend(key.bytes));
-        }
+fn hash(reader: &Reader, rows: Content) -> Result<impl Iterator<Item = Hashes>> {
+    /// Rows whose intermediate results are held at once.
+    const PIECE: usize = 64;
+    let model = reader.model()?;
+    Ok((0..rows.len())
+        .step_by(PIECE)
+        .flat_map(move |start| model.describe(rows.slice(start..rows.len().min(start + PIECE)))))
+}
+
+pub(super) fn balance(reader: &Reader, rows: Content) -> Result<Vec<BitBalance>> {
+    let (part, shape) = (&reader.postings.part, reader.postings.part.manifest.shape);
+    let mut words = vec![Vec::new(); 1 + if reader.model()?.has_bit_keys() { shape.tables } else { 0 }];
+    for Hashes { keys, codes } in hash(reader, rows)? {
+        words[0].extend(&codes[0].bytes);
+        words[1..].iter_mut().zip(keys).for_each(|(word, key)| word.extend(key.bytes));
     }
     let describe = |(word, bytes): (usize, &Vec<u8>)| {
         let bits = if word == 0 { shape.code_bits } else { shape.key_bits };

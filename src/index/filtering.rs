@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use super::Index;
 use crate::filter::{Filter, resolve};
-use crate::search::{Found, Member, Part};
+use crate::part::Part;
+use crate::query::Found;
+use crate::reader::Member;
 use crate::types::{Id, Payload, Position, Result, Value, is_missing};
 
 const REMEMBERED: usize = 16;

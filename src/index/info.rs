@@ -5,10 +5,9 @@ use serde::Serialize;
 use super::Index;
 use super::balance::{BitBalance, balance};
 use crate::catalog::Unit;
-use crate::format::postings::{count_rows, entry_size};
-use crate::format::{Digest, Meta};
-use crate::hash::{Parameters, Planes, SphereOptions};
-use crate::search::Part;
+use crate::format::{Digest, Meta, Planes, SphereOptions};
+use crate::kinds::Postings;
+use crate::reader::Opened;
 use crate::types::{Element, Family, Metric, Result};
 
 /// Enough to know a share within about 0.01.
@@ -139,7 +138,7 @@ impl Index {
     }
 
     fn describe(&self) -> Result<Info> {
-        let (part, file) = (self.largest(), &self.0.by_size[0].opened.file);
+        let Opened { file, part, reader } = &*self.0.by_size[0].opened;
         let parts: Vec<PartInfo> = self.0.store.iter().flat_map(|store| &store.units).filter_map(part_info).collect();
         let (manifest, recipe) = (part.manifest, self.recipe());
         let row_bytes = part.vectors.len() / manifest.rows.max(1);
@@ -159,12 +158,12 @@ impl Index {
             key_bits: manifest.shape.key_bits,
             code_bits: manifest.shape.code_bits,
             planes: (recipe.family == Family::Hyperplane).then(|| recipe.planes()),
-            band_width: if let Parameters::Tables(tables) = part.parameters()? { tables.band_width() } else { None },
+            band_width: reader.model()?.band_width(),
             spheres: (recipe.family == Family::Sphere).then_some(recipe.spheres),
-            shingle: (recipe.family == Family::Minhash).then(|| recipe.shingle().to_string()),
-            threshold: (recipe.family == Family::Minhash).then(|| recipe.threshold()),
-            bits: balance(part, sample.batch()?.content())?,
-            buckets: bucket_sizes(part)?,
+            shingle: recipe.shingle.map(|shingle| shingle.to_string()),
+            threshold: recipe.own_threshold(),
+            bits: balance(reader, sample.batch()?.content())?,
+            buckets: bucket_sizes(&reader.postings)?,
             stored_as: manifest.element,
             ids: if self.has_text_ids() { "string" } else { "integer" },
             seed: manifest.recipe.seed,
@@ -183,12 +182,12 @@ impl Index {
     }
 }
 
-fn bucket_sizes(part: &Part) -> Result<BucketSizes> {
-    let (shape, entry) = (part.manifest.shape, entry_size(part.manifest.family(), part.manifest.shape));
+fn bucket_sizes(postings: &Postings) -> Result<BucketSizes> {
+    let shape = postings.part.manifest.shape;
     let mut sizes = Vec::new();
-    for table in &part.tables {
+    for table in &postings.tables {
         for bucket in 0..shape.buckets {
-            let rows = count_rows(&table.segment.read(table.bucket(bucket as u32)?)?, entry);
+            let rows = postings.count_rows(table, bucket as u32)?;
             sizes.extend((rows > 0).then_some(rows));
         }
     }

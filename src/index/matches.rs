@@ -2,7 +2,7 @@
 
 use super::Index;
 use crate::join::DedupOptions;
-use crate::search::Query;
+use crate::query::Query;
 use crate::types::{Content, Id, Metric, Records, Result, ensure};
 
 /// What [`Index::matches`] found.

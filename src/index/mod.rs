@@ -2,7 +2,6 @@
 
 mod balance;
 mod filtering;
-mod hashes;
 mod info;
 mod matches;
 mod open;
@@ -14,7 +13,6 @@ use std::sync::Arc;
 
 pub use balance::BitBalance;
 pub(crate) use filtering::{admitted_ids, payload_at};
-pub use hashes::{Code, Hashes, Key};
 pub use info::{BucketSizes, Info, PartInfo, SegmentInfo};
 pub use matches::{Match, Matches};
 pub use open::OpenOptions;
@@ -23,10 +21,11 @@ use self::filtering::Admitted;
 use crate::build::{Blueprint, History, Params, verify_deeply};
 use crate::catalog::{self, State};
 use crate::disk::{Directory, ScratchWatch, Sealed, read_unchanged};
-use crate::format::{Digest, IdKind, Meta};
-use crate::hash::Recipe;
-use crate::search::{Found, Member, Part, Query, Search};
-use crate::spill::Room;
+use crate::format::{Digest, IdKind, Meta, Recipe};
+use crate::part::Part;
+use crate::query::{Found, Query, Search};
+use crate::reader::{Member, Reader};
+use crate::spill::{Job, Room};
 use crate::types::{Content, Document, Error, Metric, Progress, Reporter, Result, Route, Rows, Stage, Workers, ensure};
 
 /// A snapshot of an index: a file, or a store as one commit left it. It is cheap to clone, and any number of threads
@@ -222,7 +221,9 @@ impl Index {
         let room = Room::temporary().within(memory)?;
         let (workers, progress) = (Workers::new(threads, usize::MAX)?, Reporter::new(progress));
         self.verify_reporting(&progress)?;
-        let verify = |member: &Member| verify_deeply(&member.opened, &room, &workers, &progress);
+        let verify = |member: &Member| {
+            verify_deeply(&member.opened, &Job { room: &room, workers: &workers, progress: &progress })
+        };
         ScratchWatch::start().run(|| self.read(|| self.0.members.iter().try_for_each(verify)))
     }
 
@@ -284,13 +285,13 @@ impl Index {
     }
 
     /// The part whose hashes stand for the index, once `rows` are known to be fit for it.
-    fn hashing_part(&self, rows: Content) -> Result<&Part> {
+    fn hashing_part(&self, rows: Content) -> Result<&Reader> {
         self.largest().check_queries(rows).and_then(|()| self.trained_part())
     }
 
-    fn trained_part(&self) -> Result<&Part> {
+    fn trained_part(&self) -> Result<&Reader> {
         self.check_unchanged()?;
         ensure!(!self.largest().manifest.is_flat, "{} has no hash tables yet; compact it first", self.path().display());
-        Ok(self.largest())
+        Ok(&self.0.by_size[0].opened.reader)
     }
 }

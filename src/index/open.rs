@@ -8,8 +8,8 @@ use super::{Index, Snapshot};
 use crate::catalog::{self, State};
 use crate::disk::{Directory, Io, OsDirectory, PathKind, Sealed};
 use crate::format::{Digest, Meta};
+use crate::reader::{Member, Opened};
 use crate::remote::{self, Cached};
-use crate::search::{Member, Opened};
 use crate::types::{Error, IoContext, Progress, Reporter, Result, is_url};
 
 /// How to open an index.

@@ -1,7 +1,8 @@
 //! Reading an index's rows without a search.
 
 use super::Index;
-use crate::search::{Member, Part};
+use crate::part::Part;
+use crate::reader::Member;
 use crate::types::{Document, Id, Position, Records, Result, ensure};
 
 impl Index {

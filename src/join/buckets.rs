@@ -8,8 +8,8 @@ use super::corpus::Corpus;
 use super::shelf::{Codes, Shelf, Sorter};
 use super::sketch::Sketches;
 use crate::disk::Mapping;
-use crate::spill::{Room, Spill, sort_records};
-use crate::types::{Reporter, Result, Stage, Workers, lock};
+use crate::spill::{Job, Spill, sort_records};
+use crate::types::{Result, Stage, lock};
 
 /// The buckets whose pairs were too many to list. Groups do not need them all.
 pub struct Crowds {
@@ -54,7 +54,7 @@ impl Joiner {
     }
 
     /// The edges of all buckets, by their later rank; and the crowds, whose edges are not among them.
-    pub fn join(&self, room: &Room, workers: &Workers, progress: &Reporter) -> Result<(Mapping, Crowds)> {
+    pub fn join(&self, &Job { room, workers, progress }: &Job) -> Result<(Mapping, Crowds)> {
         let shared =
             Mutex::new(Shared { edges: Spill::new(room), crowds: (Spill::new(room), Vec::new()), sorters: Vec::new() });
         let (tables, most) = (self.sketches.tables, room.bytes() / 16 / workers.count());

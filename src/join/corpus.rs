@@ -7,11 +7,10 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::{Bits, Edge};
 use crate::disk::Mapping;
-use crate::hash::{Shingler, check_sizes, jaccard_distance};
-use crate::kernels::{Kernel, Measure};
+use crate::kernels::{Kernel, Measure, set_distance};
 use crate::spill::{BlobSpill, Blobs, Item, Room, Sorted, Spill, sort_records};
 use crate::types::limits::MEMORY_PER_DOCUMENT_BYTE;
-use crate::types::{Content, Element, Metric, Result, Shingle, Workers, ensure};
+use crate::types::{Content, Element, Metric, Result, RowKind, Shingle, Shingler, Workers, check_sizes, ensure};
 
 /// The vectors by which a join is planned.
 pub const SAMPLE_ROWS: usize = 256;
@@ -73,7 +72,11 @@ impl Collector {
     }
 
     pub fn add_hashed(&mut self, items: Vec<u64>, workers: &Workers) -> Result<()> {
-        ensure!(self.dim == 0, "the rows are vectors of {} dimensions, not sets", self.dim);
+        ensure!(
+            self.metric.row_kind() == RowKind::Documents,
+            "the rows are vectors of {} dimensions, not sets",
+            self.dim
+        );
         self.waiting.1 += items.len() + 4;
         self.waiting.0.push(items);
         if self.waiting.1 < 1 << 19 { Ok(()) } else { self.add_waiting(workers) }
@@ -187,9 +190,13 @@ impl Corpus {
     }
 
     #[inline]
-    fn bytes(&self, rank: u32) -> &[u8] {
+    pub fn bytes(&self, rank: u32) -> &[u8] {
         let row = self.row(rank);
-        if self.dim == 0 { self.sets.get(row) } else { &self.vectors[row * self.dim * 4..][..self.dim * 4] }
+        if self.metric.row_kind() == RowKind::Documents {
+            self.sets.get(row)
+        } else {
+            &self.vectors[row * self.dim * 4..][..self.dim * 4]
+        }
     }
 
     pub fn vector(&self, rank: u32) -> &[f32] {
@@ -203,14 +210,10 @@ impl Corpus {
 
     /// The exact distance between two ranks.
     pub fn distance(&self, a: u32, b: u32) -> f32 {
-        if self.dim == 0 {
-            jaccard_distance(self.set(a), self.set(b))
+        if self.metric.row_kind() == RowKind::Documents {
+            set_distance(self.set(a), self.set(b))
         } else {
-            self.between(self.vector(a), self.vector(b))
+            Measure::new(self.kernel, self.metric, Element::F32, self.vector(a)).distance(self.bytes(b)) as f32
         }
-    }
-
-    pub fn between(&self, a: &[f32], b: &[f32]) -> f32 {
-        Measure::new(self.kernel, self.metric, Element::F32, a).distance(b.as_bytes()) as f32
     }
 }

@@ -4,15 +4,15 @@ use super::buckets::{Crowds, Joiner};
 use super::shelf::Shelf;
 use super::{Bits, Edge};
 use crate::disk::Mapping;
-use crate::spill::{Item, Room, Sorted, Spill};
-use crate::types::{Reporter, Result, Stage, Workers};
+use crate::spill::{Item, Job, Sorted, Spill};
+use crate::types::{Result, Stage};
 
 /// An edge from a kept row to each row that is dropped for it. These are between rows, not ranks.
 pub fn dropped(
     joiner: &Joiner,
     edges: &[Edge],
     crowds: &Crowds,
-    (room, workers, progress): (&Room, &Workers, &Reporter),
+    &Job { room, workers, progress }: &Job,
 ) -> Result<Mapping> {
     let (corpus, codes, mut dropped) = (&joiner.corpus, joiner.codes(), Spill::new(room));
     let members = crowds

@@ -1,6 +1,4 @@
 //! Finding all near-duplicates among a set of rows, bucket by bucket.
-//!
-//! The hashing here is random, not trained, so the recall follows from its odds, whatever the data.
 
 mod buckets;
 mod corpus;
@@ -20,9 +18,10 @@ pub use self::duplicates::{Duplicates, Pair};
 pub use self::pieces::Sketch;
 use self::sketch::Sketches;
 use crate::disk::ScratchWatch;
-use crate::hash::LEAST_THRESHOLD;
+use crate::format::Recipe;
 use crate::kernels::Kernel;
-use crate::spill::{Room, sort_records};
+use crate::kinds;
+use crate::spill::{Job, Room, sort_records};
 use crate::types::limits::MAX_ROWS;
 use crate::types::{Content, Error, Metric, Progress, Reporter, Result, Shingle, Value, Workers, ensure};
 
@@ -93,11 +92,7 @@ impl DedupOptions {
 
     pub(crate) fn check(&self) -> Result<()> {
         let DedupOptions { metric, radius, recall, .. } = *self;
-        ensure!(metric != Metric::Ip, "an inner product does not say how alike two rows are; use cosine or l2");
-        ensure!(radius >= 0.0 && radius.is_finite(), "the radius is a distance, so it cannot be {radius}");
-        ensure!(metric != Metric::Cosine || radius <= 1.0, "near-duplicates have a cosine of at least 0");
-        let is_served = metric != Metric::Jaccard || radius <= (1.0 - LEAST_THRESHOLD) as f32;
-        ensure!(is_served, "near-duplicates have a Jaccard similarity of at least {LEAST_THRESHOLD}");
+        kinds::check_join(metric, radius)?;
         ensure!(recall > 0.0 && recall <= 0.999_999, "recall must be above 0 and at most 0.999999, not {recall}");
         self.shingle.check().map(drop)
     }
@@ -129,7 +124,7 @@ impl Deduper {
     /// For vectors of `dim` dimensions, or 0 under jaccard. Rows wait in nameless files in the temporary directory.
     pub fn new(dim: usize, options: &DedupOptions) -> Result<Self> {
         options.check()?;
-        crate::hash::Recipe::new(options.metric).check(dim)?;
+        kinds::check(&Recipe::new(options.metric), dim)?;
         let (room, workers) = (Room::temporary().within(options.memory)?, Workers::new(options.threads, usize::MAX)?);
         let collector = Collector::new(Kernel::chosen()?, options.metric, dim, &room);
         Ok(Deduper {
@@ -178,11 +173,12 @@ impl Deduper {
         let Deduper { options, room, workers, progress, collector, sample, .. } = self;
         let progress = scratch.stopping(&progress);
         let order = prefer.map(|values| by_preference(collector.rows(), values)).transpose()?;
-        let (corpus, means) = (collector.finish(order, &room, &workers)?, (&room, &workers, &progress));
-        let sketches = Sketches::new(&corpus, sample.as_deref(), &options, means)?;
+        let (corpus, job) =
+            (collector.finish(order, &room, &workers)?, &Job { room: &room, workers: &workers, progress: &progress });
+        let sketches = Sketches::new(&corpus, sample.as_deref(), &options, job)?;
         let joiner = Joiner { corpus, sketches, radius: options.radius };
-        let (edges, crowds) = joiner.join(&room, &workers, &progress)?;
-        let dropped = groups::dropped(&joiner, edges.values(), &crowds, means)?;
+        let (edges, crowds) = joiner.join(job)?;
+        let dropped = groups::dropped(&joiner, edges.values(), &crowds, job)?;
         let by_dropped = sort_records(&room, &workers, dropped.values(), |edge: &Edge| (edge.later, 0))?;
         let by_kept = sort_records(&room, &workers, dropped.values(), |edge: &Edge| (edge.earlier, edge.later))?;
         Ok(Duplicates { joiner, edges, crowds, by_dropped, by_kept, scratch })

@@ -14,6 +14,7 @@ use super::shelf::{Codes, Shelf, Sorter};
 use super::sketch::{CODE_BYTES, Sketches};
 use crate::disk::ScratchWatch;
 use crate::kernels::Kernel;
+use crate::spill::Job;
 use crate::types::{Result, Rows, ensure};
 
 /// The keys and codes of the rows of one piece of a join that is shared among machines.
@@ -54,7 +55,12 @@ impl Deduper {
         let mut corpus = collector.finish(None, &room, &workers)?;
         let rows: Vec<u32> = (0..corpus.len() as u32).filter(|&row| !corpus.is_empty(row as usize)).collect();
         rows.iter().for_each(|&row| corpus.distinct.insert(row));
-        let sketches = Sketches::new(&corpus, sample.as_deref(), &options, (&room, &workers, &progress))?;
+        let sketches = Sketches::new(
+            &corpus,
+            sample.as_deref(),
+            &options,
+            &Job { room: &room, workers: &workers, progress: &progress },
+        )?;
         let keys =
             (0..sketches.tables).map(|table| rows.iter().map(|&row| sketches.key(row, table)).collect()).collect();
         let codes = rows.iter().flat_map(|&row| sketches.codes()[row as usize]).collect();

@@ -101,8 +101,8 @@ impl<'a> Measure<'a> {
                 [dot, _] if trusted(dot) => -f64::from(dot),
                 _ => 0.0 - self.sum_f64(row, |q, x| q * x),
             },
-            // Sets never come here.
-            Metric::Cosine | Metric::Jaccard => {
+            // Cosine: sets never come here.
+            _ => {
                 let (dot, squares) = match kernel.sums::<{ sum::DOT_AND_SQUARE }>(element, query, row) {
                     [dot, square] if trusted(square) && trusted(query_square) && dot.is_finite() => {
                         (f64::from(dot), f64::from(square) * f64::from(query_square))

@@ -14,7 +14,6 @@ mod distance;
 mod hamming;
 mod lines;
 mod matrix;
-mod minima;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod panels;
@@ -22,6 +21,7 @@ mod portable;
 mod rotation;
 mod scalar;
 mod scan;
+mod sets;
 #[cfg(test)]
 mod tests;
 
@@ -31,6 +31,7 @@ pub use lines::Lines;
 pub use matrix::Matrix;
 pub use panels::{Panels, Points};
 pub use scan::{BLOCK_ROWS, CODE_ALIGN, Hits, Sieve, SignTable, block_bytes};
+pub use sets::{may_be_within, set_distance};
 
 use crate::types::{Content, Error, Metric, Result};
 
@@ -56,7 +57,7 @@ enum Level {
 }
 
 impl Kernel {
-    /// Whether each row lacks a direction, or under jaccard is empty. Such a row is never hashed.
+    /// Whether each row lacks a direction, or is an empty text or set. Such a row is never hashed.
     pub(crate) fn are_zero(self, metric: Metric, rows: Content<'_>) -> impl Iterator<Item = bool> {
         (0..rows.len()).map(move |row| match rows {
             Content::Documents(documents) => documents[row].is_empty(),

@@ -16,7 +16,7 @@ use super::location::Location;
 use super::retry::Backoff;
 use crate::disk::{File, Io, Lock, OsDirectory, Place, Sealed};
 use crate::format::{Digest, ENVELOPE_BYTES, Header};
-use crate::search::Opened;
+use crate::reader::Opened;
 use crate::types::{Error, IoContext, Reporter, Result, Stage};
 
 /// Bytes are written as a build writes them, so that the page cache can keep huge pages.

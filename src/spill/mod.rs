@@ -14,7 +14,7 @@ pub use sorted::{Item, Sorted, sort_records};
 
 use crate::disk::{Directory, HERE, OsDirectory, Place};
 use crate::types::limits::{DEFAULT_MEMORY, LEAST_MEMORY};
-use crate::types::{Result, ensure};
+use crate::types::{Reporter, Result, Workers, ensure};
 
 /// Where a job's bytes may wait, and how many it may keep at hand. Its result depends on neither.
 #[derive(Clone, Default)]
@@ -22,6 +22,14 @@ pub struct Room {
     /// Without a directory, everything stays in memory.
     place: Option<Place>,
     memory: Option<usize>,
+}
+
+/// What a long job works with.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub room: &'a Room,
+    pub workers: &'a Workers,
+    pub progress: &'a Reporter,
 }
 
 impl Room {

@@ -134,7 +134,17 @@ impl<'a> From<&'a [Document]> for Content<'a> {
     }
 }
 
-impl Content<'_> {
+impl<'a> Content<'a> {
+    /// Each vector; none of texts or sets.
+    pub(crate) fn vectors(self) -> std::slice::ChunksExact<'a, f32> {
+        if let Content::Vectors(rows) = self { rows.iter() } else { [].chunks_exact(1) }
+    }
+
+    /// The texts or sets; none of vectors.
+    pub(crate) fn documents(self) -> &'a [Document] {
+        if let Content::Documents(documents) = self { documents } else { &[] }
+    }
+
     /// The number of rows.
     pub fn len(&self) -> usize {
         match self {

@@ -58,7 +58,48 @@ named! {
     }
 }
 
+/// What a row is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RowKind {
+    /// For cosine, l2 and ip.
+    Vectors,
+    /// Texts or sets, for jaccard.
+    Documents,
+}
+
+impl RowKind {
+    /// The one metric that compares such rows. For vectors, a guess would give wrong neighbours silently.
+    pub fn implied_metric(self) -> Option<Metric> {
+        Metric::ALL.iter().copied().find(|metric| metric.row_kind() == self).filter(|_| self != RowKind::Vectors)
+    }
+
+    /// What messages call such rows.
+    pub fn name(self) -> &'static str {
+        match self {
+            RowKind::Vectors => "vectors",
+            RowKind::Documents => "sets",
+        }
+    }
+}
+
 impl Metric {
+    /// The rows that it compares.
+    pub fn row_kind(self) -> RowKind {
+        match self {
+            Metric::Cosine | Metric::L2 | Metric::Ip => RowKind::Vectors,
+            Metric::Jaccard => RowKind::Documents,
+        }
+    }
+
+    /// The family that serves it unless another is asked for.
+    pub(crate) fn default_family(self) -> Family {
+        match self.row_kind() {
+            RowKind::Vectors => Family::Voronoi,
+            RowKind::Documents => Family::Minhash,
+        }
+    }
+
     /// The radius that a cosine or Jaccard similarity of `threshold` stands for.
     pub fn radius_for(self, threshold: f64) -> Result<f32> {
         ensure!(

@@ -5,8 +5,7 @@ use std::path::Path;
 use super::target::Target;
 use crate::build::{Blueprint, Built, Finish, History, Params, PartBuilder};
 use crate::disk::{Directory, OsDirectory};
-use crate::format::Meta;
-use crate::hash::Recipe;
+use crate::format::{Meta, Recipe};
 use crate::types::limits::MAX_ROWS;
 use crate::types::{Batch, Error, Id, Metric, Progress, Records, Reporter, Result, Rows, Stage, Workers, ensure};
 

@@ -11,11 +11,10 @@ use crate::build::{Blueprint, History};
 use crate::disk::{Directory, HERE, Identity, Mapping, ScratchWatch};
 use crate::filter::Filter;
 use crate::format::{decode_record, encode_record};
-use crate::hash::check_sizes;
 use crate::index::Index;
 use crate::spill::{Room, Spill};
 use crate::types::limits::MAX_ROWS;
-use crate::types::{Batch, Content, Error, Id, IoContext, Records, Result, StoreAs, add_columns, ensure};
+use crate::types::{Batch, Content, Error, Id, IoContext, Records, Result, StoreAs, add_columns, check_sizes, ensure};
 
 /// Rows beyond this many bytes wait on the disk.
 const MOST_IN_MEMORY: usize = 16 << 20;

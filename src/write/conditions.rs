@@ -6,10 +6,9 @@ use std::ops::Range;
 use crate::build::{Blueprint, History, PartBuilder};
 use crate::catalog::part_in_memory;
 use crate::filter::Filter;
-use crate::format::Meta;
-use crate::hash::Recipe;
+use crate::format::{Meta, Recipe};
 use crate::index::{Index, admitted_ids};
-use crate::search::Member;
+use crate::reader::Member;
 use crate::spill::Room;
 use crate::types::{Column, Id, Metric, Records, Result};
 

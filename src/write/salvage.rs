@@ -13,7 +13,8 @@ use crate::build::{Blueprint, Built, Finish, History, PartBuilder};
 use crate::catalog::{self, Content, State};
 use crate::disk::{Directory, OsDirectory, PathKind, Sealed};
 use crate::format::IdKind;
-use crate::search::{Copier, Opened, Part};
+use crate::part::{Copier, Part};
+use crate::reader::Opened;
 use crate::types::{
     Error, Id, IoContext, Position, Progress, Records, Reporter, Result, Workers, check_is_local, ensure,
 };
@@ -116,7 +117,7 @@ fn intact<T>(read: Result<T>) -> Result<Option<T>> {
 }
 
 fn mended(opened: &Opened) -> Result<Part> {
-    Part::new(opened.part.kernel, &opened.file.source, &opened.file.mended_segments()?)
+    Part::new(&opened.file.source, &opened.file.mended_segments()?)
 }
 
 #[derive(Default)]

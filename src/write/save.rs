@@ -6,7 +6,7 @@ use super::builder::add_reporting;
 use super::target::Target;
 use crate::build::{Blueprint, Built, Finish, History, Params, PartBuilder};
 use crate::index::Index;
-use crate::search::Member;
+use crate::reader::Member;
 use crate::types::{Error, Progress, Reporter, Result, Rows, Stage, Workers, add_columns, ensure};
 
 /// How to write an index whose rows come from another.
@@ -145,11 +145,13 @@ fn agreed(indexes: &[Index]) -> Result<(Blueprint, History)> {
 }
 
 fn shared_params(members: &[Member]) -> Result<Option<Params>> {
-    let Some(first) = members.first().map(|first| Params::of(first.part())).transpose()? else { return Ok(None) };
+    let Some(first) = members.first().map(|first| Params::of(&first.opened.reader)).transpose()? else {
+        return Ok(None);
+    };
     for member in members {
         // Read apart, so that a thousand pieces do not each keep their copy.
-        let part = member.opened.strict_part()?;
-        if part.manifest.is_flat || part.manifest.shape != first.shape || *part.parameters()? != *first.parameters {
+        let own = Params::of(&member.opened.strict()?)?;
+        if member.part().manifest.is_flat || (own.shape, &own.parameters) != (first.shape, &first.parameters) {
             return Ok(None);
         }
     }

@@ -12,7 +12,7 @@ use crate::build::{Blueprint, Built, History, thin_queries};
 use crate::catalog::{Claim, State};
 use crate::disk::{Directory, OsDirectory, PathKind};
 use crate::filter::Filter;
-use crate::hash::Recipe;
+use crate::format::Recipe;
 use crate::index::{Index, OpenOptions};
 use crate::spill::Room;
 use crate::types::{Batch, Id, IoContext, Progress, Reporter, Result, Rows, Workers, check_is_local, ensure, lock};

@@ -1,0 +1,77 @@
+//! Sets as the hashes of their items: their least hashes, and the exact distance between two.
+
+use super::Kernel;
+use super::portable::portable;
+
+/// Functions whose running minima stay in registers while the items go by.
+const WIDTH: usize = 64;
+
+#[inline(always)]
+fn least<const N: usize>(masks: [u32; N], multipliers: [u32; N], items: &[u64]) -> [u32; N] {
+    let mut least = [u32::MAX; N];
+    for &item in items {
+        for i in 0..N {
+            least[i] = least[i].min((item as u32 ^ masks[i]).wrapping_mul(multipliers[i]));
+        }
+        // Keeps the compiler from vectorising across items, and spilling a vector for each function.
+        std::hint::black_box(());
+    }
+    least
+}
+
+portable! {
+    /// For each function, the least of `(item ^ mask) · multiplier` over the low 32 bits of the items.
+    pub fn least_hashes(masks: &[u32], multipliers: &[u32], items: &[u64], out: &mut [u32]) {
+        for ((masks, multipliers), out) in masks.chunks(WIDTH).zip(multipliers.chunks(WIDTH)).zip(out.chunks_mut(WIDTH)) {
+            let mut padded = [[0; WIDTH]; 2];
+            padded[0][..masks.len()].copy_from_slice(masks);
+            padded[1][..masks.len()].copy_from_slice(multipliers);
+            out.copy_from_slice(&least(padded[0], padded[1], items)[..masks.len()]);
+        }
+    }
+
+    /// Sets bit `i % 8` of byte `i / 8` to the top bit of value `i` times 0x9E3779B1. A least value's own high bits are
+    /// zero, and its low ones are those of its item.
+    pub fn pack_mixed_bits(values: &[u32], out: &mut [u8]) {
+        let pack = |some: &[u32]| some.iter().enumerate().fold(0u32, |bits, (i, v)| bits | (v.wrapping_mul(0x9e37_79b1) >> 31) << i);
+        let (whole, rest) = values.as_chunks::<32>();
+        for (values, out) in whole.iter().zip(out.as_chunks_mut().0) {
+            *out = pack(values).to_le_bytes();
+        }
+        out[whole.len() * 4..][..rest.len().div_ceil(8)].copy_from_slice(&pack(rest).to_le_bytes()[..rest.len().div_ceil(8)]);
+    }
+}
+
+/// Whether two sorted sets may be within `bound` of each other. For most that are not, that shows after a few items.
+pub fn may_be_within(a: &[u64], b: &[u64], bound: f64) -> bool {
+    if bound >= 1.0 {
+        return true;
+    }
+    // One fewer than they must share, so that rounding cannot turn a pair away.
+    let needed = (((a.len() + b.len()) as f64 * (1.0 - bound) / (2.0 - bound)) as usize).saturating_sub(1);
+    let (Some(spare_a), Some(spare_b)) = (a.len().checked_sub(needed), b.len().checked_sub(needed)) else {
+        return false;
+    };
+    let (mut i, mut j, mut shared) = (0, 0, 0);
+    while let (Some(x), Some(y)) = (a.get(i), b.get(j)) {
+        shared += usize::from(x == y);
+        i += usize::from(x <= y);
+        j += usize::from(y <= x);
+        if i - shared > spare_a || j - shared > spare_b {
+            return false;
+        }
+    }
+    true
+}
+
+/// `1 − |a ∩ b| / |a ∪ b|` for sorted sets, rounded to float32. Not finite if both are empty.
+pub fn set_distance(a: &[u64], b: &[u64]) -> f32 {
+    let (mut i, mut j, mut shared) = (0, 0, 0);
+    // Without a branch on the order, which cannot be predicted.
+    while let (Some(x), Some(y)) = (a.get(i), b.get(j)) {
+        shared += usize::from(x == y);
+        i += usize::from(x <= y);
+        j += usize::from(y <= x);
+    }
+    (1.0 - shared as f64 / (a.len() + b.len() - shared) as f64) as f32
+}

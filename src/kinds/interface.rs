@@ -1,0 +1,103 @@
+//! What the engine asks of a kind of index.
+
+use rand_chacha::ChaCha8Rng;
+use zerocopy::IntoBytes;
+
+use super::shared::{Calibrator, Demand, Hashes, Join, Layout, Plan, Postings, Sketcher, SortedTable, Trainer};
+use crate::disk::Writer;
+use crate::format::{Calibration, Curve, Manifest, Recipe, Shape};
+use crate::kernels::Kernel;
+use crate::scoring::Nearest;
+use crate::types::{Content, Position, Result, RowKind};
+
+/// What a build must set aside for a kind.
+pub struct Needs {
+    /// The rows that training would like to see.
+    pub training_rows: usize,
+    /// About how many bytes it cannot spill.
+    pub memory: usize,
+    /// The bytes that one search may hold while it is calibrated.
+    pub memory_per_search: usize,
+    /// The cheapest search whose results can stand for the true ones in calibration.
+    pub truth: Plan,
+}
+
+/// A kind of index, as far as that needs no parameters.
+pub trait Kind: Sync {
+    fn row_kind(&self) -> RowKind;
+
+    /// Whether it learns from the rows, and so has its recall measured. If not, its recall follows from a formula.
+    fn is_trained(&self) -> bool {
+        true
+    }
+
+    /// Refuses a metric, a size or a setting that it cannot serve.
+    fn check(&self, recipe: &Recipe, dim: usize) -> Result<()>;
+
+    /// The sizes for an index of `rows` rows, of which training may see `trainable`.
+    fn shape(&self, recipe: &Recipe, dim: usize, rows: usize, trainable: usize) -> Shape;
+
+    fn needs(&self, recipe: &Recipe, shape: Shape, dim: usize, rows: usize) -> Needs;
+
+    /// Returns the record of the parameters: all that was drawn or learned. It is stored whole, never drawn again.
+    fn train(&self, trainer: &Trainer, rng: &mut ChaCha8Rng) -> Result<Vec<u8>>;
+
+    /// `None` unless `parameters` are a record of the sizes that the manifest promises.
+    fn load(&self, kernel: Kernel, manifest: &Manifest, parameters: &[u8]) -> Option<Box<dyn Model>>;
+
+    /// How its postings lie, or `None` for a shape that it never makes.
+    fn layout(&self, manifest: &Manifest) -> Option<Layout>;
+
+    /// Writes a table. By default, an entry is a row's position.
+    fn write_table(&self, table: SortedTable, writer: &mut Writer) -> Result<()> {
+        table.write(writer, |segment| table.postings.iter().try_for_each(|item| segment.write(item.tag.as_bytes())))
+    }
+
+    /// Hands `take` the position and the posting of each row in some of a bucket's entries.
+    fn read_entries(&self, _: &Postings, bucket: u32, entries: &[u8], take: &mut TakePosting) -> Result<()> {
+        entries.as_chunks().0.iter().try_for_each(|&at| take(Position::from_le_bytes(at), bucket.as_bytes()))
+    }
+
+    /// The cheapest way to meet a demand. Pure policy.
+    fn plan(&self, manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Plan;
+
+    /// Random hashes for a join of rows that this kind is the default for.
+    fn sketcher(&self, join: &Join) -> Sketcher;
+}
+
+pub type TakePosting<'a> = dyn FnMut(Position, &[u8]) -> Result<()> + 'a;
+
+/// A kind of index with its parameters.
+pub trait Model: Send + Sync {
+    /// Appends, for each row, its posting in each table and then any shared code, as the [`Layout`] sizes them.
+    fn encode(&self, rows: Content, out: &mut Vec<u8>);
+
+    /// Whether `encoded` is right for one row.
+    fn confirms(&self, row: Content, encoded: &[u8]) -> bool {
+        let mut own = Vec::new();
+        self.encode(row, &mut own);
+        own == encoded
+    }
+
+    /// The same as [`Model::encode`], laid open for people.
+    fn describe(&self, rows: Content) -> Vec<Hashes>;
+
+    /// Fills each of `searches` through buckets or codes, with the results of searching one at a time. Returns the
+    /// numbers of those that it could not serve, which then get an exact search.
+    fn search(&self, postings: &Postings, plan: Plan, searches: &mut [Nearest]) -> Result<Vec<usize>>;
+
+    /// Measures recall against effort.
+    fn calibrate(&self, _: &Calibrator) -> Result<Vec<Curve>> {
+        Ok(Vec::new())
+    }
+
+    /// If its keys are the numbers of bands, their width in the units of the rows.
+    fn band_width(&self) -> Option<f64> {
+        None
+    }
+
+    /// Whether each value in a key is one bit.
+    fn has_bit_keys(&self) -> bool {
+        false
+    }
+}

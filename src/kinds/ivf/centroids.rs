@@ -1,0 +1,76 @@
+//! The parameters: a random rotation, and the centroids that k-means found in the rotated space.
+
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+
+use crate::format::Shape;
+use crate::kernels::{Kernel, Panels, Points};
+use crate::kinds::shared::{Space, Trainer, kmeans};
+use crate::types::Result;
+
+const ROTATION_ROUNDS: usize = 4;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Centroids {
+    pub space: Space,
+    /// ±1 for each coordinate of each round of the rotation.
+    signs: Vec<f32>,
+    /// In the rotated space. A centre is exactly its rounded value.
+    pub centres: Panels,
+    /// The squared length of each centre.
+    pub squares: Vec<f32>,
+}
+
+impl Centroids {
+    pub(super) fn train(trainer: &Trainer, rng: &mut impl rand::Rng) -> Result<Self> {
+        let (kernel, width) = (trainer.kernel, trainer.shape.code_bits);
+        let space = Space::fit(trainer, true);
+        let signs: Vec<f32> = (0..ROTATION_ROUNDS * width).map(|_| if rng.random() { 1.0 } else { -1.0 }).collect();
+        let centres = kmeans::centres(trainer, trainer.shape.buckets, width, |row, out| {
+            space.place(kernel, row, out);
+            rotate(kernel, &signs, out);
+        })?;
+        let mut points = Points::default();
+        points.reset(width);
+        let mut vector = Vec::new();
+        for row in trainer.sample.iter().take(256) {
+            space.place(kernel, row, &mut vector);
+            rotate(kernel, &signs, &mut vector);
+            points.push(kernel, &vector);
+        }
+        let centres = round(kernel, &centres, width, &points);
+        Ok(Centroids { space, signs, squares: kmeans::squares(kernel, &centres), centres })
+    }
+
+    pub(super) fn fits(&self, shape: Shape, dim: usize) -> bool {
+        self.space.fits(dim)
+            && self.signs.len() == ROTATION_ROUNDS * shape.code_bits
+            && self.squares.len() == shape.buckets
+            && self.centres.has_shape(shape.buckets, shape.code_bits)
+    }
+
+    /// Pads a vector of the space with zeros to the length of a code, and rotates it.
+    pub fn rotate(&self, kernel: Kernel, vector: &mut Vec<f32>) {
+        rotate(kernel, &self.signs, vector);
+    }
+}
+
+/// Coarse centres halve the time that routing takes. They are used unless, for some of the rows in `points`, their error
+/// would be a fair share of the residual, as it is in tight clusters far apart.
+fn round(kernel: Kernel, centres: &[f32], width: usize, points: &Points) -> Panels {
+    const MOST_ERROR: f32 = 0.1;
+    let fine = Panels::pack(kernel, centres, width);
+    let (squares, mut harmed) = (kmeans::squares(kernel, &fine), 0);
+    fine.score(kernel, points, (&squares, -2.0), &mut Default::default(), |point, scores| {
+        let nearest = kmeans::least(kernel, scores, &mut Vec::new()) as usize;
+        harmed += usize::from(
+            Panels::COARSE_ERROR * squares[nearest] > MOST_ERROR * (points.square(point) + scores[nearest]),
+        );
+    });
+    if harmed * 5 < points.count() { Panels::pack_coarsely(kernel, centres, width) } else { fine }
+}
+
+fn rotate(kernel: Kernel, signs: &[f32], vector: &mut Vec<f32>) {
+    vector.resize(signs.len() / ROTATION_ROUNDS, 0.0);
+    kernel.rotate(signs, vector);
+}

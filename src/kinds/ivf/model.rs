@@ -1,0 +1,76 @@
+//! The inverted file with its centroids.
+
+use std::cell::RefCell;
+use std::sync::OnceLock;
+
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::blocks::{Head, layout};
+use super::centroids::Centroids;
+use super::encoder::{Encoder, Posting};
+use super::{calibrate, search};
+use crate::format::{Curve, Manifest};
+use crate::kernels::Kernel;
+use crate::kinds::interface::Model;
+use crate::kinds::shared::{Calibrator, Code, Hashes, Key, Plan, Postings};
+use crate::scoring::Nearest;
+use crate::types::{Content, Result};
+
+thread_local!(static SCRATCH: RefCell<search::Scratch> = RefCell::default());
+
+pub struct Trained {
+    pub kernel: Kernel,
+    pub manifest: Manifest,
+    pub centroids: Centroids,
+    /// The centroids as float32, which only encoding needs.
+    pub centres: OnceLock<Vec<Vec<f32>>>,
+}
+
+impl Trained {
+    fn encoder(&self) -> Encoder<'_> {
+        let centres = self.centres.get_or_init(|| {
+            let mut centres = vec![Vec::new(); self.centroids.centres.count()];
+            centres.iter_mut().enumerate().for_each(|(j, centre)| self.centroids.centres.rounded(j, centre));
+            centres
+        });
+        Encoder { kernel: self.kernel, metric: self.manifest.metric(), centroids: &self.centroids, centres }
+    }
+}
+
+impl Model for Trained {
+    fn encode(&self, rows: Content, out: &mut Vec<u8>) {
+        self.encoder().assign(rows.vectors(), self.manifest.shape.tables, |bucket, posting| {
+            out.extend(Head { bucket, scalars: posting.scalars(), spread: posting.spread }.as_bytes());
+            out.extend(&posting.code);
+        });
+    }
+
+    /// The format leaves the choice of a row's centroids to its writer.
+    fn confirms(&self, row: Content, encoded: &[u8]) -> bool {
+        let (vector, mut posting) = (row.vectors().next().unwrap_or_default(), Posting::default());
+        let stored = encoded.chunks(layout(self.manifest.shape).posting_bytes);
+        stored.filter_map(|stored| Head::read_from_prefix(stored).ok()).enumerate().all(|(table, (head, code))| {
+            self.encoder().encode(vector, head.bucket as usize, &mut posting);
+            let is_within = table > 0 || !self.manifest.has_spreads() || posting.spread <= head.spread;
+            is_within && (posting.scalars(), &posting.code[..]) == (head.scalars, code)
+        })
+    }
+
+    fn describe(&self, rows: Content) -> Vec<Hashes> {
+        let (tables, mut all) = (self.manifest.shape.tables, Vec::new());
+        self.encoder().assign(rows.vectors(), tables, |bucket, posting| {
+            let (values, bytes) = (vec![bucket.into()], bucket.to_le_bytes().into());
+            let key = Key { measures: vec![posting.spread], values, bytes, bucket };
+            all.push((key, Code { measures: posting.residual.clone(), bytes: posting.code.clone() }));
+        });
+        all.chunks(tables).map(|row| row.iter().cloned().unzip()).map(|(keys, codes)| Hashes { keys, codes }).collect()
+    }
+
+    fn search(&self, postings: &Postings, plan: Plan, searches: &mut [Nearest]) -> Result<Vec<usize>> {
+        SCRATCH.with_borrow_mut(|scratch| search::search(postings, &self.centroids, plan, searches, scratch))
+    }
+
+    fn calibrate(&self, calibrator: &Calibrator) -> Result<Vec<Curve>> {
+        calibrate::curves(calibrator)
+    }
+}

@@ -1,0 +1,204 @@
+//! Searching the buckets: nearest centres first, until the next is too far beyond the k-th result.
+//!
+//! A search goes in rounds. Each scans some buckets against a fixed bound, and then measures the likeliest rows, which
+//! tightens the bound. Within a round the order does not matter, so a batch can go bucket by bucket, read each from
+//! memory once for all its queries, and still give every query the answer that it would get alone.
+
+use super::centroids::Centroids;
+use super::lists::Lists;
+use super::walk::{Buffers, Cells, Scale, Stop, Walk};
+use crate::kernels::Points;
+use crate::kinds::shared::{Plan, Postings};
+use crate::scoring::Nearest;
+use crate::types::{Result, grouped};
+
+/// Queries whose centres are scored together.
+const GROUP: usize = 16;
+/// In a cold part, the visits whose buckets are on their way from the disk together.
+const VISITS_REQUESTED: usize = 128;
+const BYTES_AHEAD: usize = 16 << 10;
+
+#[derive(Default)]
+pub struct Scratch {
+    walks: Vec<Walk>,
+    vector: Vec<f32>,
+    points: Points,
+    allowances: Vec<f32>,
+    scores: (Vec<i32>, Vec<f32>),
+    /// This round's buckets, each with the number of the search that wants it.
+    visits: Vec<(Stop, u32)>,
+    buffers: Buffers,
+}
+
+/// Returns the numbers of the searches that could not be served this way.
+pub fn search(
+    postings: &Postings,
+    centroids: &Centroids,
+    plan: Plan,
+    searches: &mut [Nearest],
+    scratch: &mut Scratch,
+) -> Result<Vec<usize>> {
+    /// A thread keeps the buffers of this many searches between calls.
+    const MOST_KEPT: usize = 1024;
+    let Scratch { walks: kept, vector, points, allowances, scores, visits, buffers } = scratch;
+    let part = &*postings.part;
+    allowances.clear();
+    if let Some(spreads) = postings.spreads()? {
+        allowances.extend(
+            spreads.as_chunks().0.iter().map(|&spread| -plan.effort.probe.min(1.0) * f32::from_le_bytes(spread)),
+        );
+    }
+    let lists = Lists::new(postings, plan.route, searches.first().and_then(Nearest::mask))?;
+    let rows_ahead = (BYTES_AHEAD / part.manifest.row_bytes()).clamp(4, 24);
+    let Plan { route, effort, .. } = plan;
+    let cells = Cells {
+        part,
+        centroids,
+        route,
+        reach: effort.probe,
+        standard_errors: effort.rerank,
+        lists,
+        allowances,
+        is_alone: searches.len() == 1,
+        rows_ahead,
+    };
+    kept.resize_with(kept.len().min(MOST_KEPT).max(searches.len()), Walk::default);
+    let walks = &mut kept[..searches.len()];
+
+    for (walks, searches) in walks.chunks_mut(GROUP).zip(searches.chunks_mut(GROUP)) {
+        points.reset(part.manifest.shape.code_bits);
+        for (walk, nearest) in walks.iter_mut().zip(&*searches) {
+            let scale = cells.embed(nearest.query(), vector);
+            points.push(part.kernel, vector);
+            walk.reset(part.kernel, scale, vector, points);
+        }
+        cells.first_round(walks, searches, points, scores, visits, buffers)?;
+    }
+    loop {
+        visits.clear();
+        for (number, nearest) in searches.iter().enumerate() {
+            walks.get(number + 2).into_iter().for_each(Walk::prefetch_for_round);
+            walks[number].next_round(&cells, nearest, buffers, |stop| visits.push((stop, number as u32)));
+        }
+        if visits.is_empty() {
+            break;
+        }
+        cells.scan(visits, walks, searches)?;
+        cells.measure(walks, searches, buffers, false)?;
+    }
+    cells.measure(walks, searches, buffers, true)?;
+    let is_unserved = |&number: &usize| {
+        !walks[number].is_aimed() || (searches[number].lacking() > 0 && !searches[number].is_crowded())
+    };
+    Ok((0..searches.len()).filter(is_unserved).collect())
+}
+
+impl Cells<'_> {
+    /// Replaces `out` with the query in the rotated space. Returns `None` if no estimate would hold for it: it lies too
+    /// far out, or under inner product it is zero, and every row ties.
+    fn embed(&self, query: &[f32], out: &mut Vec<f32>) -> Option<Scale> {
+        let (kernel, space) = (self.part.kernel, &self.centroids.space);
+        let scale = if self.allowances.is_empty() {
+            space.place(kernel, query, out).then_some(Scale::Squared)
+        } else {
+            let (slope, intercept) = space.direction(kernel, query, out);
+            slope.is_finite().then_some(Scale::Linear(slope, intercept))
+        };
+        self.centroids.rotate(kernel, out);
+        scale
+    }
+
+    /// Scores the centres, and scans the nearest. The bound that gives says which other centres are worth keeping.
+    ///
+    /// A score is the squared distance less the query's own square; under inner product it is the negative dot product,
+    /// less the allowance.
+    fn first_round(
+        &self,
+        walks: &mut [Walk],
+        searches: &mut [Nearest],
+        points: &Points,
+        (dots, scores): &mut (Vec<i32>, Vec<f32>),
+        visits: &mut Vec<(Stop, u32)>,
+        buffers: &mut Buffers,
+    ) -> Result<()> {
+        let terms =
+            if self.allowances.is_empty() { (&self.centroids.squares[..], -2.0) } else { (self.allowances, -1.0) };
+        self.centroids.centres.score_all(self.part.kernel, points, terms, dots, scores);
+        let buckets = self.part.manifest.shape.buckets;
+        visits.clear();
+        for (((walk, nearest), scores), number) in
+            walks.iter_mut().zip(&mut *searches).zip(scores.chunks_mut(buckets)).zip(0..)
+        {
+            self.lists.hide_empty(scores);
+            walk.first_round(self, nearest, scores, buffers, |stop| visits.push((stop, number)));
+            nearest.lap(|timing| &mut timing.hashing);
+        }
+        self.scan_in_order(visits, walks, searches)?;
+        self.measure(walks, searches, buffers, false)?;
+        for ((walk, nearest), scores) in walks.iter_mut().zip(&*searches).zip(scores.chunks(buckets)) {
+            walk.keep_centres(self, nearest, scores, buffers);
+        }
+        Ok(())
+    }
+
+    /// Each search meets its buckets in the order of their numbers, alone or in a batch.
+    fn scan(&self, visits: &[(Stop, u32)], walks: &mut [Walk], searches: &mut [Nearest]) -> Result<()> {
+        let buckets = self.part.manifest.shape.buckets;
+        if self.is_alone || visits.len() < buckets / 4 {
+            return self.scan_in_order(visits, walks, searches);
+        }
+        let grouped = grouped(buckets, visits.len(), |visit| visits[visit].0.bucket);
+        self.scan_in_order(&grouped.iter().map(|&visit| visits[visit as usize]).collect::<Vec<_>>(), walks, searches)
+    }
+
+    fn scan_in_order(&self, visits: &[(Stop, u32)], walks: &mut [Walk], searches: &mut [Nearest]) -> Result<()> {
+        if let Some((first, _)) = visits.first() {
+            self.lists.ahead(first.bucket)?[0].fetch();
+        }
+        let (mut done, mut requested) = (0, if self.part.is_cold() { 0 } else { usize::MAX });
+        for sharers in visits.chunk_by(|a, b| a.0.bucket == b.0.bucket) {
+            if requested < visits.len().min(done + VISITS_REQUESTED / 2) {
+                let due = &visits[requested.max(done)..visits.len().min(done + VISITS_REQUESTED)];
+                self.lists.request(due.chunk_by(|a, b| a.0.bucket == b.0.bucket).map(|same| same[0].0.bucket))?;
+                requested = done + VISITS_REQUESTED;
+            }
+            let (bucket, next) = (sharers[0].0.bucket, visits.get(done + sharers.len()));
+            let lists = self.lists.of(bucket)?;
+            // The next bucket comes from memory while this one is scanned.
+            let mut following = next.map_or(Ok(Default::default()), |(next, _)| self.lists.ahead(next.bucket))?;
+            for (turn, &(stop, number)) in sharers.iter().enumerate() {
+                done += 1;
+                if !self.is_alone {
+                    visits.get(done + 1).into_iter().for_each(|&(_, later)| walks[later as usize].prefetch());
+                    visits.get(done).into_iter().for_each(|&(_, next)| walks[next as usize].prefetch_for_scan());
+                }
+                let ahead = following.each_mut().map(|list| list.take_share(sharers.len() - turn));
+                walks[number as usize].scan(self, stop, lists.iter().flatten().map(|list| &list[..]).zip(ahead));
+            }
+        }
+        searches.iter_mut().for_each(|nearest| nearest.lap(|timing| &mut timing.scanning));
+        Ok(())
+    }
+
+    /// Measures the rows that are likely to be results, or at the end all that could be. One search's rows come from
+    /// memory while those of the one before are measured.
+    fn measure(
+        &self,
+        walks: &mut [Walk],
+        searches: &mut [Nearest],
+        buffers: &mut Buffers,
+        is_last: bool,
+    ) -> Result<()> {
+        for number in 0..=walks.len() {
+            walks.get(number + 1).into_iter().for_each(Walk::prefetch_for_measure);
+            if number < walks.len() {
+                walks[number].pick(self, &mut searches[number], buffers, is_last)?;
+            }
+            if let Some(before) = number.checked_sub(1) {
+                walks[before].measure(self, &mut searches[before], buffers, is_last)?;
+                searches[before].lap(|timing| &mut timing.measuring);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,380 @@
+//! One query's way through the buckets.
+
+use zerocopy::IntoBytes;
+
+use super::centroids::Centroids;
+use super::lists::Lists;
+use crate::kernels::{Ahead, BLOCK_ROWS, Hits, Kernel, Points, Sieve, SignTable, block_bytes, prefetch_all};
+use crate::part::Part;
+use crate::scoring::{Nearest, Seen};
+use crate::types::{Position, Result, Route};
+
+/// The variance of `signs · v` about its scaled true value, for each unit of `|v|²`: 1 − 2/π.
+const SIGN_VARIANCE: f32 = 0.363;
+/// The first round scans about this many codes for each result, so that few rows are measured in vain.
+const FIRST_CODES_PER_RESULT: usize = 8;
+/// Each round may scan this many times the buckets of the one before.
+const GROWTH: usize = 4;
+
+/// What the searches of one call have in common.
+pub struct Cells<'a> {
+    pub part: &'a Part,
+    pub centroids: &'a Centroids,
+    pub route: Route,
+    /// A centroid is probed if its squared distance exceeds the nearest one's by at most this many squared k-th distances.
+    pub reach: f32,
+    /// What each code's estimate is granted.
+    pub standard_errors: f32,
+    pub lists: Lists<'a>,
+    /// Under inner product, what is taken off each centre's score for the spread of its bucket. Otherwise empty.
+    pub allowances: &'a [f32],
+    pub is_alone: bool,
+    /// Rows that are asked for ahead of the one being measured.
+    pub rows_ahead: usize,
+}
+
+/// Turns a distance into the units of the estimates: a squared distance in the hashing space, or under inner product the
+/// negative dot product with the unit query.
+#[derive(Clone, Copy)]
+pub enum Scale {
+    Squared,
+    Linear(f64, f64),
+}
+
+#[derive(Clone, Copy)]
+pub struct Stop {
+    pub bucket: u32,
+    score: f32,
+}
+
+/// In one bucket, a row's estimate is `base + offset − weight · factor · (signs · query)`.
+struct Terms {
+    base: f32,
+    weight: f32,
+    /// The squared length that the error of a code grows with.
+    code_square: f32,
+    /// The one that the error of the centroid's score grows with.
+    routing_square: f32,
+}
+
+/// What a walk needs only for a moment, and so shares with the others.
+#[derive(Default)]
+pub struct Buffers {
+    selected: Vec<u32>,
+    ranks: Vec<u32>,
+    seen: Seen,
+}
+
+#[derive(Default)]
+pub struct Walk {
+    /// `None` for a query that no estimate holds for.
+    scale: Option<Scale>,
+    table: SignTable,
+    query_square: f32,
+    /// The variance that rounding added to each value of the query for routing.
+    routing_variance: f32,
+    /// The least score of any centre, and the score up to which all have been scanned.
+    first: f32,
+    reached: f32,
+    /// The centres that may yet be scanned.
+    scores: Vec<f32>,
+    buckets: Vec<u32>,
+    round_size: usize,
+    /// The bound that this round scans against.
+    bound: f32,
+    /// Every row that its code did not rule out. Those before `screened` are known to be admitted.
+    hits: Hits,
+    screened: usize,
+    /// The hits to measure next, each as its likely distance and its number.
+    due: Vec<u64>,
+    measured: Vec<Position>,
+    /// The likely distances of rows that the mask hides.
+    hidden: Vec<f32>,
+    /// Buckets and blocks scanned since they were last counted.
+    scanned: (usize, usize),
+}
+
+/// An integer that orders as the float does.
+#[inline]
+fn rank(value: f32) -> u32 {
+    value.to_bits() ^ ((value.to_bits().cast_signed() >> 31).cast_unsigned() | 1 << 31)
+}
+
+/// The `count`th least of `values`, or ∞ if there are no more than that.
+fn nth_least(values: impl ExactSizeIterator<Item = f32>, count: usize, ranks: &mut Vec<u32>) -> f32 {
+    if values.len() <= count {
+        return f32::INFINITY;
+    }
+    ranks.clear();
+    ranks.extend(values.map(rank));
+    let nth = *ranks.select_nth_unstable(count - 1).1;
+    f32::from_bits(if nth >> 31 == 1 { nth ^ 1 << 31 } else { !nth })
+}
+
+/// A value that at least `count` of `values` do not exceed, and not many more.
+fn about_nth_least(kernel: Kernel, values: &[f32], count: usize, ranks: &mut Vec<u32>) -> f32 {
+    if count <= 12 { kernel.nth_lane_minimum(values, count) } else { nth_least(values.iter().copied(), count, ranks) }
+}
+
+impl Walk {
+    /// Starts again for the query that is `vector`, and the last of `points`.
+    pub fn reset(&mut self, kernel: Kernel, scale: Option<Scale>, vector: &[f32], points: &Points) {
+        let point = points.count() - 1;
+        self.scale = scale;
+        self.table.fill(kernel, vector);
+        self.routing_variance = points.rounding_variance(point);
+        self.query_square = points.square(point) - self.routing_variance * vector.len() as f32;
+        self.hits.truncate(0);
+        (self.screened, self.scanned) = (0, (0, 0));
+        self.measured.clear();
+        self.hidden.clear();
+        self.scores.clear();
+        self.buckets.clear();
+    }
+
+    pub fn is_aimed(&self) -> bool {
+        self.scale.is_some()
+    }
+
+    /// In a batch, a walk has left the cache by its next turn. This asks for the walk itself, which the other hints read.
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch_all(self);
+    }
+
+    #[inline]
+    pub fn prefetch_for_scan(&self) {
+        self.table.prefetch();
+        self.hits.prefetch_from(self.hits.least.len().saturating_sub(1));
+    }
+
+    #[inline]
+    pub fn prefetch_for_measure(&self) {
+        self.hits.prefetch_from(0);
+        Ahead::from(self.measured.as_bytes()).fetch();
+    }
+
+    #[inline]
+    pub fn prefetch_for_round(&self) {
+        [self.scores.as_bytes(), self.buckets.as_bytes()].into_iter().for_each(|bytes| Ahead::from(bytes).fetch());
+    }
+
+    #[inline]
+    fn bound(&self, cells: &Cells, nearest: &Nearest) -> f32 {
+        match self.scale {
+            Some(Scale::Linear(slope, intercept)) => (slope * nearest.bound() + intercept) as f32,
+            _ => cells.centroids.space.squared(nearest.bound()) as f32,
+        }
+    }
+
+    /// The greatest score worth scanning, by the current bound.
+    fn furthest(&self, cells: &Cells) -> f32 {
+        let furthest = match (cells.route, self.scale) {
+            (Route::Buckets, Some(Scale::Squared)) => self.first + cells.reach * self.bound,
+            (Route::Buckets, _) => self.bound.max(self.first),
+            _ => f32::MAX,
+        };
+        furthest.min(f32::MAX)
+    }
+
+    pub fn first_round(
+        &mut self,
+        cells: &Cells,
+        nearest: &Nearest,
+        scores: &[f32],
+        buffers: &mut Buffers,
+        visit: impl FnMut(Stop),
+    ) {
+        let (kernel, manifest) = (cells.part.kernel, &cells.part.manifest);
+        let admitted = nearest.mask().map_or(manifest.hashed_rows(), |mask| mask.hashed_rows());
+        let per_bucket = (admitted * cells.lists.tables.len()) as f32 / scores.len() as f32;
+        self.round_size = (((FIRST_CODES_PER_RESULT * nearest.k()) as f32 / per_bucket) as usize).min(scores.len()) + 1;
+        self.first = kernel.nth_lane_minimum(scores, 1);
+        self.bound = self.bound(cells, nearest);
+        let reach = if self.round_size == 1 {
+            self.first
+        } else {
+            about_nth_least(kernel, scores, self.round_size, &mut buffers.ranks)
+        };
+        self.reached = reach.min(self.furthest(cells));
+        kernel.select(if self.is_aimed() { scores } else { &[] }, self.reached, &mut buffers.selected);
+        buffers.selected.iter().map(|&bucket| Stop { bucket, score: scores[bucket as usize] }).for_each(visit);
+    }
+
+    /// Keeps the centres that the bound does not rule out.
+    pub fn keep_centres(&mut self, cells: &Cells, nearest: &Nearest, scores: &[f32], buffers: &mut Buffers) {
+        self.bound = self.bound(cells, nearest);
+        cells.part.kernel.select(
+            if self.is_aimed() { scores } else { &[] },
+            self.furthest(cells),
+            &mut buffers.selected,
+        );
+        self.buckets.extend(&buffers.selected);
+        let scores = self.buckets.iter().map(|&bucket| scores[bucket as usize]);
+        self.scores.extend(scores.map(|score| if score > self.reached { score } else { f32::INFINITY }));
+    }
+
+    pub fn next_round(&mut self, cells: &Cells, nearest: &Nearest, buffers: &mut Buffers, mut visit: impl FnMut(Stop)) {
+        let Buffers { selected, ranks, .. } = buffers;
+        self.bound = self.bound(cells, nearest);
+        let furthest = self.furthest(cells);
+        if furthest <= self.reached || nearest.is_crowded() {
+            return;
+        }
+        cells.part.kernel.select(&self.scores, furthest, selected);
+        self.round_size = self.round_size.saturating_mul(GROWTH);
+        let open = selected.len();
+        let scores = selected.iter().map(|&i| self.scores[i as usize]);
+        // A few left over are not worth a round, and once the bound is tight, a scan of all codes needs no more.
+        let is_last = open < self.round_size.saturating_mul(3) / 2
+            || (cells.route == Route::Codes && self.round_size > 32 && nearest.lacking() == 0);
+        self.reached = if is_last { furthest } else { nth_least(scores, self.round_size, ranks).min(furthest) };
+        if !is_last {
+            cells.part.kernel.select(&self.scores, self.reached, selected);
+        }
+        for &i in selected.iter() {
+            // No search reaches an infinite score, so it is not visited again.
+            visit(Stop {
+                bucket: self.buckets[i as usize],
+                score: std::mem::replace(&mut self.scores[i as usize], f32::INFINITY),
+            });
+        }
+    }
+
+    /// Adds the rows of a bucket that could be within the bound to the hits.
+    #[inline]
+    pub fn scan<'a>(
+        &mut self,
+        cells: &Cells,
+        Stop { bucket, score }: Stop,
+        lists: impl Iterator<Item = (&'a [u8], Ahead<'a>)>,
+    ) {
+        let Terms { base, code_square, routing_square, weight } = match cells.allowances.get(bucket as usize) {
+            Some(allowance) => {
+                let routing_square = cells.centroids.squares[bucket as usize];
+                Terms { base: score - allowance, code_square: 1.0, routing_square, weight: 1.0 }
+            }
+            None => {
+                let square = (self.query_square + score).max(0.0);
+                Terms { base: square, code_square: square, routing_square: square, weight: 2.0 }
+            }
+        };
+        let errors = weight * cells.standard_errors;
+        let margin = errors * (SIGN_VARIANCE * code_square + self.table.rounding_variance()).sqrt();
+        // For a query far out, the product under one root would overflow.
+        let slack = errors * routing_square.sqrt() * self.routing_variance.sqrt();
+        let sieve = Sieve { weight: -weight, base, margin, slack, limit: self.bound };
+        self.scanned.0 += 1;
+        for (blocks, ahead) in lists {
+            self.table.scan(cells.part.kernel, blocks, ahead, sieve, &mut self.hits);
+            self.scanned.1 += blocks.len();
+        }
+    }
+
+    /// Drops the new hits that may not be returned.
+    fn screen(&mut self, cells: &Cells, nearest: &mut Nearest) -> Result<()> {
+        let (manifest, (buckets, bytes)) = (&cells.part.manifest, std::mem::take(&mut self.scanned));
+        nearest.work.buckets += buckets;
+        nearest.work.candidates += bytes / block_bytes(manifest.shape.code_bits) * BLOCK_ROWS;
+        if self.hits.positions[self.screened..]
+            .iter()
+            .fold(false, |is_out, &position| is_out | (position >= manifest.hashed_rows() as Position))
+        {
+            return Err(cells.lists.tables[0].segment.invalid(0, "a position is out of range"));
+        }
+        if nearest.mask().is_some() || nearest.own.is_some() {
+            let (Walk { hits, hidden, screened, .. }, is_counted) = (&mut *self, cells.route == Route::Buckets);
+            hits.retain_from(*screened, |position, likely| {
+                let is_admitted = nearest.admits(position);
+                // A scan of all codes misses no bucket, however far its results are.
+                hidden.extend((is_counted && !is_admitted).then_some(likely));
+                is_admitted && Some(position) != nearest.own
+            });
+        }
+        Ok(())
+    }
+
+    /// Chooses the hits to measure next, and asks for their rows.
+    pub fn pick(&mut self, cells: &Cells, nearest: &mut Nearest, buffers: &mut Buffers, is_last: bool) -> Result<()> {
+        self.due.clear();
+        if self.scanned.0 > 0 || (is_last && !nearest.is_crowded()) {
+            self.screen(cells, nearest)?;
+            self.choose(cells, nearest, buffers, is_last);
+        }
+        Ok(())
+    }
+
+    fn choose(&mut self, cells: &Cells, nearest: &Nearest, buffers: &mut Buffers, is_last: bool) {
+        let (kernel, Buffers { selected, ranks, .. }, bound) =
+            (cells.part.kernel, buffers, self.bound(cells, nearest).min(f32::MAX));
+        if !self.measured.is_empty() {
+            kernel.select(&self.hits.least, bound, selected);
+            self.hits.keep(selected);
+        }
+        let hits = &self.hits;
+        self.screened = hits.positions.len();
+        let limit = match nearest.lacking() {
+            _ if is_last => f32::INFINITY,
+            0 => bound,
+            // Without a bound every row passes, so the likeliest are measured to get one.
+            lacking => about_nth_least(kernel, &hits.likely, lacking, ranks),
+        };
+        kernel.select(&hits.likely, limit, selected);
+        self.due.extend(selected.iter().map(|&hit| u64::from(rank(hits.likely[hit as usize])) << 32 | u64::from(hit)));
+        self.due.sort_unstable();
+        cells.part.request_rows(self.due.iter().map(|&due| hits.positions[due as u32 as usize]));
+        self.due
+            .iter()
+            .take(cells.rows_ahead)
+            .for_each(|&due| cells.part.prefetch_row(hits.positions[due as u32 as usize]));
+    }
+
+    /// Measures the hits that are due, likeliest first, for as long as the bound leaves them a chance.
+    pub fn measure(
+        &mut self,
+        cells: &Cells,
+        nearest: &mut Nearest,
+        buffers: &mut Buffers,
+        is_last: bool,
+    ) -> Result<()> {
+        // A row is in each table. The set of those met is shared, and is still this walk's if there is no other.
+        if !self.due.is_empty() && (!cells.is_alone || self.measured.is_empty()) {
+            buffers.seen.reset(cells.part.manifest.hashed_rows());
+            buffers.seen.extend(&self.measured);
+        }
+        while !self.due.is_empty() {
+            let mut bound = self.bound(cells, nearest);
+            for (i, &due) in self.due.iter().enumerate() {
+                let (hits, hit) = (&self.hits, due as u32 as usize);
+                let estimates = if is_last { &hits.least } else { &hits.likely };
+                if let Some(&next) =
+                    self.due.get(i + cells.rows_ahead).filter(|&&next| estimates[next as u32 as usize] <= bound)
+                {
+                    cells.part.prefetch_row(hits.positions[next as u32 as usize]);
+                }
+                if estimates[hit] > bound {
+                    if is_last { continue } else { break }
+                }
+                if buffers.seen.insert(hits.positions[hit]) {
+                    self.measured.push(hits.positions[hit]);
+                    nearest.visit(hits.positions[hit])?;
+                    bound = self.bound(cells, nearest);
+                }
+                // The next choice drops it.
+                self.hits.least[hit] = f32::INFINITY;
+            }
+            self.due.clear();
+            // Rows that were met twice have taken places that others should have had.
+            if nearest.lacking() > 0 && !is_last {
+                self.choose(cells, nearest, buffers, is_last);
+            }
+        }
+        if !self.hidden.is_empty() {
+            let bound = self.bound(cells, nearest);
+            self.hidden.retain(|&likely| likely < bound);
+            // Until the end the bound is loose, but that spares hidden and admitted rows alike.
+            nearest.hidden = self.hidden.len() * (1 + nearest.lacking()) / cells.lists.tables.len();
+        }
+        Ok(())
+    }
+}

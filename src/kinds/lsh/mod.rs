@@ -1,0 +1,165 @@
+//! The `hyperplane`, `sphere` and `pstable` families: many independent hash tables, searched by multi-probe.
+//!
+//! Their postings hold positions alone, and all tables share one code a row.
+
+mod angles;
+mod axes;
+mod calibrate;
+mod functions;
+mod hyperplane;
+mod join;
+mod probes;
+mod pstable;
+mod search;
+mod sphere;
+
+use std::cell::RefCell;
+
+use rand_chacha::ChaCha8Rng;
+
+pub use self::angles::{Agreement, Angle};
+use self::functions::{Functions, Hashed};
+use super::interface::{Kind, Model, Needs};
+use super::shared::{
+    Calibrator, Code, Demand, Hashes, Join, Key, Layout, Plan, Postings, SMALLEST_SAMPLE, Sketcher, Trainer, bits_for,
+    cannot_serve, check_shape,
+};
+use crate::format::{
+    Calibration, Curve, Effort, Manifest, Planes, Point, Recipe, Shape, decode_parameters, encode_record,
+};
+use crate::kernels::Kernel;
+use crate::scoring::Nearest;
+use crate::types::limits::{MAX_CODE_BITS, MAX_KEY_BITS, MAX_TABLES};
+use crate::types::{Content, Family, Metric, Result, RowKind, ensure};
+
+/// Its place among the format's records of parameters.
+const RECORD: u8 = 1;
+
+thread_local!(static CANDIDATES: RefCell<search::Candidates> = RefCell::default());
+
+pub struct Lsh;
+
+impl Kind for Lsh {
+    fn row_kind(&self) -> RowKind {
+        RowKind::Vectors
+    }
+
+    fn check(&self, recipe: &Recipe, _: usize) -> Result<()> {
+        let Recipe { family, metric, .. } = *recipe;
+        match (family, metric) {
+            (Family::Hyperplane, Metric::Ip) => Err(cannot_serve(recipe, "signs say nothing about length")),
+            (_, Metric::Ip) => Err(cannot_serve(recipe, "it keeps near rows together, not long ones")),
+            (Family::Pstable, Metric::Cosine) => Err(cannot_serve(recipe, "its bands measure length, not angle")),
+            _ => sphere::check(recipe.spheres),
+        }?;
+        ensure!(
+            recipe.planes() != Planes::Random || metric == Metric::Cosine,
+            "random planes cannot serve {metric}, because they see only angles about the origin; use centred planes"
+        );
+        let width = recipe.band_width.unwrap_or(1.0);
+        ensure!(width > 0.0 && width.is_finite(), "the band width must be above 0, not {width}");
+        check_shape(recipe, [1..=MAX_TABLES, 1..=MAX_KEY_BITS, 1..=MAX_CODE_BITS])
+    }
+
+    fn shape(&self, recipe: &Recipe, _: usize, rows: usize, _: usize) -> Shape {
+        let key_bits = recipe.key_bits.unwrap_or(bits_for(rows / 64).max(2));
+        // Keys that outnumber the rows share lists, so that a table's size follows the rows alone.
+        let buckets =
+            1 << bits_for(rows).max(1).min(if recipe.family == Family::Pstable { MAX_KEY_BITS } else { key_bits });
+        Shape { tables: recipe.tables.unwrap_or(16), key_bits, code_bits: recipe.code_bits.unwrap_or(256), buckets }
+    }
+
+    fn needs(&self, recipe: &Recipe, shape: Shape, dim: usize, rows: usize) -> Needs {
+        let training_rows = if recipe.family == Family::Sphere { sphere::SAMPLE_ROWS } else { 4 * SMALLEST_SAMPLE };
+        // Calibration compares a query with every row.
+        let memory_per_search = 12 * rows;
+        let memory = memory_per_search.max(4 * dim * (training_rows.min(rows) + shape.functions()));
+        Needs { training_rows, memory, memory_per_search, truth: Plan::EXACT }
+    }
+
+    fn train(&self, trainer: &Trainer, rng: &mut ChaCha8Rng) -> Result<Vec<u8>> {
+        Ok(encode_record(&(RECORD, Functions::train(trainer, rng)?)))
+    }
+
+    fn load(&self, kernel: Kernel, manifest: &Manifest, parameters: &[u8]) -> Option<Box<dyn Model>> {
+        let (functions, shape): (Functions, _) = (decode_parameters(RECORD, parameters)?, manifest.shape);
+        functions
+            .fit(manifest.recipe.family, shape, manifest.dim)
+            .then(|| Box::new(Trained { kernel, shape, functions }) as _)
+    }
+
+    fn layout(&self, manifest: &Manifest) -> Option<Layout> {
+        Layout::of_keys(manifest.shape)
+    }
+
+    fn plan(&self, manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Plan {
+        Plan::cheapest(manifest, demand, |route, rank| match calibration.around(route, rank, demand.recall) {
+            [_, Some((_, point))] => Some(point),
+            // It promises nothing, and serves only when its route is forced.
+            [below, None] => below.map(|(k, point)| {
+                let [probe, rerank] = [point.effort.probe, point.effort.rerank].map(|count| count * (rank as f32 / k));
+                Point { recall: 0.0, effort: Effort { probe, rerank }, ..point }
+            }),
+        })
+    }
+
+    fn sketcher(&self, join: &Join) -> Sketcher {
+        join::sketcher(join)
+    }
+}
+
+struct Trained {
+    kernel: Kernel,
+    shape: Shape,
+    functions: Functions,
+}
+
+impl Model for Trained {
+    fn encode(&self, rows: Content, out: &mut Vec<u8>) {
+        self.functions.hash(self.kernel, self.shape, rows.vectors(), &mut Hashed::default(), |hashed| {
+            out.extend(hashed.keys.iter().flat_map(|&key| self.shape.bucket_of(key).to_ne_bytes()));
+            out.extend(&hashed.code);
+        });
+    }
+
+    fn describe(&self, rows: Content) -> Vec<Hashes> {
+        let (shape, mut all) = (self.shape, Vec::new());
+        let key_bytes = if self.has_bit_keys() { shape.key_bits.div_ceil(8) } else { 8 };
+        self.functions.hash(self.kernel, shape, rows.vectors(), &mut Hashed::default(), |hashed| {
+            let keys = hashed.keys.iter().enumerate().map(|(table, &key)| Key {
+                measures: hashed.values[shape.key_functions(table)].to_vec(),
+                values: self.functions.key_values(shape, hashed, table),
+                bytes: key.to_le_bytes()[..key_bytes].to_vec(),
+                bucket: shape.bucket_of(key),
+            });
+            let (measures, bytes) = (&hashed.values[..shape.code_bits], &hashed.code[..shape.code_bits.div_ceil(8)]);
+            all.push(Hashes {
+                keys: keys.collect(),
+                codes: vec![Code { measures: measures.into(), bytes: bytes.into() }],
+            });
+        });
+        all
+    }
+
+    fn search(&self, postings: &Postings, plan: Plan, searches: &mut [Nearest]) -> Result<Vec<usize>> {
+        let mut unserved = Vec::new();
+        for (number, nearest) in searches.iter_mut().enumerate() {
+            let is_served =
+                CANDIDATES.with_borrow_mut(|found| found.search(postings, &self.functions, plan, nearest))?;
+            unserved.extend((!is_served).then_some(number));
+        }
+        Ok(unserved)
+    }
+
+    fn calibrate(&self, calibrator: &Calibrator) -> Result<Vec<Curve>> {
+        calibrate::curves(calibrator, &self.functions)
+    }
+
+    fn band_width(&self) -> Option<f64> {
+        self.functions.band_width()
+    }
+
+    fn has_bit_keys(&self) -> bool {
+        self.band_width().is_none()
+    }
+}

@@ -1,0 +1,101 @@
+//! Searching. The probability of a collision is known, so it needs no calibration.
+//!
+//! The bands serve the similarities for which they reach the recall. For any below that, the codes of all rows are
+//! scanned, and each row whose code could belong to such a neighbour is measured.
+
+use super::signature::{Permutations, Signature};
+use crate::kinds::shared::probability::{candidate_probability, hamming_limit};
+use crate::kinds::shared::{Plan, Postings, Table};
+use crate::part::Part;
+use crate::scoring::{Nearest, Seen};
+use crate::types::{Position, Result, Route};
+
+#[derive(Default)]
+pub struct Scratch {
+    query: Signature,
+    seen: Seen,
+    distances: Vec<u16>,
+    near: Vec<u32>,
+    /// Hamming distances and positions.
+    candidates: Vec<(u16, Position)>,
+}
+
+pub fn search(
+    postings: &Postings,
+    permutations: &Permutations,
+    plan: Plan,
+    nearest: &mut Nearest,
+    scratch: &mut Scratch,
+) -> Result<()> {
+    let part = &*postings.part;
+    let (shape, rows, codes) = (part.manifest.shape, part.manifest.hashed_rows(), postings.codes()?);
+    let (width, missed) = (shape.code_bytes(), 1.0 - f64::from(plan.recall));
+    let Scratch { query, seen, distances, near, candidates } = scratch;
+    permutations.hash(part.kernel, shape, nearest.items(), query);
+    nearest.lap(|timing| &mut timing.hashing);
+    seen.reset(rows);
+    if plan.route == Route::Buckets {
+        near.clear();
+        let lists = postings.tables.iter().zip(query.keys.iter().map(|&key| shape.bucket_of(key)));
+        if part.is_cold() {
+            Table::request(lists.clone())?;
+        }
+        for (table, bucket) in lists {
+            table.add_positions(table.bucket(bucket)?, rows, near)?;
+        }
+        near.iter().for_each(|&position| _ = seen.insert(position));
+        postings.request_codes(seen.positions());
+        candidates.clear();
+        for &position in seen.positions().iter().filter(|&&position| nearest.admits(position)) {
+            let mut distance = [0];
+            part.kernel.hamming(
+                &query.code,
+                &codes.read(position as usize * width..(position as usize + 1) * width)?,
+                &mut distance,
+            );
+            candidates.push((distance[0], position));
+        }
+        nearest.work.buckets += shape.tables;
+        nearest.work.candidates += seen.positions().len();
+        // A tenth of the misses is granted to the codes.
+        measure(part, nearest, candidates, 1.0 - 0.1 * missed)?;
+        let least_similarity = (1.0 - nearest.bound()).max(0.0);
+        if candidate_probability(least_similarity, shape.key_bits, shape.tables) >= 1.0 - 0.9 * missed {
+            return Ok(());
+        }
+    }
+    nearest.work.route = Route::Codes;
+    nearest.work.candidates += rows;
+    distances.resize(rows, 0);
+    part.kernel.hamming(&query.code, &codes.read(0..codes.len())?, distances);
+    near.clear();
+    part.kernel.select_codes(distances, limit(part, nearest.bound(), 1.0 - 0.1 * missed), 0, near);
+    candidates.clear();
+    let is_new = |&&position: &&Position| nearest.admits(position) && seen.insert(position);
+    candidates.extend(near.iter().filter(is_new).map(|&position| (distances[position as usize], position)));
+    measure(part, nearest, candidates, 1.0 - 0.1 * missed)
+}
+
+/// Where two sets' least values differ, their bits still agree half the time.
+fn limit(part: &Part, bound: f64, recall: f64) -> u16 {
+    let bits = part.manifest.shape.code_bits;
+    (if bound >= 1.0 { bits } else { hamming_limit(bits, bound.max(0.0) / 2.0, recall) }) as u16
+}
+
+/// Measures candidates, nearest code first, until no code is left that could be within the bound.
+fn measure(part: &Part, nearest: &mut Nearest, candidates: &mut [(u16, Position)], recall: f64) -> Result<()> {
+    candidates.sort_unstable();
+    nearest.lap(|timing| &mut timing.scanning);
+    let (mut bound, mut most) = (f64::NAN, 0);
+    for &(distance, position) in &*candidates {
+        if nearest.bound() != bound {
+            (bound, most) = (nearest.bound(), limit(part, nearest.bound(), recall));
+        }
+        if distance > most {
+            break;
+        }
+        nearest.visit(position)?;
+    }
+    nearest.lap(|timing| &mut timing.measuring);
+    Ok(())
+}

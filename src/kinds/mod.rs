@@ -1,0 +1,20 @@
+//! The kinds of index. Each is one folder that owns its parameters, training, postings, search, cost and join, behind
+//! [`Kind`] and [`Model`]. Nothing outside knows one from another: `registry` maps a family to its kind.
+
+// Each uses only those above it.
+mod shared;
+
+mod interface;
+
+mod lsh;
+
+mod ivf;
+
+mod minhash;
+
+mod registry;
+
+pub use interface::{Kind, Model};
+pub use lsh::{Agreement, Angle};
+pub use registry::{check, check_join, of, variants};
+pub use shared::*;

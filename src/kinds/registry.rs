@@ -1,0 +1,54 @@
+//! Which kind serves each family, and the checks that span them.
+
+use super::interface::Kind;
+use super::{ivf, lsh, minhash};
+use crate::format::{Planes, Recipe, SphereOptions};
+use crate::types::{Family, Metric, Result, RowKind, Rows, ensure};
+
+pub fn of(family: Family) -> &'static dyn Kind {
+    match family {
+        Family::Voronoi => &ivf::Ivf,
+        Family::Hyperplane | Family::Sphere | Family::Pstable => &lsh::Lsh,
+        Family::Minhash => &minhash::Minhash,
+    }
+}
+
+/// Each family with its defaults, and the other settings that are worth comparing with those.
+pub fn variants() -> impl Iterator<Item = (Family, Option<Planes>)> {
+    Family::ALL.iter().map(|&family| (family, None)).chain([(Family::Hyperplane, Some(Planes::RotatedPca))])
+}
+
+/// Refuses what cannot be built, before any row is read.
+pub fn check(recipe: &Recipe, dim: usize) -> Result<()> {
+    let Recipe { metric, family, .. } = *recipe;
+    let (hashed, given) = (of(family).row_kind(), metric.row_kind());
+    if hashed != given {
+        return Err(super::cannot_serve(recipe, format_args!("it hashes {}, not {}", hashed.name(), given.name())));
+    }
+    let settings = [
+        ("planes are", Family::Hyperplane, recipe.planes.is_some()),
+        ("a band width is", Family::Pstable, recipe.band_width.is_some()),
+        ("shingles are", Family::Minhash, recipe.shingle.is_some()),
+        ("a threshold is", Family::Minhash, recipe.threshold.is_some()),
+        ("the options of spheres are", Family::Sphere, recipe.spheres != SphereOptions::default()),
+    ];
+    for (what, owner, is_set) in settings {
+        ensure!(!is_set || family == owner, "{what} for the {owner} family, not {family}");
+    }
+    ensure!(recipe.store_as.is_none() || given == RowKind::Vectors, "only vectors can be stored as a smaller type");
+    if given != RowKind::Documents {
+        Rows::new(&[], dim)?;
+    }
+    of(family).check(recipe, dim)
+}
+
+/// Refuses a radius that no join can serve.
+pub fn check_join(metric: Metric, radius: f32) -> Result<()> {
+    let least = minhash::LEAST_THRESHOLD;
+    ensure!(metric != Metric::Ip, "an inner product does not say how alike two rows are; use cosine or l2");
+    ensure!(radius >= 0.0 && radius.is_finite(), "the radius is a distance, so it cannot be {radius}");
+    ensure!(metric != Metric::Cosine || radius <= 1.0, "near-duplicates have a cosine of at least 0");
+    let is_served = metric != Metric::Jaccard || radius <= (1.0 - least) as f32;
+    ensure!(is_served, "near-duplicates have a Jaccard similarity of at least {least}");
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! A part's tables, each a list of entries for every bucket, and the codes that they share.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::disk::{Segment, SegmentWriter, Verified, Writer};
+use crate::format::postings::{PADDING, encode_starts, starts_bytes};
+use crate::format::{Kind, Manifest, Shape};
+use crate::part::Part;
+use crate::spill::Sorted;
+use crate::types::limits::MAX_CODE_BITS;
+use crate::types::{Position, Result};
+
+/// The sizes of a kind's postings.
+#[derive(Debug, Clone, Copy)]
+pub struct Layout {
+    /// What a table keeps of one row while a part is built. It starts with the row's bucket, as a `u32`.
+    pub posting_bytes: usize,
+    /// The rows in an entry of a table in the file.
+    pub entry_rows: usize,
+    pub entry_bytes: usize,
+    /// A row's code, if the tables share one.
+    pub code_bytes: Option<usize>,
+}
+
+impl Layout {
+    /// Entries that are positions alone, and one code a row.
+    pub fn of_positions(shape: Shape) -> Self {
+        Layout { posting_bytes: 4, entry_rows: 1, entry_bytes: 4, code_bytes: Some(shape.code_bytes()) }
+    }
+
+    /// The same, where [`Shape::bucket_of`] finds a key's bucket.
+    pub fn of_keys(shape: Shape) -> Option<Self> {
+        let fits = (1..=MAX_CODE_BITS).contains(&shape.code_bits) && shape.buckets >= 2;
+        (fits && shape.buckets.is_power_of_two()).then(|| Layout::of_positions(shape))
+    }
+}
+
+/// A table that is about to be written.
+pub struct SortedTable<'a> {
+    pub manifest: &'a Manifest,
+    pub layout: Layout,
+    pub number: usize,
+    /// The rows in each bucket.
+    pub counts: &'a [u32],
+    /// By bucket, then by position, which is each one's tag.
+    pub postings: &'a Sorted<'a>,
+}
+
+impl SortedTable<'_> {
+    /// Writes where the buckets start, and then has `entries` write theirs.
+    pub fn write(&self, writer: &mut Writer, entries: impl FnOnce(&mut SegmentWriter) -> Result<()>) -> Result<()> {
+        let Layout { entry_rows, entry_bytes, .. } = self.layout;
+        let starts = encode_starts(self.counts.iter().map(|&count| (count as usize).div_ceil(entry_rows)));
+        let size_hint = starts.len() + self.manifest.hashed_rows() / entry_rows * entry_bytes;
+        writer.segment((Kind::Postings, self.number), size_hint, |out| out.write(&starts).and_then(|()| entries(out)))
+    }
+}
+
+/// One table's postings.
+pub struct Table {
+    pub segment: Arc<Segment>,
+    first_entry: usize,
+    entry_bytes: usize,
+}
+
+impl Table {
+    /// Hints that [`Table::bucket`] is about to be called.
+    #[inline]
+    pub fn prefetch_start(&self, bucket: u32) {
+        self.segment.prefetch(bucket as usize * 4..bucket as usize * 4 + 1);
+    }
+
+    /// Where in the segment a bucket's entries lie. Reading them bounds the range.
+    #[inline]
+    pub fn bucket(&self, bucket: u32) -> Result<Range<usize>> {
+        let starts = self.segment.read(bucket as usize * 4..bucket as usize * 4 + 8)?;
+        let place =
+            |i: usize| self.first_entry + u32::from_le_bytes(starts.as_chunks().0[i]) as usize * self.entry_bytes;
+        Ok(place(0)..place(1))
+    }
+
+    /// Has the disk start on the entries of these buckets.
+    pub fn request<'a>(lists: impl Iterator<Item = (&'a Table, u32)> + Clone) -> Result<()> {
+        lists.clone().for_each(|(table, bucket)| table.segment.request(bucket as usize * 4..bucket as usize * 4 + 8));
+        lists
+            .into_iter()
+            .try_for_each(|(table, bucket)| table.bucket(bucket).map(|entries| table.segment.request(entries)))
+    }
+
+    /// Adds the positions in `entries` to `out`, in a part with `rows` hashed rows and shared codes.
+    #[inline]
+    pub fn add_positions(&self, entries: Range<usize>, rows: usize, out: &mut Vec<Position>) -> Result<()> {
+        let bytes = self.segment.read(entries.clone())?;
+        let positions = bytes.as_chunks().0.iter().map(|&position| Position::from_le_bytes(position));
+        if positions.clone().fold(false, |is_out, position| is_out | (position >= rows as Position)) {
+            return Err(self.segment.invalid(entries.start, "a position is out of range"));
+        }
+        out.extend(positions);
+        Ok(())
+    }
+}
+
+pub struct Postings {
+    pub part: Arc<Part>,
+    pub layout: Layout,
+    pub tables: Vec<Table>,
+    codes: Option<Arc<Segment>>,
+    /// Under inner product: the longest residual in each bucket.
+    spreads: Option<Arc<Segment>>,
+}
+
+impl Postings {
+    pub fn new(part: Arc<Part>, layout: Layout) -> Result<Self> {
+        let Part { manifest, segments, .. } = &*part;
+        let (first_entry, entry_bytes) = (starts_bytes(manifest.shape.buckets), layout.entry_bytes);
+        let table = |table| {
+            Ok(Table {
+                segment: segments.need(Kind::Postings, table, |len| len >= first_entry)?,
+                first_entry,
+                entry_bytes,
+            })
+        };
+        let codes = layout.code_bytes.map(|bytes| segments.exactly(Kind::Codes, manifest.hashed_rows() * bytes));
+        let spreads = manifest.has_spreads().then(|| segments.exactly(Kind::Spreads, manifest.shape.buckets * 4));
+        let tables = (0..manifest.shape.tables).map(table).collect::<Result<_>>()?;
+        Ok(Postings { tables, codes: codes.transpose()?, spreads: spreads.transpose()?, layout, part })
+    }
+
+    pub fn codes(&self) -> Result<&Segment> {
+        self.codes.as_deref().ok_or_else(|| self.tables[0].segment.invalid(0, "the family has no shared codes"))
+    }
+
+    pub fn spreads(&self) -> Result<Option<Verified<'_>>> {
+        self.spreads.as_ref().map(|spreads| spreads.read(0..spreads.len())).transpose()
+    }
+
+    /// Has the disk start on the codes of some rows, if the part is cold.
+    pub fn request_codes(&self, positions: &[Position]) {
+        let width = self.part.manifest.shape.code_bytes();
+        for codes in self.codes.iter().filter(|_| self.part.is_cold()) {
+            positions.iter().for_each(|&at| codes.request(at as usize * width..(at as usize + 1) * width));
+        }
+    }
+
+    /// The rows in a bucket. Positions end every entry, and only the last entry can hold padding.
+    pub fn count_rows(&self, table: &Table, bucket: u32) -> Result<usize> {
+        let (entries, Layout { entry_rows, entry_bytes, .. }) =
+            (table.segment.read(table.bucket(bucket)?)?, self.layout);
+        let last = entries.as_chunks().0.iter().rev().take(entry_rows);
+        Ok(entries.len() / entry_bytes * entry_rows - last.filter(|&&at| at == PADDING.to_le_bytes()).count())
+    }
+}

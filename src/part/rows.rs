@@ -1,0 +1,185 @@
+//! A part's segments, and its rows.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use crate::disk::{Segment, Source, Verified};
+use crate::format::{IdKind, Kind, Manifest, Meta, decode_record, id_filter};
+use crate::kernels::Kernel;
+use crate::types::limits::{DEFAULT_MEMORY, MAX_COLUMNS};
+use crate::types::{Content, Damage, Document, Error, Position, Records, Result, RowKind, Rows, check_sizes};
+
+/// The segments of one file, by what they hold.
+pub struct Segments {
+    pub source: Arc<Source>,
+    pub all: Vec<Arc<Segment>>,
+}
+
+impl Segments {
+    pub fn find(&self, kind: Kind, table: usize) -> Option<Arc<Segment>> {
+        self.all.iter().find(|segment| segment.entry().is(kind, table)).cloned()
+    }
+
+    /// A segment that must be there, with a size that `fits`. So counts are bounded by the sizes of real segments
+    /// before anything is allocated by them.
+    pub fn need(&self, kind: Kind, table: usize, fits: impl FnOnce(usize) -> bool) -> Result<Arc<Segment>> {
+        let missing = Damage::Invalid { segment: "directory".to_owned(), offset: 0, problem: "a segment is missing" };
+        let segment = self.find(kind, table).ok_or_else(|| self.source.damaged(missing))?;
+        if fits(segment.len()) { Ok(segment) } else { Err(segment.invalid(0, "its size does not match the manifest")) }
+    }
+
+    pub fn exactly(&self, kind: Kind, bytes: usize) -> Result<Arc<Segment>> {
+        self.need(kind, 0, |len| len == bytes)
+    }
+}
+
+pub struct Part {
+    pub kernel: Kernel,
+    pub manifest: Manifest,
+    pub segments: Segments,
+    /// Or the documents.
+    pub vectors: Arc<Segment>,
+    pub(super) ordinals: Arc<Segment>,
+    /// The ids and their filter, unless rows are numbered.
+    pub(super) ids: Option<(Arc<Segment>, Arc<Segment>)>,
+    pub id_order: Arc<Segment>,
+    /// One a column.
+    pub(super) payloads: Vec<Arc<Segment>>,
+    columns: Lazy<Vec<String>>,
+}
+
+/// A value that is made on first use, so that opening costs the same at any size.
+pub struct Lazy<T>(OnceLock<T>);
+
+impl<T> Lazy<T> {
+    pub fn new() -> Self {
+        Lazy(OnceLock::new())
+    }
+
+    #[inline]
+    pub fn get(&self, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+        self.0.get().map_or_else(|| make().map(|made| self.0.get_or_init(|| made)), Ok)
+    }
+}
+
+impl Part {
+    pub fn new(source: &Arc<Source>, all: &[Arc<Segment>]) -> Result<Self> {
+        let segments = Segments { source: source.clone(), all: all.to_vec() };
+        let manifest = segments.need(Kind::Manifest, 0, |_| true)?.record(Manifest::is_sane)?;
+        let rows = manifest.rows;
+        let blobs = |kind, table| segments.need(kind, table, |len| len >= (rows + 1) * 8);
+        let filter = || segments.exactly(Kind::IdFilter, id_filter::words(rows) * 8);
+        let columns = (0..MAX_COLUMNS).take_while(|&column| segments.find(Kind::Payloads, column).is_some());
+        Ok(Part {
+            kernel: Kernel::chosen()?,
+            vectors: match manifest.row_kind() {
+                RowKind::Documents => blobs(Kind::Documents, 0)?,
+                _ => segments.exactly(Kind::Vectors, rows * manifest.row_bytes())?,
+            },
+            ordinals: segments.exactly(Kind::Ordinals, rows * 4)?,
+            ids: match manifest.ids {
+                IdKind::Numbered { .. } => None,
+                IdKind::Int => Some((segments.exactly(Kind::Ids, rows * 8)?, filter()?)),
+                IdKind::Text => Some((blobs(Kind::Ids, 0)?, filter()?)),
+            },
+            id_order: segments.exactly(Kind::IdOrder, rows * 4)?,
+            payloads: columns.map(|column| blobs(Kind::Payloads, column)).collect::<Result<_>>()?,
+            columns: Lazy::new(),
+            manifest,
+            segments,
+        })
+    }
+
+    pub fn payload_columns(&self) -> usize {
+        self.payloads.len()
+    }
+
+    /// The names of the payload columns.
+    pub fn columns(&self) -> Result<&[String]> {
+        let decode = |names: Arc<Segment>| names.record(|names: &Vec<String>| names.len() == self.payloads.len());
+        Ok(self.columns.get(|| self.segments.find(Kind::Columns, 0).map_or(Ok(Vec::new()), decode))?)
+    }
+
+    pub fn meta(&self) -> Result<Meta> {
+        self.segments.need(Kind::Meta, 0, |_| true)?.record(|_| true)
+    }
+
+    /// Refuses queries that cannot be hashed or measured.
+    pub fn check_queries<'a>(&self, queries: impl Into<Content<'a>>) -> Result<()> {
+        let queries = queries.into();
+        queries.check(self.manifest.dim, 0)?;
+        check_sizes(queries, 0, DEFAULT_MEMORY)?;
+        let zero = self.kernel.are_zero(self.manifest.metric(), queries).position(|is_zero| is_zero);
+        zero.map_or(Ok(()), |row| Err(Error::ZeroQuery { row: row as u64 }))
+    }
+
+    #[inline]
+    fn rows_range(&self, rows: Range<usize>) -> Range<usize> {
+        rows.start * self.manifest.row_bytes()..rows.end * self.manifest.row_bytes()
+    }
+
+    #[inline]
+    pub fn rows(&self, rows: Range<usize>) -> Result<Verified<'_>> {
+        self.vectors.read(self.rows_range(rows))
+    }
+
+    #[inline]
+    pub fn row(&self, position: Position) -> Result<Verified<'_>> {
+        if self.manifest.row_kind() == RowKind::Documents {
+            return self.blob(&self.vectors, position);
+        }
+        self.rows(position as usize..position as usize + 1)
+    }
+
+    /// The text or set whose bytes are `row`.
+    pub fn document(&self, position: Position, row: &[u8]) -> Result<Document> {
+        decode_record(row).ok_or_else(|| self.vectors.invalid(position as usize * 8, "a document is not valid"))
+    }
+
+    /// Appends a row's vector or document to `records`.
+    pub fn copy_row(&self, position: Position, records: &mut Records) -> Result<()> {
+        match self.manifest.row_kind() {
+            RowKind::Documents => records.documents.push(self.document(position, &self.row(position)?)?),
+            _ => {
+                let vector = self.vector(position)?;
+                let at = position as usize * self.manifest.row_bytes();
+                let checked = Rows::new(&vector, vector.len())?.check(vector.len(), 0);
+                checked.map_err(|_| self.vectors.invalid(at, "a value is not finite"))?;
+                records.values.extend(vector);
+            }
+        }
+        Ok(())
+    }
+
+    /// A row's values, as they were given.
+    pub fn vector(&self, position: Position) -> Result<Vec<f32>> {
+        let mut values = Vec::new();
+        self.manifest.element.decode(&self.row(position)?, &mut values);
+        Ok(values)
+    }
+
+    /// Whether reads are reaching the disk, so that it pays to request several before waiting for any.
+    #[inline]
+    pub fn is_cold(&self) -> bool {
+        self.segments.source.paging.is_cold()
+    }
+
+    /// Has the disk start on some rows, if the part is cold. Of a document, only its place is known beforehand.
+    #[inline]
+    pub fn request_rows(&self, positions: impl Iterator<Item = Position>) {
+        /// More could push the first ones out of the cache again.
+        const MOST: usize = 4096;
+        let width = if self.manifest.row_kind() == RowKind::Documents { 8 } else { self.manifest.row_bytes() };
+        for position in positions.take(if self.is_cold() { MOST } else { 0 }) {
+            self.vectors.request(position as usize * width..(position as usize + 1) * width);
+        }
+    }
+
+    #[inline]
+    pub fn prefetch_row(&self, position: Position) {
+        /// The hardware follows a longer row by itself.
+        const MOST_BYTES: usize = 2048;
+        let range = self.rows_range(position as usize..position as usize + 1);
+        self.vectors.prefetch(range.start..range.end.min(range.start + MOST_BYTES));
+    }
+}

@@ -1,0 +1,104 @@
+//! Searching one part, whatever its kind.
+
+use std::sync::Arc;
+
+use crate::disk::{Sealed, Segment, Source};
+use crate::format::{self, Calibration};
+use crate::kinds::{self, Demand, Kind, Model, Plan, Postings};
+use crate::part::{Lazy, Part};
+use crate::scoring::{Nearest, exact};
+use crate::types::{Reporter, Result, Route};
+
+pub struct Reader {
+    pub kind: &'static dyn Kind,
+    pub postings: Postings,
+    pub parameters: Arc<Segment>,
+    model: Lazy<Box<dyn Model>>,
+    calibration: Lazy<Calibration>,
+}
+
+impl Reader {
+    pub fn new(source: &Arc<Source>, segments: &[Arc<Segment>]) -> Result<Self> {
+        let part = Arc::new(Part::new(source, segments)?);
+        let (manifest, kind) = (&part.manifest, kinds::of(part.manifest.recipe.family));
+        let need = |segment| part.segments.need(segment, 0, |_| true);
+        let Some(layout) = kinds::check(&manifest.recipe, manifest.dim).ok().and_then(|()| kind.layout(manifest))
+        else {
+            return Err(need(format::Kind::Manifest)?.invalid(0, "not a valid record"));
+        };
+        let parameters = need(format::Kind::Parameters)?;
+        Ok(Reader {
+            kind,
+            parameters,
+            postings: Postings::new(part, layout)?,
+            model: Lazy::new(),
+            calibration: Lazy::new(),
+        })
+    }
+
+    #[inline]
+    pub fn model(&self) -> Result<&dyn Model> {
+        let Reader { kind, postings: Postings { part, .. }, parameters, .. } = self;
+        let load = || {
+            let model = kind.load(part.kernel, &part.manifest, &parameters.copy(0..parameters.len())?);
+            model.ok_or_else(|| parameters.invalid(0, "not a valid record"))
+        };
+        self.model.get(load).map(|model| &**model)
+    }
+
+    /// It is empty in a flat part, and while the builder is measuring it.
+    fn calibration(&self) -> Result<&Calibration> {
+        let stored = || self.postings.part.segments.find(format::Kind::Calibration, 0);
+        self.calibration
+            .get(|| stored().map_or(Ok(Calibration::default()), |stored| stored.record(Calibration::is_sane)))
+    }
+
+    pub fn plan(&self, demand: Demand) -> Result<Plan> {
+        Ok(self.kind.plan(&self.postings.part.manifest, self.calibration()?, demand))
+    }
+
+    /// Fills each of `searches` by `plan`. The results are those of searching one at a time.
+    pub fn search(&self, plan: Plan, searches: &mut [Nearest]) -> Result<()> {
+        let part = &self.postings.part;
+        part.segments.source.paging.watch(searches.len(), || {
+            if plan.route == Route::Exact {
+                return exact::scan(part, searches);
+            }
+            searches.iter_mut().for_each(|nearest| nearest.work.route = plan.route);
+            // Buckets can hold too few rows, and a query can lie too far out for any estimate. Neither may cost results.
+            self.model()?.search(&self.postings, plan, searches)?.into_iter().try_for_each(|number| {
+                searches[number].restart();
+                exact::scan(part, &mut searches[number..=number])
+            })
+        })
+    }
+}
+
+/// A file, and what its segments mean.
+pub struct Opened {
+    pub file: Sealed,
+    pub part: Arc<Part>,
+    pub reader: Reader,
+}
+
+impl Opened {
+    pub fn new(file: Sealed) -> Result<Arc<Self>> {
+        let reader = Reader::new(&file.source, &file.segments)?;
+        Ok(Arc::new(Opened { file, part: reader.postings.part.clone(), reader }))
+    }
+
+    /// The reader again, but with every read checked on its own copy, so that damage never gets a new checksum.
+    pub fn strict(&self) -> Result<Reader> {
+        self.file.check_unchanged()?;
+        Reader::new(&self.file.source, &self.file.strict_segments()?)
+    }
+
+    /// Reads every byte afresh, and checks it.
+    pub fn verify(&self, progress: &Reporter) -> Result<()> {
+        self.file.verify(progress)?;
+        self.reader.model()?;
+        self.reader.calibration()?;
+        self.part.columns()?;
+        self.part.meta().map(drop)
+    }
+}

@@ -1,0 +1,72 @@
+//! Exact search: every row is either measured, or proven too far.
+
+use super::Nearest;
+use super::screen::Screen;
+use crate::part::Part;
+use crate::types::{Position, Result, Route, RowKind, Shingler};
+
+/// Rows are taken this many bytes at a time, so that they stay in the cache from one query to the next.
+const TILE_BYTES: usize = 128 << 10;
+const TILES_AHEAD: usize = 8;
+/// With fewer queries, rounding a row costs more than the screen saves.
+const FEWEST_SCREENED: usize = 24;
+
+pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
+    if part.manifest.row_kind() == RowKind::Documents {
+        return scan_sets(part, searches);
+    }
+    let (rows, row_bytes) = (part.manifest.hashed_rows(), part.manifest.row_bytes());
+    // The searches of one call share their mask. Where it admits few rows, only those are read.
+    if let Some(mask) = searches.first().and_then(Nearest::mask).filter(|mask| mask.hashed_rows() < rows / 4) {
+        return scan_each(part, mask.positions(), searches);
+    }
+    let mut screen = (searches.len() >= FEWEST_SCREENED).then(|| Screen::new(part, searches));
+    let tile_rows = (TILE_BYTES / row_bytes).clamp(1, 256);
+    for start in (0..rows).step_by(tile_rows) {
+        if part.is_cold() {
+            let later = (start + TILES_AHEAD * tile_rows).min(rows);
+            part.vectors.request(later * row_bytes..rows.min(later + tile_rows) * row_bytes);
+        }
+        let tile = part.rows(start..rows.min(start + tile_rows))?;
+        if let Some(screen) = &mut screen {
+            screen.offer(start as Position, &tile, searches)?;
+            continue;
+        }
+        for nearest in searches.iter_mut() {
+            tile.chunks_exact(row_bytes)
+                .zip(start as Position..)
+                .try_for_each(|(row, position)| nearest.offer(position, row))?;
+        }
+    }
+    for nearest in searches {
+        // The screen depends on the company that a query keeps, so count every row as read either way.
+        (nearest.work.route, nearest.work.rows_read) = (Route::Exact, rows);
+    }
+    Ok(())
+}
+
+fn scan_each(part: &Part, positions: impl Iterator<Item = Position> + Clone, searches: &mut [Nearest]) -> Result<()> {
+    const ROWS_AHEAD: usize = 6;
+    part.request_rows(positions.clone());
+    let mut ahead = positions.clone().skip(ROWS_AHEAD);
+    for position in positions {
+        ahead.next().into_iter().for_each(|position| part.prefetch_row(position));
+        let row = part.row(position)?;
+        searches.iter_mut().try_for_each(|nearest| nearest.offer(position, &row))?;
+    }
+    searches.iter_mut().for_each(|nearest| nearest.work.route = Route::Exact);
+    Ok(())
+}
+
+/// Each row is shingled once for all of `searches`, which share their mask.
+fn scan_sets(part: &Part, searches: &mut [Nearest]) -> Result<()> {
+    let (mut shingler, mut items) = (Shingler::new(part.manifest.recipe.shingle()), Vec::new());
+    for position in 0..part.manifest.hashed_rows() as Position {
+        if searches.first().is_some_and(|nearest| nearest.admits(position)) {
+            shingler.set(&part.document(position, &part.row(position)?)?, &mut items);
+            searches.iter_mut().try_for_each(|nearest| nearest.offer_items(position, &items))?;
+        }
+    }
+    searches.iter_mut().for_each(|nearest| nearest.work.route = Route::Exact);
+    Ok(())
+}

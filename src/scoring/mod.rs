@@ -1,0 +1,11 @@
+//! Exact distances from a query to a part's rows, and the best rows so far. Every kind of index ends its searches here.
+
+pub mod exact;
+mod nearest;
+mod screen;
+mod seen;
+mod work;
+
+pub use nearest::{Nearest, Subject};
+pub use seen::Seen;
+pub use work::{Timing, Work};

@@ -1,0 +1,314 @@
+//! The best rows so far, by exact distance.
+
+use std::collections::BinaryHeap;
+use std::time::Instant;
+
+use super::{Timing, Work};
+use crate::format::Manifest;
+use crate::kernels::{Measure, may_be_within, set_distance};
+use crate::part::{Mask, Part};
+use crate::types::{Id, Position, Result, Route, Shingler};
+
+/// A distance that orders as an integer.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Ordered(i64);
+
+impl Ordered {
+    /// Its own inverse.
+    fn flip(bits: i64) -> i64 {
+        bits ^ (bits >> 63 & i64::MAX)
+    }
+
+    fn new(distance: f64) -> Self {
+        Ordered(Self::flip(distance.to_bits().cast_signed()))
+    }
+
+    fn get(&self) -> f64 {
+        f64::from_bits(Self::flip(self.0).cast_unsigned())
+    }
+}
+
+/// A query: a vector, or the sorted items of a set.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    Vector(&'a [f32]),
+    Set(&'a [u64]),
+}
+
+/// Measures stored rows against a query.
+enum Scorer<'a> {
+    Vector(Measure<'a>),
+    Set(&'a [u64], Box<(Shingler, Vec<u64>)>),
+}
+
+impl<'a> Scorer<'a> {
+    fn new(part: &Part, query: Subject<'a>) -> Self {
+        let Manifest { recipe, element, .. } = &part.manifest;
+        match query {
+            Subject::Vector(vector) => Scorer::Vector(Measure::new(part.kernel, recipe.metric, *element, vector)),
+            Subject::Set(items) => Scorer::Set(items, Box::new((Shingler::new(recipe.shingle()), Vec::new()))),
+        }
+    }
+
+    #[inline]
+    fn distance(&mut self, part: &Part, position: Position, row: &[u8]) -> Result<f64> {
+        match self {
+            Scorer::Vector(measure) => Ok(measure.distance(row)),
+            Scorer::Set(query, buffers) => {
+                let (shingler, items) = &mut **buffers;
+                shingler.set(&part.document(position, row)?, items);
+                Ok(set_distance(query, items).into())
+            }
+        }
+    }
+}
+
+pub struct Nearest<'a> {
+    part: &'a Part,
+    mask: Option<&'a Mask>,
+    /// The distances of the results in other parts.
+    earlier: Vec<f64>,
+    scorer: Scorer<'a>,
+    k: usize,
+    /// Every row this near is kept, however many there are. −∞ for none.
+    radius: f64,
+    /// No row further than this is wanted, and the bound never exceeds it.
+    ceiling: f64,
+    /// The k-th least distance so far, or the radius if that is more; infinite until there are `k` rows.
+    bound: f64,
+    least: BinaryHeap<Ordered>,
+    /// Every row that was within the bound when it came. Ids settle ties later, as most never need to be read.
+    kept: Vec<(f64, Position)>,
+    /// Rows at exactly this distance do not count. NaN for none.
+    ignored: f64,
+    /// The query's own row, if it has one.
+    pub own: Option<Position>,
+    /// How long `kept` may grow before it is trimmed.
+    most_kept: usize,
+    clock: Option<(Instant, Timing)>,
+    /// About how many rows that the mask hides are nearer than the k-th result.
+    pub hidden: usize,
+    /// More hidden rows than this are more than the plan allows for.
+    pub most_hidden: usize,
+    pub work: Work,
+}
+
+impl<'a> Nearest<'a> {
+    /// A search among the rows that `mask` admits for those that beat, or tie with, the results so far.
+    pub fn new(part: &'a Part, mask: Option<&'a Mask>, query: Subject<'a>, k: usize, earlier: &[f64]) -> Self {
+        let mut nearest = Nearest {
+            part,
+            mask,
+            earlier: earlier.to_vec(),
+            hidden: 0,
+            most_hidden: usize::MAX,
+            scorer: Scorer::new(part, query),
+            ceiling: f64::INFINITY,
+            k: 0,
+            radius: f64::NEG_INFINITY,
+            bound: f64::INFINITY,
+            most_kept: 0,
+            clock: None,
+            least: BinaryHeap::new(),
+            kept: Vec::new(),
+            ignored: f64::NAN,
+            own: None,
+            work: Work::new(Route::Exact, 0, 0),
+        };
+        nearest.widen(k);
+        nearest
+    }
+
+    /// Treats the query as a stranger to the index, although it is the row at `position`: neither that row nor any
+    /// copy of it counts as a neighbour.
+    pub fn without(mut self, position: Option<Position>) -> Result<Self> {
+        if let Some(position) = position {
+            self.ignored = self.scorer.distance(self.part, position, &self.part.row(position)?)?;
+        }
+        self.own = position;
+        Ok(self)
+    }
+
+    /// Also keeps every row that it meets within `radius`.
+    pub fn keeping_within(self, radius: f64) -> Self {
+        Nearest { radius, ..self }
+    }
+
+    /// Looks no further than `ceiling`, even if that leaves it with fewer than `k` rows.
+    pub fn up_to(self, ceiling: f64) -> Self {
+        Nearest { ceiling, bound: self.bound.min(ceiling), ..self }
+    }
+
+    /// Starts the clock, if there is a timing to add to.
+    pub fn timed(self, timing: Option<Timing>) -> Self {
+        Nearest { clock: timing.map(|timing| (Instant::now(), timing)), ..self }
+    }
+
+    pub fn stop_clock(&mut self) -> Option<Timing> {
+        self.lap(|timing| &mut timing.measuring);
+        self.clock.take().map(|(_, timing)| timing)
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.hidden > self.most_hidden
+    }
+
+    pub fn mask(&self) -> Option<&'a Mask> {
+        self.mask
+    }
+
+    #[inline]
+    pub fn admits(&self, position: Position) -> bool {
+        self.mask.is_none_or(|mask| mask.admits(position))
+    }
+
+    /// Adds the time since the last lap to a stage, if the clock runs.
+    #[inline]
+    pub fn lap(&mut self, stage: impl FnOnce(&mut Timing) -> &mut f64) {
+        if let Some((last, timing)) = &mut self.clock {
+            let now = Instant::now();
+            *stage(timing) += (now - std::mem::replace(last, now)).as_secs_f64() * 1e6;
+        }
+    }
+
+    /// The `k` that this search is for.
+    pub fn k(&self) -> usize {
+        self.k
+    }
+
+    /// How many of the rows found so far are within the radius.
+    pub fn count_within(&self) -> usize {
+        self.count_up_to(self.radius)
+    }
+
+    /// How many of the rows found so far are no further than `distance`, which is within the bound.
+    pub fn count_up_to(&self, distance: f64) -> usize {
+        self.kept.iter().filter(|row| row.0 <= distance).count()
+    }
+
+    /// Starts again for a larger `k`. The work and the time add up.
+    pub fn widen(&mut self, k: usize) {
+        self.k = k.min(self.earlier.len() + self.mask.map_or(self.part.manifest.hashed_rows(), Mask::hashed_rows));
+        self.most_kept = 2 * self.k + 32;
+        self.restart();
+    }
+
+    /// The query, if it is a vector.
+    pub fn query(&self) -> &'a [f32] {
+        if let Scorer::Vector(measure) = &self.scorer { measure.query() } else { &[] }
+    }
+
+    /// The query's items, if it is a set.
+    pub fn items(&self) -> &'a [u64] {
+        if let Scorer::Set(items, ..) = self.scorer { items } else { &[] }
+    }
+
+    /// A row further than this cannot be among the results.
+    #[inline]
+    pub fn bound(&self) -> f64 {
+        self.bound
+    }
+
+    /// How many rows are still to be found before there is a bound.
+    #[inline]
+    pub fn lacking(&self) -> usize {
+        self.k - self.least.len()
+    }
+
+    /// Forgets the rows found, but not the work.
+    pub fn restart(&mut self) {
+        self.least.clear();
+        self.least.reserve(self.k);
+        self.least.extend(self.earlier.iter().copied().map(Ordered::new));
+        self.bound =
+            self.least.peek().filter(|_| self.lacking() == 0).map_or(f64::INFINITY, Ordered::get).min(self.ceiling);
+        self.kept.clear();
+        self.kept.reserve(self.most_kept);
+        self.hidden = 0;
+    }
+
+    /// Reads and measures a row that has not been offered before.
+    #[inline]
+    pub fn visit(&mut self, position: Position) -> Result<()> {
+        let part = self.part;
+        self.offer(position, &part.row(position)?)
+    }
+
+    /// Measures a row that has not been offered before, unless the mask hides it.
+    #[inline]
+    pub fn offer(&mut self, position: Position, row: &[u8]) -> Result<()> {
+        if !self.admits(position) {
+            return Ok(());
+        }
+        self.work.rows_read += 1;
+        let distance = self.scorer.distance(self.part, position, row)?;
+        if distance > self.bound || distance == self.ignored { Ok(()) } else { self.keep(position, distance) }
+    }
+
+    /// As [`Nearest::offer`], for a row that is admitted and whose sorted items are at hand.
+    pub fn offer_items(&mut self, position: Position, items: &[u64]) -> Result<()> {
+        self.work.rows_read += 1;
+        let distance = may_be_within(self.items(), items, self.bound).then(|| set_distance(self.items(), items));
+        distance
+            .map(f64::from)
+            .filter(|&distance| distance <= self.bound)
+            .map_or(Ok(()), |near| self.keep(position, near))
+    }
+
+    fn keep(&mut self, position: Position, distance: f64) -> Result<()> {
+        if !distance.is_finite() {
+            return Err(self
+                .part
+                .vectors
+                .invalid(position as usize * self.part.manifest.row_bytes(), "a row has no distance"));
+        }
+        if self.lacking() > 0 {
+            self.least.push(Ordered::new(distance));
+        } else if let Some(mut worst) = self.least.peek_mut().filter(|worst| distance < worst.get()) {
+            *worst = Ordered::new(distance);
+        }
+        if self.lacking() == 0 {
+            self.bound = self.least.peek().map_or(f64::NEG_INFINITY, Ordered::get).max(self.radius).min(self.ceiling);
+        }
+        self.kept.push((distance, position));
+        if self.kept.len() >= self.most_kept { self.trim() } else { Ok(()) }
+    }
+
+    /// Leaves the rows within the radius, or else at most `k`. Of those that tie for the last places, the least ids stay.
+    fn trim(&mut self) -> Result<()> {
+        self.kept.retain(|&(distance, _)| distance <= self.bound);
+        if self.kept.len() > self.k && self.bound > self.radius {
+            let tied = self.kept.extract_if(.., |&mut (distance, _)| distance == self.bound);
+            let mut tied =
+                tied.map(|(_, position)| Ok((self.part.id(position)?, position))).collect::<Result<Vec<_>>>()?;
+            tied.sort_unstable();
+            self.kept.extend(tied.iter().take(self.k - self.kept.len()).map(|&(_, position)| (self.bound, position)));
+        }
+        self.most_kept = 2 * self.kept.len().max(self.k) + 32;
+        Ok(())
+    }
+
+    /// The results as distances and positions, nearest first.
+    pub fn ranked(&mut self) -> Result<&[(f64, Position)]> {
+        self.trim()?;
+        self.kept.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+        Ok(&self.kept)
+    }
+
+    /// The distances and ids of the results in this part, in order, without those beyond `radius`.
+    pub fn results(&mut self, radius: f64) -> Result<(Vec<f64>, Vec<Id>)> {
+        let part = self.part;
+        self.kept.iter().filter(|row| row.0 <= self.bound).for_each(|row| part.prefetch_id(row.1));
+        let ranked = self.ranked()?;
+        let ranked = &ranked[..ranked.partition_point(|row| row.0 <= radius)];
+        let mut ids = Vec::with_capacity(ranked.len());
+        for tied in ranked.chunk_by(|a, b| a.0 == b.0) {
+            let start = ids.len();
+            for &(_, position) in tied {
+                ids.push(part.id(position)?);
+            }
+            ids[start..].sort_unstable();
+        }
+        Ok((ranked.iter().map(|&(distance, _)| distance).collect(), ids))
+    }
+}
