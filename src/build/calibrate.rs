@@ -1,27 +1,32 @@
-//! Measuring recall against effort, with rows that training did not see as the queries.
+//! Measuring what effort it takes to find a row, with stand-ins for the queries to come.
+//!
+//! Rows that training did not see stand in. Where rows have near copies their nearest neighbours are trivially easy, so
+//! far ranks are observed too; and so are blends of rows, which fall between the clusters, as a stranger may.
 
 use std::collections::HashSet;
-use std::ops::Range;
 
 use zerocopy::IntoBytes;
 
-use crate::format::{Calibration, Manifest};
-use crate::kinds::{Calibrator, Case};
+use crate::disk::Writer;
+use crate::format::{Calibration, Kind, Manifest};
+use crate::kinds::effort::{self, Observation};
+use crate::kinds::{Neighbours, Plan};
 use crate::reader::Reader;
 use crate::scoring::{Nearest, Subject};
-use crate::types::{Position, Reporter, Result, Route, Rows, Stage, Workers, ensure};
+use crate::spill::Job;
+use crate::types::{Position, Result, Route, Rows, Stage, ensure};
 
 pub const MOST_QUERIES: usize = 2000;
+/// The stand-ins whose neighbours are followed to the far ranks, which costs much more; and the blends of each sort.
+const DEEP_QUERIES: usize = 250;
+const BLENDS: usize = 250;
+const NEAR_RANKS: usize = 16;
+const FAR_RANKS: usize = 1000;
+/// With fewer pairs, nothing is known well enough to leave a row out.
+const FEWEST_PAIRS: usize = 1000;
 
-/// How many queries a `k` is measured on. A query's recall varies less the more neighbours it has, so fewer tell as much.
-fn queries_at(k: usize) -> usize {
-    match k {
-        ..=10 => MOST_QUERIES,
-        11..=20 => 500,
-        21..=100 => 256,
-        _ => 40,
-    }
-}
+/// A query, and its position if it is a row of the index.
+pub type Given<'a> = (Option<Position>, &'a [f32]);
 
 /// As many of the user's queries as calibration can use, spread evenly.
 pub fn thin_queries(queries: Rows) -> Result<Vec<f32>> {
@@ -32,55 +37,83 @@ pub fn thin_queries(queries: Rows) -> Result<Vec<f32>> {
     Ok((0..count).flat_map(|i| queries.iter().nth(i * queries.len() / count)).flatten().copied().collect())
 }
 
-pub fn measure(
-    reader: &Reader,
-    held_out: &[(Option<Position>, &[f32])],
-    memory: usize,
-    workers: &Workers,
-    progress: &Reporter,
-) -> Result<Calibration> {
-    let (postings, part) = (&reader.postings, &*reader.postings.part);
-    let Manifest { recipe, shape, dim, rows, .. } = &part.manifest;
-    let needs = reader.kind.needs(recipe, *shape, *dim, *rows);
-    let (per_search, plan) = (needs.memory_per_search.max(1), needs.truth);
-    let workers = &workers.at_most(memory / 2 / per_search)?;
-    let at_once = (memory / 2 / per_search / workers.count()).max(1);
-
+/// Measures a part, and adds what it found to `writer`.
+pub fn write(reader: &Reader, given: &[Given], job: &Job, writer: &mut Writer) -> Result<()> {
     // Copies of one row are one piece of evidence. Counted apart, a common row would speak for all queries.
     let mut met = HashSet::new();
-    let held_out: Vec<_> = held_out.iter().copied().filter(|&(_, row)| met.insert(row.as_bytes())).collect();
-    let solve = |range: Range<usize>, k: usize| -> Result<Vec<Case>> {
-        let held_out = &held_out[range];
-        let mut searches = held_out
-            .iter()
-            .map(|&(position, query)| Nearest::new(part, None, Subject::Vector(query), k, &[]).without(position))
-            .collect::<Result<Vec<_>>>()?;
-        reader.search(plan, &mut searches)?;
-        let cases = held_out.iter().zip(&mut searches);
-        cases
-            .map(|(&(position, query), nearest)| Ok(Case { position, query, k, truth: nearest.ranked()?.to_vec() }))
-            .collect()
-    };
-    let (mut cases, mut start) = (Vec::new(), 0);
-    for k in [1000, 100, 20, 10] {
-        let end = held_out.len().min(queries_at(k));
-        while start < end {
-            progress.report(Stage::Calibrating, 500 * start / held_out.len(), 1000)?;
-            let piece = (end - start).div_ceil(workers.count()).min(if plan.route == Route::Codes {
-                at_once.min(200)
-            } else {
-                800
-            });
-            let wave = start..end.min(start + piece * workers.count());
-            start = wave.end;
-            for solved in workers.map(wave, piece, |range| solve(range, k)) {
-                cases.extend(solved?.into_iter().filter(|case| !case.truth.is_empty()));
+    let given: Vec<Given> = given.iter().copied().filter(|&(_, row)| met.insert(row.as_bytes())).collect();
+    let Manifest { recipe, shape, dim, rows, .. } = &reader.postings.part.manifest;
+    let needs = reader.kind.needs(recipe, *shape, *dim, *rows);
+    let fit_in_memory = job.room.bytes() / 2 / (needs.memory_per_search + 64 * FAR_RANKS);
+    let workers = job.workers.at_most(fit_in_memory)?;
+    let at_once = (fit_in_memory / workers.count()).clamp(1, DEEP_QUERIES / 2);
+
+    let blends = blends(reader, &given);
+    let [between, beyond] =
+        [0, 1].map(|sort| blends[sort].iter().map(|blend| (None, &blend[..])).collect::<Vec<Given>>());
+    let (deep, near) = given.split_at(given.len().min(DEEP_QUERIES));
+    let sorts = [(deep, FAR_RANKS, 0), (near, NEAR_RANKS, 0), (&between, NEAR_RANKS, 3), (&beyond, NEAR_RANKS, 6)];
+    let mut observed: Vec<Vec<Observation>> = Vec::new();
+    for (done, (queries, ranks, group)) in sorts.into_iter().enumerate() {
+        let observe = |some: std::ops::Range<usize>| observe(reader, needs.truth, &queries[some], ranks, group);
+        workers.stream(queries.len(), at_once, observe, |pairs, end| {
+            for (curve, pair) in pairs? {
+                observed.resize_with(observed.len().max(curve + 1), Vec::new);
+                observed[curve].push(pair);
             }
+            job.progress.report(Stage::Calibrating, 100 * done + 100 * end / queries.len(), 100 * sorts.len())
+        })?;
+    }
+    observed.retain(|pairs| pairs.len() >= FEWEST_PAIRS);
+    let mut calibration = Calibration { curves: observed.into_iter().map(effort::fit).collect(), candidates: 0.0 };
+    let tried = &given[..if calibration.curves.is_empty() { 0 } else { given.len().min(48) }];
+    for &query in tried {
+        let mut nearest = [start(reader, query, 10)?];
+        reader.search_with(&calibration, Plan::forced(Route::Buckets, 0.05), &mut nearest)?;
+        calibration.candidates += nearest[0].work.candidates as f32 / tried.len() as f32;
+    }
+    job.progress.report(Stage::Calibrating, 1, 1)?;
+    writer.record(Kind::FixedEfforts, &Vec::<()>::new())?;
+    writer.record(Kind::Calibration, &calibration)
+}
+
+/// Points between two of the queries, and points beyond one, by half the step between two others.
+fn blends(reader: &Reader, given: &[Given]) -> [Vec<Vec<f32>>; 2] {
+    let part = &reader.postings.part;
+    [0, 2].map(|back| {
+        let blend = |three: &[Given]| {
+            let values = three[0].1.iter().zip(three[1].1).zip(three[back].1);
+            values.map(|((&from, &ahead), &behind)| reader.kind.half_step(from, ahead, behind)).collect::<Vec<f32>>()
+        };
+        let is_fit = |blend: &Vec<f32>| Rows::new(blend, blend.len()).and_then(|row| part.check_queries(row)).is_ok();
+        given.rchunks_exact(3).take(BLENDS).map(blend).filter(is_fit).collect()
+    })
+}
+
+fn start<'a>(reader: &'a Reader, (position, query): Given<'a>, k: usize) -> Result<Nearest<'a>> {
+    Nearest::new(&reader.postings.part, None, Subject::Vector(query), k, &[]).without(position)
+}
+
+/// The pairs of each query and its true neighbours of up to `k` ranks, each after the number of its curve.
+fn observe(reader: &Reader, truth: Plan, queries: &[Given], k: usize, group: u8) -> Result<Vec<(usize, Observation)>> {
+    let (part, mut observed) = (&reader.postings.part, Vec::new());
+    let mut searches = queries.iter().map(|&query| start(reader, query, k)).collect::<Result<Vec<_>>>()?;
+    reader.search_with(&Calibration::default(), truth, &mut searches)?;
+    for (nearest, &(_, query)) in searches.iter_mut().zip(queries) {
+        let found = nearest.ranked()?;
+        // Neighbouring ranks are much alike, so far ones are thinned.
+        let ranks: Vec<usize> = std::iter::successors(Some(0), |rank| Some(rank + 1 + rank / 12))
+            .take_while(|&rank| rank < found.len())
+            .collect();
+        let values = ranks.iter().map(|&rank| part.vector(found[rank].1)).collect::<Result<Vec<_>>>()?.concat();
+        let distances = &ranks.iter().map(|&rank| found[rank].0).collect::<Vec<_>>();
+        let neighbours = Neighbours { rows: Rows::new(&values, query.len())?, ranks: &ranks, distances };
+        for (curve, pairs) in reader.model()?.observe(&reader.postings, query, &neighbours)?.into_iter().enumerate() {
+            observed.extend(pairs.into_iter().zip(&ranks).map(|((difficulty, effort), &rank)| {
+                let group = group + u8::from(rank >= NEAR_RANKS) + u8::from(rank >= FAR_RANKS / 8);
+                (curve, Observation { difficulty, effort, group })
+            }));
         }
     }
-    let search = &|plan, searches: &mut [Nearest]| reader.search(plan, searches);
-    let calibrator = Calibrator { postings, search, cases, at_once, workers, progress };
-    let curves = if calibrator.cases.is_empty() { Vec::new() } else { reader.model()?.calibrate(&calibrator)? };
-    calibrator.report(1, 1)?;
-    Ok(Calibration { curves })
+    Ok(observed)
 }

@@ -1,10 +1,12 @@
 //! Measuring a finished part's recall again, on the user's own queries.
 
+use std::sync::Arc;
+
 use super::calibrate;
-use crate::disk::Writer;
+use crate::disk::{Segment, Writer};
 use crate::format::Kind;
 use crate::reader::Opened;
-use crate::types::limits::DEFAULT_MEMORY;
+use crate::spill::{Job, Room};
 use crate::types::{Reporter, Result, Rows, Workers};
 
 /// Writes a copy of a part that is calibrated on `queries`.
@@ -16,10 +18,10 @@ pub fn recalibrate(
     progress: &Reporter,
 ) -> Result<()> {
     let queries: Vec<_> = queries.iter().map(|query| (None, query)).collect();
-    let calibration = calibrate::measure(&from.reader, &queries, DEFAULT_MEMORY, workers, progress)?;
-    for segment in from.file.segments.iter().filter(|segment| !segment.entry().is(Kind::Calibration, 0)) {
-        writer.copy(segment)?;
-    }
-    writer.record(Kind::Calibration, &calibration)?;
+    let is_kept = |segment: &&Arc<Segment>| {
+        ![Kind::FixedEfforts, Kind::Calibration].iter().any(|&kind| segment.entry().is(kind, 0))
+    };
+    from.file.segments.iter().filter(is_kept).try_for_each(|segment| writer.copy(segment))?;
+    calibrate::write(&from.reader, &queries, &Job { room: &Room::default(), workers, progress }, &mut writer)?;
     writer.seal(from.file.header.version()).map(drop)
 }

@@ -1,45 +1,30 @@
-//! Recall against effort, as it was measured when the file was built.
+//! How much effort it takes to find a row, by how hard the query sees that row to be. It is measured in each build.
 
 use serde::{Deserialize, Serialize};
 
-use crate::types::Route;
+/// The shares of rows that may be missed, for each of which a band has an effort.
+pub const MISSED: [f32; 10] = [0.5, 0.3, 0.2, 0.1, 0.05, 0.025, 0.0125, 0.006, 0.003, 0.0015];
 
-/// How hard a search tries, as it is stored. Each kind of index says what it means by the two numbers.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Effort {
-    /// Sets how many buckets are probed.
-    pub probe: f32,
-    /// Sets how many candidates are measured exactly.
-    pub rerank: f32,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Point {
-    /// A lower confidence bound on the recall that `effort` gives.
-    pub recall: f32,
-    pub effort: Effort,
-    /// The work of a mean query, in units of one byte scanned.
-    pub cost: f32,
-}
-
+/// The pairs of a query and a row whose difficulty is at least this band's, and less than the next one's.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Curve {
-    pub route: Route,
-    pub k: u32,
-    /// By rising recall.
-    pub points: Vec<Point>,
+pub struct Band {
+    pub difficulty: f32,
+    /// The effort that finds all of them but each share of [`MISSED`].
+    pub efforts: [f32; MISSED.len()],
 }
 
-/// The curves of each route, by rising `k`.
+/// It is empty in a part that was not measured: a flat one, one with few rows, or one that 0.1.0 wrote.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Calibration {
-    pub curves: Vec<Curve>,
+    /// For each way in which the kind of index can miss a row, bands by rising difficulty and effort.
+    pub curves: Vec<Vec<Band>>,
+    /// The candidates of a mean search of the buckets, for 10 rows at recall 0.95.
+    pub candidates: f32,
 }
 
 impl Calibration {
     pub fn is_sane(&self) -> bool {
-        let sane =
-            |p: &Point| [p.recall, p.effort.probe, p.effort.rerank, p.cost].iter().all(|v| v.is_finite() && *v >= 0.0);
-        self.curves.iter().all(|curve| curve.k > 0 && curve.points.iter().all(sane))
+        let is_sane = |band: &Band| band.efforts.iter().chain([&band.difficulty]).all(|v| (0.0..=f32::MAX).contains(v));
+        self.curves.iter().all(|bands| !bands.is_empty() && bands.iter().all(is_sane))
     }
 }

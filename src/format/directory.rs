@@ -26,15 +26,17 @@ pub enum Kind {
     Ordinals = 8,
     Ids = 9,
     IdOrder = 10,
-    Calibration = 11,
+    /// Effort by `k` alone, which is too little for some queries. Version 1 requires it, so it is written empty.
+    FixedEfforts = 11,
     IdFilter = 12,
     Columns = 13,
     Payloads = 14,
     Documents = 15,
+    Calibration = 16,
 }
 
 /// In the order of their numbers.
-const NAMES: [&str; 15] = [
+const NAMES: [&str; 16] = [
     "manifest",
     "metadata",
     "parameters",
@@ -45,11 +47,12 @@ const NAMES: [&str; 15] = [
     "ordinals",
     "ids",
     "id order",
-    "calibration",
+    "fixed efforts",
     "id filter",
     "column names",
     "payloads",
     "documents",
+    "calibration",
 ];
 
 #[derive(Debug, Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -68,7 +71,8 @@ pub struct Entry {
 impl Entry {
     /// The entry of a segment that is yet to be written.
     pub fn new(kind: Kind, table: usize) -> Self {
-        let (kind, table, needs_version) = ((kind as u16).into(), (table as u16).into(), 1.into());
+        let needs_version = u32::from(kind != Kind::Calibration).into();
+        let (kind, table) = ((kind as u16).into(), (table as u16).into());
         Entry { kind, table, needs_version, offset: U64::ZERO, bytes: U64::ZERO, root: [0; 4], reserved: [0; 4] }
     }
 

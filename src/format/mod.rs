@@ -9,7 +9,7 @@ pub mod postings;
 mod recipe;
 mod sums;
 
-pub use calibration::{Calibration, Curve, Effort, Point};
+pub use calibration::{Band, Calibration, MISSED};
 pub use directory::{DIRECTORY_BYTES, Entry, Kind, decode_directory, encode_directory, recover_directory};
 pub use envelope::{Digest, ENVELOPE_BYTES, Footer, Header, Refusal, VERSION};
 pub use manifest::{IdKind, Manifest, Meta};

@@ -72,12 +72,12 @@ impl Hits {
     }
 
     /// Of the hits from `start` on, keeps those whose position and likely distance pass `keep`.
-    pub fn retain_from(&mut self, start: usize, mut keep: impl FnMut(u32, f32) -> bool) {
+    pub fn retain_from(&mut self, start: usize, mut keep: impl FnMut(u32) -> bool) {
         let mut len = start;
         for i in start..self.positions.len() {
             (self.least[len], self.likely[len], self.positions[len]) =
                 (self.least[i], self.likely[i], self.positions[i]);
-            len += usize::from(keep(self.positions[i], self.likely[i]));
+            len += usize::from(keep(self.positions[i]));
         }
         self.truncate(len);
     }

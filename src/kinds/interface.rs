@@ -3,12 +3,12 @@
 use rand_chacha::ChaCha8Rng;
 use zerocopy::IntoBytes;
 
-use super::shared::{Calibrator, Demand, Hashes, Join, Layout, Plan, Postings, Sketcher, SortedTable, Trainer};
+use super::shared::{Demand, Hashes, Join, Layout, Plan, Postings, Sketcher, SortedTable, Trainer};
 use crate::disk::Writer;
-use crate::format::{Calibration, Curve, Manifest, Recipe, Shape};
+use crate::format::{Calibration, Manifest, Recipe, Shape};
 use crate::kernels::Kernel;
 use crate::scoring::Nearest;
-use crate::types::{Content, Position, Result, RowKind};
+use crate::types::{Content, Position, Result, RowKind, Rows};
 
 /// What a build must set aside for a kind.
 pub struct Needs {
@@ -58,6 +58,11 @@ pub trait Kind: Sync {
         entries.as_chunks().0.iter().try_for_each(|&at| take(Position::from_le_bytes(at), bucket.as_bytes()))
     }
 
+    /// One value of a stand-in query that is no row: `from`, moved by half the step from `behind` to `ahead`.
+    fn half_step(&self, from: f32, ahead: f32, behind: f32) -> f32 {
+        from + (ahead / 2.0 - behind / 2.0)
+    }
+
     /// The cheapest way to meet a demand. Pure policy.
     fn plan(&self, manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Plan;
 
@@ -66,6 +71,14 @@ pub trait Kind: Sync {
 }
 
 pub type TakePosting<'a> = dyn FnMut(Position, &[u8]) -> Result<()> + 'a;
+
+/// Some of a query's true neighbours.
+pub struct Neighbours<'a> {
+    pub rows: Rows<'a>,
+    /// Each one's place among all rows, from 0.
+    pub ranks: &'a [usize],
+    pub distances: &'a [f64],
+}
 
 /// A kind of index with its parameters.
 pub trait Model: Send + Sync {
@@ -83,11 +96,18 @@ pub trait Model: Send + Sync {
     fn describe(&self, rows: Content) -> Vec<Hashes>;
 
     /// Fills each of `searches` through buckets or codes, with the results of searching one at a time. Returns the
-    /// numbers of those that it could not serve, which then get an exact search.
-    fn search(&self, postings: &Postings, plan: Plan, searches: &mut [Nearest]) -> Result<Vec<usize>>;
+    /// numbers of those that it could not serve, which then take the next slower route.
+    fn search(
+        &self,
+        postings: &Postings,
+        calibration: &Calibration,
+        plan: Plan,
+        searches: &mut [Nearest],
+    ) -> Result<Vec<usize>>;
 
-    /// Measures recall against effort.
-    fn calibrate(&self, _: &Calibrator) -> Result<Vec<Curve>> {
+    /// For each way in which a search can miss a row: the difficulty of each of a query's `neighbours`, and the effort
+    /// that would find it. Nothing, if the query is one that only an exact search serves.
+    fn observe(&self, _: &Postings, _query: &[f32], _neighbours: &Neighbours) -> Result<Vec<Vec<(f32, f32)>>> {
         Ok(Vec::new())
     }
 

@@ -1,13 +1,10 @@
 //! Answering a query over all parts of a snapshot.
 
 use super::{Found, Query};
-use crate::kinds::Demand;
+use crate::kinds::{Demand, Plan};
 use crate::reader::Member;
 use crate::scoring::{Nearest, Subject, Timing, Work};
-use crate::types::{Content, Error, Id, Metric, Result, Route, Shingler};
-
-/// A radius search starts as a search for this many rows.
-const FIRST_K: usize = 10;
+use crate::types::{Content, Error, Id, Result, Route, Shingler};
 
 /// The results of the parts searched so far.
 struct Answer {
@@ -41,37 +38,21 @@ impl<'a> Search<'a> {
     /// The route that the largest part will be searched by.
     pub fn route(&self) -> Result<Route> {
         let Some(largest) = self.members.first() else { return Ok(Route::Exact) };
-        Ok(largest.opened.reader.plan(self.demand(largest, self.expected(largest)))?.route)
+        Ok(self.plan(largest)?.route)
     }
 
-    /// How many of the results a part is first searched for. A small one seldom holds more than twice its share.
-    fn expected(&self, member: &Member) -> usize {
-        self.query.k.map_or(FIRST_K, |k| k.min((2 * k).saturating_mul(member.hashed_rows()).div_ceil(self.rows.max(1))))
-    }
-
-    /// Among rows of which only a share is admitted, the k-th result is about as far as row `k / share` of them all.
-    fn demand(&self, member: &Member, k: usize) -> Demand {
-        let rank = (k * member.part().manifest.hashed_rows()).div_ceil(member.hashed_rows().max(1));
-        let mut recall = self.query.recall;
-        // Under inner product, the calibrated recall owes much to the loose first bound of a search for `rank` rows.
-        // That of a search for fewer is tighter, and opens fewer buckets.
-        if member.part().manifest.metric() == Metric::Ip && rank > k {
-            let share = k as f64 / rank as f64;
-            recall = 1.0 - (1.0 - recall) * (share * share).max(0.2);
-        }
-        Demand {
+    fn plan(&self, member: &Member) -> Result<Plan> {
+        let Search { query: &Query { k, recall, route, .. }, rows: index_rows, bytes: index_bytes, .. } = *self;
+        // Among rows of which only a share is admitted, the k-th result is about as far as row `k / share` of them all.
+        let rank = k.unwrap_or(1).saturating_mul(member.part().manifest.hashed_rows()) / index_rows.max(1);
+        member.opened.reader.plan(Demand {
             rank,
             recall,
-            route: self.query.route,
+            route,
             admitted: member.hashed_rows(),
-            index_rows: self.rows,
-            index_bytes: self.bytes,
-        }
-    }
-
-    fn run(&self, member: &Member, demand: Demand, searches: &mut [Nearest]) -> Result<()> {
-        searches.iter_mut().for_each(|nearest| nearest.most_hidden = 2 * demand.rank + 8);
-        member.opened.reader.search(member.opened.reader.plan(demand)?, searches)
+            index_rows,
+            index_bytes,
+        })
     }
 
     pub fn answer(&self, queries: Content) -> Result<Vec<Found>> {
@@ -89,66 +70,30 @@ impl<'a> Search<'a> {
 
     fn answer_each<'q>(&'q self, queries: impl Iterator<Item = Subject<'q>> + Clone) -> Result<Vec<Found>> {
         let Search { query, .. } = *self;
-        let radius = query.radius.map_or(f64::INFINITY, f64::from);
+        let (k, radius) = (query.k.unwrap_or(usize::MAX), query.radius.map_or(f64::INFINITY, f64::from));
         let timing = query.explain.then(Timing::default);
         let empty = |_| Answer { distances: Vec::new(), ids: Vec::new(), work: None, timing };
         let mut answers: Vec<Answer> = queries.clone().map(empty).collect();
         for member in self.members.iter().filter(|member| member.hashed_rows() > 0) {
             let start = |(subject, answer): (_, &Answer)| {
-                let nearest = match query.k {
-                    Some(k) => Nearest::new(member.part(), member.mask.as_deref(), subject, k, &answer.distances),
-                    None => Nearest::new(member.part(), member.mask.as_deref(), subject, FIRST_K, &[])
-                        .keeping_within(radius),
-                };
-                // Calibrated efforts are relative to the k-th distance. The odds of sets hold for any bound.
-                let nearest = if matches!(subject, Subject::Set(_)) { nearest.up_to(radius) } else { nearest };
-                nearest.timed(answer.timing)
+                let earlier = if query.k.is_some() { &answer.distances[..] } else { &[] };
+                Nearest::new(member.part(), member.mask.as_deref(), subject, k, earlier)
+                    .up_to(radius)
+                    .timed(answer.timing)
             };
             let mut searches: Vec<Nearest> = queries.clone().zip(&answers).map(start).collect();
-            let expected = self.expected(member);
-            self.run(member, self.demand(member, expected), &mut searches)?;
-            for (mut nearest, answer) in searches.into_iter().zip(&mut answers) {
-                self.widen(member, expected, &mut nearest)?;
-                answer.absorb(nearest, query.k.unwrap_or(usize::MAX), radius)?;
+            member.opened.reader.search(self.plan(member)?, &mut searches)?;
+            for (nearest, answer) in searches.into_iter().zip(&mut answers) {
+                answer.absorb(nearest, k)?;
             }
         }
         answers.into_iter().map(Answer::finish).collect()
     }
-
-    /// Recall is calibrated for the nearest rows of all. So where a search finds that its results lie further down that
-    /// ranking than was planned for, it runs again for a deeper rank. That covers any radius, any mask, and any
-    /// spread of the results over the parts.
-    fn widen(&self, member: &Member, mut expected: usize, nearest: &mut Nearest) -> Result<()> {
-        let mut demand = self.demand(member, expected);
-        while nearest.work.route != Route::Exact && nearest.items().is_empty() {
-            let (k, within) = (nearest.k(), nearest.count_within());
-            if within > k {
-                demand.rank = demand.rank * 2 * within / k;
-                nearest.widen(2 * within);
-            } else if nearest.is_crowded() {
-                // The results are then the furthest of the rows that the plan covers, and so the likeliest to be missed.
-                (demand.rank, demand.recall) = (2 * (k + nearest.hidden), 1.0 - (1.0 - self.query.recall) / 3.0);
-                expected = k;
-                nearest.widen(k);
-            } else if self.query.k.is_some()
-                && expected < k
-                && nearest.work.route == Route::Buckets
-                && nearest.count_up_to(nearest.bound()) > expected
-            {
-                (expected, demand) = (k, self.demand(member, k));
-                nearest.widen(k);
-            } else {
-                break;
-            }
-            self.run(member, demand, std::slice::from_mut(nearest))?;
-        }
-        Ok(())
-    }
 }
 
 impl Answer {
-    fn absorb(&mut self, mut nearest: Nearest, k: usize, radius: f64) -> Result<()> {
-        let (distances, ids) = nearest.results(radius)?;
+    fn absorb(&mut self, mut nearest: Nearest, k: usize) -> Result<()> {
+        let (distances, ids) = nearest.results()?;
         if self.ids.is_empty() {
             (self.distances, self.ids) = (distances, ids);
         } else if !ids.is_empty() {

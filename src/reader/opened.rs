@@ -46,7 +46,6 @@ impl Reader {
         self.model.get(load).map(|model| &**model)
     }
 
-    /// It is empty in a flat part, and while the builder is measuring it.
     fn calibration(&self) -> Result<&Calibration> {
         let stored = || self.postings.part.segments.find(format::Kind::Calibration, 0);
         self.calibration
@@ -59,17 +58,25 @@ impl Reader {
 
     /// Fills each of `searches` by `plan`. The results are those of searching one at a time.
     pub fn search(&self, plan: Plan, searches: &mut [Nearest]) -> Result<()> {
-        let part = &self.postings.part;
-        part.segments.source.paging.watch(searches.len(), || {
-            if plan.route == Route::Exact {
-                return exact::scan(part, searches);
-            }
-            searches.iter_mut().for_each(|nearest| nearest.work.route = plan.route);
-            // Buckets can hold too few rows, and a query can lie too far out for any estimate. Neither may cost results.
-            self.model()?.search(&self.postings, plan, searches)?.into_iter().try_for_each(|number| {
-                searches[number].restart();
-                exact::scan(part, &mut searches[number..=number])
-            })
+        let calibration = self.calibration()?;
+        self.postings
+            .part
+            .segments
+            .source
+            .paging
+            .watch(searches.len(), || self.search_with(calibration, plan, searches))
+    }
+
+    pub fn search_with(&self, calibration: &Calibration, plan: Plan, searches: &mut [Nearest]) -> Result<()> {
+        if plan.route == Route::Exact {
+            return exact::scan(&self.postings.part, searches);
+        }
+        searches.iter_mut().for_each(|nearest| nearest.work.route = plan.route);
+        // Buckets can hold too few rows, and a query can lie too far out for any estimate. Neither may cost results.
+        let slower = Plan { route: if plan.route == Route::Buckets { Route::Codes } else { Route::Exact }, ..plan };
+        self.model()?.search(&self.postings, calibration, plan, searches)?.into_iter().try_for_each(|number| {
+            searches[number].restart();
+            self.search_with(calibration, slower, &mut searches[number..=number])
         })
     }
 }

@@ -70,13 +70,12 @@ pub struct Nearest<'a> {
     earlier: Vec<f64>,
     scorer: Scorer<'a>,
     k: usize,
-    /// Every row this near is kept, however many there are. −∞ for none.
-    radius: f64,
     /// No row further than this is wanted, and the bound never exceeds it.
     ceiling: f64,
-    /// The k-th least distance so far, or the radius if that is more; infinite until there are `k` rows.
+    /// The k-th least distance so far, or the ceiling until there are `k` rows.
     bound: f64,
     least: BinaryHeap<Ordered>,
+    sum_of_least: f64,
     /// Every row that was within the bound when it came. Ids settle ties later, as most never need to be read.
     kept: Vec<(f64, Position)>,
     /// Rows at exactly this distance do not count. NaN for none.
@@ -86,10 +85,6 @@ pub struct Nearest<'a> {
     /// How long `kept` may grow before it is trimmed.
     most_kept: usize,
     clock: Option<(Instant, Timing)>,
-    /// About how many rows that the mask hides are nearer than the k-th result.
-    pub hidden: usize,
-    /// More hidden rows than this are more than the plan allows for.
-    pub most_hidden: usize,
     pub work: Work,
 }
 
@@ -100,12 +95,10 @@ impl<'a> Nearest<'a> {
             part,
             mask,
             earlier: earlier.to_vec(),
-            hidden: 0,
-            most_hidden: usize::MAX,
+            sum_of_least: 0.0,
             scorer: Scorer::new(part, query),
             ceiling: f64::INFINITY,
-            k: 0,
-            radius: f64::NEG_INFINITY,
+            k: k.min(earlier.len() + mask.map_or(part.manifest.hashed_rows(), Mask::hashed_rows)),
             bound: f64::INFINITY,
             most_kept: 0,
             clock: None,
@@ -115,7 +108,7 @@ impl<'a> Nearest<'a> {
             own: None,
             work: Work::new(Route::Exact, 0, 0),
         };
-        nearest.widen(k);
+        nearest.restart();
         nearest
     }
 
@@ -127,11 +120,6 @@ impl<'a> Nearest<'a> {
         }
         self.own = position;
         Ok(self)
-    }
-
-    /// Also keeps every row that it meets within `radius`.
-    pub fn keeping_within(self, radius: f64) -> Self {
-        Nearest { radius, ..self }
     }
 
     /// Looks no further than `ceiling`, even if that leaves it with fewer than `k` rows.
@@ -147,10 +135,6 @@ impl<'a> Nearest<'a> {
     pub fn stop_clock(&mut self) -> Option<Timing> {
         self.lap(|timing| &mut timing.measuring);
         self.clock.take().map(|(_, timing)| timing)
-    }
-
-    pub fn is_crowded(&self) -> bool {
-        self.hidden > self.most_hidden
     }
 
     pub fn mask(&self) -> Option<&'a Mask> {
@@ -176,23 +160,6 @@ impl<'a> Nearest<'a> {
         self.k
     }
 
-    /// How many of the rows found so far are within the radius.
-    pub fn count_within(&self) -> usize {
-        self.count_up_to(self.radius)
-    }
-
-    /// How many of the rows found so far are no further than `distance`, which is within the bound.
-    pub fn count_up_to(&self, distance: f64) -> usize {
-        self.kept.iter().filter(|row| row.0 <= distance).count()
-    }
-
-    /// Starts again for a larger `k`. The work and the time add up.
-    pub fn widen(&mut self, k: usize) {
-        self.k = k.min(self.earlier.len() + self.mask.map_or(self.part.manifest.hashed_rows(), Mask::hashed_rows));
-        self.most_kept = 2 * self.k + 32;
-        self.restart();
-    }
-
     /// The query, if it is a vector.
     pub fn query(&self) -> &'a [f32] {
         if let Scorer::Vector(measure) = &self.scorer { measure.query() } else { &[] }
@@ -209,22 +176,43 @@ impl<'a> Nearest<'a> {
         self.bound
     }
 
+    /// The distance that the search's effort should suit. The results' mean stands for them, unless the last are far
+    /// beyond it: those would be the ones missed, so it is at least `share` of the bound.
+    #[inline]
+    pub fn typical(&self, share: f64) -> f64 {
+        let unfilled = (self.k - self.least.len()) as f64;
+        let sum = self.sum_of_least + if unfilled > 0.0 { unfilled * self.bound } else { 0.0 };
+        (sum / self.k as f64).max(share * self.bound)
+    }
+
+    /// Whether a radius may leave it with fewer than `k` rows.
+    pub fn has_ceiling(&self) -> bool {
+        self.ceiling.is_finite()
+    }
+
     /// How many rows are still to be found before there is a bound.
     #[inline]
     pub fn lacking(&self) -> usize {
-        self.k - self.least.len()
+        if self.has_ceiling() { 0 } else { self.k - self.least.len() }
     }
 
     /// Forgets the rows found, but not the work.
     pub fn restart(&mut self) {
+        /// A search by radius is for all rows, and finds few.
+        const MOST_RESERVED: usize = 1024;
+        self.most_kept = 2 * self.k + 32;
         self.least.clear();
-        self.least.reserve(self.k);
+        self.least.reserve(self.k.min(MOST_RESERVED));
         self.least.extend(self.earlier.iter().copied().map(Ordered::new));
-        self.bound =
-            self.least.peek().filter(|_| self.lacking() == 0).map_or(f64::INFINITY, Ordered::get).min(self.ceiling);
+        self.sum_of_least = self.earlier.iter().sum();
         self.kept.clear();
-        self.kept.reserve(self.most_kept);
-        self.hidden = 0;
+        self.kept.reserve(self.most_kept.min(MOST_RESERVED));
+        self.set_bound();
+    }
+
+    fn set_bound(&mut self) {
+        let last = self.least.peek().filter(|_| self.least.len() == self.k);
+        self.bound = last.map_or(f64::INFINITY, Ordered::get).min(self.ceiling);
     }
 
     /// Reads and measures a row that has not been offered before.
@@ -242,6 +230,12 @@ impl<'a> Nearest<'a> {
         }
         self.work.rows_read += 1;
         let distance = self.scorer.distance(self.part, position, row)?;
+        self.offer_distance(position, distance)
+    }
+
+    /// As [`Nearest::offer`], for a row that is admitted and whose exact distance is known.
+    #[inline]
+    pub fn offer_distance(&mut self, position: Position, distance: f64) -> Result<()> {
         if distance > self.bound || distance == self.ignored { Ok(()) } else { self.keep(position, distance) }
     }
 
@@ -249,10 +243,7 @@ impl<'a> Nearest<'a> {
     pub fn offer_items(&mut self, position: Position, items: &[u64]) -> Result<()> {
         self.work.rows_read += 1;
         let distance = may_be_within(self.items(), items, self.bound).then(|| set_distance(self.items(), items));
-        distance
-            .map(f64::from)
-            .filter(|&distance| distance <= self.bound)
-            .map_or(Ok(()), |near| self.keep(position, near))
+        distance.map_or(Ok(()), |distance| self.offer_distance(position, distance.into()))
     }
 
     fn keep(&mut self, position: Position, distance: f64) -> Result<()> {
@@ -262,29 +253,27 @@ impl<'a> Nearest<'a> {
                 .vectors
                 .invalid(position as usize * self.part.manifest.row_bytes(), "a row has no distance"));
         }
-        if self.lacking() > 0 {
+        if self.least.len() < self.k {
             self.least.push(Ordered::new(distance));
+            self.sum_of_least += distance;
         } else if let Some(mut worst) = self.least.peek_mut().filter(|worst| distance < worst.get()) {
-            *worst = Ordered::new(distance);
+            self.sum_of_least += distance - std::mem::replace(&mut *worst, Ordered::new(distance)).get();
         }
-        if self.lacking() == 0 {
-            self.bound = self.least.peek().map_or(f64::NEG_INFINITY, Ordered::get).max(self.radius).min(self.ceiling);
-        }
+        self.set_bound();
         self.kept.push((distance, position));
         if self.kept.len() >= self.most_kept { self.trim() } else { Ok(()) }
     }
 
-    /// Leaves the rows within the radius, or else at most `k`. Of those that tie for the last places, the least ids stay.
+    /// Leaves at most `k` rows. Of those that tie for the last places, the least ids stay.
     fn trim(&mut self) -> Result<()> {
         self.kept.retain(|&(distance, _)| distance <= self.bound);
-        if self.kept.len() > self.k && self.bound > self.radius {
+        if self.kept.len() > self.k {
             let tied = self.kept.extract_if(.., |&mut (distance, _)| distance == self.bound);
             let mut tied =
                 tied.map(|(_, position)| Ok((self.part.id(position)?, position))).collect::<Result<Vec<_>>>()?;
             tied.sort_unstable();
             self.kept.extend(tied.iter().take(self.k - self.kept.len()).map(|&(_, position)| (self.bound, position)));
         }
-        self.most_kept = 2 * self.kept.len().max(self.k) + 32;
         Ok(())
     }
 
@@ -295,12 +284,11 @@ impl<'a> Nearest<'a> {
         Ok(&self.kept)
     }
 
-    /// The distances and ids of the results in this part, in order, without those beyond `radius`.
-    pub fn results(&mut self, radius: f64) -> Result<(Vec<f64>, Vec<Id>)> {
+    /// The distances and ids of the results in this part, in order.
+    pub fn results(&mut self) -> Result<(Vec<f64>, Vec<Id>)> {
         let part = self.part;
         self.kept.iter().filter(|row| row.0 <= self.bound).for_each(|row| part.prefetch_id(row.1));
         let ranked = self.ranked()?;
-        let ranked = &ranked[..ranked.partition_point(|row| row.0 <= radius)];
         let mut ids = Vec::with_capacity(ranked.len());
         for tied in ranked.chunk_by(|a, b| a.0 == b.0) {
             let start = ids.len();

@@ -18,6 +18,11 @@ impl Seen {
         self.positions.drain(..).for_each(|position| self.bits[position as usize / 64] = 0);
     }
 
+    #[inline]
+    pub fn contains(&self, position: Position) -> bool {
+        self.bits[position as usize / 64] >> (position % 64) & 1 == 1
+    }
+
     /// Adds a position below the `rows` of the last reset. Returns whether it is new.
     #[inline]
     pub fn insert(&mut self, position: Position) -> bool {

@@ -3,7 +3,7 @@
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use crate::format::Shape;
+use crate::format::{Manifest, Shape};
 use crate::kernels::{Kernel, Panels, Points};
 use crate::kinds::shared::{Space, Trainer, kmeans};
 use crate::types::Result;
@@ -21,7 +21,37 @@ pub struct Centroids {
     pub squares: Vec<f32>,
 }
 
+/// How a distance turns into the units of the estimates: a squared distance in the hashing space, or under inner product the
+/// negative dot product with the unit query.
+#[derive(Clone, Copy)]
+pub enum Scale {
+    Squared,
+    Linear(f64, f64),
+}
+
 impl Centroids {
+    /// Replaces `out` with the query in the rotated space. Returns `None` if no estimate would hold for it: it lies too
+    /// far out, or under inner product it is zero, and every row ties.
+    pub fn embed(&self, kernel: Kernel, manifest: &Manifest, query: &[f32], out: &mut Vec<f32>) -> Option<Scale> {
+        let scale = if manifest.has_spreads() {
+            let (slope, intercept) = self.space.direction(kernel, query, out);
+            slope.is_finite().then_some(Scale::Linear(slope, intercept))
+        } else {
+            self.space.place(kernel, query, out).then_some(Scale::Squared)
+        };
+        self.rotate(kernel, out);
+        scale
+    }
+
+    /// A distance, in the units of the estimates.
+    #[inline]
+    pub fn in_space(&self, scale: Scale, distance: f64) -> f32 {
+        match scale {
+            Scale::Linear(slope, intercept) => (slope * distance + intercept) as f32,
+            Scale::Squared => self.space.squared(distance) as f32,
+        }
+    }
+
     pub(super) fn train(trainer: &Trainer, rng: &mut impl rand::Rng) -> Result<Self> {
         let (kernel, width) = (trainer.kernel, trainer.shape.code_bits);
         let space = Space::fit(trainer, true);

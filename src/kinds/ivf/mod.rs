@@ -3,12 +3,12 @@
 //! It has few tables, so a row's code lies in each of its postings, and a scan reads memory in order.
 
 mod blocks;
-mod calibrate;
 mod centroids;
 mod encoder;
 mod lists;
 mod model;
 mod plan;
+mod reach;
 mod repacked;
 mod search;
 mod walk;
@@ -21,7 +21,7 @@ use super::shared::{
     Demand, Join, Layout, Plan, Postings, SMALLEST_SAMPLE, Sketcher, SortedTable, Trainer, bits_for, check_shape,
 };
 use crate::disk::Writer;
-use crate::format::{Calibration, Effort, Manifest, Recipe, Shape, decode_parameters, encode_record};
+use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::{CODE_ALIGN, Kernel};
 use crate::types::limits::MAX_DIM;
 use crate::types::{Result, Route, RowKind};
@@ -65,8 +65,8 @@ impl Kind for Ivf {
             training_rows,
             memory: 14 * buckets * code_bits + 40 * training_rows.min(rows),
             memory_per_search: 48 * buckets,
-            // The codes find all but one neighbour in 100,000, whatever the data, in a fraction of the time.
-            truth: Plan::new(Route::Codes, Effort { probe: 0.0, rerank: 4.4 }),
+            // The codes find all but one neighbour in a thousand, whatever the data, in a fraction of the time.
+            truth: Plan::forced(Route::Codes, 0.002),
         }
     }
 

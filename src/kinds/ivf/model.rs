@@ -8,11 +8,13 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::blocks::{Head, layout};
 use super::centroids::Centroids;
 use super::encoder::{Encoder, Posting};
-use super::{calibrate, search};
-use crate::format::{Curve, Manifest};
-use crate::kernels::Kernel;
-use crate::kinds::interface::Model;
-use crate::kinds::shared::{Calibrator, Code, Hashes, Key, Plan, Postings};
+use super::reach::difficulty_of_rank;
+use super::search;
+use super::walk::to_nearest;
+use crate::format::{Calibration, Manifest};
+use crate::kernels::{Kernel, Points};
+use crate::kinds::interface::{Model, Neighbours};
+use crate::kinds::shared::{Code, Hashes, Key, Plan, Postings};
 use crate::scoring::Nearest;
 use crate::types::{Content, Result};
 
@@ -66,11 +68,44 @@ impl Model for Trained {
         all.chunks(tables).map(|row| row.iter().cloned().unzip()).map(|(keys, codes)| Hashes { keys, codes }).collect()
     }
 
-    fn search(&self, postings: &Postings, plan: Plan, searches: &mut [Nearest]) -> Result<Vec<usize>> {
-        SCRATCH.with_borrow_mut(|scratch| search::search(postings, &self.centroids, plan, searches, scratch))
+    fn search(
+        &self,
+        postings: &Postings,
+        calibration: &Calibration,
+        plan: Plan,
+        searches: &mut [Nearest],
+    ) -> Result<Vec<usize>> {
+        SCRATCH
+            .with_borrow_mut(|scratch| search::search(postings, &self.centroids, calibration, plan, searches, scratch))
     }
 
-    fn calibrate(&self, calibrator: &Calibrator) -> Result<Vec<Curve>> {
-        calibrate::curves(calibrator)
+    fn observe(&self, postings: &Postings, query: &[f32], neighbours: &Neighbours) -> Result<Vec<Vec<(f32, f32)>>> {
+        let (Trained { kernel, manifest, centroids, .. }, spreads) = (self, postings.spreads()?);
+        let (mut vector, mut points, mut scores, mut buckets) = (Vec::new(), Points::default(), Vec::new(), Vec::new());
+        let Some(scale) = centroids.embed(*kernel, manifest, query, &mut vector) else { return Ok(Vec::new()) };
+        points.reset(vector.len());
+        points.push(*kernel, &vector);
+        let zeros = vec![0.0; manifest.shape.buckets];
+        let terms = if spreads.is_some() { (&zeros[..], -1.0) } else { (&centroids.squares[..], -2.0) };
+        centroids.centres.score_all(*kernel, &points, terms, &mut Vec::new(), &mut scores);
+        let first = kernel.nth_lane_minimum(&scores, 1);
+        let nearest = to_nearest(&points, 0, first);
+        self.encoder().assign(neighbours.rows.iter(), manifest.shape.tables, |bucket, _| buckets.push(bucket as usize));
+        let pair = |((own, &rank), &distance): ((&[usize], &usize), &f64)| {
+            let distance = centroids.in_space(scale, distance);
+            let least =
+                |effort: &dyn Fn(usize) -> f32| own.iter().map(|&bucket| effort(bucket)).fold(f32::MAX, f32::min);
+            let Some(spreads) = &spreads else {
+                return (distance / nearest, least(&|bucket| (scores[bucket] - first) / nearest));
+            };
+            let share = |bucket: usize| {
+                (scores[bucket] - distance).max(0.0)
+                    / f32::from_le_bytes(spreads.as_chunks().0[bucket]).max(f32::MIN_POSITIVE)
+            };
+            (difficulty_of_rank(rank + 1), least(&share).min(1.0))
+        };
+        Ok(vec![
+            buckets.chunks(manifest.shape.tables).zip(neighbours.ranks).zip(neighbours.distances).map(pair).collect(),
+        ])
     }
 }

@@ -1,4 +1,4 @@
-//! Searching the buckets: nearest centres first, until the next is too far beyond the k-th result.
+//! Searching the buckets: nearest centres first, until the next is too far for the results so far.
 //!
 //! A search goes in rounds. Each scans some buckets against a fixed bound, and then measures the likeliest rows, which
 //! tightens the bound. Within a round the order does not matter, so a batch can go bucket by bucket, read each from
@@ -6,11 +6,14 @@
 
 use super::centroids::Centroids;
 use super::lists::Lists;
-use super::walk::{Buffers, Cells, Scale, Stop, Walk};
+use super::plan::{codes_scanned, standard_errors};
+use super::reach::Reach;
+use super::walk::{Buffers, Cells, Stop, Walk};
+use crate::format::Calibration;
 use crate::kernels::Points;
 use crate::kinds::shared::{Plan, Postings};
 use crate::scoring::Nearest;
-use crate::types::{Result, grouped};
+use crate::types::{Result, Route, grouped};
 
 /// Queries whose centres are scored together.
 const GROUP: usize = 16;
@@ -34,6 +37,7 @@ pub struct Scratch {
 pub fn search(
     postings: &Postings,
     centroids: &Centroids,
+    calibration: &Calibration,
     plan: Plan,
     searches: &mut [Nearest],
     scratch: &mut Scratch,
@@ -42,25 +46,29 @@ pub fn search(
     const MOST_KEPT: usize = 1024;
     let Scratch { walks: kept, vector, points, allowances, scores, visits, buffers } = scratch;
     let part = &*postings.part;
+    let Some(first) = searches.first() else { return Ok(Vec::new()) };
+    let reach = Reach::new(&part.manifest, calibration, plan);
     allowances.clear();
     if let Some(spreads) = postings.spreads()? {
-        allowances.extend(
-            spreads.as_chunks().0.iter().map(|&spread| -plan.effort.probe.min(1.0) * f32::from_le_bytes(spread)),
-        );
+        // Within a radius, a result may be the best row of all.
+        let share = reach.allowance(if first.has_ceiling() { 1 } else { first.k() });
+        allowances.extend(spreads.as_chunks().0.iter().map(|&spread| -share * f32::from_le_bytes(spread)));
     }
-    let lists = Lists::new(postings, plan.route, searches.first().and_then(Nearest::mask))?;
-    let rows_ahead = (BYTES_AHEAD / part.manifest.row_bytes()).clamp(4, 24);
-    let Plan { route, effort, .. } = plan;
+    // A filter that admits only far rows makes the buckets a long way round.
+    let shortest_scan = first.mask().map(|mask| codes_scanned(&part.manifest, mask.hashed_rows()));
     let cells = Cells {
         part,
         centroids,
-        route,
-        reach: effort.probe,
-        standard_errors: effort.rerank,
-        lists,
+        route: plan.route,
+        reach,
+        most_candidates: shortest_scan
+            .filter(|_| plan.route == Route::Buckets && !plan.is_forced)
+            .unwrap_or(usize::MAX),
+        standard_errors: standard_errors(plan),
+        lists: Lists::new(postings, plan.route, first.mask())?,
         allowances,
         is_alone: searches.len() == 1,
-        rows_ahead,
+        rows_ahead: (BYTES_AHEAD / part.manifest.row_bytes()).clamp(4, 24),
     };
     kept.resize_with(kept.len().min(MOST_KEPT).max(searches.len()), Walk::default);
     let walks = &mut kept[..searches.len()];
@@ -68,7 +76,7 @@ pub fn search(
     for (walks, searches) in walks.chunks_mut(GROUP).zip(searches.chunks_mut(GROUP)) {
         points.reset(part.manifest.shape.code_bits);
         for (walk, nearest) in walks.iter_mut().zip(&*searches) {
-            let scale = cells.embed(nearest.query(), vector);
+            let scale = centroids.embed(part.kernel, &part.manifest, nearest.query(), vector);
             points.push(part.kernel, vector);
             walk.reset(part.kernel, scale, vector, points);
         }
@@ -88,26 +96,14 @@ pub fn search(
     }
     cells.measure(walks, searches, buffers, true)?;
     let is_unserved = |&number: &usize| {
-        !walks[number].is_aimed() || (searches[number].lacking() > 0 && !searches[number].is_crowded())
+        !walks[number].is_aimed()
+            || searches[number].lacking() > 0
+            || searches[number].work.candidates > cells.most_candidates
     };
     Ok((0..searches.len()).filter(is_unserved).collect())
 }
 
 impl Cells<'_> {
-    /// Replaces `out` with the query in the rotated space. Returns `None` if no estimate would hold for it: it lies too
-    /// far out, or under inner product it is zero, and every row ties.
-    fn embed(&self, query: &[f32], out: &mut Vec<f32>) -> Option<Scale> {
-        let (kernel, space) = (self.part.kernel, &self.centroids.space);
-        let scale = if self.allowances.is_empty() {
-            space.place(kernel, query, out).then_some(Scale::Squared)
-        } else {
-            let (slope, intercept) = space.direction(kernel, query, out);
-            slope.is_finite().then_some(Scale::Linear(slope, intercept))
-        };
-        self.centroids.rotate(kernel, out);
-        scale
-    }
-
     /// Scores the centres, and scans the nearest. The bound that gives says which other centres are worth keeping.
     ///
     /// A score is the squared distance less the query's own square; under inner product it is the negative dot product,
@@ -130,7 +126,9 @@ impl Cells<'_> {
             walks.iter_mut().zip(&mut *searches).zip(scores.chunks_mut(buckets)).zip(0..)
         {
             self.lists.hide_empty(scores);
-            walk.first_round(self, nearest, scores, buffers, |stop| visits.push((stop, number)));
+            walk.first_round(self, nearest, (points, number as usize, scores), buffers, |stop| {
+                visits.push((stop, number))
+            });
             nearest.lap(|timing| &mut timing.hashing);
         }
         self.scan_in_order(visits, walks, searches)?;

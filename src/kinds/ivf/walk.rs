@@ -2,8 +2,9 @@
 
 use zerocopy::IntoBytes;
 
-use super::centroids::Centroids;
+use super::centroids::{Centroids, Scale};
 use super::lists::Lists;
+use super::reach::Reach;
 use crate::kernels::{Ahead, BLOCK_ROWS, Hits, Kernel, Points, Sieve, SignTable, block_bytes, prefetch_all};
 use crate::part::Part;
 use crate::scoring::{Nearest, Seen};
@@ -21,8 +22,9 @@ pub struct Cells<'a> {
     pub part: &'a Part,
     pub centroids: &'a Centroids,
     pub route: Route,
-    /// A centroid is probed if its squared distance exceeds the nearest one's by at most this many squared k-th distances.
-    pub reach: f32,
+    pub reach: Reach<'a>,
+    /// A search that has compared more codes than this gives up, because another route costs less.
+    pub most_candidates: usize,
     /// What each code's estimate is granted.
     pub standard_errors: f32,
     pub lists: Lists<'a>,
@@ -31,14 +33,6 @@ pub struct Cells<'a> {
     pub is_alone: bool,
     /// Rows that are asked for ahead of the one being measured.
     pub rows_ahead: usize,
-}
-
-/// Turns a distance into the units of the estimates: a squared distance in the hashing space, or under inner product the
-/// negative dot product with the unit query.
-#[derive(Clone, Copy)]
-pub enum Scale {
-    Squared,
-    Linear(f64, f64),
 }
 
 #[derive(Clone, Copy)]
@@ -73,6 +67,8 @@ pub struct Walk {
     query_square: f32,
     /// The variance that rounding added to each value of the query for routing.
     routing_variance: f32,
+    /// The squared distance to the nearest centroid.
+    to_nearest: f32,
     /// The least score of any centre, and the score up to which all have been scanned.
     first: f32,
     reached: f32,
@@ -88,10 +84,14 @@ pub struct Walk {
     /// The hits to measure next, each as its likely distance and its number.
     due: Vec<u64>,
     measured: Vec<Position>,
-    /// The likely distances of rows that the mask hides.
-    hidden: Vec<f32>,
     /// Buckets and blocks scanned since they were last counted.
     scanned: (usize, usize),
+}
+
+/// The squared distance from one of `points` to the centroid with the least score, `first`. The rounding of the point
+/// stays in, so that it is above zero.
+pub fn to_nearest(points: &Points, point: usize, first: f32) -> f32 {
+    (points.square(point) + first).max(points.rounding_variance(point)).max(1e-20)
 }
 
 /// An integer that orders as the float does.
@@ -127,7 +127,6 @@ impl Walk {
         self.hits.truncate(0);
         (self.screened, self.scanned) = (0, (0, 0));
         self.measured.clear();
-        self.hidden.clear();
         self.scores.clear();
         self.buckets.clear();
     }
@@ -161,16 +160,21 @@ impl Walk {
 
     #[inline]
     fn bound(&self, cells: &Cells, nearest: &Nearest) -> f32 {
-        match self.scale {
-            Some(Scale::Linear(slope, intercept)) => (slope * nearest.bound() + intercept) as f32,
-            _ => cells.centroids.space.squared(nearest.bound()) as f32,
-        }
+        self.scale.map_or(f32::INFINITY, |scale| cells.centroids.in_space(scale, nearest.bound()))
     }
 
-    /// The greatest score worth scanning, by the current bound.
-    fn furthest(&self, cells: &Cells) -> f32 {
+    /// The greatest score worth scanning, by the current results.
+    fn furthest(&self, cells: &Cells, nearest: &Nearest) -> f32 {
+        /// The squared distance that stands for the results is at least this share of the last one's.
+        const OF_LAST: f32 = 0.9;
         let furthest = match (cells.route, self.scale) {
-            (Route::Buckets, Some(Scale::Squared)) => self.first + cells.reach * self.bound,
+            (Route::Buckets, Some(Scale::Squared)) => {
+                let typical = cells
+                    .centroids
+                    .in_space(Scale::Squared, nearest.typical(0.0))
+                    .max(crate::kinds::knob("LAST", OF_LAST) * self.bound);
+                self.first + cells.reach.gap(typical, self.to_nearest)
+            }
             (Route::Buckets, _) => self.bound.max(self.first),
             _ => f32::MAX,
         };
@@ -181,7 +185,7 @@ impl Walk {
         &mut self,
         cells: &Cells,
         nearest: &Nearest,
-        scores: &[f32],
+        (points, point, scores): (&Points, usize, &[f32]),
         buffers: &mut Buffers,
         visit: impl FnMut(Stop),
     ) {
@@ -190,13 +194,14 @@ impl Walk {
         let per_bucket = (admitted * cells.lists.tables.len()) as f32 / scores.len() as f32;
         self.round_size = (((FIRST_CODES_PER_RESULT * nearest.k()) as f32 / per_bucket) as usize).min(scores.len()) + 1;
         self.first = kernel.nth_lane_minimum(scores, 1);
+        self.to_nearest = to_nearest(points, point, self.first);
         self.bound = self.bound(cells, nearest);
         let reach = if self.round_size == 1 {
             self.first
         } else {
             about_nth_least(kernel, scores, self.round_size, &mut buffers.ranks)
         };
-        self.reached = reach.min(self.furthest(cells));
+        self.reached = reach.min(self.furthest(cells, nearest));
         kernel.select(if self.is_aimed() { scores } else { &[] }, self.reached, &mut buffers.selected);
         buffers.selected.iter().map(|&bucket| Stop { bucket, score: scores[bucket as usize] }).for_each(visit);
     }
@@ -206,7 +211,7 @@ impl Walk {
         self.bound = self.bound(cells, nearest);
         cells.part.kernel.select(
             if self.is_aimed() { scores } else { &[] },
-            self.furthest(cells),
+            self.furthest(cells, nearest),
             &mut buffers.selected,
         );
         self.buckets.extend(&buffers.selected);
@@ -217,8 +222,8 @@ impl Walk {
     pub fn next_round(&mut self, cells: &Cells, nearest: &Nearest, buffers: &mut Buffers, mut visit: impl FnMut(Stop)) {
         let Buffers { selected, ranks, .. } = buffers;
         self.bound = self.bound(cells, nearest);
-        let furthest = self.furthest(cells);
-        if furthest <= self.reached || nearest.is_crowded() {
+        let furthest = self.furthest(cells, nearest);
+        if furthest <= self.reached || nearest.work.candidates > cells.most_candidates {
             return;
         }
         cells.part.kernel.select(&self.scores, furthest, selected);
@@ -283,13 +288,7 @@ impl Walk {
             return Err(cells.lists.tables[0].segment.invalid(0, "a position is out of range"));
         }
         if nearest.mask().is_some() || nearest.own.is_some() {
-            let (Walk { hits, hidden, screened, .. }, is_counted) = (&mut *self, cells.route == Route::Buckets);
-            hits.retain_from(*screened, |position, likely| {
-                let is_admitted = nearest.admits(position);
-                // A scan of all codes misses no bucket, however far its results are.
-                hidden.extend((is_counted && !is_admitted).then_some(likely));
-                is_admitted && Some(position) != nearest.own
-            });
+            self.hits.retain_from(self.screened, |position| nearest.admits(position) && Some(position) != nearest.own);
         }
         Ok(())
     }
@@ -297,7 +296,7 @@ impl Walk {
     /// Chooses the hits to measure next, and asks for their rows.
     pub fn pick(&mut self, cells: &Cells, nearest: &mut Nearest, buffers: &mut Buffers, is_last: bool) -> Result<()> {
         self.due.clear();
-        if self.scanned.0 > 0 || (is_last && !nearest.is_crowded()) {
+        if self.scanned.0 > 0 || (is_last && nearest.work.candidates <= cells.most_candidates) {
             self.screen(cells, nearest)?;
             self.choose(cells, nearest, buffers, is_last);
         }
@@ -368,12 +367,6 @@ impl Walk {
             if nearest.lacking() > 0 && !is_last {
                 self.choose(cells, nearest, buffers, is_last);
             }
-        }
-        if !self.hidden.is_empty() {
-            let bound = self.bound(cells, nearest);
-            self.hidden.retain(|&likely| likely < bound);
-            // Until the end the bound is loose, but that spares hidden and admitted rows alike.
-            nearest.hidden = self.hidden.len() * (1 + nearest.lacking()) / cells.lists.tables.len();
         }
         Ok(())
     }

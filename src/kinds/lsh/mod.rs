@@ -4,7 +4,6 @@
 
 mod angles;
 mod axes;
-mod calibrate;
 mod functions;
 mod hyperplane;
 mod join;
@@ -19,18 +18,16 @@ use rand_chacha::ChaCha8Rng;
 
 pub use self::angles::{Agreement, Angle};
 use self::functions::{Functions, Hashed};
-use super::interface::{Kind, Model, Needs};
+use super::interface::{Kind, Model, Needs, Neighbours};
 use super::shared::{
-    Calibrator, Code, Demand, Hashes, Join, Key, Layout, Plan, Postings, SMALLEST_SAMPLE, Sketcher, Trainer, bits_for,
+    Code, Costs, Demand, Hashes, Join, Key, Layout, Plan, Postings, SMALLEST_SAMPLE, Sketcher, Trainer, bits_for,
     cannot_serve, check_shape,
 };
-use crate::format::{
-    Calibration, Curve, Effort, Manifest, Planes, Point, Recipe, Shape, decode_parameters, encode_record,
-};
+use crate::format::{Calibration, Manifest, Planes, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::Kernel;
 use crate::scoring::Nearest;
 use crate::types::limits::{MAX_CODE_BITS, MAX_KEY_BITS, MAX_TABLES};
-use crate::types::{Content, Family, Metric, Result, RowKind, ensure};
+use crate::types::{Content, Family, Metric, Result, Route, RowKind, ensure};
 
 /// Its place among the format's records of parameters.
 const RECORD: u8 = 1;
@@ -71,10 +68,9 @@ impl Kind for Lsh {
 
     fn needs(&self, recipe: &Recipe, shape: Shape, dim: usize, rows: usize) -> Needs {
         let training_rows = if recipe.family == Family::Sphere { sphere::SAMPLE_ROWS } else { 4 * SMALLEST_SAMPLE };
-        // Calibration compares a query with every row.
-        let memory_per_search = 12 * rows;
-        let memory = memory_per_search.max(4 * dim * (training_rows.min(rows) + shape.functions()));
-        Needs { training_rows, memory, memory_per_search, truth: Plan::EXACT }
+        // A search may compare its code with that of every row.
+        let memory = (12 * rows).max(4 * dim * (training_rows.min(rows) + shape.functions()));
+        Needs { training_rows, memory, memory_per_search: 0, truth: Plan::EXACT }
     }
 
     fn train(&self, trainer: &Trainer, rng: &mut ChaCha8Rng) -> Result<Vec<u8>> {
@@ -93,14 +89,12 @@ impl Kind for Lsh {
     }
 
     fn plan(&self, manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Plan {
-        Plan::cheapest(manifest, demand, |route, rank| match calibration.around(route, rank, demand.recall) {
-            [_, Some((_, point))] => Some(point),
-            // It promises nothing, and serves only when its route is forced.
-            [below, None] => below.map(|(k, point)| {
-                let [probe, rerank] = [point.effort.probe, point.effort.rerank].map(|count| count * (rank as f32 / k));
-                Point { recall: 0.0, effort: Effort { probe, rerank }, ..point }
-            }),
-        })
+        let code_bytes = manifest.shape.code_bytes() as f64;
+        let is_measured =
+            search::Effort::new(calibration, Plan::forced(Route::Codes, (1.0 - demand.recall) as f32)).is_some();
+        let codes = is_measured.then_some(manifest.hashed_rows() as f64 * search::scanning_cost(manifest));
+        // The search itself turns to the codes where they cost less, so it is planned by its easier queries.
+        Plan::cheapest(manifest, calibration, demand, Costs { candidate: (code_bytes + 96.0) / 2.0, codes })
     }
 
     fn sketcher(&self, join: &Join) -> Sketcher {
@@ -141,18 +135,26 @@ impl Model for Trained {
         all
     }
 
-    fn search(&self, postings: &Postings, plan: Plan, searches: &mut [Nearest]) -> Result<Vec<usize>> {
+    fn search(
+        &self,
+        postings: &Postings,
+        calibration: &Calibration,
+        plan: Plan,
+        searches: &mut [Nearest],
+    ) -> Result<Vec<usize>> {
+        let effort = search::Effort::new(calibration, plan);
         let mut unserved = Vec::new();
         for (number, nearest) in searches.iter_mut().enumerate() {
             let is_served =
-                CANDIDATES.with_borrow_mut(|found| found.search(postings, &self.functions, plan, nearest))?;
+                CANDIDATES.with_borrow_mut(|found| found.search(postings, &self.functions, effort, plan, nearest))?;
             unserved.extend((!is_served).then_some(number));
         }
         Ok(unserved)
     }
 
-    fn calibrate(&self, calibrator: &Calibrator) -> Result<Vec<Curve>> {
-        calibrate::curves(calibrator, &self.functions)
+    fn observe(&self, postings: &Postings, query: &[f32], neighbours: &Neighbours) -> Result<Vec<Vec<(f32, f32)>>> {
+        Ok(CANDIDATES
+            .with_borrow_mut(|candidates| candidates.observe(&postings.part, &self.functions, query, neighbours)))
     }
 
     fn band_width(&self) -> Option<f64> {

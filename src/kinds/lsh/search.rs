@@ -1,20 +1,51 @@
 //! Searching: gather candidates, rank them by their codes, measure the best.
+//!
+//! A hash knows nothing but distance, so that is a row's difficulty. It takes two efforts to find it: the probes
+//! until it is met, and the number of bits by which a code may differ and its row still be measured.
 
 use std::ops::Range;
 
 use super::functions::{Functions, Hashed};
 use super::probes::Probes;
-use crate::format::Shape;
+use crate::format::{Calibration, Manifest, Shape};
 use crate::kernels::Kernel;
+use crate::kinds::interface::Neighbours;
+use crate::kinds::shared::effort::Curve;
 use crate::kinds::shared::{Plan, Postings, Table};
 use crate::part::Part;
 use crate::scoring::{Nearest, Seen};
-use crate::types::{Position, Result, Route};
+use crate::types::{Position, Result, Route, grouped};
 
 /// Probes whose cache misses overlap.
 const PROBES_AT_ONCE: usize = 32;
 const CODES_AT_ONCE: usize = 256;
 const ROWS_AHEAD: usize = 4;
+/// Beyond this many probes, a scan of all codes costs less in any index.
+const MOST_PROBES: usize = 1 << 13;
+/// Each round may probe this many times the buckets of those before.
+const GROWTH: usize = 4;
+/// The distance that stands for the results is at least this share of the last one's.
+const OF_LAST: f64 = 0.93;
+
+#[derive(Clone, Copy)]
+pub struct Effort<'a> {
+    probes: Curve<'a>,
+    bits: Curve<'a>,
+}
+
+impl<'a> Effort<'a> {
+    /// `None` if it was not measured.
+    pub fn new(calibration: &'a Calibration, plan: Plan) -> Option<Self> {
+        // A row that one misses, the other often does too.
+        let missed = plan.missed * crate::kinds::knob("LSH", 0.6);
+        Some(Effort { probes: Curve::new(calibration, 0, missed)?, bits: Curve::new(calibration, 1, missed)? })
+    }
+}
+
+/// For each code in a scan of all, in units of one byte scanned.
+pub fn scanning_cost(manifest: &Manifest) -> f64 {
+    0.6 * manifest.shape.code_bytes() as f64
+}
 
 /// Finds a query's candidates, and the Hamming distance from its code to each of theirs.
 #[derive(Default)]
@@ -24,19 +55,18 @@ pub struct Candidates {
     /// A row comes once for each bucket that it was met in: comparing its code again costs less than remembering it.
     met: Vec<Position>,
     seen: Seen,
+    measured: Seen,
     /// Whether the candidates are all rows, in order, rather than those met.
     everything: bool,
     distances: Vec<u16>,
     codes: Vec<u8>,
     sample: Vec<u16>,
-    counts: Vec<u32>,
     near: Vec<u32>,
-    best: Vec<Position>,
 }
 
 impl Candidates {
     /// Starts again, with no candidates. Buckets can be probed only if that is the route.
-    pub fn aim(&mut self, part: &Part, functions: &Functions, query: &[f32], route: Route) {
+    fn aim(&mut self, part: &Part, functions: &Functions, query: &[f32], route: Route) {
         let shape = part.manifest.shape;
         let shape = if route == Route::Buckets { shape } else { Shape { tables: 0, ..shape } };
         functions.hash(part.kernel, shape, std::iter::once(query), &mut self.query, |_| {});
@@ -48,7 +78,7 @@ impl Candidates {
     }
 
     /// Adds the rows of the next `count` buckets. Returns how many buckets there were.
-    pub fn probe(&mut self, postings: &Postings, count: usize) -> Result<usize> {
+    fn probe(&mut self, postings: &Postings, count: usize) -> Result<usize> {
         let part = &postings.part;
         let (shape, rows) = (part.manifest.shape, part.manifest.hashed_rows());
         let mut lists: Vec<(usize, u32, Range<usize>)> = Vec::with_capacity(PROBES_AT_ONCE);
@@ -96,7 +126,7 @@ impl Candidates {
     }
 
     /// Makes every row a candidate.
-    pub fn take_all(&mut self, postings @ Postings { part, .. }: &Postings) -> Result<()> {
+    fn take_all(&mut self, postings @ Postings { part, .. }: &Postings) -> Result<()> {
         const ROWS_AT_ONCE: usize = 8192;
         let (codes, width) = (postings.codes()?, part.manifest.shape.code_bytes());
         self.everything = true;
@@ -108,53 +138,53 @@ impl Candidates {
         Ok(())
     }
 
-    /// By candidate, in the order in which they were met.
-    pub fn distances(&self) -> &[u16] {
-        &self.distances
-    }
-
     #[inline]
-    pub fn position(&self, candidate: usize) -> Position {
+    fn position(&self, candidate: usize) -> Position {
         if self.everything { candidate as Position } else { self.met[candidate] }
     }
 
-    /// Leaves in `best` the `count` candidates with the nearest codes, in order; among equals, the first met.
-    fn rank(&mut self, kernel: Kernel, rows: usize, bits: usize, count: usize) {
-        /// One run of candidates in this many is the sample.
-        const THINNING: usize = 16;
-        let Candidates { distances, sample, counts, near, met, seen, everything, .. } = self;
-        // A sample suggests how near is near enough, so that most candidates are passed over without being counted.
-        sample.clear();
-        distances.chunks(8 * THINNING).for_each(|run| sample.extend(&run[..run.len().min(8)]));
-        let (mut wanted, mut limit) = (count / THINNING * 5 / 4 + 4, 0);
-        loop {
-            limit = least_where(limit..bits as u16, |limit| kernel.count_codes(sample, limit) >= wanted);
-            near.clear();
-            kernel.select_codes(distances, limit, 0, near);
-            if !*everything {
-                seen.reset(rows);
-                near.retain(|&candidate| seen.insert(met[candidate as usize]));
-            }
-            if near.len() >= count || usize::from(limit) == bits {
+    /// About the least distance that `count` of the candidates' codes are within. A sample spares counting them all.
+    fn limit_for(&mut self, kernel: Kernel, bits: u16, count: usize) -> u16 {
+        let thinning = (self.distances.len() / 4096).clamp(1, count.clamp(1, 16));
+        self.sample.clear();
+        self.distances.chunks(8 * thinning).for_each(|run| self.sample.extend(&run[..run.len().min(8)]));
+        least_where(0..bits, |limit| kernel.count_codes(&self.sample, limit) * thinning >= count)
+    }
+
+    /// Measures the candidates whose codes are within `limit`, nearest first, for as long as `bits` allows.
+    fn measure(
+        &mut self,
+        part: &Part,
+        nearest: &mut Nearest,
+        limit: u16,
+        bits: impl Fn(&Nearest) -> u16,
+    ) -> Result<()> {
+        let mut near = std::mem::take(&mut self.near);
+        near.clear();
+        part.kernel.select_codes(&self.distances, limit, 0, &mut near);
+        self.seen.reset(part.manifest.hashed_rows());
+        near.retain(|&candidate| {
+            let position = self.position(candidate as usize);
+            nearest.admits(position) && !self.measured.contains(position) && self.seen.insert(position)
+        });
+        let distance = |candidate: u32| self.distances[candidate as usize];
+        let order = grouped(usize::from(limit) + 1, near.len(), |at| distance(near[at]).into());
+        let candidate = |at: &u32| near[*at as usize];
+        let position = |at: &u32| if self.everything { candidate(at) } else { self.met[candidate(at) as usize] };
+        nearest.lap(|timing| &mut timing.scanning);
+        part.request_rows(order.iter().map(position));
+        order.iter().take(ROWS_AHEAD).for_each(|at| part.prefetch_row(position(at)));
+        for (done, at) in order.iter().enumerate() {
+            if done % ROWS_AHEAD == 0 && distance(candidate(at)) > bits(nearest) {
                 break;
             }
-            (wanted, limit) = (wanted * 3 / 2, limit + 1);
+            order.get(done + ROWS_AHEAD).into_iter().for_each(|ahead| part.prefetch_row(position(ahead)));
+            self.measured.insert(position(at));
+            nearest.visit(position(at))?;
         }
-        counts.clear();
-        counts.resize(usize::from(limit) + 1, 0);
-        near.iter().for_each(|&candidate| counts[usize::from(distances[candidate as usize])] += 1);
-        let mut start = 0;
-        counts.iter_mut().for_each(|slot| start += std::mem::replace(slot, start));
-        let mut best = std::mem::take(&mut self.best);
-        best.resize(count.min(self.near.len()), 0);
-        for &candidate in &self.near {
-            let distance = usize::from(self.distances[candidate as usize]);
-            if let Some(place) = best.get_mut(self.counts[distance] as usize) {
-                *place = self.position(candidate as usize);
-                self.counts[distance] += 1;
-            }
-        }
-        self.best = best;
+        nearest.lap(|timing| &mut timing.measuring);
+        self.near = near;
+        Ok(())
     }
 
     /// Returns false if the query could not be served this way.
@@ -162,41 +192,89 @@ impl Candidates {
         &mut self,
         postings: &Postings,
         functions: &Functions,
+        effort: Option<Effort>,
         plan: Plan,
         nearest: &mut Nearest,
     ) -> Result<bool> {
-        let part = &postings.part;
+        let (part, manifest) = (&postings.part, &postings.part.manifest);
+        let (all_bits, tables) = (manifest.shape.code_bits as u16, manifest.shape.tables);
+        let at = |curve: Curve, nearest: &Nearest| curve.at(nearest.typical(OF_LAST) as f32, 0.0).min(f32::MAX);
+        let bits = |nearest: &Nearest| {
+            effort.map_or(all_bits, |effort| (at(effort.bits, nearest).ceil() as u16).min(all_bits))
+        };
         self.aim(part, functions, nearest.query(), plan.route);
+        self.measured.reset(manifest.hashed_rows());
         nearest.lap(|timing| &mut timing.hashing);
-        if plan.route == Route::Buckets {
-            // More probes than there are lists would only visit the same ones again.
-            let lists = part.manifest.shape.buckets * postings.tables.len();
-            nearest.work.buckets += self.probe(postings, (plan.effort.probe.ceil() as usize).min(lists))?;
+        // More probes than there are lists would only visit the same ones again.
+        let most_probes = MOST_PROBES.min(manifest.shape.buckets * tables);
+        let (mut probed, mut wanted) = (0, tables);
+        while plan.route == Route::Buckets && probed < wanted.min(most_probes) {
+            let due = wanted.min(most_probes).min(GROWTH * probed + tables) - probed;
+            let done = self.probe(postings, due)?;
+            (probed, nearest.work.buckets) =
+                (if done < due { most_probes } else { probed + done }, nearest.work.buckets + done);
+            // The best few give a bound, which says how much further to go.
+            let limit = self.limit_for(part.kernel, all_bits, 3 * nearest.k().min(manifest.hashed_rows()) + 8);
+            self.measure(part, nearest, limit.min(bits(nearest)), bits)?;
+            wanted = effort.map_or(usize::MAX, |effort| at(effort.probes, nearest).ceil() as usize);
+            let spent = (4096 * probed + (manifest.shape.code_bytes() + 96) * self.met.len()) as f64;
+            let scan = manifest.hashed_rows() as f64 * scanning_cost(manifest);
+            // The bound tightens as the search goes on, so it is not given up at once.
+            if !plan.is_forced && spent > scan / 16.0 && spent * wanted as f64 / probed as f64 > scan + spent {
+                break;
+            }
         }
-        if plan.route == Route::Codes || self.distances.len() < nearest.lacking() {
+        nearest.work.candidates += self.met.len();
+        if plan.route == Route::Codes || nearest.lacking() > 0 || (probed < wanted && !plan.is_forced) {
             nearest.work.route = Route::Codes;
+            nearest.work.candidates += manifest.hashed_rows();
             self.take_all(postings)?;
         }
-        nearest.work.candidates += self.distances.len();
-        self.rank(
-            part.kernel,
-            part.manifest.hashed_rows(),
-            part.manifest.shape.code_bytes() * 8,
-            (plan.effort.rerank.ceil() as usize).max(nearest.lacking()),
-        );
-        let ranked = self.best.len();
-        self.best.retain(|&position| nearest.admits(position));
-        nearest.hidden = nearest.k() * (ranked - self.best.len()) / self.best.len().max(1);
-        nearest.lap(|timing| &mut timing.scanning);
-        part.request_rows(self.best.iter().copied());
-        self.best.iter().take(ROWS_AHEAD).for_each(|&position| part.prefetch_row(position));
-        for (i, &position) in self.best.iter().enumerate() {
-            if let Some(&ahead) = self.best.get(i + ROWS_AHEAD) {
-                part.prefetch_row(ahead);
+        let mut count = 4 * nearest.k() + 64;
+        loop {
+            // In a few steps, since the bound that the nearest codes give spares ranking most of the others.
+            let limit = self.limit_for(part.kernel, all_bits, count).min(bits(nearest));
+            self.measure(part, nearest, limit, bits)?;
+            if limit >= bits(nearest) {
+                return Ok(nearest.lacking() == 0);
             }
-            nearest.visit(position)?;
+            count = count.saturating_mul(16);
         }
-        Ok(nearest.lacking() == 0 || nearest.is_crowded())
+    }
+
+    /// For each neighbour, its distance with the probes until it is met; and then with the bits in which it differs.
+    pub fn observe(
+        &mut self,
+        part: &Part,
+        functions: &Functions,
+        query: &[f32],
+        neighbours: &Neighbours,
+    ) -> Vec<Vec<(f32, f32)>> {
+        let (shape, mut holders, mut bits) = (part.manifest.shape, Vec::new(), Vec::new());
+        self.aim(part, functions, query, Route::Buckets);
+        functions.hash(part.kernel, shape, neighbours.rows.iter(), &mut Hashed::default(), |hashed| {
+            holders
+                .extend(hashed.keys.iter().enumerate().map(|(table, &key)| (table, shape.bucket_of(key), bits.len())));
+            let mut differing = [0];
+            part.kernel.hamming(&self.query.code, &hashed.code, &mut differing);
+            bits.push(f32::from(differing[0]));
+        });
+        holders.sort_unstable();
+        let (mut probes, mut unmet) = (vec![f32::MAX; bits.len()], bits.len());
+        for ((table, key), count) in self.probes.by_ref().zip(1..=MOST_PROBES) {
+            let list = (table, shape.bucket_of(key));
+            let held = &holders[holders.partition_point(|holder| (holder.0, holder.1) < list)..];
+            for &(_, _, row) in held.iter().take_while(|holder| (holder.0, holder.1) == list) {
+                unmet -= usize::from(probes[row] == f32::MAX);
+                probes[row] = probes[row].min(count as f32);
+            }
+            if unmet == 0 {
+                break;
+            }
+        }
+        [probes, bits]
+            .map(|efforts| neighbours.distances.iter().map(|&distance| distance as f32).zip(efforts).collect())
+            .into()
     }
 }
 

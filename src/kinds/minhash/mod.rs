@@ -17,7 +17,7 @@ use super::shared::{
     Code, Demand, Hashes, JOIN_CODE_BYTES, Join, KeepSketch, Key, Layout, Plan, Postings, Sketcher, Trainer, bits_for,
     check_shape,
 };
-use crate::format::{Calibration, Effort, Manifest, Recipe, Shape, decode_parameters, encode_record};
+use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::Kernel;
 use crate::scoring::Nearest;
 use crate::types::limits::{MAX_CODE_BITS, MAX_KEY_BITS, MAX_TABLES};
@@ -95,7 +95,7 @@ impl Kind for Minhash {
         } else {
             Route::Buckets
         };
-        Plan { route: demand.route.unwrap_or(route), effort: Effort::default(), recall: demand.recall as f32 }
+        Plan { route: demand.route.unwrap_or(route), missed: (1.0 - demand.recall) as f32, is_forced: false }
     }
 
     fn sketcher(&self, &Join { kernel, radius, recall, seed, .. }: &Join) -> Sketcher {
@@ -155,7 +155,7 @@ impl Model for Drawn {
         all
     }
 
-    fn search(&self, postings: &Postings, plan: Plan, searches: &mut [Nearest]) -> Result<Vec<usize>> {
+    fn search(&self, postings: &Postings, _: &Calibration, plan: Plan, searches: &mut [Nearest]) -> Result<Vec<usize>> {
         let search = |nearest| {
             SCRATCH.with_borrow_mut(|scratch| search::search(postings, &self.permutations, plan, nearest, scratch))
         };

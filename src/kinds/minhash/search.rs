@@ -29,7 +29,7 @@ pub fn search(
 ) -> Result<()> {
     let part = &*postings.part;
     let (shape, rows, codes) = (part.manifest.shape, part.manifest.hashed_rows(), postings.codes()?);
-    let (width, missed) = (shape.code_bytes(), 1.0 - f64::from(plan.recall));
+    let (width, missed) = (shape.code_bytes(), f64::from(plan.missed));
     let Scratch { query, seen, distances, near, candidates } = scratch;
     permutations.hash(part.kernel, shape, nearest.items(), query);
     nearest.lap(|timing| &mut timing.hashing);

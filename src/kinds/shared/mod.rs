@@ -1,7 +1,7 @@
 //! What more than one kind of index is made of.
 
-mod calibration;
 mod columns;
+pub mod effort;
 mod hashes;
 mod join;
 pub mod kmeans;
@@ -11,11 +11,10 @@ pub mod probability;
 mod space;
 mod trainer;
 
-pub use calibration::{Calibrator, Case, Tally, frontier};
 pub use columns::BitColumns;
 pub use hashes::{Code, Hashes, Key};
 pub use join::{JOIN_CODE_BYTES, Join, KeepSketch, Sketcher};
-pub use plan::{Demand, Plan, between, cost, exact_cost, on_curve};
+pub use plan::{Costs, Demand, Plan};
 pub use postings::{Layout, Postings, SortedTable, Table};
 pub use space::Space;
 pub use trainer::{SMALLEST_SAMPLE, Trainer, bits_for, cannot_serve, check_shape};

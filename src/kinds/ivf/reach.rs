@@ -1,0 +1,52 @@
+//! How far beyond its nearest centroid a search probes.
+//!
+//! Under l2 and cosine, lengths are squared and counted in the squared distance to the nearest centroid. A row's
+//! difficulty is its distance, and its effort how much further than that centroid its own lies. Under inner product,
+//! the effort is the share of its bucket's longest residual by which a row beats its centroid, which falls with its rank.
+
+use super::plan::standard_errors;
+use crate::format::{Calibration, Manifest};
+use crate::kinds::shared::Plan;
+use crate::kinds::shared::effort::Curve;
+
+/// Of the misses that a recall allows, the share that is granted to the buckets. The rest is left to the codes, and to
+/// queries that are harder than they look.
+const BUCKETS_SHARE: f32 = 0.6;
+
+#[derive(Clone, Copy)]
+pub struct Reach<'a> {
+    /// `None` if it was not measured. Then every bucket is probed.
+    curve: Option<Curve<'a>>,
+    /// What a row needs even if its residual points nowhere in particular, for each unit of its distance. No
+    /// measurement can lower it, so it holds for queries that are like none of the stand-ins.
+    least: f32,
+}
+
+impl<'a> Reach<'a> {
+    pub fn new(manifest: &Manifest, calibration: &'a Calibration, plan: Plan) -> Self {
+        let least = crate::kinds::knob("FLOOR", 1.4) * standard_errors(plan) / (manifest.dim as f32).sqrt();
+        Reach { curve: Curve::new(calibration, 0, crate::kinds::knob("SHARE", BUCKETS_SHARE) * plan.missed), least }
+    }
+
+    /// By how much a centroid's squared distance may exceed `nearest`, for results at the squared `distance`.
+    #[inline]
+    pub fn gap(&self, distance: f32, nearest: f32) -> f32 {
+        let measured = self.curve.map_or(f32::INFINITY, |curve| nearest * curve.at(distance / nearest, 1.0));
+        // NaN comes of infinite distances.
+        if measured >= 0.0 { measured.max(self.least * distance) } else { f32::INFINITY }
+    }
+
+    /// Under inner product: the share of its longest residual to allow each bucket, in a search for `k` rows.
+    pub fn allowance(&self, k: usize) -> f32 {
+        self.curve.map_or(1.0, |curve| {
+            curve
+                .at(difficulty_of_rank((k as f32 * crate::kinds::knob("RANK", 1.0)) as usize), 0.0)
+                .max(self.least / 2.0)
+                .min(1.0)
+        })
+    }
+}
+
+pub fn difficulty_of_rank(rank: usize) -> f32 {
+    1.0 / rank.max(1) as f32
+}
