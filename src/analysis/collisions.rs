@@ -59,6 +59,7 @@ pub fn distance(metric: Metric, a: &[f32], b: &[f32]) -> f64 {
         Metric::Cosine | Metric::Jaccard => {
             (1.0 - sum(|a, b| a * b) / (sum(|a, _| a * a) * sum(|_, b| b * b)).sqrt()).max(0.0)
         }
+        Metric::Hamming => sum(|a, b| (a as u8 ^ b as u8).count_ones().into()),
         Metric::L2 => sum(|a, b| (a - b) * (a - b)).sqrt(),
         Metric::Ip => -sum(|a, b| a * b),
     }

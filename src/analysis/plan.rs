@@ -214,7 +214,7 @@ pub fn plan(options: &PlanOptions) -> Result<Plan> {
         Family::Hyperplane => Problem::hyperplane(options)?,
         Family::Pstable => Problem::pstable(options)?,
         Family::Minhash => Problem::minhash(options)?,
-        Family::Voronoi | Family::Sphere => {
+        _ => {
             return Err(Error::Input(format!(
                 "the {family} family is trained on the data, so no formula gives its odds; \
                  build an index, and measure them with eval"

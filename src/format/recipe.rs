@@ -94,7 +94,7 @@ impl Recipe {
 
     /// The lowest version of the format that has all of its choices.
     pub(crate) fn format_version(&self) -> u32 {
-        if matches!(self.shingle, Some(Shingle::Growing(_))) { 2 } else { 1 }
+        if self.metric == Metric::Hamming || matches!(self.shingle, Some(Shingle::Growing(_))) { 2 } else { 1 }
     }
 
     pub(crate) fn threshold(&self) -> f64 {

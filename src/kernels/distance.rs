@@ -101,6 +101,7 @@ impl<'a> Measure<'a> {
                 [dot, _] if trusted(dot) => -f64::from(dot),
                 _ => 0.0 - self.sum_f64(row, |q, x| q * x),
             },
+            Metric::Hamming => self.sum_f64(row, |q, x| (q as u8 ^ x as u8).count_ones().into()),
             // Cosine: sets never come here.
             _ => {
                 let (dot, squares) = match kernel.sums::<{ sum::DOT_AND_SQUARE }>(element, query, row) {
@@ -119,7 +120,7 @@ impl<'a> Measure<'a> {
         if rounded.is_normal() { rounded.into() } else { distance }
     }
 
-    #[cold]
+    #[inline(never)]
     fn sum_f64(&self, row: &[u8], term: impl Fn(f64, f64) -> f64) -> f64 {
         let terms = self.query.iter().enumerate().map(|(i, &q)| term(q.into(), self.element.get(row, i).into()));
         terms.fold(0.0, |sum, term| sum + term)

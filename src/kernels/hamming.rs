@@ -57,6 +57,11 @@ portable! {
         each_code(query, codes, &mut out[..positions.len()], |i| positions[i] as usize);
     }
 
+    /// The least of `distances`.
+    pub fn least_code(distances: &[u16]) -> u16 {
+        distances.iter().fold(u16::MAX, |least, &distance| least.min(distance))
+    }
+
     /// How many of `distances` do not exceed `limit`.
     pub fn count_codes(distances: &[u16], limit: u16) -> usize {
         let count = |some: &[u16]| some.iter().fold(0u16, |count, &distance| count.wrapping_add((distance <= limit).into()));

@@ -12,6 +12,8 @@ mod ivf;
 
 mod minhash;
 
+mod hamming;
+
 mod registry;
 
 pub use interface::{Kind, Model, Neighbours};

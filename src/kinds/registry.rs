@@ -1,7 +1,7 @@
 //! Which kind serves each family, and the checks that span them.
 
 use super::interface::Kind;
-use super::{ivf, lsh, minhash};
+use super::{hamming, ivf, lsh, minhash};
 use crate::format::{Planes, Recipe, SphereOptions};
 use crate::types::{Family, Metric, Result, RowKind, Rows, ensure};
 
@@ -10,6 +10,7 @@ pub fn of(family: Family) -> &'static dyn Kind {
         Family::Voronoi => &ivf::Ivf,
         Family::Hyperplane | Family::Sphere | Family::Pstable => &lsh::Lsh,
         Family::Minhash => &minhash::Minhash,
+        Family::Majority => &hamming::Hamming,
     }
 }
 

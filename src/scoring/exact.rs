@@ -20,7 +20,8 @@ pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
     if let Some(mask) = searches.first().and_then(Nearest::mask).filter(|mask| mask.hashed_rows() < rows / 4) {
         return scan_each(part, mask.positions(), searches);
     }
-    let mut screen = (searches.len() >= FEWEST_SCREENED).then(|| Screen::new(part, searches));
+    let mut screen = (searches.len() >= FEWEST_SCREENED && part.manifest.row_kind() == RowKind::Vectors)
+        .then(|| Screen::new(part, searches));
     let tile_rows = (TILE_BYTES / row_bytes).clamp(1, 256);
     for start in (0..rows).step_by(tile_rows) {
         if part.is_cold() {

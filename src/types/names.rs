@@ -55,6 +55,8 @@ named! {
         Ip = "ip",
         /// `1 − J` between sets, or between texts as sets of shingles.
         Jaccard = "jaccard",
+        /// The number of bits in which two bit strings differ.
+        Hamming = "hamming",
     }
 }
 
@@ -66,6 +68,8 @@ pub enum RowKind {
     Vectors,
     /// Texts or sets, for jaccard.
     Documents,
+    /// Bit strings, for hamming. They are given as vectors with a value for each byte.
+    Bits,
 }
 
 impl RowKind {
@@ -79,6 +83,7 @@ impl RowKind {
         match self {
             RowKind::Vectors => "vectors",
             RowKind::Documents => "sets",
+            RowKind::Bits => "bits",
         }
     }
 }
@@ -89,6 +94,7 @@ impl Metric {
         match self {
             Metric::Cosine | Metric::L2 | Metric::Ip => RowKind::Vectors,
             Metric::Jaccard => RowKind::Documents,
+            Metric::Hamming => RowKind::Bits,
         }
     }
 
@@ -97,6 +103,7 @@ impl Metric {
         match self.row_kind() {
             RowKind::Vectors => Family::Voronoi,
             RowKind::Documents => Family::Minhash,
+            RowKind::Bits => Family::Majority,
         }
     }
 
@@ -125,6 +132,8 @@ named! {
         Pstable = "pstable",
         /// Bands of MinHash values. The family for jaccard.
         Minhash = "minhash",
+        /// Bit strings learned from the data, as centres. The family for hamming.
+        Majority = "majority",
     }
 }
 

@@ -9,7 +9,7 @@ use crate::kernels::{Kernel, Panels, Points};
 use crate::types::{Result, Stage};
 
 /// The sixteenths of the sample that each round sees. Early rounds move centres far, and need few points to do it.
-const ROUNDS: [usize; 9] = [2, 2, 2, 3, 3, 4, 6, 10, 16];
+pub const ROUNDS: [usize; 9] = [2, 2, 2, 3, 3, 4, 6, 10, 16];
 const PIECE: usize = 256;
 
 /// The squared length of each vector, as it was rounded.
@@ -98,7 +98,7 @@ pub fn centres(
 
 /// Moves centres that drew almost no points to the most crowded cells, whose members they share.
 /// A centre left on a lone point would never leave it, and a crowded bucket is slow to scan.
-fn rebalance(members: &mut [Vec<usize>]) {
+pub fn rebalance(members: &mut [Vec<usize>]) {
     let mean = members.iter().map(Vec::len).sum::<usize>() / members.len();
     let mut by_size: Vec<usize> = (0..members.len()).collect();
     by_size.sort_by_key(|&centre| Reverse(members[centre].len()));

@@ -74,10 +74,16 @@ impl Table {
     /// Where in the segment a bucket's entries lie. Reading them bounds the range.
     #[inline]
     pub fn bucket(&self, bucket: u32) -> Result<Range<usize>> {
+        let Range { start, end } = self.entries(bucket)?;
+        Ok(self.first_entry + start * self.entry_bytes..self.first_entry + end * self.entry_bytes)
+    }
+
+    /// The numbers of a bucket's entries.
+    #[inline]
+    pub fn entries(&self, bucket: u32) -> Result<Range<usize>> {
         let starts = self.segment.read(bucket as usize * 4..bucket as usize * 4 + 8)?;
-        let place =
-            |i: usize| self.first_entry + u32::from_le_bytes(starts.as_chunks().0[i]) as usize * self.entry_bytes;
-        Ok(place(0)..place(1))
+        let start = |i: usize| u32::from_le_bytes(starts.as_chunks().0[i]) as usize;
+        Ok(start(0)..start(1))
     }
 
     /// Has the disk start on the entries of these buckets.
