@@ -38,9 +38,7 @@ pub mod kernels;
 
 mod format;
 
-mod disk;
-
-mod spill;
+mod storage;
 
 mod part;
 
@@ -56,7 +54,7 @@ mod query;
 
 mod build;
 
-mod join;
+mod dedup;
 
 mod catalog;
 
@@ -64,19 +62,12 @@ mod remote;
 
 mod index;
 
-mod write;
+mod store;
 
 pub mod analysis;
 
 #[cfg(feature = "arrow")]
-#[cfg_attr(not(feature = "input"), allow(dead_code, reason = "the readers of files use the rest"))]
-pub mod table;
-
-#[cfg(feature = "export")]
-mod export;
-
-#[cfg(feature = "input")]
-pub mod input;
+mod io;
 
 #[cfg(feature = "progress-bars")]
 mod bars;
@@ -91,18 +82,22 @@ pub mod cli;
 #[cfg(feature = "progress-bars")]
 pub use bars::ProgressBars;
 pub use build::{Built, Params};
-pub use disk::Io;
-#[cfg(feature = "export")]
-pub use export::{ExportFormat, ExportOptions, Exported};
+pub use dedup::{DedupOptions, Deduper, Duplicates, Pair, Sketch};
 pub use filter::Filter;
 pub use format::{Centres, Digest, Meta, Planes, Recipe, SphereOptions};
 pub use index::{BitBalance, BucketSizes, Index, Info, Match, Matches, OpenOptions, PartInfo, SegmentInfo};
-pub use join::{DedupOptions, Deduper, Duplicates, Pair, Sketch};
+#[cfg(feature = "export")]
+pub use io::export::{ExportFormat, ExportOptions, Exported};
+#[cfg(feature = "input")]
+pub use io::input;
+#[cfg(feature = "arrow")]
+pub use io::table;
 pub use kinds::{Agreement, Angle, Code, Hashes, Key};
 pub use query::{Explanation, Found, Query};
 pub use scoring::{Timing, Work};
+pub use storage::Io;
+pub use store::{BuildOptions, Builder, Committed, Lost, Salvaged, SaveOptions, Store, Transaction, salvage};
 pub use types::{
     Batch, Column, Content, Damage, Document, Element, Error, Family, Id, Item, Metric, Payload, Progress, Records,
     Result, Route, RowKind, Rows, Shingle, Stage, StoreAs, Value, is_url, limits, without_secrets,
 };
-pub use write::{BuildOptions, Builder, Committed, Lost, Salvaged, SaveOptions, Store, Transaction, salvage};

@@ -7,13 +7,13 @@ use std::collections::HashSet;
 
 use zerocopy::IntoBytes;
 
-use crate::disk::Writer;
-use crate::format::{Calibration, Kind, Manifest};
+use crate::format::{Calibration, Manifest, SegmentKind};
 use crate::kinds::effort::{self, Observation};
 use crate::kinds::{Neighbours, Plan};
 use crate::reader::Reader;
 use crate::scoring::{Nearest, Subject};
-use crate::spill::Job;
+use crate::storage::Writer;
+use crate::storage::spill::Job;
 use crate::types::{Position, Result, Route, Rows, Stage, ensure};
 
 pub const MOST_QUERIES: usize = 2000;
@@ -73,8 +73,8 @@ pub fn write(reader: &Reader, given: &[Given], job: &Job, writer: &mut Writer) -
         calibration.candidates += nearest[0].work.candidates as f32 / tried.len() as f32;
     }
     job.progress.report(Stage::Calibrating, 1, 1)?;
-    writer.record(Kind::FixedEfforts, &Vec::<()>::new())?;
-    writer.record(Kind::Calibration, &calibration)
+    writer.record(SegmentKind::FixedEfforts, &Vec::<()>::new())?;
+    writer.record(SegmentKind::Calibration, &calibration)
 }
 
 /// Points between two of the queries, and points beyond one, by half the step between two others.

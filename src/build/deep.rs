@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::postings::RowPostings;
 use crate::part::Part;
 use crate::reader::{Member, Opened};
-use crate::spill::Job;
+use crate::storage::spill::Job;
 use crate::types::{Reporter, Result, Stage};
 
 /// Hashes every row again and compares the postings, and looks up every id.

@@ -4,9 +4,9 @@ use zerocopy::IntoBytes;
 
 use super::History;
 use super::layout::Placement;
-use crate::disk::{Mapping, Writer};
-use crate::format::{IdKind, Kind, id_filter};
-use crate::spill::{Item, Room, Sorted, Spill, frame, frames};
+use crate::format::{IdKind, SegmentKind, id_filter};
+use crate::storage::spill::{Item, Room, Sorted, Spill, frame, frames};
+use crate::storage::{Mapping, Writer};
 use crate::types::{Error, Id, Result, Workers, ensure};
 
 pub struct IdSpool {
@@ -110,24 +110,26 @@ pub struct Ids {
 impl Ids {
     pub fn write(&self, writer: &mut Writer, layout: &Placement) -> Result<()> {
         let positions = layout.positions();
-        let Some((framed, order)) = &self.stored else { return writer.bytes(Kind::IdOrder, positions.as_bytes()) };
+        let Some((framed, order)) = &self.stored else {
+            return writer.bytes(SegmentKind::IdOrder, positions.as_bytes());
+        };
         let by_position = layout.arrange(frames(framed))?;
         let ids = by_position.iter().map(|item| item.bytes);
         match self.kind {
-            IdKind::Text => writer.blobs((Kind::Ids, 0), ids)?,
-            _ => writer.pieces(Kind::Ids, positions.len() * 8, ids)?,
+            IdKind::Text => writer.blobs((SegmentKind::Ids, 0), ids)?,
+            _ => writer.pieces(SegmentKind::Ids, positions.len() * 8, ids)?,
         }
         drop(by_position);
         write_filter(writer, layout, framed)?;
         let by_id = order.values::<u32>().iter().map(|&ordinal| positions[ordinal as usize].as_bytes());
-        writer.pieces(Kind::IdOrder, positions.len() * 4, by_id)
+        writer.pieces(SegmentKind::IdOrder, positions.len() * 4, by_id)
     }
 }
 
 /// Each pass over the ids fills as many words as fit in memory.
 fn write_filter(writer: &mut Writer, layout: &Placement, framed: &[u8]) -> Result<()> {
     let (words, at_once) = (id_filter::words(layout.positions().len()), layout.room.bytes() / 16);
-    writer.segment((Kind::IdFilter, 0), words * 8, |segment| {
+    writer.segment((SegmentKind::IdFilter, 0), words * 8, |segment| {
         (0..words).step_by(at_once).try_for_each(|start| {
             let mut filter = vec![0u64; at_once.min(words - start)];
             for (word, bits) in frames(framed).map(|id| id_filter::probe(id, words)) {

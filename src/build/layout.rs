@@ -6,11 +6,11 @@ use zerocopy::FromBytes;
 
 use super::postings::{RowPostings, bucket_of};
 use super::spool::Spooled;
-use crate::disk::{Mapping, SegmentWriter, Writer};
-use crate::format::{Kind, Manifest};
+use crate::format::{Manifest, SegmentKind};
 use crate::kernels::Ahead;
 use crate::kinds::{self, SortedTable};
-use crate::spill::{Item, Job, Room, Sorted, Spill};
+use crate::storage::spill::{Item, Job, Room, Sorted, Spill};
+use crate::storage::{Mapping, SegmentWriter, Writer};
 use crate::types::{Position, Reporter, Result, RowKind, Stage, Workers};
 
 pub struct Placement<'a> {
@@ -78,7 +78,7 @@ impl<'a> Placement<'a> {
             let codes =
                 Sorted::new(self.room, self.workers, placed.map(|(at, bytes)| Item { key: at.into(), bytes, tag: 0 }))?;
             let bytes = self.manifest.hashed_rows() * code_bytes;
-            writer.pieces(Kind::Codes, bytes, codes.iter().map(|item| item.bytes))?;
+            writer.pieces(SegmentKind::Codes, bytes, codes.iter().map(|item| item.bytes))?;
         }
         // Sorting rows that do not fit in memory is long enough to need a way to stop it.
         let mut stopped = Ok(());
@@ -90,10 +90,10 @@ impl<'a> Placement<'a> {
         stopped?;
         let mut ordinals = Spill::new(self.room);
         if self.manifest.row_kind() == RowKind::Documents {
-            writer.blobs((Kind::Documents, 0), sorted.iter().map(|item| item.bytes))?;
+            writer.blobs((SegmentKind::Documents, 0), sorted.iter().map(|item| item.bytes))?;
             sorted.iter().try_for_each(|item| ordinals.append(&item.tag))?;
         } else {
-            writer.segment((Kind::Vectors, 0), rows * self.manifest.row_bytes(), |segment| {
+            writer.segment((SegmentKind::Vectors, 0), rows * self.manifest.row_bytes(), |segment| {
                 let (mut items, mut done) = (sorted.iter(), 0);
                 while done < rows {
                     let wave: Vec<_> = items.by_ref().take(self.rows.piece() * 256).collect();
@@ -105,7 +105,7 @@ impl<'a> Placement<'a> {
                 Ok(())
             })?;
         }
-        writer.bytes(Kind::Ordinals, &ordinals.finish()?)?;
+        writer.bytes(SegmentKind::Ordinals, &ordinals.finish()?)?;
         report(2 * rows)
     }
 

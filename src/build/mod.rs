@@ -25,13 +25,13 @@ use self::postings::RowPostings;
 pub use self::recalibrate::recalibrate;
 use self::sample::{RESERVED, Sample};
 use self::spool::{Spool, Spooled};
-use crate::disk::{ScratchWatch, Writer};
-use crate::format::{Digest, IdKind, Kind, Manifest, Meta, Recipe};
+use crate::format::{Digest, IdKind, Manifest, Meta, Recipe, SegmentKind};
 use crate::kernels::Kernel;
 use crate::kinds::{self, Trainer};
 use crate::part::Part;
 use crate::reader::{Member, Reader};
-use crate::spill::{Job, Room};
+use crate::storage::spill::{Job, Room};
+use crate::storage::{ScratchWatch, Writer};
 use crate::types::limits::{MAX_META_BYTES, MAX_ROWS};
 use crate::types::{Batch, Element, Error, Reporter, Result, Rows, Workers, check_sizes, ensure};
 
@@ -218,9 +218,9 @@ impl PartBuilder {
         };
         let layout = Placement::new(&job, &manifest, &rows, postings)?;
 
-        writer.record(Kind::Manifest, &manifest)?;
-        writer.record(Kind::Meta, &if is_flat { Meta::new() } else { blueprint.meta })?;
-        writer.bytes(Kind::Parameters, &parameters)?;
+        writer.record(SegmentKind::Manifest, &manifest)?;
+        writer.record(SegmentKind::Meta, &if is_flat { Meta::new() } else { blueprint.meta })?;
+        writer.bytes(SegmentKind::Parameters, &parameters)?;
         layout.write(&mut writer, progress)?;
         ids.write(&mut writer, &layout)?;
         payloads.write(&mut writer, &layout)?;

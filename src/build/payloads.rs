@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::layout::Placement;
-use crate::disk::Writer;
-use crate::format::{Kind, encode_value};
-use crate::spill::{Room, Spill, frame, frames};
+use crate::format::{SegmentKind, encode_value};
+use crate::storage::Writer;
+use crate::storage::spill::{Room, Spill, frame, frames};
 use crate::types::{Batch, Result, Value, add_columns};
 
 pub struct PayloadSpool {
@@ -55,12 +55,12 @@ impl PayloadSpool {
         if self.names.is_empty() {
             return Ok(());
         }
-        writer.record(Kind::Columns, &self.names)?;
+        writer.record(SegmentKind::Columns, &self.names)?;
         let spill = self.spill.finish()?;
         for (number, column) in self.columns.iter().enumerate() {
             let pieces = column.spilled.iter().map(|range| &spill[range.clone()]).chain([&column.rest[..]]);
             let values = std::iter::repeat_n(&[][..], column.first_row).chain(pieces.flat_map(frames));
-            writer.blobs((Kind::Payloads, number), layout.arrange(values)?.iter().map(|item| item.bytes))?;
+            writer.blobs((SegmentKind::Payloads, number), layout.arrange(values)?.iter().map(|item| item.bytes))?;
         }
         Ok(())
     }

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::spool::Spooled;
-use crate::disk::Mapping;
 use crate::kinds::{Layout, Model};
 use crate::reader::{Member, Reader};
-use crate::spill::{Item, Job, Sorted, Spill};
+use crate::storage::Mapping;
+use crate::storage::spill::{Item, Job, Sorted, Spill};
 use crate::types::{Result, Stage};
 
 pub fn bucket_of(posting: &[u8]) -> usize {

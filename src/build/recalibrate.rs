@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::calibrate;
-use crate::disk::{Segment, Writer};
-use crate::format::Kind;
+use crate::format::SegmentKind;
 use crate::reader::Opened;
-use crate::spill::{Job, Room};
+use crate::storage::spill::{Job, Room};
+use crate::storage::{Segment, Writer};
 use crate::types::{Reporter, Result, Rows, Workers};
 
 /// Writes a copy of a part that is calibrated on `queries`.
@@ -19,7 +19,7 @@ pub fn recalibrate(
 ) -> Result<()> {
     let queries: Vec<_> = queries.iter().map(|query| (None, query)).collect();
     let is_kept = |segment: &&Arc<Segment>| {
-        ![Kind::FixedEfforts, Kind::Calibration].iter().any(|&kind| segment.entry().is(kind, 0))
+        ![SegmentKind::FixedEfforts, SegmentKind::Calibration].iter().any(|&kind| segment.entry().is(kind, 0))
     };
     from.file.segments.iter().filter(is_kept).try_for_each(|segment| writer.copy(segment))?;
     calibrate::write(&from.reader, &queries, &Job { room: &Room::default(), workers, progress }, &mut writer)?;

@@ -8,8 +8,8 @@ use rand::{Rng, RngExt};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::spool::Spooled;
-use crate::disk::Mapping;
-use crate::spill::{Room, Spill};
+use crate::storage::Mapping;
+use crate::storage::spill::{Room, Spill};
 use crate::types::Result;
 
 /// One row in this many is never trained on.

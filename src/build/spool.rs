@@ -2,10 +2,10 @@
 
 use roaring::RoaringBitmap;
 
-use crate::disk::Mapping;
 use crate::format::{Recipe, append_record, decode_record};
 use crate::kernels::Kernel;
-use crate::spill::{BlobSpill, Blobs, Room, Spill};
+use crate::storage::Mapping;
+use crate::storage::spill::{BlobSpill, Blobs, Room, Spill};
 use crate::types::limits::MEMORY_PER_DOCUMENT_BYTE;
 use crate::types::{Content, Document, Element, Narrowest, Result, RowKind, Rows, StoreAs};
 

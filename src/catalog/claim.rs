@@ -10,8 +10,8 @@ use super::names::{LOCK, NEXT_CATALOG, UNFINISHED, is_sweepable};
 use super::read::checked;
 use super::write::{REMOVED, commit, io_error};
 use super::{CATALOG, PartName, State, StoredPart, survey};
-use crate::disk::{Access, Directory, Draft, HERE, Io, Lock, PathKind, Place, Sealed, Writer};
 use crate::reader::Opened;
+use crate::storage::{Access, Directory, Draft, HERE, Io, Lock, PathKind, Place, Sealed, Writer};
 use crate::types::{Error, IoContext, Result, check_is_local, ensure};
 
 /// Every file that is made under a claim takes the owner, the group and the mode of the catalog, if there is one yet.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::disk::{Directory, SCRATCH_SUFFIX};
+use crate::storage::{Directory, SCRATCH_SUFFIX};
 use crate::types::{IoContext, Result};
 
 pub const CATALOG: &str = "catalog.redb";

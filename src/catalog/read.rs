@@ -8,8 +8,8 @@ use redb::{ConcurrencyMode, DatabaseError, StorageBackend};
 
 use super::tables::{self, Copied, Listed, damaged, unreadable};
 use super::{CATALOG, State, StoredPart, survey};
-use crate::disk::{Directory, Io, PathKind, Sealed};
 use crate::reader::Opened;
+use crate::storage::{Directory, Io, PathKind, Sealed};
 use crate::types::{Damage, Error, IoContext, Result};
 
 /// Every open is checked: redb's reads check no checksums, and on damage they can panic or answer wrongly.

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::PartName;
 use crate::build::{Blueprint, Finish, History, PartBuilder};
-use crate::disk::{Io, MemoryFile, ScratchWatch, Sealed, Writer};
 use crate::part::Mask;
 use crate::reader::{Member, Opened};
-use crate::spill::Room;
+use crate::storage::spill::Room;
+use crate::storage::{Io, MemoryFile, ScratchWatch, Sealed, Writer};
 use crate::types::{Id, Records, Reporter, Result, Workers};
 
 #[derive(Clone)]

@@ -8,7 +8,7 @@ use redb::{ConcurrencyMode, Database};
 use super::read::{check_is_store, checked, open_part};
 use super::tables::{self, unreadable};
 use super::{CATALOG, Claim, State};
-use crate::disk::{Directory, File, Io};
+use crate::storage::{Directory, File, Io};
 use crate::types::{Error, IoContext, Result};
 
 /// Why a writer refuses.

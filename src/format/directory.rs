@@ -15,7 +15,7 @@ pub const DIRECTORY_BYTES: u64 = MAX_SEGMENTS as u64 * ENTRY_BYTES as u64;
 
 /// What a segment holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum SegmentKind {
     Manifest = 1,
     Meta = 2,
     Parameters = 3,
@@ -70,8 +70,8 @@ pub struct Entry {
 
 impl Entry {
     /// The entry of a segment that is yet to be written.
-    pub fn new(kind: Kind, table: usize) -> Self {
-        let needs_version = u32::from(kind != Kind::Calibration).into();
+    pub fn new(kind: SegmentKind, table: usize) -> Self {
+        let needs_version = u32::from(kind != SegmentKind::Calibration).into();
         let (kind, table) = ((kind as u16).into(), (table as u16).into());
         Entry { kind, table, needs_version, offset: U64::ZERO, bytes: U64::ZERO, root: [0; 4], reserved: [0; 4] }
     }
@@ -80,7 +80,7 @@ impl Entry {
         Entry { offset: data.start.into(), bytes: (data.end - data.start).into(), root, ..self }
     }
 
-    pub fn is(&self, kind: Kind, table: usize) -> bool {
+    pub fn is(&self, kind: SegmentKind, table: usize) -> bool {
         self.kind.get() == kind as u16 && usize::from(self.table.get()) == table
     }
 
@@ -101,8 +101,8 @@ impl Entry {
     /// What messages call the segment.
     pub fn name(&self) -> String {
         match NAMES.get(usize::from(self.kind.get()).wrapping_sub(1)) {
-            Some(name) if self.kind.get() == Kind::Postings as u16 => format!("{name} of table {}", self.table),
-            Some(name) if self.kind.get() == Kind::Payloads as u16 => format!("{name} of column {}", self.table),
+            Some(name) if self.kind.get() == SegmentKind::Postings as u16 => format!("{name} of table {}", self.table),
+            Some(name) if self.kind.get() == SegmentKind::Payloads as u16 => format!("{name} of column {}", self.table),
             Some(name) => (*name).to_owned(),
             None => format!("segment of kind {}", self.kind),
         }
@@ -143,7 +143,7 @@ pub fn recover_directory(
     let (last, end) = (end_of(bytes), bytes.checked_sub(ENVELOPE_BYTES as u64)?);
     let (listed, footer) = last.split_last_chunk::<ENVELOPE_BYTES>()?;
     let header = sound.or_else(|| Header::from_footer(footer, bytes))?;
-    let is_first = |entry: Entry| entry.is(Kind::Manifest, 0) && entry.offset.get() == ENVELOPE_BYTES as u64;
+    let is_first = |entry: Entry| entry.is(SegmentKind::Manifest, 0) && entry.offset.get() == ENVELOPE_BYTES as u64;
     let count =
         listed.rchunks_exact(ENTRY_BYTES).position(|entry| Entry::read_from_bytes(entry).is_ok_and(is_first))? + 1;
     let start = end - (count * ENTRY_BYTES) as u64;

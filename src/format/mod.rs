@@ -10,7 +10,7 @@ mod recipe;
 mod sums;
 
 pub use calibration::{Band, Calibration, MISSED};
-pub use directory::{DIRECTORY_BYTES, Entry, Kind, decode_directory, encode_directory, recover_directory};
+pub use directory::{DIRECTORY_BYTES, Entry, SegmentKind, decode_directory, encode_directory, recover_directory};
 pub use envelope::{Digest, ENVELOPE_BYTES, Footer, Header, Refusal, VERSION};
 pub use manifest::{IdKind, Manifest, Meta};
 pub use recipe::{Centres, Planes, Recipe, Shape, SphereOptions};

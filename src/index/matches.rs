@@ -1,7 +1,7 @@
 //! Which of some new rows an index has already, give or take small differences.
 
 use super::Index;
-use crate::join::DedupOptions;
+use crate::dedup::DedupOptions;
 use crate::query::Query;
 use crate::types::{Content, Id, Metric, Records, Result, ensure};
 

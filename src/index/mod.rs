@@ -20,12 +20,12 @@ pub use open::OpenOptions;
 use self::filtering::Admitted;
 use crate::build::{Blueprint, History, Params, verify_deeply};
 use crate::catalog::{self, State};
-use crate::disk::{Directory, ScratchWatch, Sealed, read_unchanged};
 use crate::format::{Digest, IdKind, Meta, Recipe};
 use crate::part::Part;
 use crate::query::{Found, Query, Search};
 use crate::reader::{Member, Reader};
-use crate::spill::{Job, Room};
+use crate::storage::spill::{Job, Room};
+use crate::storage::{Directory, ScratchWatch, Sealed, read_unchanged};
 use crate::types::{Content, Document, Error, Metric, Progress, Reporter, Result, Route, Rows, Stage, Workers, ensure};
 
 /// A snapshot of an index: a file, or a store as one commit left it. It is cheap to clone, and any number of threads

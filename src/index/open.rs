@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use super::{Index, Snapshot};
 use crate::catalog::{self, State};
-use crate::disk::{Directory, Io, OsDirectory, PathKind, Sealed};
 use crate::format::{Digest, Meta};
 use crate::reader::{Member, Opened};
 use crate::remote::{self, Cached};
+use crate::storage::{Directory, Io, OsDirectory, PathKind, Sealed};
 use crate::types::{Error, IoContext, Progress, Reporter, Result, is_url};
 
 /// How to open an index.

@@ -4,10 +4,10 @@ use rand_chacha::ChaCha8Rng;
 use zerocopy::IntoBytes;
 
 use super::shared::{Demand, Hashes, Join, Layout, Plan, Postings, Sketcher, SortedTable, Trainer};
-use crate::disk::Writer;
 use crate::format::{Calibration, Manifest, Recipe, Shape};
 use crate::kernels::Kernel;
 use crate::scoring::Nearest;
+use crate::storage::Writer;
 use crate::types::{Content, Position, Result, RowKind, Rows};
 
 /// What a build must set aside for a kind.

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::Part;
-use crate::disk::{Segment, Verified};
 use crate::format::{IdKind, decode_value, id_filter};
+use crate::storage::{Segment, Verified};
 use crate::types::limits::MAX_ID_BYTES;
 use crate::types::{Id, Position, Result, Value};
 

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use crate::disk::{Segment, Source, Verified};
-use crate::format::{IdKind, Kind, Manifest, Meta, decode_record, id_filter};
+use crate::format::{IdKind, Manifest, Meta, SegmentKind, decode_record, id_filter};
 use crate::kernels::Kernel;
+use crate::storage::{Segment, Source, Verified};
 use crate::types::limits::{DEFAULT_MEMORY, MAX_COLUMNS};
 use crate::types::{Content, Damage, Document, Error, Position, Records, Result, RowKind, Rows, check_sizes};
 
@@ -16,19 +16,19 @@ pub struct Segments {
 }
 
 impl Segments {
-    pub fn find(&self, kind: Kind, table: usize) -> Option<Arc<Segment>> {
+    pub fn find(&self, kind: SegmentKind, table: usize) -> Option<Arc<Segment>> {
         self.all.iter().find(|segment| segment.entry().is(kind, table)).cloned()
     }
 
     /// A segment that must be there, with a size that `fits`. So counts are bounded by the sizes of real segments
     /// before anything is allocated by them.
-    pub fn need(&self, kind: Kind, table: usize, fits: impl FnOnce(usize) -> bool) -> Result<Arc<Segment>> {
+    pub fn need(&self, kind: SegmentKind, table: usize, fits: impl FnOnce(usize) -> bool) -> Result<Arc<Segment>> {
         let missing = Damage::Invalid { segment: "directory".to_owned(), offset: 0, problem: "a segment is missing" };
         let segment = self.find(kind, table).ok_or_else(|| self.source.damaged(missing))?;
         if fits(segment.len()) { Ok(segment) } else { Err(segment.invalid(0, "its size does not match the manifest")) }
     }
 
-    pub fn exactly(&self, kind: Kind, bytes: usize) -> Result<Arc<Segment>> {
+    pub fn exactly(&self, kind: SegmentKind, bytes: usize) -> Result<Arc<Segment>> {
         self.need(kind, 0, |len| len == bytes)
     }
 }
@@ -65,25 +65,25 @@ impl<T> Lazy<T> {
 impl Part {
     pub fn new(source: &Arc<Source>, all: &[Arc<Segment>]) -> Result<Self> {
         let segments = Segments { source: source.clone(), all: all.to_vec() };
-        let manifest = segments.need(Kind::Manifest, 0, |_| true)?.record(Manifest::is_sane)?;
+        let manifest = segments.need(SegmentKind::Manifest, 0, |_| true)?.record(Manifest::is_sane)?;
         let rows = manifest.rows;
         let blobs = |kind, table| segments.need(kind, table, |len| len >= (rows + 1) * 8);
-        let filter = || segments.exactly(Kind::IdFilter, id_filter::words(rows) * 8);
-        let columns = (0..MAX_COLUMNS).take_while(|&column| segments.find(Kind::Payloads, column).is_some());
+        let filter = || segments.exactly(SegmentKind::IdFilter, id_filter::words(rows) * 8);
+        let columns = (0..MAX_COLUMNS).take_while(|&column| segments.find(SegmentKind::Payloads, column).is_some());
         Ok(Part {
             kernel: Kernel::chosen()?,
             vectors: match manifest.row_kind() {
-                RowKind::Documents => blobs(Kind::Documents, 0)?,
-                _ => segments.exactly(Kind::Vectors, rows * manifest.row_bytes())?,
+                RowKind::Documents => blobs(SegmentKind::Documents, 0)?,
+                _ => segments.exactly(SegmentKind::Vectors, rows * manifest.row_bytes())?,
             },
-            ordinals: segments.exactly(Kind::Ordinals, rows * 4)?,
+            ordinals: segments.exactly(SegmentKind::Ordinals, rows * 4)?,
             ids: match manifest.ids {
                 IdKind::Numbered { .. } => None,
-                IdKind::Int => Some((segments.exactly(Kind::Ids, rows * 8)?, filter()?)),
-                IdKind::Text => Some((blobs(Kind::Ids, 0)?, filter()?)),
+                IdKind::Int => Some((segments.exactly(SegmentKind::Ids, rows * 8)?, filter()?)),
+                IdKind::Text => Some((blobs(SegmentKind::Ids, 0)?, filter()?)),
             },
-            id_order: segments.exactly(Kind::IdOrder, rows * 4)?,
-            payloads: columns.map(|column| blobs(Kind::Payloads, column)).collect::<Result<_>>()?,
+            id_order: segments.exactly(SegmentKind::IdOrder, rows * 4)?,
+            payloads: columns.map(|column| blobs(SegmentKind::Payloads, column)).collect::<Result<_>>()?,
             columns: Lazy::new(),
             manifest,
             segments,
@@ -97,11 +97,11 @@ impl Part {
     /// The names of the payload columns.
     pub fn columns(&self) -> Result<&[String]> {
         let decode = |names: Arc<Segment>| names.record(|names: &Vec<String>| names.len() == self.payloads.len());
-        Ok(self.columns.get(|| self.segments.find(Kind::Columns, 0).map_or(Ok(Vec::new()), decode))?)
+        Ok(self.columns.get(|| self.segments.find(SegmentKind::Columns, 0).map_or(Ok(Vec::new()), decode))?)
     }
 
     pub fn meta(&self) -> Result<Meta> {
-        self.segments.need(Kind::Meta, 0, |_| true)?.record(|_| true)
+        self.segments.need(SegmentKind::Meta, 0, |_| true)?.record(|_| true)
     }
 
     /// Refuses queries that cannot be hashed or measured.

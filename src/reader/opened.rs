@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::disk::{Sealed, Segment, Source};
 use crate::format::{self, Calibration};
 use crate::kinds::{self, Demand, Kind, Model, Plan, Postings};
 use crate::part::{Lazy, Part};
 use crate::scoring::{Nearest, exact};
+use crate::storage::{Sealed, Segment, Source};
 use crate::types::{Reporter, Result, Route};
 
 pub struct Reader {
@@ -24,9 +24,9 @@ impl Reader {
         let need = |segment| part.segments.need(segment, 0, |_| true);
         let Some(layout) = kinds::check(&manifest.recipe, manifest.dim).ok().and_then(|()| kind.layout(manifest))
         else {
-            return Err(need(format::Kind::Manifest)?.invalid(0, "not a valid record"));
+            return Err(need(format::SegmentKind::Manifest)?.invalid(0, "not a valid record"));
         };
-        let parameters = need(format::Kind::Parameters)?;
+        let parameters = need(format::SegmentKind::Parameters)?;
         Ok(Reader {
             kind,
             parameters,
@@ -47,7 +47,7 @@ impl Reader {
     }
 
     fn calibration(&self) -> Result<&Calibration> {
-        let stored = || self.postings.part.segments.find(format::Kind::Calibration, 0);
+        let stored = || self.postings.part.segments.find(format::SegmentKind::Calibration, 0);
         self.calibration
             .get(|| stored().map_or(Ok(Calibration::default()), |stored| stored.record(Calibration::is_sane)))
     }

@@ -14,9 +14,9 @@ use super::Cached;
 use super::cache::Entry;
 use super::location::Location;
 use super::retry::Backoff;
-use crate::disk::{File, Io, Lock, OsDirectory, Place, Sealed};
 use crate::format::{Digest, ENVELOPE_BYTES, Header};
 use crate::reader::Opened;
+use crate::storage::{File, Io, Lock, OsDirectory, Place, Sealed};
 use crate::types::{Error, IoContext, Reporter, Result, Stage};
 
 /// Bytes are written as a build writes them, so that the page cache can keep huge pages.

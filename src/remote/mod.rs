@@ -37,8 +37,8 @@ pub enum Cached {
 mod without {
     use std::path::{Path, PathBuf};
 
-    use crate::disk::{Draft, Io, Sealed};
     use crate::format::Digest;
+    use crate::storage::{Draft, Io, Sealed};
     use crate::types::{Error, Reporter, Result};
 
     fn refuse<T>() -> Result<T> {

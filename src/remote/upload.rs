@@ -10,8 +10,8 @@ use futures_util::FutureExt;
 use super::cache::Entry;
 use super::location::{Location, Server};
 use super::retry::Backoff;
-use crate::disk::{Draft, OsDirectory};
 use crate::format::ENVELOPE_BYTES;
+use crate::storage::{Draft, OsDirectory};
 use crate::types::{Error, IoContext, Reporter, Result};
 
 /// A place on a server for a new file. The file appears there whole or not at all.

@@ -8,7 +8,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use super::Evaluation;
-use crate::disk::Overlap;
+use crate::storage::Overlap;
 use crate::types::{IoContext, check_is_local, ensure};
 use crate::{Error, Index, Result};
 

@@ -2,12 +2,12 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::disk::Writer;
 use crate::format::postings::{BlockMut, BlockRow, block_rows};
-use crate::format::{Kind, Shape};
+use crate::format::{SegmentKind, Shape};
 use crate::kernels::{BLOCK_ROWS, block_bytes};
 use crate::kinds::interface::TakePosting;
 use crate::kinds::shared::{Layout, Postings, SortedTable};
+use crate::storage::Writer;
 use crate::types::Result;
 
 /// How a posting starts while a part is built. Its code follows.
@@ -45,7 +45,7 @@ pub fn write(table: SortedTable, writer: &mut Writer) -> Result<()> {
         Ok(())
     })?;
     if table.number == 0 && table.manifest.has_spreads() {
-        writer.bytes(Kind::Spreads, spreads.as_bytes())
+        writer.bytes(SegmentKind::Spreads, spreads.as_bytes())
     } else {
         Ok(())
     }

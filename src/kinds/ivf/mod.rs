@@ -20,9 +20,9 @@ use super::interface::{Kind, Model, Needs, TakePosting};
 use super::shared::{
     Demand, Join, Layout, Plan, Postings, SMALLEST_SAMPLE, Sketcher, SortedTable, Trainer, bits_for, check_shape,
 };
-use crate::disk::Writer;
 use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::{CODE_ALIGN, Kernel};
+use crate::storage::Writer;
 use crate::types::limits::MAX_DIM;
 use crate::types::{Result, Route, RowKind};
 

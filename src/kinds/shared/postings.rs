@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::disk::{Segment, SegmentWriter, Verified, Writer};
 use crate::format::postings::{PADDING, encode_starts, starts_bytes};
-use crate::format::{Kind, Manifest, Shape};
+use crate::format::{Manifest, SegmentKind, Shape};
 use crate::part::Part;
-use crate::spill::Sorted;
+use crate::storage::spill::Sorted;
+use crate::storage::{Segment, SegmentWriter, Verified, Writer};
 use crate::types::limits::MAX_CODE_BITS;
 use crate::types::{Position, Result};
 
@@ -53,7 +53,9 @@ impl SortedTable<'_> {
         let Layout { entry_rows, entry_bytes, .. } = self.layout;
         let starts = encode_starts(self.counts.iter().map(|&count| (count as usize).div_ceil(entry_rows)));
         let size_hint = starts.len() + self.manifest.hashed_rows() / entry_rows * entry_bytes;
-        writer.segment((Kind::Postings, self.number), size_hint, |out| out.write(&starts).and_then(|()| entries(out)))
+        writer.segment((SegmentKind::Postings, self.number), size_hint, |out| {
+            out.write(&starts).and_then(|()| entries(out))
+        })
     }
 }
 
@@ -122,13 +124,14 @@ impl Postings {
         let (first_entry, entry_bytes) = (starts_bytes(manifest.shape.buckets), layout.entry_bytes);
         let table = |table| {
             Ok(Table {
-                segment: segments.need(Kind::Postings, table, |len| len >= first_entry)?,
+                segment: segments.need(SegmentKind::Postings, table, |len| len >= first_entry)?,
                 first_entry,
                 entry_bytes,
             })
         };
-        let codes = layout.code_bytes.map(|bytes| segments.exactly(Kind::Codes, manifest.hashed_rows() * bytes));
-        let spreads = manifest.has_spreads().then(|| segments.exactly(Kind::Spreads, manifest.shape.buckets * 4));
+        let codes = layout.code_bytes.map(|bytes| segments.exactly(SegmentKind::Codes, manifest.hashed_rows() * bytes));
+        let spreads =
+            manifest.has_spreads().then(|| segments.exactly(SegmentKind::Spreads, manifest.shape.buckets * 4));
         let tables = (0..manifest.shape.tables).map(table).collect::<Result<_>>()?;
         Ok(Postings { tables, codes: codes.transpose()?, spreads: spreads.transpose()?, layout, part })
     }

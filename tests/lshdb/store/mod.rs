@@ -1,4 +1,4 @@
-//! Stores, and writes to files, on the real disk. Power cuts and the model test are in `src/write/tests`.
+//! Stores, and writes to files, on the real disk. Power cuts and the model test are in `src/store/tests`.
 
 #[cfg(feature = "cli")]
 mod commands;

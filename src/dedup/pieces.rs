@@ -1,0 +1,88 @@
+//! A join of rows that lie on several machines. It gives the groups that one machine would.
+//!
+//! 1. Each piece gives its [sample](Deduper::sample). The sample of all those is the sample of the whole.
+//! 2. Each piece, [planned](Deduper::planned_on) on that, gives its [sketch](Deduper::sketch).
+//! 3. Each table, with the keys of all pieces, gives its [links](Sketch::links).
+//! 4. Rows that are not linked, even through others, are no pair. So each set of linked rows is joined by itself, on the
+//!    same plan and in the rows' own order.
+
+use std::convert::Infallible;
+
+use super::Deduper;
+use super::corpus::SAMPLE_ROWS;
+use super::shelf::{Codes, Shelf, Sorter};
+use super::sketch::{CODE_BYTES, Sketches};
+use crate::kernels::Kernel;
+use crate::storage::ScratchWatch;
+use crate::storage::spill::Job;
+use crate::types::{Result, Rows, ensure};
+
+/// The keys and codes of the rows of one piece of a join that is shared among machines.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Sketch {
+    /// The rows that are not empty.
+    pub rows: Vec<u32>,
+    /// For each table, the key of each of those.
+    pub keys: Vec<Vec<u32>>,
+    /// The code of each, one after another.
+    pub codes: Vec<u8>,
+    /// The most bits in which the codes of a pair may differ.
+    pub limit: u16,
+}
+
+impl Deduper {
+    /// The few vectors by which a join of these rows is planned; none for texts and sets. The sample of several
+    /// pieces' samples is that of all their rows.
+    pub fn sample(self) -> Result<Vec<f32>> {
+        ScratchWatch::start().run(|| Ok(self.collector.finish(None, &self.room, &self.workers)?.sample))
+    }
+
+    /// Hashes as a join of all pieces would, given their [sample](Deduper::sample).
+    pub fn planned_on(self, sample: Rows) -> Result<Self> {
+        sample.check(self.dim, 0)?;
+        ensure!(sample.len() <= SAMPLE_ROWS, "a sample has at most {SAMPLE_ROWS} rows, not {}", sample.len());
+        Ok(Deduper { sample: Some(sample.values().to_vec()), ..self })
+    }
+
+    /// Hashes the rows, and goes no further.
+    pub fn sketch(self) -> Result<Sketch> {
+        ScratchWatch::start().run(|| self.hash_rows())
+    }
+
+    fn hash_rows(self) -> Result<Sketch> {
+        let Deduper { options, room, workers, progress, collector, sample, .. } = self;
+        let mut corpus = collector.finish(None, &room, &workers)?;
+        let rows: Vec<u32> = (0..corpus.len() as u32).filter(|&row| !corpus.is_empty(row as usize)).collect();
+        rows.iter().for_each(|&row| corpus.distinct.insert(row));
+        let sketches = Sketches::new(
+            &corpus,
+            sample.as_deref(),
+            &options,
+            &Job { room: &room, workers: &workers, progress: &progress },
+        )?;
+        let keys =
+            (0..sketches.tables).map(|table| rows.iter().map(|&row| sketches.key(row, table)).collect()).collect();
+        let codes = rows.iter().flat_map(|&row| sketches.codes()[row as usize]).collect();
+        Ok(Sketch { rows, keys, codes, limit: sketches.limit })
+    }
+}
+
+impl Sketch {
+    /// Given one table's keys and the codes of some sketches, one after another: links between places in them. Any
+    /// pair that this table finds is linked, directly or through others.
+    pub fn links(keys: &[u32], codes: &[u8], limit: u16) -> Result<Vec<[u32; 2]>> {
+        let fits = codes.len() == keys.len() * CODE_BYTES && u32::try_from(keys.len()).is_ok();
+        ensure!(fits, "{} keys do not go with {} bytes of codes", keys.len(), codes.len());
+        let codes = Codes { kernel: Kernel::chosen()?, codes: codes.as_chunks().0, limit };
+        let (mut shelf, mut pairs, mut links) = (Shelf::default(), Vec::new(), Vec::new());
+        let Ok(()) = Sorter::default().each_bucket(keys.iter().copied().zip(0..), usize::MAX, |bucket| {
+            match shelf.list(codes, bucket, &mut pairs) {
+                true => links.extend(&pairs),
+                false => links.extend(bucket[1..].iter().map(|&row| [bucket[0], row])),
+            }
+            Ok::<_, Infallible>(())
+        });
+        Ok(links)
+    }
+}

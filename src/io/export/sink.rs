@@ -1,0 +1,54 @@
+//! A file in another program's format, which appears whole or not at all.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use crate::storage::{Draft, OsDirectory};
+use crate::types::{Error, Result};
+
+const BUFFER_BYTES: usize = 1 << 20;
+
+pub struct Sink {
+    draft: Draft,
+    buffer: Vec<u8>,
+    written: u64,
+    /// Libraries wrap it past recognition, and a full disk must not be blamed on the input.
+    failure: Option<io::Error>,
+}
+
+impl Sink {
+    pub fn create(path: &Path, force: bool) -> Result<Self> {
+        Ok(Sink {
+            draft: Draft::create(&OsDirectory::default(), path, force)?,
+            buffer: Vec::new(),
+            written: 0,
+            failure: None,
+        })
+    }
+
+    /// Publishes the file, if writing it had this outcome, and returns its size.
+    pub fn finish(mut self, outcome: Result<()>) -> Result<u64> {
+        let flushed = if outcome.is_ok() { self.flush().and_then(|()| self.draft.cut(self.written)) } else { Ok(()) };
+        if let Some(source) = self.failure.or(flushed.err()) {
+            return Err(Error::Io { action: "write", path: self.draft.target().to_owned(), source });
+        }
+        outcome.and_then(|()| self.draft.publish()).map(|()| self.written)
+    }
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.buffer.len() >= BUFFER_BYTES {
+            self.flush()?;
+        }
+        self.buffer.write(&bytes[..bytes.len().min(BUFFER_BYTES)])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let written = self.draft.write_at(self.written, &self.buffer);
+        written.map_err(|error| io::Error::from(self.failure.insert(error).kind()))?;
+        self.written += self.buffer.len() as u64;
+        self.buffer.clear();
+        Ok(())
+    }
+}

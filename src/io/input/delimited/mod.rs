@@ -1,0 +1,142 @@
+//! CSV and its kin, as programs and spreadsheets save them.
+//!
+//! A table in text says neither how it is laid out nor what types its columns have. The first lines give the
+//! dialect, and one pass over all rows the [`Profile`]; only then are rows read.
+
+mod dialect;
+mod look;
+mod profile;
+mod scan;
+mod types;
+
+use csv::StringRecord;
+
+use self::dialect::Table;
+pub use self::profile::Profile;
+pub use self::types::SharedTypes;
+use self::types::Type;
+use super::origin::Text;
+use super::{BATCH_BYTES, Outline, ReadOptions, Reader};
+use crate::io::table::IdType;
+use crate::io::table::assembler::{Assembler, Row};
+use crate::io::table::cells::{self, Cell, Vectors};
+use crate::types::{Document, Error, Id, Records, Result, Value};
+
+pub struct DelimitedReader {
+    table: Table,
+    assembler: Assembler,
+    outline: Outline,
+    types: Vec<Type>,
+    has_text_ids: bool,
+    has_decimal_commas: bool,
+}
+
+impl DelimitedReader {
+    pub fn new(text: Text, profile: &Profile, options: &ReadOptions, shared: &SharedTypes) -> Result<Self> {
+        let Profile { choice, dialect, .. } = profile;
+        let type_of = |name: &String| match shared.type_of(name) {
+            Type::Time => Type::Time,
+            _ if options.text_payloads.contains(name) => Type::Text,
+            found => found,
+        };
+        let types: Vec<Type> = choice.names.iter().map(type_of).collect();
+        let has_text_ids = match options.columns.id_type {
+            Some(asked) => asked == IdType::String,
+            None => choice.id.is_some_and(|id| shared.text_ids.contains(&choice.names[id])),
+        };
+        let assembler = Assembler::new(choice.clone(), options.columns.id_type);
+        let (dim, notes) = (assembler.vectors.dim, profile.notes(&types));
+        let outline = Outline { rows: Some(profile.rows), dim, choice: Some(choice.clone()), notes };
+        let (table, has_decimal_commas) = (dialect.table(text)?, profile.has_decimal_commas);
+        Ok(DelimitedReader { table, assembler, outline, types, has_text_ids, has_decimal_commas })
+    }
+}
+
+impl Reader for DelimitedReader {
+    fn outline(&self) -> Outline {
+        self.outline.clone()
+    }
+
+    fn next(&mut self) -> Result<Option<Records>> {
+        let DelimitedReader { table, assembler, types, has_text_ids, has_decimal_commas, .. } = self;
+        let end = table.span().end + BATCH_BYTES as u64;
+        while (table.span().end < end || assembler.waiting == 0) && !assembler.is_full() && table.advance()? {
+            let (has_text_ids, has_decimal_commas) = (*has_text_ids, *has_decimal_commas);
+            let added = assembler.add(&Cells { record: &table.record, types, has_text_ids, has_decimal_commas });
+            added.map_err(|problem| {
+                Error::Input(format!("row {} (line {}), {problem}", assembler.rows, table.line()))
+            })?;
+        }
+        Ok((assembler.waiting > 0).then(|| assembler.take()))
+    }
+
+    fn rounded(&self) -> bool {
+        self.assembler.vectors.rounded
+    }
+}
+
+/// Texts as the values that they would be in one column.
+pub fn typed_column(cells: &[&str]) -> Vec<Value> {
+    let mut tally = types::Tally::default();
+    cells.iter().for_each(|cell| tally.add(look::Look::of(cell), cell.trim()));
+    cells.iter().map(|cell| tally.usual_type(false).parse(cell)).collect()
+}
+
+struct Cells<'a> {
+    record: &'a StringRecord,
+    types: &'a [Type],
+    has_text_ids: bool,
+    has_decimal_commas: bool,
+}
+
+impl Cells<'_> {
+    fn cell(&self, column: usize) -> &str {
+        self.record.get(column).unwrap_or_default()
+    }
+}
+
+impl Row for Cells<'_> {
+    fn value(&self, column: usize) -> Cell<Value> {
+        Ok(self.types[column].parse(self.cell(column)))
+    }
+
+    fn id(&self, column: usize) -> Cell<Value> {
+        let (text, trimmed) = (self.cell(column), self.cell(column).trim());
+        match Id::parse_int(trimmed).filter(|_| !self.has_text_ids) {
+            Some(number) => Ok(number.into()),
+            None if trimmed.is_empty() => Ok(Value::Null),
+            // Trimming could change an id that really is so, and keeping it would store one that is never looked up.
+            None if trimmed != text => Err("the id has spaces around it; remove them".into()),
+            None => Ok(text.into()),
+        }
+    }
+
+    fn text(&self, column: usize) -> Cell<Document> {
+        Ok(self.cell(column).into())
+    }
+
+    fn vector(&self, column: usize, vectors: &mut Vectors) -> Cell<()> {
+        vectors.push_list(self.cell(column))
+    }
+
+    fn number(&self, column: usize, vectors: &mut Vectors) -> Cell<()> {
+        let text = self.cell(column).trim();
+        if !text.contains(',') {
+            vectors.push_text(text)
+        } else if self.has_decimal_commas && !text.contains('.') && text.matches(',').count() == 1 {
+            vectors.push_text(&text.replace(',', "."))
+        } else {
+            Err("the number may have a decimal comma or a thousands separator; write it with a point and no separators"
+                .into())
+        }
+    }
+
+    fn set(&self, column: usize) -> Cell<Document> {
+        match self.cell(column).trim() {
+            "" => cells::set([]),
+            // As pandas writes a list of strings.
+            list if !list.contains(['"', '\\']) => cells::set_from_json(&list.replace('\'', "\"")),
+            list => cells::set_from_json(list),
+        }
+    }
+}

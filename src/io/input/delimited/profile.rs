@@ -1,0 +1,184 @@
+//! What one pass over a table shows: the types of its columns, and so which to take.
+
+use std::ops::Range;
+
+use super::dialect::Dialect;
+use super::look::Look;
+use super::types::{SharedTypes, Tally, Type};
+use crate::io::input::ReadOptions;
+use crate::io::input::origin::{Origin, Text};
+use crate::io::table::choice::{Field, Shape};
+use crate::io::table::{Choice, Holds, Kind};
+use crate::types::{Error, Result, ensure};
+
+pub struct Profile {
+    pub(super) dialect: Dialect,
+    pub(super) choice: Choice,
+    pub(super) rows: u64,
+    has_text_ids: bool,
+    /// Whether the vectors' numbers have.
+    pub(super) has_decimal_commas: bool,
+    /// Whether any column has a comma that can only be a decimal one.
+    has_commas: bool,
+    payloads: Vec<Seen>,
+}
+
+/// What a column's cells have shown so far.
+#[derive(Clone, Default)]
+struct Seen {
+    tally: Tally,
+    last: Option<i128>,
+    /// Whether a cell was not an integer above the one before it.
+    has_fallen: bool,
+    has_changed: bool,
+    has_negatives: bool,
+    /// Whether a cell was a number with a fraction.
+    has_fractions: bool,
+    /// The line of the first cell that is text.
+    first_word: Option<u64>,
+}
+
+impl Seen {
+    fn add(&mut self, cell: &str, line: impl Fn() -> u64) {
+        let (look, text) = (Look::of(cell), cell.trim());
+        self.tally.add(look, text);
+        let integer = (look == Look::Integer).then(|| text.parse().ok()).flatten();
+        self.has_fallen |= integer <= self.last;
+        self.has_changed |= self.last.is_some() && integer != self.last;
+        self.has_negatives |= text.starts_with('-');
+        self.last = integer;
+        if look == Look::Text {
+            self.first_word.get_or_insert_with(line);
+        }
+        if look.is_number() && look != Look::Integer && !self.has_fractions {
+            self.has_fractions = text.replace(',', ".").parse::<f64>().is_ok_and(|number| number.fract() != 0.0);
+        }
+    }
+}
+
+impl Profile {
+    pub fn new(origin: &Origin, options: &ReadOptions) -> Result<Self> {
+        let dialect = Dialect::new(origin, options)?;
+        let mut table = dialect.table(origin.text(origin.open()?)?)?;
+        let (mut seen, mut rows, mut total) = (vec![Seen::default(); dialect.width], 0, None);
+        while table.advance()? {
+            seen.iter_mut().zip(&table.record).for_each(|(seen, cell)| seen.add(cell, || table.line()));
+            total = table.record[0].trim().eq_ignore_ascii_case("total").then(|| table.line());
+            rows += 1;
+        }
+        if let Some(line) =
+            total.filter(|_| seen[0].tally.shape() == Shape::Integer && options.columns.id_type.is_none())
+        {
+            return Err(Error::Input(format!("line {line} is a row of totals; remove it, or give --id-type string")));
+        }
+        let name = |column: usize| {
+            dialect.header.as_ref().map_or_else(|| (column + 1).to_string(), |names| names[column].clone())
+        };
+        // A delimiter at the end of each line makes no column.
+        let is_spare = |column: usize| {
+            let tally = seen[column].tally;
+            tally.filled() == 0 && !tally.has(Look::Missing) && (dialect.header.is_none() || name(column).is_empty())
+        };
+        seen.truncate((1..seen.len()).rfind(|&column| !is_spare(column)).unwrap_or(0) + 1);
+
+        // Without rows, the names alone must say where the vectors are.
+        let is_vectors = rows == 0 && options.columns.kind == Some(Kind::Vectors);
+        let shape = |seen: &Seen| if is_vectors { Shape::Float } else { seen.tally.shape() };
+        let fields: Vec<Field> =
+            seen.iter().enumerate().map(|(column, seen)| Field::new(name(column), shape(seen))).collect();
+        let choice = Choice::new(&fields, &options.columns).map_err(|error| match dialect.header {
+            Some(_) => error,
+            None => Error::Input(format!(
+                "{error}, since the first line looks like a row; if it names them, give --header true"
+            )),
+        })?;
+        if let Holds::Dimensions(columns) = &choice.holds
+            && dialect.header.is_none()
+            && options.columns.vector.is_none()
+        {
+            check_unnamed(columns, &seen, rows)?;
+        }
+        let has_text_ids = match choice.id {
+            Some(id) if options.columns.id_type.is_none() => are_text_ids(&seen[id], rows, &choice.names[id])?,
+            _ => false,
+        };
+        let in_vectors = |look| choice.holds.columns().iter().any(|&column| seen[column].tally.has(look));
+        let has_decimal_commas = in_vectors(Look::Comma) && !in_vectors(Look::Float);
+        let has_commas = seen.iter().any(|seen| seen.tally.has(Look::Comma));
+        let payloads = choice.payloads.iter().map(|&column| seen[column].clone()).collect();
+        Ok(Profile { dialect, choice, rows, has_text_ids, has_decimal_commas, has_commas, payloads })
+    }
+
+    /// Adds what this table shows of its columns to what the others have shown.
+    pub fn share(&self, types: &mut SharedTypes) {
+        let names = &self.choice.names;
+        for (&column, seen) in self.choice.payloads.iter().zip(&self.payloads) {
+            types.add(&names[column], seen.tally, self.has_commas);
+        }
+        types.text_ids.extend(self.choice.id.filter(|_| self.has_text_ids).map(|id| names[id].clone()));
+    }
+
+    pub(super) fn notes(&self, types: &[Type]) -> Vec<String> {
+        let typed = |&column: &usize| format!("{:?} {}", self.choice.names[column], types[column].name());
+        let typed: Vec<String> = self.choice.payloads.iter().map(typed).collect();
+        let notes = [
+            (self.dialect.titles > 0, format!("lines passed over, above the table: {}", self.dialect.titles)),
+            (self.dialect.header.is_none(), "no header, so the columns are numbered from 1".to_owned()),
+            (self.has_decimal_commas, "numbers have decimal commas".to_owned()),
+            (!typed.is_empty(), format!("types: {}", typed.join(", "))),
+        ];
+        let strays = self.choice.payloads.iter().zip(&self.payloads).filter_map(|(&column, seen)| {
+            let (name, line) = (&self.choice.names[column], seen.first_word?);
+            match (types[column], seen.tally.shape()) {
+                (Type::Text, Shape::Integer | Shape::Float) => Some(format!(
+                    "{name:?} is stored as text, since not all its numbers are plain ones; see line {line}"
+                )),
+                (Type::Text | Type::Time, _) => None,
+                _ => Some(format!("{name:?} also has cells of another type, as in line {line}; words stay text")),
+            }
+        });
+        notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note).chain(strays).collect()
+    }
+
+    /// Hands `take` where each row is in the text.
+    pub fn spans(&self, text: Text, mut take: impl FnMut(Range<u64>) -> Result<()>) -> Result<()> {
+        let mut table = self.dialect.table(text)?;
+        while table.advance()? {
+            take(table.span())?;
+        }
+        Ok(())
+    }
+}
+
+/// Without names, only its values can show that a column at either end holds ids or labels.
+fn check_unnamed(columns: &[usize], seen: &[Seen], rows: u64) -> Result<()> {
+    let (&[first, .., last], has_floats) =
+        (columns, columns.iter().any(|&column| seen[column].tally.shape() == Shape::Float))
+    else {
+        return Ok(());
+    };
+    let is_odd = |&column: &usize| match seen[column].tally.shape() {
+        Shape::Integer if has_floats => seen[column].has_changed,
+        Shape::Integer => column == first && rows > 3 && !seen[column].has_fallen,
+        shape => shape == Shape::Text,
+    };
+    let Some(odd) = [first, last].into_iter().find(is_odd) else { return Ok(()) };
+    Err(Error::Input(format!(
+        "it has no header, and column {} looks like ids or labels; give --id-column {0}, \
+         or name the dimensions, as in --vector-column {}..{}",
+        odd + 1,
+        first + 1 + usize::from(odd == first),
+        last + 1 - usize::from(odd == last)
+    )))
+}
+
+/// Ids are integers if every one is an integer in its plain spelling.
+fn are_text_ids(seen: &Seen, rows: u64, name: &str) -> Result<bool> {
+    let floats = seen.tally.count(&[Look::Float, Look::Comma]);
+    ensure!(
+        floats == 0 || seen.has_fractions || floats + seen.tally.count(&[Look::Integer]) < seen.tally.filled(),
+        "the ids in column {name:?} are whole numbers written as floats, which may have lost digits; \
+         write plain integers, or give --id-type string"
+    );
+    Ok(seen.has_negatives || seen.tally.count(&[Look::Integer, Look::Empty]) < rows)
+}

@@ -1,0 +1,93 @@
+//! Tensors in safetensors files.
+
+use std::fs::File;
+use std::io::{BufReader, Read, Seek, SeekFrom, Write};
+
+use safetensors::tensor::{Dtype, Metadata, TensorInfo};
+
+use super::arrays::{Fate, Named, choose_array, fates, note_left_out};
+use super::keep::{Rows, copy_rows};
+use super::matrix::{Matrix, MatrixReader, Number};
+use super::{ReadOptions, check_block, unreadable};
+use crate::io::export::Sink;
+use crate::types::{Error, Result, ensure};
+
+/// The header, and where the data starts. The library's own entry point wants the whole file in memory.
+fn header(file: &mut File) -> Result<(Metadata, u64)> {
+    let (found, mut length) = (file.metadata().map_err(unreadable)?.len(), [0; 8]);
+    let length = file.read_exact(&mut length).map_or(u64::MAX, |()| u64::from_le_bytes(length));
+    ensure!(length < found, "not a safetensors file, or one that is truncated within its header");
+    check_block("its header", length, "the file is damaged")?;
+    let header: Metadata = serde_json::from_reader(BufReader::new(file.take(length))).map_err(unreadable)?;
+    let expected = (8 + length).saturating_add(header.data_len() as u64);
+    let cause = if expected > found { "truncated" } else { "too long" };
+    ensure!(expected == found, "{cause}: expected {expected} bytes, found {found}");
+    Ok((header, 8 + length))
+}
+
+/// In the order of the file.
+fn tensors(header: &Metadata) -> Vec<(String, TensorInfo)> {
+    header.offset_keys().into_iter().filter_map(|name| header.info(&name).cloned().map(|info| (name, info))).collect()
+}
+
+fn shapes(header: &Metadata) -> Vec<Named> {
+    let shape = |(name, info): (String, TensorInfo)| (name, info.shape.iter().map(|&side| side as u64).collect());
+    tensors(header).into_iter().map(shape).collect()
+}
+
+pub fn reader(mut file: File, options: &ReadOptions) -> Result<MatrixReader> {
+    let (header, start) = header(&mut file)?;
+    let arrays = shapes(&header);
+    let (name, rows, dim) = choose_array(&arrays, options)?;
+    let info = header.info(name).ok_or_else(|| unreadable("a tensor is missing"))?;
+    let number = match info.dtype {
+        Dtype::BOOL | Dtype::U8 => Number::U8,
+        Dtype::I8 => Number::I8,
+        Dtype::U16 => Number::U16,
+        Dtype::I16 => Number::I16,
+        Dtype::U32 => Number::U32,
+        Dtype::I32 => Number::I32,
+        Dtype::U64 => Number::U64,
+        Dtype::I64 => Number::I64,
+        Dtype::F16 => Number::F16,
+        Dtype::BF16 => Number::BF16,
+        Dtype::F32 => Number::F32,
+        Dtype::F64 => Number::F64,
+        other => return Err(Error::Input(format!("{name:?} is of type {other}; convert it to float16 or float32"))),
+    };
+    let matrix = Matrix { start: start + info.data_offsets.0 as u64, rows, dim, number, has_lengths: false };
+    MatrixReader::new(file, matrix, vec![format!("vectors from {name:?}")])
+}
+
+/// Says what would be left out of what is kept.
+pub fn check_keep(mut file: File, options: &ReadOptions) -> Result<Option<String>> {
+    note_left_out(&shapes(&header(&mut file)?.0), options)
+}
+
+pub fn keep(mut file: File, rows: Rows, options: &ReadOptions, sink: &mut Sink) -> Result<()> {
+    let (header, start) = header(&mut file)?;
+    let (mut tensors, mut end, mut copies) = (Vec::new(), 0, Vec::new());
+    for ((name, mut info), fate) in self::tensors(&header).into_iter().zip(fates(&shapes(&header), options)?) {
+        let bytes = info.data_offsets.1 - info.data_offsets.0;
+        let (rows, row_bytes) = match fate {
+            Fate::ByRow if !rows.is_empty() => {
+                ensure!(bytes % rows.len() == 0, "the rows of {name:?} are not whole bytes, so it cannot be kept");
+                info.shape[0] = rows.iter().filter(|&&is_kept| is_kept).count();
+                (rows, bytes / rows.len())
+            }
+            Fate::LeftOut => (&[false][..], bytes),
+            _ => (&[true][..], bytes),
+        };
+        copies.push((rows, row_bytes));
+        info.data_offsets = (end, end + rows.iter().filter(|&&is_kept| is_kept).count() * row_bytes);
+        end = info.data_offsets.1;
+        tensors.extend((fate != Fate::LeftOut).then_some((name, info)));
+    }
+    let header = Metadata::new(header.metadata().clone(), tensors).map_err(unreadable)?;
+    let mut text = serde_json::to_vec(&header).map_err(unreadable)?;
+    text.resize(text.len().next_multiple_of(8), b' ');
+    let written = sink.write_all(&(text.len() as u64).to_le_bytes()).and_then(|()| sink.write_all(&text));
+    written.and_then(|()| file.seek(SeekFrom::Start(start))).map_err(unreadable)?;
+    let mut file = BufReader::new(file);
+    copies.into_iter().try_for_each(|(rows, row_bytes)| copy_rows(&mut file, rows, row_bytes, sink))
+}

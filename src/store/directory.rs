@@ -1,0 +1,171 @@
+//! Committing to a store.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Condvar, Mutex};
+
+use roaring::RoaringBitmap;
+
+use super::builder::add_reporting;
+use super::changes::Origin;
+use super::inherit::Stored;
+use super::merging::Jobs;
+use super::policy::{Policy, unsealed_bytes};
+use super::{Committed, Transaction};
+use crate::build::{Finish, PartBuilder};
+use crate::catalog::{Catalog, Claim, Content, FORKED, State, StoredPart, Unit, Unsealed};
+use crate::index::{Index, OpenOptions};
+use crate::storage::spill::Room;
+use crate::storage::{Directory, read_unchanged};
+use crate::types::{Error, Records, Reporter, Result, Workers, lock};
+
+/// A writer's memory budget, which its handles and its merges share. 0 is the default.
+#[derive(Default)]
+pub struct Budget(AtomicUsize);
+
+impl Budget {
+    pub fn set(&self, memory: Option<usize>) -> Result<()> {
+        Room::default().within(memory).map(|_| self.0.store(memory.unwrap_or(0), Ordering::Relaxed))
+    }
+
+    pub fn get(&self) -> Option<usize> {
+        Some(self.0.load(Ordering::Relaxed)).filter(|&bytes| bytes > 0)
+    }
+
+    pub fn apply(&self, room: Room) -> Room {
+        room.clone().within(self.get()).unwrap_or(room)
+    }
+}
+
+/// The writer of a store. Its locks are taken in the order of its fields.
+pub struct DirectoryWriter {
+    /// Where the paths that are given to its snapshots start from.
+    root: Arc<dyn Directory>,
+    pub policy: Policy,
+    pub memory: Budget,
+    /// Held from working out a commit until it is durable.
+    pub catalog: Mutex<Catalog>,
+    pub jobs: Mutex<Jobs>,
+    /// Signalled when a merge ends.
+    pub merged: Condvar,
+    /// The last commit, and its snapshot once one has been asked for. Held only for a moment.
+    latest: Mutex<(Arc<State>, Option<Index>)>,
+    /// Last, so that the writer's lock outlasts the catalog.
+    pub claim: Arc<Claim>,
+}
+
+impl DirectoryWriter {
+    pub fn open(root: Arc<dyn Directory>, directory: Arc<dyn Directory>, policy: Policy) -> Result<Arc<Self>> {
+        let (catalog, state) = Catalog::open(directory)?;
+        Ok(Arc::new(DirectoryWriter {
+            root,
+            policy,
+            memory: Budget::default(),
+            claim: catalog.claim.clone(),
+            catalog: Mutex::new(catalog),
+            jobs: Mutex::default(),
+            merged: Condvar::new(),
+            latest: Mutex::new((Arc::new(state), None)),
+        }))
+    }
+
+    pub fn origin(&self) -> Result<Origin> {
+        Origin::new(&*self.claim.directory, &self.state().identity)
+    }
+
+    pub fn state(&self) -> Arc<State> {
+        lock(&self.latest).0.clone()
+    }
+
+    pub fn index(&self) -> Result<Index> {
+        // In a forked child, a lock may be held by a thread that is not there.
+        if self.claim.is_inherited() {
+            return OpenOptions::default().load_store(self.root.clone(), self.claim.directory.clone(), None);
+        }
+        let state = match &*lock(&self.latest) {
+            (_, Some(index)) => return Ok(index.clone()),
+            (state, None) => state.clone(),
+        };
+        let index =
+            Index::of_store(self.root.clone(), self.claim.directory.clone(), OpenOptions::default(), state.clone())?;
+        let mut latest = lock(&self.latest);
+        if Arc::ptr_eq(&latest.0, &state) {
+            latest.1 = Some(index.clone());
+        }
+        Ok(index)
+    }
+
+    pub fn room(&self) -> Room {
+        self.memory.apply(Room::new(self.claim.directory.clone()))
+    }
+
+    pub fn check_own(&self) -> Result<()> {
+        if self.claim.is_inherited() { Err(self.claim.refusal(FORKED)) } else { Ok(()) }
+    }
+
+    pub fn commit(
+        self: &Arc<Self>,
+        mut transaction: Transaction,
+        threads: usize,
+        progress: &Reporter,
+    ) -> Result<Committed> {
+        self.check_own()?;
+        self.wait_until(threads, progress, |state| state.parts().count() < self.policy.most_parts)?;
+        let mut catalog = lock(&self.catalog);
+        catalog.check_writable()?;
+        let old = self.state();
+        // While the catalog is held, the snapshot is that of `old`.
+        let (stored, find) = (Stored::Store(old.clone()), |id: &_| old.find(id));
+        let resolve = || transaction.resolve(&old.blueprint, &old.counters.history, stored, find, || self.index());
+        let outcome = read_unchanged(old.files(), resolve)?;
+        if outcome.ids.is_empty() && outcome.removed.is_empty() {
+            return Ok(outcome.committed);
+        }
+
+        let (mut new, added) = (old.next(), outcome.added_rows());
+        new.counters.history = outcome.history;
+        let mut removed: BTreeMap<usize, RoaringBitmap> = BTreeMap::new();
+        outcome.removed.into_iter().for_each(|(unit, row)| _ = removed.entry(unit).or_default().insert(row));
+        for (unit, rows) in removed {
+            new.units[unit].deleted = Arc::new((rows | &old.units[unit].deleted.rows).into());
+        }
+        let is_behind = unsealed_bytes(&lock(&self.jobs).sizes(&old)) >= self.policy.most_unsealed_bytes;
+        let content = if added == 0 {
+            None
+        } else if transaction.bytes >= self.policy.direct_bytes || is_behind {
+            let mut part = PartBuilder::new(&new.blueprint, &new.counters.history, self.room())?;
+            transaction.into_records(outcome.ids, |records| add_reporting(&mut part, &records, added, progress))?;
+            let workers = Workers::new(threads, added.div_ceil(4096))?;
+            let written = self.claim.add_part(|writer| part.write(writer, Finish::Flat, &workers, progress));
+            Some(Content::Part(catalog.watch(written)?.0))
+        } else {
+            let mut all = Records::new(old.blueprint.dim);
+            transaction.into_records(outcome.ids, |records| {
+                all.append(records);
+                Ok(())
+            })?;
+            Some(Content::Unsealed(Unsealed::new(all)))
+        };
+        new.units.extend(content.map(|content| Unit::new(new.counters.generation, content)));
+        self.publish(&mut catalog, &old, new)?;
+        drop(catalog);
+        self.start_merges(threads);
+        Ok(outcome.committed)
+    }
+
+    /// Commits `new` and shows it to readers. Returns the parts that it no longer lists.
+    pub fn publish(&self, catalog: &mut Catalog, old: &State, new: State) -> Result<Vec<StoredPart>> {
+        let only_in = |state: &State, other: &State| -> Vec<StoredPart> {
+            state.parts().filter(|part| other.parts().all(|kept| kept.name != part.name)).cloned().collect()
+        };
+        catalog.commit(old, &new).inspect_err(|error| {
+            if !matches!(error, Error::OutcomeUnknown { .. }) {
+                only_in(&new, old).iter().for_each(|part| self.claim.remove_part(part.name));
+            }
+        })?;
+        let unlisted = only_in(old, &new);
+        let replaced = std::mem::replace(&mut *lock(&self.latest), (Arc::new(new), None));
+        drop(replaced);
+        Ok(unlisted)
+    }
+}

@@ -1,0 +1,323 @@
+//! Merging a store's units: in the background as the policy says, or all at once.
+
+use std::ops::{ControlFlow, Range};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use roaring::RoaringBitmap;
+
+use super::builder::add_reporting;
+use super::directory::DirectoryWriter;
+use super::policy::{Form, Lane, Size};
+use crate::build::{Finish, History, PartBuilder};
+use crate::catalog::{Content, State, StoredPart, Unit, ends_writing};
+use crate::storage::read_unchanged;
+use crate::types::{Error, IoContext, Reporter, Result, Rows, Stage, Workers, lock};
+
+/// A merge that has been given its units.
+#[derive(Clone)]
+pub struct Job {
+    lane: Lane,
+    /// The store when the merge began.
+    state: Arc<State>,
+    units: Range<usize>,
+    is_cancelled: Arc<AtomicBool>,
+}
+
+#[derive(Default)]
+pub struct Jobs {
+    running: Vec<Job>,
+    threads: Vec<JoinHandle<()>>,
+    /// While anyone holds it above zero, no merge starts.
+    paused: usize,
+    /// For each lane, how its last merge failed, if it did.
+    setbacks: [Option<Setback>; 2],
+}
+
+struct Setback {
+    error: Error,
+    failed_at: Instant,
+    /// The lane rests this long, unless somebody who waits for it brings `retry_at` forward.
+    rest: Duration,
+    retry_at: Instant,
+}
+
+const SHORTEST_REST: Duration = Duration::from_millis(250);
+const LONGEST_REST: Duration = Duration::from_secs(60);
+
+impl Job {
+    fn units(&self) -> &[Unit] {
+        &self.state.units[self.units.clone()]
+    }
+
+    fn holds(&self, unit: &Unit) -> bool {
+        self.units().first().is_some_and(|first| first.age <= unit.age)
+            && self.units().last().is_some_and(|last| unit.age <= last.age)
+    }
+}
+
+impl Jobs {
+    pub fn sizes(&self, state: &State) -> Vec<Size> {
+        let size = |unit: &Unit| Size {
+            form: match &unit.content {
+                Content::Unsealed(unsealed) => Form::Unsealed { bytes: unsealed.size + UNIT_BYTES },
+                Content::Part(part) if part.opened.part.manifest.is_flat => Form::Flat,
+                Content::Part(_) => Form::Indexed,
+            },
+            live: unit.live_rows(),
+            deleted: unit.rows() - unit.live_rows(),
+            is_busy: self.running.iter().any(|job| job.holds(unit)),
+        };
+        state.units.iter().map(size).collect()
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        self.setbacks.iter().flatten().next().map(|setback| setback.error.to_string())
+    }
+
+    /// Returns how long the lane rests: twice as long as the last time, and so long that merges which keep failing
+    /// take at most a fifth of the time.
+    fn set_back(&mut self, lane: Lane, error: Error, wasted: Duration) -> Duration {
+        let last = self.setbacks[lane as usize].take();
+        let rest = last.as_ref().map_or(SHORTEST_REST, |last| LONGEST_REST.min(2 * last.rest)).max(4 * wasted);
+        // After a failed sync, every later merge is merely refused.
+        let error = last.map(|last| last.error).filter(ends_writing).unwrap_or(error);
+        let failed_at = Instant::now();
+        self.setbacks[lane as usize] = Some(Setback { error, failed_at, rest, retry_at: failed_at + rest });
+        rest
+    }
+
+    /// Ends the rest of a lane that failed before `began`. A later failure is handed over.
+    fn retry_or_report(&mut self, began: Instant) -> Result<()> {
+        for setback in &mut self.setbacks {
+            if let Some(fresh) = setback.take_if(|setback| setback.failed_at >= began) {
+                return Err(fresh.error);
+            }
+            setback.iter_mut().for_each(|setback| setback.retry_at = began);
+        }
+        Ok(())
+    }
+
+    fn claim(&mut self, lane: Lane, state: Arc<State>, units: Range<usize>) -> Job {
+        let job = Job { lane, state, units, is_cancelled: Arc::default() };
+        self.running.push(job.clone());
+        job
+    }
+}
+
+/// Every commit looks at every unit, so an append counts as at least this much, however small it is.
+const UNIT_BYTES: usize = 16 << 10;
+
+impl DirectoryWriter {
+    /// Gives a lane the merge that the policy wants, if it has none.
+    pub fn claim_job(&self, jobs: &mut Jobs, lane: Lane) -> Option<Job> {
+        let is_resting = jobs.setbacks[lane as usize].as_ref().is_some_and(|last| Instant::now() < last.retry_at);
+        if jobs.paused > 0 || is_resting || jobs.running.iter().any(|job| job.lane == lane) {
+            return None;
+        }
+        let state = self.state();
+        let Some(units) = self.policy.next(lane, &jobs.sizes(&state)) else {
+            jobs.setbacks[lane as usize] = None;
+            return None;
+        };
+        Some(jobs.claim(lane, state, units))
+    }
+
+    /// Starts a thread for each lane that has work.
+    pub fn start_merges(self: &Arc<Self>, threads: usize) {
+        self.start_merges_in(&mut lock(&self.jobs), threads);
+    }
+
+    fn start_merges_in(self: &Arc<Self>, jobs: &mut Jobs, threads: usize) {
+        jobs.threads.retain(|thread| !thread.is_finished());
+        for lane in [Lane::Light, Lane::Heavy].into_iter().filter(|_| self.policy.is_automatic) {
+            let Some(job) = self.claim_job(jobs, lane) else { continue };
+            let writer = self.clone();
+            let thread = std::thread::Builder::new().name("lshdb merge".to_owned());
+            match thread
+                .spawn(move || writer.merge_in_background(job, threads))
+                .doing("start merging in", self.claim.path())
+            {
+                Ok(thread) => jobs.threads.push(thread),
+                Err(error) => {
+                    jobs.running.pop();
+                    jobs.set_back(lane, error, Duration::ZERO);
+                }
+            }
+        }
+    }
+
+    fn merge_in_background(self: &Arc<Self>, job: Job, threads: usize) {
+        let (lane, is_cancelled, started) = (job.lane, job.is_cancelled.clone(), Instant::now());
+        let progress = Reporter::new(move |_, _, _| {
+            if is_cancelled.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        // One core is left to appends and searches.
+        let workers = Workers::new(threads, if lane == Lane::Light { 1 } else { Workers::spare_cores() });
+        let merged = workers.and_then(|workers| self.merge(&job, &workers, &progress));
+        let mut jobs = self.release(&job);
+        let rest = match merged {
+            Err(Error::Interrupted) => None,
+            Err(error) => Some(jobs.set_back(lane, error, started.elapsed())),
+            Ok(()) => jobs.setbacks[lane as usize].take().and(None),
+        };
+        self.start_merges_in(&mut jobs, threads);
+        // In this order, because unmapping the old parts is slow.
+        drop(jobs);
+        drop(job);
+        if let Some(rest) = rest {
+            // The writer may be idle from now on, so the retry cannot wait for its next commit.
+            let waited = self.merged.wait_timeout_while(lock(&self.jobs), rest, |jobs| jobs.paused == 0);
+            self.start_merges_in(&mut waited.unwrap_or_else(PoisonError::into_inner).0, threads);
+        }
+    }
+
+    pub fn release(&self, job: &Job) -> MutexGuard<'_, Jobs> {
+        let mut jobs = lock(&self.jobs);
+        jobs.running.retain(|other| !Arc::ptr_eq(&other.is_cancelled, &job.is_cancelled));
+        self.merged.notify_all();
+        jobs
+    }
+
+    /// A panic becomes an error, because a job that was never released would be waited for for ever.
+    fn merge(&self, job: &Job, workers: &Workers, progress: &Reporter) -> Result<()> {
+        let merge = || {
+            lock(&self.catalog).check_writable()?;
+            self.commit_merged(job, self.write_merged(job, workers, progress)?)
+        };
+        panic::catch_unwind(AssertUnwindSafe(merge)).unwrap_or_else(|cause| {
+            let text = cause.downcast_ref::<String>().map(String::as_str).or_else(|| cause.downcast_ref().copied());
+            let cause = std::io::Error::other(format!("it panicked: {}", text.unwrap_or("no reason was given")));
+            Err(cause).doing("merge the parts of", self.claim.path())
+        })
+    }
+
+    /// Makes one part of the job's live rows, if there are any. No lock is held meanwhile.
+    pub fn write_merged(&self, job: &Job, workers: &Workers, progress: &Reporter) -> Result<Option<StoredPart>> {
+        let (state, total) = (&job.state, job.units().iter().map(Unit::live_rows).sum());
+        if total == 0 {
+            return Ok(None);
+        }
+        let mut part = PartBuilder::new(&state.blueprint, &state.counters.history, self.room())?;
+        job.units()
+            .iter()
+            .try_for_each(|unit| unit.records(|records| add_reporting(&mut part, records, total, progress)))?;
+        let queries = if job.lane == Lane::Heavy { state.queries()? } else { None };
+        let queries = queries.as_deref().map(|values| Rows::new(values, state.blueprint.dim)).transpose()?;
+        let finish = if job.lane == Lane::Heavy { Finish::Indexed(queries) } else { Finish::Flat };
+        let written = self.claim.add_part(|writer| part.write(writer, finish, workers, progress));
+        Ok(Some(written.or_else(|error| lock(&self.catalog).watch(Err(error)))?.0))
+    }
+
+    /// Puts the part in the place of the job's units, less the rows that were deleted or replaced while it was made.
+    pub fn commit_merged(&self, job: &Job, part: Option<StoredPart>) -> Result<()> {
+        let mut catalog = lock(&self.catalog);
+        let old = self.state();
+        let start = old.units.iter().take_while(|unit| !job.holds(unit)).count();
+        let replaced = start..start + job.units.len();
+        let carry_over = |part: &StoredPart| {
+            let merged = Unit::new(job.units().first().map_or(0, |first| first.age), Content::Part(part.clone()));
+            let mut deleted = RoaringBitmap::new();
+            for (then, now) in job.units().iter().zip(&old.units[replaced.clone()]) {
+                for row in &now.deleted.rows - &then.deleted.rows {
+                    deleted.extend(merged.find(&now.id(row)?)?);
+                }
+            }
+            Ok(Unit { deleted: Arc::new(deleted.into()), ..merged })
+        };
+        let files = old.files().chain(part.iter().map(|part| &part.opened.file));
+        let merged =
+            catalog.check_writable().and_then(|()| read_unchanged(files, || part.as_ref().map(carry_over).transpose()));
+        let merged = merged.inspect_err(|_| part.iter().for_each(|part| self.claim.remove_part(part.name)))?;
+        let mut new = old.next();
+        new.units.splice(replaced, merged);
+        let unlisted = self.publish(&mut catalog, &old, new)?;
+        drop(catalog);
+        unlisted.iter().for_each(|part| self.claim.remove_part(part.name));
+        Ok(())
+    }
+
+    /// Waits while merges run and `is_enough` does not hold. A lane that is resting tries again at once, and
+    /// if a merge fails meanwhile, that is the error.
+    pub fn wait_until(
+        self: &Arc<Self>,
+        threads: usize,
+        progress: &Reporter,
+        is_enough: impl Fn(&State) -> bool,
+    ) -> Result<()> {
+        let began = Instant::now();
+        while !is_enough(&self.state()) {
+            let mut jobs = lock(&self.jobs);
+            jobs.retry_or_report(began)?;
+            self.start_merges_in(&mut jobs, threads);
+            if jobs.running.is_empty() && jobs.paused == 0 {
+                return jobs.retry_or_report(began);
+            }
+            drop(self.merged.wait_timeout(jobs, Duration::from_millis(50)).unwrap_or_else(PoisonError::into_inner));
+            progress.report(Stage::Merging, 0, 1)?;
+        }
+        Ok(())
+    }
+
+    /// Cancels the merges in the background, and lets none start until `paused` is lowered again.
+    fn pause(&self) -> MutexGuard<'_, Jobs> {
+        let mut jobs = lock(&self.jobs);
+        jobs.paused += 1;
+        self.merged.notify_all();
+        jobs.running.iter().for_each(|job| job.is_cancelled.store(true, Ordering::Relaxed));
+        self.merged.wait_while(jobs, |jobs| !jobs.running.is_empty()).unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Ends all merging for good, and waits for its threads.
+    pub fn stop(&self) {
+        let threads = std::mem::take(&mut self.pause().threads);
+        threads.into_iter().for_each(|thread| _ = thread.join());
+    }
+
+    /// Makes one trained part of everything, and leaves no byte of a deleted row. Appends may go on meanwhile.
+    pub fn compact(self: &Arc<Self>, retrain: bool, threads: usize, progress: &Reporter) -> Result<()> {
+        self.check_own()?;
+        let workers = Workers::new(threads, usize::MAX)?;
+        lock(&self.catalog).check_writable()?;
+        let mut jobs = self.pause();
+        let state = self.state();
+        let is_compact = matches!(jobs.sizes(&state)[..], [Size { form: Form::Indexed, deleted: 0, .. }] if !retrain);
+        let units = 0..state.units.len();
+        let job = (!is_compact && !units.is_empty()).then(|| jobs.claim(Lane::Heavy, state, units));
+        jobs.paused -= 1;
+        drop(jobs);
+        let merged = job.map_or(Ok(()), |job| {
+            let merged = self.merge(&job, &workers, progress);
+            drop(self.release(&job));
+            merged
+        });
+        let compacted = merged.and_then(|()| {
+            let mut catalog = lock(&self.catalog);
+            catalog.rewrite(&self.state())
+        });
+        if compacted.is_ok() {
+            lock(&self.jobs).setbacks = Default::default();
+        }
+        // The merges that were cancelled for this one are due again if it failed.
+        self.start_merges(threads);
+        compacted
+    }
+
+    /// Keeps `queries` for every later merge to calibrate on.
+    pub fn keep_queries(&self, queries: Rows) -> Result<()> {
+        self.check_own()?;
+        let mut part = PartBuilder::new(&self.state().blueprint, &History::default(), self.room())?;
+        part.add(queries.into())?;
+        let mut catalog = lock(&self.catalog);
+        catalog.check_writable()?;
+        let written =
+            self.claim.add_part(|writer| part.write(writer, Finish::Flat, &Workers::new(1, 1)?, &Reporter::default()));
+        let old = self.state();
+        let new = State { queries: Some(catalog.watch(written)?.0), ..old.next() };
+        self.publish(&mut catalog, &old, new)?.iter().for_each(|part| self.claim.remove_part(part.name));
+        Ok(())
+    }
+}

@@ -1,0 +1,264 @@
+//! The public writer.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::changes::Origin;
+use super::directory::{Budget, DirectoryWriter};
+use super::file::FileWriter;
+use super::policy::Policy;
+use super::{BuildOptions, Committed, SaveOptions, Transaction};
+use crate::build::{Blueprint, Built, History, thin_queries};
+use crate::catalog::{Claim, State};
+use crate::filter::Filter;
+use crate::format::Recipe;
+use crate::index::{Index, OpenOptions};
+use crate::storage::spill::Room;
+use crate::storage::{Directory, OsDirectory, PathKind};
+use crate::types::{Batch, Id, IoContext, Progress, Reporter, Result, Rows, Workers, check_is_local, ensure, lock};
+
+/// The writer of an index. A write is durable when it returns, and the next [`Store::index`] shows it.
+///
+/// On a store, writes are incremental, and parts are merged in the background. There is one writer at a time, and any
+/// number of readers in any process. On a file, each commit builds a new file and renames it into place.
+///
+/// A writer stays with the directory that it opened, wherever that is moved. If its files are removed, it refuses to
+/// write.
+///
+/// Clones share one writer, and may be used from any thread. Dropping the last one abandons any merge that is running;
+/// [`Store::close`] waits for it.
+///
+/// ```
+/// use lshdb::{BuildOptions, Id, Metric, Query, Rows, Store};
+///
+/// # let directory = tempfile::tempdir().unwrap();
+/// # let path = directory.path().join("live");
+/// let store = Store::create(&path, 2, &BuildOptions::new(Metric::L2))?;
+/// store.append(Rows::new(&[0.0, 0.0, 3.0, 4.0], 2)?)?;
+/// store.delete(&[Id::Int(0)])?;
+/// assert_eq!(store.index()?.search(&[0.0, 0.0], &Query::nearest(1))?.distances, [5.0]);
+/// store.close()?;
+/// # Ok::<(), lshdb::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Store {
+    pub(super) writer: Arc<Writer>,
+    origin: Origin,
+    dim: usize,
+    recipe: Recipe,
+    threads: usize,
+    progress: Reporter,
+}
+
+pub(super) enum Writer {
+    File(FileWriter),
+    Directory(Arc<DirectoryWriter>),
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        match self {
+            // Closing the database that a forked child inherited would damage the parent's catalog.
+            Writer::Directory(directory) if directory.claim.is_inherited() => std::mem::forget(directory.clone()),
+            Writer::Directory(directory) => directory.stop(),
+            Writer::File(_) => {}
+        }
+    }
+}
+
+impl Store {
+    /// Makes an empty store of `dim` dimensions, or 0 under jaccard: a directory at `path`.
+    pub fn create(path: impl AsRef<Path>, dim: usize, options: &BuildOptions) -> Result<Self> {
+        Store::create_on(Arc::new(OsDirectory::default()), path.as_ref(), dim, options, Policy::DEFAULT)
+    }
+
+    /// Opens a store or a file for writing. For a store this takes the writer's lock, and recovers from any crash.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Store::open_on(Arc::new(OsDirectory::default()), path.as_ref(), Policy::DEFAULT)
+    }
+
+    pub(super) fn create_on(
+        root: Arc<dyn Directory>,
+        path: &Path,
+        dim: usize,
+        options: &BuildOptions,
+        policy: Policy,
+    ) -> Result<Self> {
+        let blueprint = Blueprint { dim, recipe: options.recipe.for_new_index(), meta: options.meta.clone() };
+        blueprint.check()?;
+        Workers::new(options.threads, 1).and_then(|_| Room::default().within(options.memory))?;
+        ensure!(options.params.is_none(), "a store trains its own parameters as it grows");
+        let state = State::new(blueprint, History { next_id: options.first_id, ..History::default() });
+        let claim = Claim::for_new_store(&*root, path, options.force)?;
+        let directory = claim.publish(&state).map(|()| claim.directory.clone())?;
+        drop(claim);
+        Store::in_directory(root, directory, policy)?.threads(options.threads).memory(options.memory)
+    }
+
+    pub(super) fn open_on(root: Arc<dyn Directory>, path: &Path, policy: Policy) -> Result<Self> {
+        check_is_local(path)?;
+        if root.kind(path).doing("open", path)? == PathKind::Directory {
+            return Store::in_directory(root.clone(), root.open_directory(path).doing("open", path)?, policy);
+        }
+        let (file, index) = FileWriter::open(root, path)?;
+        Ok(Store::new(file.origin()?, index.dim(), index.recipe(), Writer::File(file)))
+    }
+
+    fn in_directory(root: Arc<dyn Directory>, directory: Arc<dyn Directory>, policy: Policy) -> Result<Self> {
+        let writer = DirectoryWriter::open(root, directory, policy)?;
+        let Blueprint { dim, recipe, .. } = *writer.state().blueprint;
+        Ok(Store::new(writer.origin()?, dim, recipe, Writer::Directory(writer)))
+    }
+
+    fn new(origin: Origin, dim: usize, recipe: Recipe, writer: Writer) -> Self {
+        Store { writer: Arc::new(writer), origin, dim, recipe, threads: 0, progress: Reporter::default() }
+    }
+
+    /// The threads for this handle's long calls, and for the merges that they start. The default, 0, is one a core.
+    #[must_use]
+    pub fn threads(self, threads: usize) -> Self {
+        Store { threads, ..self }
+    }
+
+    /// The bytes of memory that each merge works within, as in [`BuildOptions::memory`]. Clones share it.
+    pub fn memory(self, bytes: Option<usize>) -> Result<Self> {
+        self.budget().set(bytes).map(|()| self)
+    }
+
+    fn budget(&self) -> &Budget {
+        match &*self.writer {
+            Writer::File(file) => &file.memory,
+            Writer::Directory(directory) => &directory.memory,
+        }
+    }
+
+    /// Reports this handle's long calls.
+    #[must_use]
+    pub fn progress(self, progress: impl Progress + 'static) -> Self {
+        Store { progress: Reporter::new(progress), ..self }
+    }
+
+    /// A snapshot of the last commit.
+    pub fn index(&self) -> Result<Index> {
+        match &*self.writer {
+            Writer::File(file) => file.index(),
+            Writer::Directory(directory) => directory.index(),
+        }
+    }
+
+    /// Adds [`Rows`], which get the next free numbers, or a [`Batch`] with ids and payloads.
+    /// An id that the index has already is an error.
+    pub fn append<'a>(&self, batch: impl Into<Batch<'a>>) -> Result<Committed> {
+        let mut transaction = self.transaction();
+        transaction.append(batch).and_then(|()| self.commit(transaction))
+    }
+
+    /// Adds rows, each in place of any row with its id, whose values it keeps in the columns that it lacks.
+    pub fn upsert(&self, batch: Batch) -> Result<Committed> {
+        let mut transaction = self.transaction();
+        transaction.upsert(batch).and_then(|()| self.commit(transaction))
+    }
+
+    /// Deletes the rows with these ids.
+    pub fn delete(&self, ids: &[Id]) -> Result<Committed> {
+        let mut transaction = self.transaction();
+        transaction.delete(ids);
+        self.commit(transaction)
+    }
+
+    /// Deletes the rows that the filter admits at the moment of the commit.
+    pub fn delete_where(&self, filter: &Filter) -> Result<Committed> {
+        let mut transaction = self.transaction();
+        transaction.delete_where(filter);
+        self.commit(transaction)
+    }
+
+    /// Starts a list of changes for this index's [`Store::commit`]. Any other refuses it.
+    pub fn transaction(&self) -> Transaction {
+        let room = match &*self.writer {
+            Writer::File(file) => file.memory.apply(Room::new(file.place.directory.clone())),
+            Writer::Directory(directory) => directory.room(),
+        };
+        Transaction::new(self.origin.clone(), self.dim, self.recipe.store_as, room)
+    }
+
+    /// Makes all the changes or none. After any error but [`Error::OutcomeUnknown`](crate::Error::OutcomeUnknown),
+    /// the index is as it was.
+    pub fn commit(&self, transaction: Transaction) -> Result<Committed> {
+        ensure!(transaction.origin == self.origin, "the transaction was started on another index; commit it there");
+        match &*self.writer {
+            Writer::File(file) => file.commit(transaction, false, &self.workers()?, &self.progress),
+            Writer::Directory(directory) => directory.commit(transaction, self.threads, &self.progress),
+        }
+    }
+
+    /// Merges a store into one part, as good as a fresh build, and removes every byte of its deleted rows.
+    /// With `retrain`, an index that is compact already is built again too.
+    pub fn compact(&self, retrain: bool) -> Result<()> {
+        match &*self.writer {
+            Writer::File(file) => file.commit(self.transaction(), retrain, &self.workers()?, &self.progress).map(drop),
+            Writer::Directory(directory) => directory.compact(retrain, self.threads, &self.progress),
+        }
+    }
+
+    /// Measures recall against effort on `queries` in place of held-out rows, and stores the result. For queries that
+    /// differ from the rows, as questions do from passages. It takes 100 or more, and uses at most 2,000.
+    ///
+    /// A store keeps the queries for its later merges. A file keeps only the result, until it is next written to.
+    pub fn calibrate(&self, queries: Rows) -> Result<()> {
+        self.index()?.largest().check_queries(queries)?;
+        let values = thin_queries(queries)?;
+        let queries = Rows::new(&values, self.dim)?;
+        match &*self.writer {
+            Writer::File(file) => file.calibrate(queries, &self.workers()?, &self.progress),
+            Writer::Directory(directory) => directory.keep_queries(queries).and_then(|()| self.compact(true)),
+        }
+    }
+
+    /// Writes the last commit as one file. See [`Index::pack`].
+    pub fn pack(&self, path: impl AsRef<Path>, force: bool) -> Result<Built> {
+        let options = SaveOptions { force, retrain: false, threads: self.threads, memory: self.budget().get() };
+        self.index()?.save(path.as_ref(), false, &options, &self.progress)
+    }
+
+    /// Waits until no merge is due. One that has failed is tried again at once, and if it fails again, that is the
+    /// error. The store has lost nothing.
+    pub fn settle(&self) -> Result<()> {
+        match &*self.writer {
+            Writer::Directory(directory) if !directory.claim.is_inherited() => {
+                directory.wait_until(self.threads, &self.progress, |_| false)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Why a merge in the background failed, until one succeeds in its place. The store has lost nothing, and tries
+    /// again by itself after longer and longer pauses.
+    pub fn merge_failure(&self) -> Option<String> {
+        match &*self.writer {
+            Writer::Directory(directory) if !directory.claim.is_inherited() => lock(&directory.jobs).failure(),
+            _ => None,
+        }
+    }
+
+    /// [Settles](Store::settle) the store, and lets go of it.
+    pub fn close(self) -> Result<()> {
+        self.settle()
+    }
+
+    fn workers(&self) -> Result<Workers> {
+        Workers::new(self.threads, usize::MAX)
+    }
+}
+
+impl Index {
+    /// [Calibrates](Store::calibrate) the index at this one's path, and moves to the result. Its digest changes.
+    /// `threads` may be 0, for one a core.
+    pub fn calibrate(&mut self, queries: Rows, threads: usize, progress: impl Progress + 'static) -> Result<()> {
+        let store = Store::open_on(self.0.root.clone(), self.path(), Policy::DEFAULT)?;
+        store.threads(threads).progress(progress).calibrate(queries)?;
+        *self = OpenOptions { digest: None, verify: false, ..self.0.options.clone() }
+            .open_on(self.0.root.clone(), self.path())?;
+        Ok(())
+    }
+}
