@@ -20,15 +20,3 @@ pub use interface::{Kind, Model, Neighbours};
 pub use lsh::{Agreement, Angle};
 pub use registry::{check, check_join, of, variants};
 pub use shared::*;
-
-pub fn knob(name: &'static str, default: f32) -> f32 {
-    thread_local!(static K: std::cell::RefCell<Vec<(&'static str, f32)>> = Default::default());
-    K.with_borrow_mut(|k| {
-        if let Some(x) = k.iter().find(|x| x.0.as_ptr() == name.as_ptr()) {
-            return x.1;
-        }
-        let v = std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default);
-        k.push((name, v));
-        v
-    })
-}

@@ -23,8 +23,7 @@ pub const FEWEST_MISSED: f32 = 1e-4;
 
 pub fn standard_errors(plan: Plan) -> f32 {
     // Most results lie well within the bound, and a search of the buckets meets a row in both tables.
-    let missed =
-        if plan.route == Route::Buckets { plan.missed * crate::kinds::knob("CODES", 1.0) } else { plan.missed / 2.0 };
+    let missed = if plan.route == Route::Buckets { plan.missed } else { plan.missed / 2.0 };
     let Some(above) = STANDARD_ERRORS.iter().position(|&(share, _)| share <= missed) else { return 4.4 };
     let [(more, low), (fewer, high)] = [above.max(1) - 1, above.max(1)].map(|at| STANDARD_ERRORS[at]);
     high + (low - high) * ((missed - fewer) / (more - fewer)).min(1.0)

@@ -24,8 +24,8 @@ pub struct Reach<'a> {
 
 impl<'a> Reach<'a> {
     pub fn new(manifest: &Manifest, calibration: &'a Calibration, plan: Plan) -> Self {
-        let least = crate::kinds::knob("FLOOR", 1.4) * standard_errors(plan) / (manifest.dim as f32).sqrt();
-        Reach { curve: Curve::new(calibration, 0, crate::kinds::knob("SHARE", BUCKETS_SHARE) * plan.missed), least }
+        let least = 1.4 * standard_errors(plan) / (manifest.dim as f32).sqrt();
+        Reach { curve: Curve::new(calibration, 0, BUCKETS_SHARE * plan.missed), least }
     }
 
     /// By how much a centroid's squared distance may exceed `nearest`, for results at the squared `distance`.
@@ -38,12 +38,7 @@ impl<'a> Reach<'a> {
 
     /// Under inner product: the share of its longest residual to allow each bucket, in a search for `k` rows.
     pub fn allowance(&self, k: usize) -> f32 {
-        self.curve.map_or(1.0, |curve| {
-            curve
-                .at(difficulty_of_rank((k as f32 * crate::kinds::knob("RANK", 1.0)) as usize), 0.0)
-                .max(self.least / 2.0)
-                .min(1.0)
-        })
+        self.curve.map_or(1.0, |curve| curve.at(difficulty_of_rank(k), 0.0).max(self.least / 2.0).min(1.0))
     }
 }
 

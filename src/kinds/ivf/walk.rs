@@ -169,10 +169,7 @@ impl Walk {
         const OF_LAST: f32 = 0.9;
         let furthest = match (cells.route, self.scale) {
             (Route::Buckets, Some(Scale::Squared)) => {
-                let typical = cells
-                    .centroids
-                    .in_space(Scale::Squared, nearest.typical(0.0))
-                    .max(crate::kinds::knob("LAST", OF_LAST) * self.bound);
+                let typical = cells.centroids.in_space(Scale::Squared, nearest.typical(0.0)).max(OF_LAST * self.bound);
                 self.first + cells.reach.gap(typical, self.to_nearest)
             }
             (Route::Buckets, _) => self.bound.max(self.first),

@@ -37,7 +37,7 @@ impl<'a> Effort<'a> {
     /// `None` if it was not measured.
     pub fn new(calibration: &'a Calibration, plan: Plan) -> Option<Self> {
         // A row that one misses, the other often does too.
-        let missed = plan.missed * crate::kinds::knob("LSH", 0.6);
+        let missed = plan.missed * 0.6;
         Some(Effort { probes: Curve::new(calibration, 0, missed)?, bits: Curve::new(calibration, 1, missed)? })
     }
 }
