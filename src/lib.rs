@@ -93,7 +93,7 @@ pub use io::input;
 #[cfg(feature = "arrow")]
 pub use io::table;
 pub use kinds::{Agreement, Angle, Code, Hashes, Key};
-pub use query::{Explanation, Found, Query};
+pub use query::{Explanation, Found, Query, Select};
 pub use scoring::{Timing, Work};
 pub use storage::Io;
 pub use store::{BuildOptions, Builder, Committed, Lost, Salvaged, SaveOptions, Store, Transaction, salvage};

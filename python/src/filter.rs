@@ -1,5 +1,6 @@
 //! The arguments `where`, `params` and `select`.
 
+use lshdb::Select;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyMapping, PyString, PyTuple};
 
@@ -67,10 +68,7 @@ pub fn extract_filter(filter: Option<&Bound<PyAny>>, params: Option<&Bound<PyAny
 }
 
 /// A column's name, a list of them, or `"all"`.
-pub fn extract_columns(select: &Bound<PyAny>, index: &lshdb::Index) -> PyResult<Vec<String>> {
-    match select.extract::<String>() {
-        Ok(name) if name == "all" => index.columns().or_raise(),
-        Ok(name) => Ok(vec![name]),
-        Err(_) => select.extract().map_err(|_| InputError::new_err("select takes a list of column names, or \"all\"")),
-    }
+pub fn extract_select(select: &Bound<PyAny>) -> PyResult<Select> {
+    let select = select.extract::<&str>().map(Select::from).or_else(|_| select.extract().map(Select::Named));
+    select.map_err(|_| InputError::new_err("select takes a list of column names, or \"all\""))
 }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use lshdb::analysis::{EvalOptions, Report};
-use lshdb::{Query, Rows};
+use lshdb::{Query, Rows, Select};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -10,13 +10,13 @@ use pyo3::types::PyDict;
 use crate::arrays::{Vectors, array, extract_id, extract_shaped_ids, id_array};
 use crate::documents::document_object;
 use crate::errors::{InputError, OrRaise, count, integer, optional_integer};
-use crate::filter::{extract_columns, extract_filter};
+use crate::filter::{extract_filter, extract_select};
 use crate::lookup::{look_up, nested};
-use crate::options::{extract_memory, radius_of};
+use crate::options::extract_memory;
 use crate::progress::Watcher;
 use crate::records::Queries;
 use crate::save::{built, saving};
-use crate::search::{Found, Options};
+use crate::search::{Found, answer};
 use crate::values::payload_dict;
 
 /// A writer, until it is closed.
@@ -80,11 +80,11 @@ impl Index {
     ///
     /// `recall` is the expected share of the true results that come back. `where` is a `Filter`, or SQL text with
     /// `params`. `select` names the payload columns to return, or is `"all"`. For one query, `threshold` leaves out rows
-    /// of less cosine or Jaccard similarity. `exact` measures every row. `route` forces `"buckets"`, `"codes"` or
-    /// `"exact"`, for diagnosis. A batch uses every core unless `threads` says otherwise. `explain` records what each
-    /// query did.
+    /// of less similarity: of vectors their cosine, of texts and sets their intersection over union. `exact` measures
+    /// every row. `route` forces `"buckets"`, `"codes"` or `"exact"`, for diagnosis. A batch uses every core unless
+    /// `threads` says otherwise. `explain` records what each query did.
     #[pyo3(signature = (
-        queries, k=10, *, recall=Query::DEFAULT_RECALL, threads=None, r#where=None, params=None, select=None,
+        queries, k=Query::DEFAULT_K as i128, *, recall=Query::DEFAULT_RECALL, threads=None, r#where=None, params=None, select=None,
         threshold=None, exact=false, route=None, explain=false,
     ))]
     #[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
@@ -103,15 +103,15 @@ impl Index {
         explain: bool,
     ) -> PyResult<Found> {
         let (py, index, k) = (queries.py(), self.snapshot()?, count("k", k)?);
-        let (queries, mut query) = (Queries::extract(queries, &index)?, Query::nearest(k));
-        if let Some(threshold) = threshold {
-            if !queries.is_flat() {
-                return Err(InputError::new_err("a threshold leaves each query its own count; use range_search"));
-            }
-            query = query.radius(index.metric().radius_for(threshold).or_raise()?);
+        let queries = Queries::extract(queries, &index)?;
+        if threshold.is_some() && !queries.is_flat() {
+            return Err(InputError::new_err("a threshold leaves each query its own count; use range_search"));
         }
-        let options = Options { filter: r#where, params, select, recall, exact, route, threads, explain };
-        let found = options.run(py, &index, query, &queries)?;
+        let mut query = Query::nearest(k).recall(recall).threads(count("threads", threads.unwrap_or(0))?);
+        (query.threshold, query.exact, query.explain) = (threshold, exact, explain);
+        query.route = route.map(str::parse).transpose().or_raise()?;
+        (query.filter, query.select) = (extract_filter(r#where, params)?, select.map(extract_select).transpose()?);
+        let found = answer(py, &index, &queries, query)?;
         let each = found.first().map_or_else(|| k.min(index.searchable_rows()), |found| found.ids.len());
         Found::new(py, &index, &found, &[found.len(), each][usize::from(queries.is_flat())..])
     }
@@ -138,11 +138,16 @@ impl Index {
         threads: Option<i128>,
         explain: bool,
     ) -> PyResult<Vec<Found>> {
-        let (py, index, k) = (queries.py(), self.snapshot()?, k.map(|k| count("k", k)).transpose()?);
-        let radius = radius_of(index.metric(), threshold, radius)?;
-        let query = k.map_or(Query::within(radius), |k| Query::nearest(k).radius(radius));
-        let options = Options { filter: r#where, params, select, recall, exact, route, threads, explain };
-        let found = options.run(py, &index, query, &Queries::extract(queries, &index)?)?;
+        if radius.is_none() && threshold.is_none() {
+            return Err(InputError::new_err("give either a threshold or a radius"));
+        }
+        let (py, index) = (queries.py(), self.snapshot()?);
+        let mut query = Query::default().recall(recall).threads(count("threads", threads.unwrap_or(0))?);
+        (query.k, query.radius) = (k.map(|k| count("k", k)).transpose()?, radius);
+        (query.threshold, query.exact, query.explain) = (threshold, exact, explain);
+        query.route = route.map(str::parse).transpose().or_raise()?;
+        (query.filter, query.select) = (extract_filter(r#where, params)?, select.map(extract_select).transpose()?);
+        let found = answer(py, &index, &Queries::extract(queries, &index)?, query)?;
         found.chunks(1).map(|one| Found::new(py, &index, one, &[one[0].ids.len()])).collect()
     }
 
@@ -167,7 +172,7 @@ impl Index {
     /// `queries`, or rows that are about to be added, are also checked for drift. Without any, stored rows stand in.
     /// At most `sample` are used. `"passed"` in the result says whether searches at `recall` delivered `min_recall`.
     /// `compare` builds every family on a sample of the rows. `report` names an HTML page to write, and `force`
-    /// replaces one. With `threshold`, only rows that similar are looked for; under jaccard the default is the index's.
+    /// replaces one. With `threshold`, only rows that similar are looked for; for texts and sets, by default the index's own.
     #[pyo3(signature = (
         queries=None, k=10, *, threshold=None, recall=Query::DEFAULT_RECALL, min_recall=None,
         sample=EvalOptions::default().sample as i128, route=None, compare=false, report=None, force=false,
@@ -232,7 +237,7 @@ impl Index {
     /// The row with an id, or the rows with each of several, as they were stored: an array, or texts and frozensets.
     fn get<'py>(&self, ids: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, index, (ids, mut shape)) = (ids.py(), self.snapshot()?, extract_shaped_ids(ids)?);
-        if index.dim() == 0 {
+        if index.holds_documents() {
             let documents = look_up(py, &index, &ids, |id| index.get_document(id))?;
             return nested(py, &shape, documents.iter().map(|document| document_object(py, document)));
         }
@@ -244,7 +249,7 @@ impl Index {
     #[pyo3(signature = (ids, select=None))]
     fn payloads<'py>(&self, ids: &Bound<'py, PyAny>, select: Option<&Bound<PyAny>>) -> PyResult<Bound<'py, PyAny>> {
         let (py, index, (ids, shape)) = (ids.py(), self.snapshot()?, extract_shaped_ids(ids)?);
-        let columns = select.map_or_else(|| index.columns().or_raise(), |select| extract_columns(select, &index))?;
+        let columns = index.selected_columns(&select.map_or(Ok(Select::All), extract_select)?).or_raise()?;
         let payloads = look_up(py, &index, &ids, |id| index.payload(id, &columns))?;
         nested(py, &shape, payloads.iter().map(|payload| payload_dict(py, payload)?.into_bound_py_any(py)))
     }

@@ -1,12 +1,11 @@
 //! A search's options and answers.
 
-use lshdb::{Content, Query, Route};
+use lshdb::{Content, Query};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use crate::arrays::{array, id_array};
-use crate::errors::{OrRaise, count};
-use crate::filter::{extract_columns, extract_filter};
+use crate::errors::OrRaise;
 use crate::progress::Watcher;
 use crate::records::Queries;
 use crate::values::payload_dict;
@@ -72,41 +71,15 @@ fn payloads(py: Python, found: &[lshdb::Found], is_flat: bool) -> PyResult<Optio
     }
 }
 
-/// The options that every kind of search takes.
-pub struct Options<'a, 'py> {
-    pub filter: Option<&'a Bound<'py, PyAny>>,
-    pub params: Option<&'a Bound<'py, PyAny>>,
-    pub select: Option<&'a Bound<'py, PyAny>>,
-    pub recall: f64,
-    pub exact: bool,
-    pub route: Option<&'a str>,
-    pub threads: Option<i128>,
-    pub explain: bool,
-}
-
-impl Options<'_, '_> {
-    pub fn run(self, py: Python, index: &lshdb::Index, query: Query, queries: &Queries) -> PyResult<Vec<lshdb::Found>> {
-        let mut query = query.recall(self.recall).threads(count("threads", self.threads.unwrap_or(0))?);
-        if let Some(route) = self.exact.then_some(Route::Exact).or(self.route.map(str::parse).transpose().or_raise()?) {
-            query = query.route(route);
-        }
-        if self.explain {
-            query = query.explain();
-        }
-        if let Some(filter) = extract_filter(self.filter, self.params)? {
-            query = query.filter(filter);
-        }
-        if let Some(select) = self.select {
-            query = query.select(extract_columns(select, index)?);
-        }
-        let rows = queries.content().or_raise()?;
-        if let Content::Vectors(one) = rows
-            && one.values().len() == one.dim()
-        {
-            return Ok(vec![py.detach(|| index.search(one.values(), &query)).or_raise()?]);
-        }
-        let watcher = Watcher::new(None)?;
-        let query = query.progress(watcher.clone());
-        watcher.outcome(py.detach(|| index.search_batch(rows, &query)))
+/// Searches without the GIL. A batch can be interrupted.
+pub fn answer(py: Python, index: &lshdb::Index, queries: &Queries, query: Query) -> PyResult<Vec<lshdb::Found>> {
+    let rows = queries.content().or_raise()?;
+    if let Content::Vectors(one) = rows
+        && one.values().len() == one.dim()
+    {
+        return Ok(vec![py.detach(|| index.search(one.values(), &query)).or_raise()?]);
     }
+    let watcher = Watcher::new(None)?;
+    let query = query.progress(watcher.clone());
+    watcher.outcome(py.detach(|| index.search_batch(rows, &query)))
 }

@@ -89,14 +89,9 @@ fn pairs(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Vec<Pair>> {
         trial.searcher.progress.report(Stage::Hashing, at, nearest.len())?;
         let own = queries.0.ids.as_ref().map(|ids| &ids[at]);
         let far = (0..FAR_ROWS).map(|_| &pool[rng.random_range(0..pool.len())]).filter(|&id| Some(id) != own);
-        let others: Vec<_> = RANKS.iter().filter_map(|&rank| found.ids.get(rank)).chain(far).collect();
-        let rows = index.read(|| {
-            let mut rows = Records::from(Batch::from(queries.content()?.slice(at..at + 1)));
-            for id in &others {
-                index.locate(id)?.into_iter().try_for_each(|(part, position)| part.copy_row(position, &mut rows))?;
-            }
-            Ok(rows)
-        })?;
+        let others: Vec<_> = RANKS.iter().filter_map(|&rank| found.ids.get(rank)).chain(far).cloned().collect();
+        let mut rows = Records::from(Batch::from(queries.content()?.slice(at..at + 1)));
+        rows.append(index.stored_queries(&others)?);
         let rows = rows.batch()?.content();
         let hashed = index.hash(rows)?;
         let others = distances_from_first(index, rows).into_iter().zip(&hashed[1..]);

@@ -219,7 +219,7 @@ fn signs_in_vectors(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Vec<Sign>
 
 /// Compares the trial's queries with the stored rows. Texts and sets have only their neighbours to go by.
 pub fn measure(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Drift> {
-    let mut signs = if trial.searcher.index.dim() > 0 { signs_in_vectors(trial, rng)? } else { Vec::new() };
+    let mut signs = if trial.searcher.index.holds_documents() { Vec::new() } else { signs_in_vectors(trial, rng)? };
     signs.extend(further_neighbours(trial, rng)?);
     Ok(Drift { drifted: signs.iter().any(|sign| sign.drifted), signs })
 }

@@ -73,7 +73,7 @@ impl Searcher<'_> {
     fn query(self, queries: &Queries, k: usize, recall: f64, route: Option<Route>) -> Query {
         let k = k.min(self.index.len()).max(1) + usize::from(queries.are_stored());
         let query = Query::nearest(k).recall(recall).threads(self.threads).progress(self.progress.clone());
-        route.into_iter().fold(self.radius.into_iter().fold(query, Query::radius), Query::route)
+        Query { radius: self.radius, route, ..query }
     }
 
     fn answer(self, queries: &Queries, k: usize, query: &Query) -> Result<Vec<Found>> {

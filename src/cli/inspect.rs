@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use indicatif::{HumanBytes, HumanCount};
-use lshdb::{BitBalance, BucketSizes, Digest, Index, Info, OpenOptions, ProgressBars, Result, without_secrets};
+use lshdb::{
+    BitBalance, BucketSizes, Digest, Index, Info, OpenOptions, ProgressBars, Result, RowKind, without_secrets,
+};
 
 use crate::cli::Common;
 use crate::cli::output::{Output, note};
@@ -73,12 +75,13 @@ fn balance(bits: &BitBalance) -> Vec<String> {
 fn facts(info: &Info) -> Vec<(String, String)> {
     let Info { family, tables, key_bits, code_bits, .. } = info;
     let BucketSizes { per_table, empty, median, largest, .. } = &info.buckets;
+    let holds_documents = info.metric.row_kind() == RowKind::Documents;
     let facts = [
         ("rows", HumanCount(info.rows as u64).to_string()),
-        (if info.dim == 0 { "empty rows" } else { "zero rows" }, HumanCount(info.zero_rows as u64).to_string()),
-        match info.dim {
-            0 => ("holds", "texts or sets".to_owned()),
-            dim => ("dimensions", format!("{dim}, stored as {}", info.stored_as)),
+        (if holds_documents { "empty rows" } else { "zero rows" }, HumanCount(info.zero_rows as u64).to_string()),
+        match holds_documents {
+            true => ("holds", "texts or sets".to_owned()),
+            false => ("dimensions", format!("{}, stored as {}", info.dim, info.stored_as)),
         },
         ("metric", info.metric.to_string()),
         ("ids", info.ids.to_owned()),

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use lshdb::input::Source;
 use lshdb::{
-    Content, Document, Error, Explanation, Found, Id, Index, Io, OpenOptions, Payload, Progress, ProgressBars, Query,
-    Records, Result, Route, Stage,
+    Content, Document, Explanation, Found, Id, Index, Io, OpenOptions, Payload, Progress, ProgressBars, Query, Records,
+    Result, Route, Select, Stage,
 };
 use serde::Serialize;
 
@@ -14,8 +14,6 @@ use crate::cli::filter::FilterArguments;
 use crate::cli::output::{JsonIds, Output, excerpt};
 use crate::cli::reading::{ReadArguments, placed};
 use crate::cli::{Common, key_value, one_of, to_meta};
-
-const DEFAULT_K: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -36,8 +34,8 @@ pub struct Arguments {
     /// Find the rows at this distance or less
     #[arg(long, value_name = "DISTANCE", allow_negative_numbers = true)]
     radius: Option<f32>,
-    /// Find the rows with this cosine or Jaccard similarity or more
-    #[arg(long, value_name = "SIMILARITY", conflicts_with = "radius", allow_negative_numbers = true)]
+    /// Find the rows with this similarity or more: of vectors their cosine, of texts and sets their intersection over union
+    #[arg(long, value_name = "SIMILARITY", allow_negative_numbers = true)]
     threshold: Option<f64>,
     #[command(flatten)]
     filter: FilterArguments,
@@ -94,32 +92,20 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     let mut options = OpenOptions::default();
     (options.warm, options.io, options.expect) = (arguments.warm, arguments.io, to_meta(&arguments.expect)?);
     let index = options.open(&arguments.index)?;
-    let threshold = arguments.threshold.map(|least| index.metric().radius_for(least)).transpose()?;
-    let (query, most_results) = match (arguments.k, arguments.radius.or(threshold)) {
-        (None, Some(radius)) => (Query::within(radius), index.len()),
-        (Some(k), Some(radius)) => (Query::nearest(k).radius(radius), k),
-        (k, None) => (Query::nearest(k.unwrap_or(DEFAULT_K)), k.unwrap_or(DEFAULT_K)),
+    let mut query = Query::default().recall(arguments.recall).threads(common.threads);
+    (query.k, query.radius, query.threshold) = (arguments.k, arguments.radius, arguments.threshold);
+    (query.exact, query.route, query.explain) = (arguments.exact, arguments.route, arguments.explain);
+    query.filter = arguments.filter.filter()?;
+    query.select = match &arguments.select[..] {
+        [] => None,
+        [word] => Some(word.as_str().into()),
+        names => Some(Select::Named(names.to_vec())),
     };
-    let mut query = query.recall(arguments.recall).threads(common.threads);
-    if arguments.explain {
-        query = query.explain();
-    }
-    if let Some(route) = arguments.route.or(arguments.exact.then_some(Route::Exact)) {
-        query = query.route(route);
-    }
-    if let Some(filter) = arguments.filter.filter()? {
-        query = query.filter(filter);
-    }
-    match &arguments.select[..] {
-        [] => {}
-        [all] if all == "all" => query = query.select(index.columns()?),
-        names => query = query.select(names),
-    }
     let mut session = Session { json_ids: JsonIds::of(&index), index, query, output: Output::new(common), answered: 0 };
     // An empty batch has the options checked, even if there are no queries.
     session.answer(Records::new(session.index.dim()).batch()?.content(), None)?;
     match &arguments.queries {
-        Some(path) => session.answer_file(&arguments.reading.queries(path, &session.index)?, most_results),
+        Some(path) => session.answer_file(&arguments.reading.queries(path, &session.index)?),
         None if arguments.text.is_empty() => session.answer_ids(&arguments.id),
         None => session.answer(arguments.text.into_iter().map(Document::Text).collect::<Vec<_>>()[..].into(), None),
     }
@@ -127,26 +113,15 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
 
 impl Session {
     fn answer_ids(&mut self, ids: &[String]) -> Result<()> {
-        let mut rows = Records::new(self.index.dim());
-        for text in ids {
-            let (id, missing) = (self.index.id_from_text(text), || Error::Input(format!("no row has the id {text:?}")));
-            match rows.dim {
-                0 => rows.documents.push(self.index.get_document(&id)?.ok_or_else(missing)?),
-                _ => rows.values.extend(self.index.get(&id)?.ok_or_else(missing)?),
-            }
-        }
-        let problem =
-            if rows.dim == 0 { "is empty, so it is like nothing" } else { "is all zeros, so it has no cosine" };
-        self.answer(rows.batch()?.content(), None).map_err(|error| match error {
-            Error::ZeroQuery { row } => Error::Input(format!("the row with the id {:?} {problem}", ids[row as usize])),
-            _ => error,
-        })
+        let ids: Vec<Id> = ids.iter().map(|text| self.index.id_from_text(text)).collect();
+        self.answer(self.index.stored_queries(&ids)?.batch()?.content(), None)
     }
 
-    fn answer_file(&mut self, source: &Source, k: usize) -> Result<()> {
+    fn answer_file(&mut self, source: &Source) -> Result<()> {
         /// Results held in memory before they are written.
         const RESULTS_AT_ONCE: usize = 1 << 20;
-        let at_once = (RESULTS_AT_ONCE / k.clamp(1, self.index.len().max(1))).max(64);
+        let each = self.query.most_results().unwrap_or(usize::MAX).clamp(1, self.index.len().max(1));
+        let at_once = (RESULTS_AT_ONCE / each).max(64);
         let (bars, total, mut before) = (ProgressBars::default(), source.bytes(), 0);
         let answer = |records: Records, place: lshdb::input::Place| {
             let (rows, bytes) = (records.len(), place.bytes.saturating_sub(before));
@@ -197,7 +172,7 @@ impl Session {
         for (found, query) in answers {
             for (rank, (id, distance)) in found.ids.iter().zip(&found.distances).enumerate() {
                 let mut line = vec![query.clone(), (rank + 1).to_string(), id.to_string(), format!("{distance:?}")];
-                if self.index.dim() == 0 {
+                if self.index.holds_documents() {
                     line.push(self.index.get_document(id)?.as_ref().map(excerpt).unwrap_or_default());
                 }
                 let payload = found.payloads.iter().flat_map(|payloads| &payloads[rank]);
@@ -206,7 +181,7 @@ impl Session {
         }
         let payload = answers.iter().find_map(|(found, _)| found.payloads.as_ref()?.first());
         let headings =
-            [">query", ">rank", "id", "distance"].into_iter().chain((self.index.dim() == 0).then_some("row"));
+            [">query", ">rank", "id", "distance"].into_iter().chain(self.index.holds_documents().then_some("row"));
         let headings: Vec<&str> = headings.chain(payload.into_iter().flatten().map(|(name, _)| &**name)).collect();
         self.output.table(&headings, lines)?;
         let explained: Vec<_> =

@@ -1,14 +1,15 @@
 //! Filters and payloads on a snapshot.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use super::Index;
 use crate::filter::{Filter, resolve};
 use crate::part::Part;
-use crate::query::Found;
+use crate::query::{Found, Select};
 use crate::reader::Member;
-use crate::types::{Id, Payload, Position, Result, Value, is_missing};
+use crate::types::limits::MAX_COLUMNS;
+use crate::types::{Id, Payload, Position, Result, Value, ensure, is_missing};
 
 const REMEMBERED: usize = 16;
 
@@ -87,6 +88,14 @@ impl Index {
             found => found.cloned(),
         };
         names.iter().map(column).collect()
+    }
+
+    /// The columns that a search returns for this choice, as the index spells them.
+    pub fn selected_columns(&self, select: &Select) -> Result<Vec<String>> {
+        let Select::Named(names) = select else { return self.columns() };
+        ensure!(names.len() <= MAX_COLUMNS, "the number of columns is {}; select at most {MAX_COLUMNS}", names.len());
+        let mut met = HashSet::new();
+        Ok(self.resolve_columns(names)?.into_iter().filter(|name| met.insert(name.clone())).collect())
     }
 
     #[inline]

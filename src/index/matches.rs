@@ -46,8 +46,8 @@ impl Index {
             Content::Documents(one) => one[0].is_empty(),
         };
         let (empty, asked): (Vec<usize>, Vec<usize>) = (0..rows.len()).partition(|&row| is_empty(row));
-        let query = if all_pairs { Query::within(options.radius) } else { Query::nearest(1).radius(options.radius) };
-        let query = query.recall(options.recall).threads(options.threads);
+        let query = Query::within(options.radius).recall(options.recall).threads(options.threads);
+        let query = Query { k: (!all_pairs).then_some(1), ..query };
         let found = if empty.is_empty() {
             self.search_batch(rows, &query)?
         } else {

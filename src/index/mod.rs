@@ -22,11 +22,13 @@ use crate::build::{Blueprint, History, Params, verify_deeply};
 use crate::catalog::{self, State};
 use crate::format::{Digest, IdKind, Meta, Recipe};
 use crate::part::Part;
-use crate::query::{Found, Query, Search};
+use crate::query::{Found, Goal, Query, Search};
 use crate::reader::{Member, Reader};
 use crate::storage::spill::{Job, Room};
 use crate::storage::{Directory, ScratchWatch, Sealed, read_unchanged};
-use crate::types::{Content, Document, Error, Metric, Progress, Reporter, Result, Route, Rows, Stage, Workers, ensure};
+use crate::types::{
+    Content, Document, Error, Metric, Progress, Reporter, Result, Route, RowKind, Rows, Stage, Workers, ensure,
+};
 
 /// A snapshot of an index: a file, or a store as one commit left it. It is cheap to clone, and any number of threads
 /// may search it at once.
@@ -94,7 +96,7 @@ impl Index {
         self.0.members.iter().map(Member::hashed_rows).sum()
     }
 
-    /// The length of each row; 0 under jaccard.
+    /// The length of each row; 0 for texts and sets.
     pub fn dim(&self) -> usize {
         self.largest().manifest.dim
     }
@@ -102,6 +104,11 @@ impl Index {
     /// How distance is measured.
     pub fn metric(&self) -> Metric {
         self.largest().manifest.metric()
+    }
+
+    /// Whether its rows are texts or sets.
+    pub fn holds_documents(&self) -> bool {
+        self.metric().row_kind() == RowKind::Documents
     }
 
     /// What the build was asked for.
@@ -137,7 +144,7 @@ impl Index {
 
     /// The rows nearest to `vector`.
     pub fn search(&self, vector: &[f32], query: &Query) -> Result<Found> {
-        if vector.len() != self.dim() && self.dim() > 0 {
+        if vector.len() != self.dim() && !self.holds_documents() {
             return Err(Error::Dimension { expected: self.dim(), found: vector.len() });
         }
         self.search_one(Rows::new(vector, vector.len())?.into(), query)
@@ -151,9 +158,10 @@ impl Index {
     #[inline]
     fn search_one(&self, subject: Content, query: &Query) -> Result<Found> {
         self.read(|| {
-            let (filtered, columns) = self.prepare_search(query)?;
+            let (goal, filtered, columns) = self.prepare_search(query)?;
             self.largest().check_queries(subject)?;
-            let mut found = Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), query).answer(subject)?;
+            let mut found =
+                Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), goal, query.explain).answer(subject)?;
             self.add_payloads(&mut found, columns.as_deref())?;
             Ok(found.remove(0))
         })
@@ -167,16 +175,16 @@ impl Index {
     }
 
     fn search_many(&self, queries: Content, query: &Query) -> Result<Vec<Found>> {
-        let (filtered, columns) = self.prepare_search(query)?;
+        let (goal, filtered, columns) = self.prepare_search(query)?;
         self.largest().check_queries(queries.slice(0..0))?;
-        let search = Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), query);
+        let search = Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), goal, query.explain);
         let route = search.route()?;
         // Starting a thread costs about as much as a few quick queries.
         let is_slow = route != Route::Buckets && self.largest().vectors.len() > 1 << 20;
         let workers = Workers::new(query.threads, if is_slow { queries.len() } else { queries.len() / 16 }.max(1))?;
         // Searches share the rows and buckets that they read, so they go in large groups.
-        let most = if route == Route::Buckets && self.dim() > 0 {
-            (1 << 13) / query.k.unwrap_or(10).clamp(16, 1 << 10)
+        let most = if route == Route::Buckets && !self.holds_documents() {
+            (1 << 13) / goal.k.unwrap_or(0).clamp(16, 1 << 10)
         } else {
             256
         };
@@ -276,12 +284,12 @@ impl Index {
         }
     }
 
-    /// The members that the query's filter leaves, and the columns that it selects, if it has either.
+    /// The query's goal; and the members that its filter leaves and the columns that it selects, if it has either.
     #[inline]
-    fn prepare_search(&self, query: &Query) -> Result<(Option<Admitted>, Option<Vec<String>>)> {
-        query.check(self.metric())?;
+    fn prepare_search(&self, query: &Query) -> Result<(Goal, Option<Admitted>, Option<Vec<String>>)> {
+        let goal = query.goal(self.metric())?;
         let filtered = query.filter.as_ref().map(|filter| self.filtered(filter)).transpose()?;
-        Ok((filtered, query.select.as_ref().map(|names| self.resolve_columns(names)).transpose()?))
+        Ok((goal, filtered, query.select.as_ref().map(|select| self.selected_columns(select)).transpose()?))
     }
 
     /// The part whose hashes stand for the index, once `rows` are known to be fit for it.

@@ -3,19 +3,36 @@
 use super::Index;
 use crate::part::Part;
 use crate::reader::Member;
-use crate::types::{Document, Id, Position, Records, Result, ensure};
+use crate::types::{Document, Error, Id, Position, Records, Result, ensure};
 
 impl Index {
     /// The row with this id, exactly as it was given.
     pub fn get(&self, id: &Id) -> Result<Option<Vec<f32>>> {
-        ensure!(self.dim() > 0, "the index holds texts or sets, not vectors");
+        ensure!(!self.holds_documents(), "the index holds texts or sets, not vectors");
         self.read(|| self.locate(id)?.map(|(part, position)| part.vector(position)).transpose())
     }
 
     /// The text or set with this id, exactly as it was given.
     pub fn get_document(&self, id: &Id) -> Result<Option<Document>> {
-        ensure!(self.dim() == 0, "the index holds vectors, not texts or sets");
+        ensure!(self.holds_documents(), "the index holds vectors, not texts or sets");
         self.read(|| self.locate(id)?.map(|(part, position)| part.document(position, &part.row(position)?)).transpose())
+    }
+
+    /// The rows with these ids, to search with. An id that no row has is an error, as is a row that is like nothing.
+    pub fn stored_queries(&self, ids: &[Id]) -> Result<Records> {
+        let problem =
+            if self.holds_documents() { "empty, so it is like nothing" } else { "all zeros, so it has no cosine" };
+        self.read(|| {
+            let mut rows = Records::new(self.dim());
+            for id in ids {
+                let name = id.to_string();
+                let (part, position) =
+                    self.locate(id)?.ok_or_else(|| Error::Input(format!("no row has the id {name:?}")))?;
+                ensure!((position as usize) < part.manifest.hashed_rows(), "the row with the id {name:?} is {problem}");
+                part.copy_row(position, &mut rows)?;
+            }
+            Ok(rows)
+        })
     }
 
     /// The id that this text names here: an integer if it is one in plain spelling, unless the index's ids are strings.

@@ -5,5 +5,6 @@ mod request;
 mod search;
 
 pub use found::{Explanation, Found};
-pub use request::Query;
+pub(crate) use request::Goal;
+pub use request::{Query, Select};
 pub use search::Search;

@@ -1,48 +1,83 @@
+//! The one request that every interface fills in, with its defaults and checks.
+
 use crate::filter::Filter;
 use crate::types::limits::MAX_ROWS;
 use crate::types::{Metric, Progress, Reporter, Result, Route, ensure};
 
-/// The options of a search.
+/// The options of a search. Chain its methods, or fill in the fields of a default one.
 ///
 /// ```
 /// let query = lshdb::Query::nearest(10).recall(0.99).threads(1);
+///
+/// let mut query = lshdb::Query::default();
+/// query.threshold = Some(0.8);
+/// assert_eq!(query.most_results(), None);
 /// ```
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct Query {
-    pub(crate) k: Option<usize>,
-    pub(crate) radius: Option<f32>,
-    pub(crate) explain: bool,
-    pub(crate) filter: Option<Filter>,
-    pub(crate) select: Option<Vec<String>>,
-    pub(crate) recall: f64,
-    pub(crate) route: Option<Route>,
-    pub(crate) threads: usize,
+    /// The most results. The default is [`Query::DEFAULT_K`], or with a radius or a threshold, no limit.
+    pub k: Option<usize>,
+    /// The greatest distance of a result.
+    pub radius: Option<f32>,
+    /// In place of a radius, the least similarity of a result: see [`Metric::radius_for`].
+    pub threshold: Option<f64>,
+    /// See [`Query::recall`]. The default is [`Query::DEFAULT_RECALL`].
+    pub recall: Option<f64>,
+    /// Whether to measure every row.
+    pub exact: bool,
+    /// See [`Query::route`].
+    pub route: Option<Route>,
+    /// See [`Query::filter`].
+    pub filter: Option<Filter>,
+    /// The payload columns to return with each result.
+    pub select: Option<Select>,
+    /// See [`Query::explain`].
+    pub explain: bool,
+    /// See [`Query::threads`].
+    pub threads: usize,
     pub(crate) progress: Reporter,
 }
 
+/// Which payload columns to return.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Select {
+    /// Every column of the index.
+    All,
+    /// These columns, each once.
+    Named(Vec<String>),
+}
+
+/// The word `all`, or the name of one column.
+impl From<&str> for Select {
+    fn from(word: &str) -> Self {
+        if word == "all" { Select::All } else { Select::Named(vec![word.to_owned()]) }
+    }
+}
+
+/// What a query asks of an index, once its defaults are filled in and it is checked.
+#[derive(Clone, Copy)]
+pub(crate) struct Goal {
+    pub k: Option<usize>,
+    pub radius: Option<f32>,
+    pub recall: f64,
+    pub route: Option<Route>,
+}
+
 impl Query {
+    /// The number of results of a search that is given no `k`, radius or threshold.
+    pub const DEFAULT_K: usize = 10;
     /// The recall that a search aims for unless it is told otherwise.
     pub const DEFAULT_RECALL: f64 = 0.95;
 
     /// Asks for the `k` nearest rows, or all rows if there are fewer.
     pub fn nearest(k: usize) -> Self {
-        Query {
-            k: Some(k),
-            radius: None,
-            explain: false,
-            filter: None,
-            select: None,
-            recall: Self::DEFAULT_RECALL,
-            route: None,
-            threads: 0,
-            progress: Reporter::default(),
-        }
+        Query { k: Some(k), ..Query::default() }
     }
 
     /// Asks for every row at a distance of `radius` or less.
     pub fn within(radius: f32) -> Self {
-        Query { k: None, ..Query::nearest(1).radius(radius) }
+        Query::default().radius(radius)
     }
 
     /// Leaves out the rows that are further than `radius`.
@@ -58,7 +93,7 @@ impl Query {
 
     /// Returns these payload columns with each result.
     pub fn select(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Query { select: Some(columns.into_iter().map(Into::into).collect()), ..self }
+        Query { select: Some(Select::Named(columns.into_iter().map(Into::into).collect())), ..self }
     }
 
     /// Times the stages of each search, for [`Found::timing`](crate::Found::timing).
@@ -68,7 +103,7 @@ impl Query {
 
     /// The expected share of the true results that come back, above 0 and up to 1. A recall of 1 is an exact search.
     pub fn recall(self, recall: f64) -> Self {
-        Query { recall, ..self }
+        Query { recall: Some(recall), ..self }
     }
 
     /// Measures every row.
@@ -91,15 +126,25 @@ impl Query {
         Query { progress: Reporter::new(progress), ..self }
     }
 
-    pub(crate) fn check(&self, metric: Metric) -> Result<()> {
-        let (k, radius) = (self.k.unwrap_or(1), self.radius.unwrap_or(0.0));
-        ensure!((1..=MAX_ROWS).contains(&k), "k must be 1 to {MAX_ROWS}, not {k}");
-        ensure!(radius.is_finite(), "the radius must be a finite number, not {radius}");
-        ensure!(
-            radius >= 0.0 || metric == Metric::Ip,
-            "the radius is a distance, so under {metric} it cannot be {radius}"
-        );
-        ensure!(self.recall > 0.0 && self.recall <= 1.0, "recall must be above 0 and at most 1, not {}", self.recall);
-        Ok(())
+    /// The most results that one query can have, or `None` for every row within its radius or threshold.
+    pub fn most_results(&self) -> Option<usize> {
+        self.k.or((self.radius.is_none() && self.threshold.is_none()).then_some(Self::DEFAULT_K))
+    }
+
+    pub(crate) fn goal(&self, metric: Metric) -> Result<Goal> {
+        if let Some(k) = self.k {
+            ensure!((1..=MAX_ROWS).contains(&k), "k must be 1 to {MAX_ROWS}, not {k}");
+        }
+        if let Some(radius) = self.radius {
+            ensure!(self.threshold.is_none(), "give a radius or a threshold, not both");
+            ensure!(radius.is_finite(), "the radius must be a finite number, not {radius}");
+            let is_possible = radius >= 0.0 || metric == Metric::Ip;
+            ensure!(is_possible, "the radius is a distance, so under {metric} it cannot be {radius}");
+        }
+        let radius = self.threshold.map(|least| metric.radius_for(least)).transpose()?.or(self.radius);
+        let recall = self.recall.unwrap_or(Self::DEFAULT_RECALL);
+        ensure!(recall > 0.0 && recall <= 1.0, "recall must be above 0 and at most 1, not {recall}");
+        let route = if self.exact { Some(Route::Exact) } else { self.route };
+        Ok(Goal { k: self.most_results(), radius, recall, route })
     }
 }

@@ -1,6 +1,6 @@
 //! Answering a query over all parts of a snapshot.
 
-use super::{Found, Query};
+use super::{Found, Goal};
 use crate::kinds::{Demand, Plan};
 use crate::reader::Member;
 use crate::scoring::{Nearest, Subject, Timing, Work};
@@ -17,19 +17,21 @@ struct Answer {
 /// A query over parts, which come largest first so that the first gives the others a tight bound.
 pub struct Search<'a> {
     members: &'a [Member],
-    query: &'a Query,
+    goal: Goal,
+    explain: bool,
     /// The rows that it may return, and their bytes.
     rows: usize,
     bytes: usize,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(members: &'a [Member], query: &'a Query) -> Self {
+    pub fn new(members: &'a [Member], goal: Goal, explain: bool) -> Self {
         let bytes =
             |member: &Member| member.part().vectors.len() / member.part().manifest.rows.max(1) * member.hashed_rows();
         Search {
             members,
-            query,
+            goal,
+            explain,
             rows: members.iter().map(Member::hashed_rows).sum(),
             bytes: members.iter().map(bytes).sum(),
         }
@@ -42,7 +44,7 @@ impl<'a> Search<'a> {
     }
 
     fn plan(&self, member: &Member) -> Result<Plan> {
-        let Search { query: &Query { k, recall, route, .. }, rows: index_rows, bytes: index_bytes, .. } = *self;
+        let Search { goal: Goal { k, recall, route, .. }, rows: index_rows, bytes: index_bytes, .. } = *self;
         // Among rows of which only a share is admitted, the k-th result is about as far as row `k / share` of them all.
         let rank = k.unwrap_or(1).saturating_mul(member.part().manifest.hashed_rows()) / index_rows.max(1);
         member.opened.reader.plan(Demand {
@@ -69,14 +71,14 @@ impl<'a> Search<'a> {
     }
 
     fn answer_each<'q>(&'q self, queries: impl Iterator<Item = Subject<'q>> + Clone) -> Result<Vec<Found>> {
-        let Search { query, .. } = *self;
-        let (k, radius) = (query.k.unwrap_or(usize::MAX), query.radius.map_or(f64::INFINITY, f64::from));
-        let timing = query.explain.then(Timing::default);
+        let Search { goal, explain, .. } = *self;
+        let (k, radius) = (goal.k.unwrap_or(usize::MAX), goal.radius.map_or(f64::INFINITY, f64::from));
+        let timing = explain.then(Timing::default);
         let empty = |_| Answer { distances: Vec::new(), ids: Vec::new(), work: None, timing };
         let mut answers: Vec<Answer> = queries.clone().map(empty).collect();
         for member in self.members.iter().filter(|member| member.hashed_rows() > 0) {
             let start = |(subject, answer): (_, &Answer)| {
-                let earlier = if query.k.is_some() { &answer.distances[..] } else { &[] };
+                let earlier = if goal.k.is_some() { &answer.distances[..] } else { &[] };
                 Nearest::new(member.part(), member.mask.as_deref(), subject, k, earlier)
                     .up_to(radius)
                     .timed(answer.timing)

@@ -84,7 +84,7 @@ pub fn search(service: &Service, Served { index, .. }: &Served, body: &[u8]) -> 
     let mut asked: Search = parse(body)?;
     let (queries, is_list) = asked.take_queries(index)?;
     let (query, cut) = asked.query(index, queries.len(), &service.limits)?;
-    let columns = requests::columns(index, asked.select)?;
+    let columns = asked.select.map(|select| requests::columns(index, select)).transpose()?;
     let (json_ids, mut budget) = (JsonIds::of(index), Budget::of(service));
     let answer = |mut found: Found| {
         let truncated = cut.map(|most| found.ids.len() > most);
@@ -107,7 +107,7 @@ pub fn search(service: &Service, Served { index, .. }: &Served, body: &[u8]) -> 
 }
 
 fn content(index: &Index, id: &Id) -> Result<Option<Content>> {
-    if index.dim() > 0 {
+    if !index.holds_documents() {
         return Ok(index.get(id)?.map(Content::Vector));
     }
     let item = |item| match item {
@@ -123,7 +123,7 @@ fn content(index: &Index, id: &Id) -> Result<Option<Content>> {
 pub fn get(service: &Service, Served { index, .. }: &Served, body: &[u8]) -> Result<Vec<u8>> {
     let Get { ids, select } = parse(body)?;
     at_most("the number of ids", ids.len(), service.limits.max_results)?;
-    let columns = requests::columns(index, select.or(Some("all".into())))?.unwrap_or_default();
+    let columns = requests::columns(index, select.unwrap_or("all".into()))?;
     let (json_ids, mut budget) = (JsonIds::of(index), Budget::of(service));
     let row = |id: &Json| {
         let id = requests::id(index, id)?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lshdb::{Document, Filter, Id, Index, Item, Query, Records, Value};
+use lshdb::{Batch, Document, Filter, Id, Index, Item, Query, Records, Select, Value};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
@@ -10,8 +10,6 @@ use serde_json::value::RawValue;
 
 use super::Limits;
 use super::failure::Failure;
-
-const DEFAULT_K: usize = 10;
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -63,19 +61,12 @@ pub fn id(index: &Index, id: &Json) -> Result<Id> {
     }
 }
 
-/// The columns that `select` names, each once.
-pub fn columns(index: &Index, select: Option<Json>) -> Result<Option<Vec<String>>> {
-    let mut names: Vec<String> = match select {
-        None => return Ok(None),
-        Some(all) if all == "all" => return Ok(Some(index.columns()?)),
-        Some(names) => serde_json::from_value(names)
-            .map_err(|_| Failure::bad_request("select is a list of column names, or \"all\""))?,
-    };
-    at_most("the number of columns", names.len(), lshdb::limits::MAX_COLUMNS)?;
-    names = index.resolve_columns(&names)?;
-    let mut met = std::collections::HashSet::new();
-    names.retain(|name| met.insert(name.clone()));
-    Ok(Some(names))
+/// The columns that `select` names.
+pub fn columns(index: &Index, select: Json) -> Result<Vec<String>> {
+    let refusal = |_| Failure::bad_request("select is a list of column names, or \"all\"");
+    let select =
+        if select == "all" { Select::All } else { Select::Named(serde_json::from_value(select).map_err(refusal)?) };
+    Ok(index.selected_columns(&select)?)
 }
 
 fn set(items: Vec<Json>) -> Result<Document> {
@@ -97,7 +88,7 @@ impl Search {
         }
         let mut queries = Records::new(index.dim());
         for vector in self.vector.take().into_iter().chain(self.vectors.take().into_iter().flatten()) {
-            if index.dim() == 0 {
+            if index.holds_documents() {
                 return Err(Failure::bad_request("the index holds texts or sets, not vectors"));
             } else if vector.len() != index.dim() {
                 return Err(lshdb::Error::Dimension { expected: index.dim(), found: vector.len() }.into());
@@ -106,40 +97,32 @@ impl Search {
         }
         let texts = self.text.take().into_iter().chain(self.texts.take().into_iter().flatten());
         let sets = self.set.take().into_iter().chain(self.sets.take().into_iter().flatten());
-        queries.documents = texts.map(|text| Ok(Document::Text(text))).chain(sets.map(set)).collect::<Result<_>>()?;
-        if !queries.documents.is_empty() {
-            queries.dim = 0;
-        }
+        let documents: Vec<_> =
+            texts.map(|text| Ok(Document::Text(text))).chain(sets.map(set)).collect::<Result<_>>()?;
         if let Some(given) = &self.id {
-            let (id, missing) = (id(index, given)?, || Failure::bad_request(format!("no row has the id {given}")));
-            match index.dim() {
-                0 => queries.documents.push(index.get_document(&id)?.ok_or_else(missing)?),
-                _ => queries.values = index.get(&id)?.ok_or_else(missing)?,
-            }
+            queries = index.stored_queries(&[id(index, given)?])?;
+        } else if !documents.is_empty() {
+            queries = Batch::from(&documents[..]).into();
         }
         Ok((queries, many.contains(&true)))
     }
 
     /// The query for each of `queries`. For a radius without `k`, also the count at which its results are cut off.
     pub fn query(&self, index: &Index, queries: usize, limits: &Limits) -> Result<(Query, Option<usize>)> {
-        let radius = match (self.radius, self.threshold) {
-            (Some(_), Some(_)) => return Err(Failure::bad_request("give a radius or a threshold, not both")),
-            (radius, threshold) => threshold.map(|least| index.metric().radius_for(least)).transpose()?.or(radius),
-        };
+        let mut query = Query::default().threads(1);
+        (query.k, query.radius, query.threshold, query.recall) = (self.k, self.radius, self.threshold, self.recall);
+        (query.exact, query.explain) = (self.exact == Some(true), self.explain == Some(true));
+
         let room = limits.max_k.min(limits.max_results / queries.max(1)).max(1);
-        let cut = (radius.is_some() && self.k.is_none()).then_some(room);
-        let k = self.k.or(cut).unwrap_or(DEFAULT_K.min(limits.max_k));
+        let cut = query.most_results().is_none().then_some(room);
+        let k = self.k.or(cut).unwrap_or(Query::DEFAULT_K.min(limits.max_k));
         at_most("the number of queries", queries, limits.max_queries)?;
         at_most("k", k, limits.max_k)?;
         at_most("k times the number of queries", k * queries, limits.max_results)?;
-
         // One more shows whether any was cut off.
-        let mut query = Query::nearest(k + usize::from(cut.is_some())).threads(1);
-        query = self.recall.into_iter().fold(query, Query::recall);
-        query = radius.into_iter().fold(query, Query::radius);
-        query = self.filter(index)?.into_iter().fold(query, Query::filter);
-        query = if self.exact == Some(true) { query.exact() } else { query };
-        Ok((if self.explain == Some(true) { query.explain() } else { query }, cut))
+        query.k = Some(k + usize::from(cut.is_some()));
+        query.filter = self.filter(index)?;
+        Ok((query, cut))
     }
 
     fn filter(&self, index: &Index) -> Result<Option<Filter>> {
