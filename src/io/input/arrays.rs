@@ -1,8 +1,11 @@
-//! Files of several named arrays: which holds the vectors, and what dropping rows does to the others.
+//! Arrays of vectors. Of several in a file: which holds the vectors, and what dropping rows does to the others.
 
-use super::ReadOptions;
+use std::ops::Range;
+
+use super::{Outline, ReadOptions, Reader};
+use crate::io::table::cells::{Cell, Vectors};
 use crate::io::table::choice::listed;
-use crate::types::{Error, Result};
+use crate::types::{Error, Records, Result};
 
 /// An array's name and shape.
 pub type Named = (String, Vec<u64>);
@@ -20,11 +23,39 @@ pub fn choose_array<'a>(arrays: &'a [Named], options: &ReadOptions) -> Result<(&
     };
     let all = || listed(arrays.iter().map(|(name, _)| name));
     let (name, shape) = found.map_err(|problem| Error::Input(format!("{problem}. The arrays are {}", all())))?;
-    match shape[..] {
-        [rows, dim] => Ok((name, rows, dim as usize)),
-        [dim] if options.are_queries => Ok((name, 1, dim as usize)),
-        _ => Err(Error::Input(format!("expected {name:?} to be of shape (rows, dimensions), found {shape:?}"))),
-    }
+    rows_and_dim(&format!("{name:?} to be"), shape, options).map(|(rows, dim)| (&**name, rows, dim))
+}
+
+/// The sides of an array of vectors. `what` is how an error speaks of it.
+pub fn rows_and_dim(what: &str, shape: &[u64], options: &ReadOptions) -> Result<(u64, usize)> {
+    let (rows, dim) = match *shape {
+        [rows, dim] => (rows, dim),
+        [dim] if options.are_queries => (1, dim),
+        _ => Err(Error::Input(format!("expected {what} of shape (rows, dimensions), found {shape:?}; reshape it")))?,
+    };
+    Ok((rows, crate::Rows::new(&[], dim as usize)?.dim()))
+}
+
+/// Reads an array `step` rows at a time. `push` adds the vectors of some rows, and ends each with [`end_row`].
+pub fn reader(
+    name: Option<&str>,
+    (rows, dim): (u64, usize),
+    step: u64,
+    mut push: impl FnMut(Range<u64>, &mut Vectors) -> Result<()> + Send + 'static,
+) -> Reader {
+    let notes = name.iter().map(|name| format!("vectors from {name:?}")).collect();
+    let (mut starts, mut vectors) = ((0..rows).step_by(step as usize), Vectors::default());
+    Reader::new(Outline { rows: Some(rows), dim: Some(dim), choice: None, notes }, move || {
+        let Some(start) = starts.next() else { return Ok(None) };
+        push(start..rows.min(start + step), &mut vectors)?;
+        Ok(Some((Records { values: vectors.take(), ..Records::new(dim) }, vectors.rounded)))
+    })
+}
+
+/// Ends a vector, if adding its values had this outcome. In an array, a dimension is a column.
+pub fn end_row(row: u64, pushed: Cell<()>, vectors: &mut Vectors) -> Result<()> {
+    let ended = pushed.and_then(|()| vectors.end_row());
+    ended.map_err(|problem| Error::Input(format!("row {row}, {}", problem.replacen("dimension ", "column ", 1))))
 }
 
 /// What becomes of an array when rows of the vectors are dropped.

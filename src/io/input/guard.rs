@@ -21,7 +21,7 @@ pub(super) fn guarded<T>(path: &Path, step: impl FnOnce() -> Result<T>) -> Resul
         Err(unreadable(format_args!("it is damaged ({})", text.unwrap_or("its parser gave up"))))
     });
     outcome.map_err(|error| match error {
-        Error::Input(_) | Error::NotFinite { .. } => in_file(path, error),
+        Error::Input(_) => in_file(path, error),
         _ => error,
     })
 }

@@ -1,16 +1,17 @@
 //! Lists of ids: a `.npy` array, or text with one id a line.
 
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytes;
-use npyz::{Deserialize, TypeChar};
+use npyz::{Deserialize, NpyFile, TypeChar};
 
-use super::npy::{Array, MAGIC, open_array};
-use super::{in_file, open_seekable};
+use super::guard::guarded;
+use super::npy::{MAGIC, open_array};
+use super::{in_file, open_seekable, unreadable};
 use crate::io::table::IdType;
-use crate::types::{Id, IoContext, Result};
+use crate::types::{Error, Id, IoContext, Result, ensure};
 
 /// Reads one id for each row, from a `.npy` array of integers or strings, or from text with one id a line.
 ///
@@ -32,42 +33,40 @@ pub fn read_ids_as(path: impl AsRef<Path>, asked: Option<IdType>) -> Result<Vec<
             .ok_or_else(|| in_file(path, format!("the id {text:?} is not a plain integer"))),
         _ => Ok(id),
     };
-    let ids = if start == MAGIC { from_array(file, path) } else { from_lines(file, path, asked) };
+    let ids = guarded(path, || if start == MAGIC { from_array(file) } else { from_lines(file, path, asked) });
     ids?.into_iter().map(convert).collect()
 }
 
-fn from_array(file: File, path: &Path) -> Result<Vec<Id>> {
-    fn read<T: Deserialize>(array: Array, path: &Path) -> Result<Vec<T>> {
-        array.into_vec().map_err(|error| in_file(path, error))
-    }
-    fn integers<T: Deserialize + Into<i128>>(array: Array, path: &Path) -> Result<Vec<Id>> {
-        let id = |(row, value): (usize, i128)| {
-            u64::try_from(value)
-                .map(Id::Int)
-                .map_err(|_| in_file(path, format!("the id of row {row} is {value}; ids cannot be negative")))
+fn from_array(mut file: File) -> Result<Vec<Id>> {
+    type Array = NpyFile<BufReader<File>>;
+    fn integers<T: Deserialize + Into<i128>>(array: Array) -> Result<Vec<Id>> {
+        let id = |(value, row): (i128, u64)| {
+            ensure!(value >= 0, "the id of row {row} is {value}; ids cannot be negative");
+            Ok(Id::Int(value as u64))
         };
-        read::<T>(array, path)?.into_iter().map(Into::into).enumerate().map(id).collect()
+        array.into_vec::<T>().map_err(unreadable)?.into_iter().map(Into::into).zip(0..).map(id).collect()
     }
-    let (array, plain) = open_array(file).map_err(|error| in_file(path, error))?;
-    if !matches!(array.shape(), [_] | [_, 1]) || plain.size_field() == 0 {
-        return Err(in_file(
-            path,
-            format!("expected one id a row, found an array of {plain} with shape {:?}", array.shape()),
-        ));
-    }
+    let (header, plain, start) = open_array(&file)?;
+    let shape = header.shape();
+    ensure!(
+        matches!(shape, [_] | [_, 1]) && plain.size_field() > 0,
+        "expected one id a row, found an array of {plain} with shape {shape:?}"
+    );
+    file.seek(SeekFrom::Start(start)).map_err(unreadable)?;
+    let array = NpyFile::with_header(header, BufReader::new(file));
     match (plain.type_char(), plain.size_field()) {
-        (TypeChar::Uint, 1) => integers::<u8>(array, path),
-        (TypeChar::Uint, 2) => integers::<u16>(array, path),
-        (TypeChar::Uint, 4) => integers::<u32>(array, path),
-        (TypeChar::Uint, 8) => integers::<u64>(array, path),
-        (TypeChar::Int, 1) => integers::<i8>(array, path),
-        (TypeChar::Int, 2) => integers::<i16>(array, path),
-        (TypeChar::Int, 4) => integers::<i32>(array, path),
-        (TypeChar::Int, 8) => integers::<i64>(array, path),
+        (TypeChar::Uint, 1) => integers::<u8>(array),
+        (TypeChar::Uint, 2) => integers::<u16>(array),
+        (TypeChar::Uint, 4) => integers::<u32>(array),
+        (TypeChar::Uint, 8) => integers::<u64>(array),
+        (TypeChar::Int, 1) => integers::<i8>(array),
+        (TypeChar::Int, 2) => integers::<i16>(array),
+        (TypeChar::Int, 4) => integers::<i32>(array),
+        (TypeChar::Int, 8) => integers::<i64>(array),
         (TypeChar::UnicodeStr | TypeChar::ByteStr, _) => {
-            Ok(read::<String>(array, path)?.into_iter().map(Id::Text).collect())
+            Ok(array.into_vec().map_err(unreadable)?.into_iter().map(Id::Text).collect())
         }
-        _ => Err(in_file(path, format!("ids must be integers or strings, not of type {plain}"))),
+        _ => Err(Error::Input(format!("ids must be integers or strings, not of type {plain}"))),
     }
 }
 
@@ -86,10 +85,7 @@ fn from_lines(file: File, path: &Path, asked: Option<IdType>) -> Result<Vec<Id>>
     let is_table = path.extension().is_some_and(|end| ["csv", "tsv"].iter().any(|name| end.eq_ignore_ascii_case(name)));
     let Some((at, problem)) = doubt(&lines, is_table) else { return Ok(lines.into_iter().map(Id::from).collect()) };
     let shown: String = lines[at].chars().take(60).collect();
-    Err(in_file(
-        path,
-        format!("line {}, {shown:?}, {problem}, or give the ids as a .npy array of strings", numbers[at]),
-    ))
+    Err(Error::Input(format!("line {}, {shown:?}, {problem}, or give the ids as a .npy array of strings", numbers[at])))
 }
 
 /// The first line that should not be taken for a string id as it stands, and why. Tidying it could change an id that

@@ -25,6 +25,10 @@ pub fn is_blank(line: &str) -> bool {
     line.trim_start().is_empty()
 }
 
+pub fn in_line(row: u64, line: u64, problem: &str) -> Error {
+    Error::Input(format!("row {row} (line {line}), {problem}"))
+}
+
 /// Lines that end in LF, CRLF or CR.
 pub struct Lines {
     text: Text,
@@ -94,70 +98,48 @@ pub fn holds_numbers(text: Text) -> Result<bool> {
 }
 
 /// Every line up to the last that has text is a row, even a blank one, so that a row's number says where it is.
-pub struct TextReader {
-    lines: Lines,
-    /// Lines that have been read and not handed on, each with how often it repeats: there may be any number of blank ones.
-    waiting: VecDeque<(String, u64)>,
-}
-
-impl TextReader {
-    pub fn new(text: Text, options: &ReadOptions) -> Result<Self> {
-        let columns = &options.columns;
-        let names = [&columns.id, &columns.text, &columns.set];
-        ensure!(
-            names.iter().all(|name| name.is_none()) && !matches!(columns.payloads, Payloads::Named(_)),
-            "a txt file has one text a line, and no columns to choose; for a table, give --format csv"
-        );
-        Ok(TextReader { lines: Lines::new(text)?, waiting: VecDeque::new() })
-    }
-
-    /// Reads up to the next line with text. Blank lines that none follows are no rows.
-    fn read_ahead(&mut self) -> Result<()> {
-        let mut bytes = 0;
-        while let Some(line) = self.lines.next()? {
-            match self.waiting.back_mut() {
-                Some((last, count)) if last == line => *count += 1,
-                _ => {
-                    bytes += size_of::<(String, u64)>() + line.len();
-                    self.waiting.push_back((line.to_owned(), 1));
-                }
-            }
-            if !is_blank(line) {
-                return Ok(());
-            }
-            ensure!(
-                bytes <= MAX_INPUT_ROW_BYTES,
-                "the blank lines up to line {} are past the limit",
-                self.lines.number
-            );
-        }
-        self.waiting.clear();
-        Ok(())
-    }
-}
-
-impl Reader for TextReader {
-    fn outline(&self) -> Outline {
-        Outline { dim: Some(0), ..Outline::default() }
-    }
-
-    fn next(&mut self) -> Result<Option<Records>> {
+pub fn reader(text: Text, options: &ReadOptions) -> Result<Reader> {
+    let columns = &options.columns;
+    let names = [&columns.id, &columns.text, &columns.set];
+    ensure!(
+        names.iter().all(|name| name.is_none()) && !matches!(columns.payloads, Payloads::Named(_)),
+        "a txt file has one text a line, and no columns to choose; for a table, give --format csv"
+    );
+    let (mut lines, mut waiting) = (Lines::new(text)?, VecDeque::new());
+    Ok(Reader::new(Outline { dim: Some(0), ..Outline::default() }, move || {
         let (mut records, mut bytes) = (Records::new(0), 0);
         while bytes < BATCH_BYTES {
-            if self.waiting.is_empty() {
-                self.read_ahead()?;
+            if waiting.is_empty() {
+                read_ahead(&mut lines, &mut waiting)?;
             }
-            let Some((line, count)) = self.waiting.pop_front() else { break };
+            let Some((line, count)) = waiting.pop_front() else { break };
             if count > 1 {
-                self.waiting.push_front((line.clone(), count - 1));
+                waiting.push_front((line.clone(), count - 1));
             }
             bytes += size_of::<Document>() + line.len();
             records.documents.push(Document::Text(line));
         }
-        Ok(Some(records).filter(|records| !records.is_empty()))
-    }
+        Ok((!records.is_empty()).then_some((records, false)))
+    }))
+}
 
-    fn rounded(&self) -> bool {
-        false
+/// Reads up to the next line with text. Blank lines that none follows are no rows. There may be any number of them, so
+/// each line waits with how often it repeats.
+fn read_ahead(lines: &mut Lines, waiting: &mut VecDeque<(String, u64)>) -> Result<()> {
+    let mut bytes = 0;
+    while let Some(line) = lines.next()? {
+        match waiting.back_mut() {
+            Some((last, count)) if last == line => *count += 1,
+            _ => {
+                bytes += size_of::<(String, u64)>() + line.len();
+                waiting.push_back((line.to_owned(), 1));
+            }
+        }
+        if !is_blank(line) {
+            return Ok(());
+        }
+        ensure!(bytes <= MAX_INPUT_ROW_BYTES, "the blank lines up to line {} are past the limit", lines.number);
     }
+    waiting.clear();
+    Ok(())
 }

@@ -1,48 +1,62 @@
-//! Rows of numbers that lie one after another in a file: the formats of the nearest-neighbour benchmarks.
+//! Matrices of plain numbers, as NumPy, safetensors and the formats of the nearest-neighbour benchmarks store them.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 
 use half::{bf16, f16};
 
-use super::{BATCH_BYTES, Format, Outline, Reader, unreadable};
-use crate::io::table::cells::Vectors;
+use super::{BATCH_BYTES, Format, Reader, arrays, unreadable};
+use crate::io::table::cells::{Cell, Vectors};
 use crate::types::limits::MAX_DIM;
-use crate::types::{Error, Records, Result, Rows, ensure};
+use crate::types::{Error, Result, ensure};
 
-/// Adds little-endian numbers of one type to a vector.
+/// A type of number.
 #[derive(Clone, Copy)]
 pub struct Number {
-    pub bytes: usize,
-    push: fn(&[u8], &mut Vectors) -> Result<(), String>,
+    bytes: usize,
+    /// Adds every so-many-th of some little-endian numbers to a vector.
+    push: fn(&[u8], usize, &mut Vectors) -> Cell<()>,
 }
 
 macro_rules! numbers {
     ($($name:ident: $type:ty, $wide:expr;)+) => {
-        impl Number {$(
-            pub const $name: Number = Number {
+        impl Number {
+            $(const $name: Number = Number {
                 bytes: size_of::<$type>(),
-                push: |bytes, vectors| {
-                    bytes.as_chunks().0.iter().try_for_each(|&number| vectors.push($wide(<$type>::from_le_bytes(number))))
+                push: |bytes, stride, vectors| {
+                    let mut numbers = bytes.as_chunks().0.iter().step_by(stride);
+                    numbers.try_for_each(|&number| vectors.push($wide(<$type>::from_le_bytes(number))))
                 },
-            };
-        )+}
+            };)+
+
+            /// The type with a name such as `F32`, as safetensors spells them.
+            pub fn named(name: &str) -> Option<Number> {
+                [$((stringify!($name), Number::$name)),+].into_iter().find_map(|(own, number)| (own == name).then_some(number))
+            }
+        }
     };
 }
 
 numbers! {
+    BOOL: u8, |byte| f64::from(byte != 0);
     U8: u8, f64::from;
     I8: i8, f64::from;
     U16: u16, f64::from;
     I16: i16, f64::from;
     U32: u32, f64::from;
     I32: i32, f64::from;
-    U64: u64, |number| number as f64;
-    I64: i64, |number| number as f64;
+    U64: u64, |number| with_sticky_bit(number) as f64;
+    I64: i64, |number: i64| (with_sticky_bit(number.unsigned_abs()) as f64).copysign(number as f64);
     F16: f16, f64::from;
     BF16: bf16, f64::from;
     F32: f32, f64::from;
     F64: f64, f64::from;
+}
+
+/// Folds the bits that float64 cannot hold into the last that it can, so that rounding to float32 is still noticed.
+fn with_sticky_bit(number: u64) -> u64 {
+    let lost = (1 << (u64::BITS - f64::MANTISSA_DIGITS).saturating_sub(number.leading_zeros())) - 1;
+    (number | ((number & lost) + lost)) & !lost
 }
 
 /// Where the rows are in a file that is known to be long enough.
@@ -54,9 +68,16 @@ pub struct Matrix {
     pub number: Number,
     /// Whether each row starts with its length.
     pub has_lengths: bool,
+    pub is_column_major: bool,
+    pub is_big_endian: bool,
 }
 
 impl Matrix {
+    /// Little-endian rows that lie one after another.
+    pub fn new(start: u64, rows: u64, dim: usize, number: Number) -> Self {
+        Matrix { start, rows, dim, number, has_lengths: false, is_column_major: false, is_big_endian: false }
+    }
+
     pub fn row_bytes(&self) -> usize {
         4 * usize::from(self.has_lengths) + self.dim * self.number.bytes
     }
@@ -76,7 +97,7 @@ impl Matrix {
             };
             let has_lengths = matches!(format, Format::Fvecs | Format::Bvecs);
             let (start, dim) = if has_lengths { (0, first) } else { (8, second) };
-            let matrix = Matrix { start, rows: first, dim: dim as usize, number, has_lengths };
+            let matrix = Matrix { has_lengths, ..Matrix::new(start, first, dim as usize, number) };
             if has_lengths { Matrix { rows: bytes.div_ceil(matrix.row_bytes() as u64), ..matrix } } else { matrix }
         };
         let end = |matrix: Matrix| u128::from(matrix.start) + u128::from(matrix.rows) * matrix.row_bytes() as u128;
@@ -117,61 +138,44 @@ impl Matrix {
         // Reading finds the first row of another length.
         Ok(matrix)
     }
-}
 
-pub struct MatrixReader {
-    file: File,
-    matrix: Matrix,
-    notes: Vec<String>,
-    vectors: Vectors,
-    buffer: Vec<u8>,
-    row: u64,
-}
-
-pub fn reader(mut file: File, format: Format) -> Result<MatrixReader> {
-    let matrix = Matrix::of(&mut file, format)?;
-    MatrixReader::new(file, matrix, Vec::new())
-}
-
-impl MatrixReader {
-    pub fn new(mut file: File, matrix: Matrix, notes: Vec<String>) -> Result<Self> {
-        Rows::new(&[], matrix.dim)?;
-        file.seek(SeekFrom::Start(matrix.start)).map_err(unreadable)?;
-        Ok(MatrixReader { file, matrix, notes, vectors: Vectors::default(), buffer: Vec::new(), row: 0 })
-    }
-}
-
-impl Reader for MatrixReader {
-    fn outline(&self) -> Outline {
-        Outline { rows: Some(self.matrix.rows), dim: Some(self.matrix.dim), choice: None, notes: self.notes.clone() }
-    }
-
-    fn next(&mut self) -> Result<Option<Records>> {
-        let (Matrix { rows, dim, number, has_lengths, .. }, row_bytes) = (self.matrix, self.matrix.row_bytes());
-        let count = (rows - self.row).min((BATCH_BYTES / 4 / dim) as u64) as usize;
-        self.buffer.resize(count * row_bytes, 0);
-        self.file.read_exact(&mut self.buffer).map_err(unreadable)?;
-        for mut bytes in self.buffer.chunks(row_bytes) {
-            let row = self.row;
-            if let Some((&length, rest)) = bytes.split_first_chunk().filter(|_| has_lengths) {
-                let length = i32::from_le_bytes(length);
-                ensure!(length as usize == dim, "row {row} has {length} dimensions, but those before it have {dim}");
-                bytes = rest;
+    /// `name` is the array's, in a file that has several.
+    pub fn reader(self, mut file: File, name: Option<&str>) -> Reader {
+        let Matrix { rows, dim, number, has_lengths, is_column_major, .. } = self;
+        // Reading by column seeks once a column, which longer batches make up for. An odd length keeps the columns
+        // from all falling into one set of the processor's cache.
+        let step = if is_column_major { (8 * BATCH_BYTES / 4 / dim) | 1 } else { BATCH_BYTES / 4 / dim };
+        let (row_bytes, mut buffer) = (self.row_bytes(), Vec::new());
+        arrays::reader(name, (rows, dim), step as u64, move |rows, vectors| {
+            let count = (rows.end - rows.start) as usize;
+            self.read(&mut file, rows.start, count, &mut buffer).map_err(unreadable)?;
+            for (at, row) in rows.enumerate() {
+                let (mut bytes, stride) = match is_column_major {
+                    true => (&buffer[at * number.bytes..], count),
+                    false => (&buffer[at * row_bytes..][..row_bytes], 1),
+                };
+                if let Some((&length, rest)) = bytes.split_first_chunk().filter(|_| has_lengths) {
+                    let found = i32::from_le_bytes(length);
+                    ensure!(found as usize == dim, "row {row} has {found} dimensions, but those before it have {dim}");
+                    bytes = rest;
+                }
+                arrays::end_row(row, (number.push)(bytes, stride, vectors), vectors)?;
             }
-            (number.push)(bytes, &mut self.vectors)
-                .and_then(|()| self.vectors.end_row())
-                .map_err(|problem| in_row(row, &problem))?;
-            self.row += 1;
+            Ok(())
+        })
+    }
+
+    /// Reads `count` rows from `first` on, in the file's order and little-endian.
+    fn read(&self, file: &mut File, first: u64, count: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
+        let row_stride = if self.is_column_major { self.number.bytes } else { self.row_bytes() };
+        buffer.resize(count * self.row_bytes(), 0);
+        for (bytes, column) in buffer.chunks_mut(count * row_stride).zip(0..) {
+            file.seek(SeekFrom::Start(self.start + (column * self.rows + first) * row_stride as u64))?;
+            file.read_exact(bytes)?;
         }
-        Ok((count > 0).then(|| Records { values: self.vectors.take(), ..Records::new(dim) }))
+        if self.is_big_endian {
+            buffer.chunks_mut(self.number.bytes).for_each(<[u8]>::reverse);
+        }
+        Ok(())
     }
-
-    fn rounded(&self) -> bool {
-        self.vectors.rounded
-    }
-}
-
-/// In an array, a dimension is a column.
-pub fn in_row(row: u64, problem: &str) -> Error {
-    Error::Input(format!("row {row}, {}", problem.replacen("dimension ", "column ", 1)))
 }

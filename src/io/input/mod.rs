@@ -62,15 +62,19 @@ struct Outline {
     notes: Vec<String>,
 }
 
-/// The rows of one file.
-trait Reader: Send {
-    fn outline(&self) -> Outline;
+/// Some rows, and whether any value so far had to be rounded to float32. `None` at the end of the file.
+type Next = Result<Option<(Records, bool)>>;
 
-    /// Some rows, or `None` at the end.
-    fn next(&mut self) -> Result<Option<Records>>;
+/// The rows of one file. Each format has a function that makes one.
+struct Reader {
+    outline: Outline,
+    next: Box<dyn FnMut() -> Next + Send>,
+}
 
-    /// Whether any value so far had to be rounded to float32.
-    fn rounded(&self) -> bool;
+impl Reader {
+    fn new(outline: Outline, next: impl FnMut() -> Next + Send + 'static) -> Self {
+        Reader { outline, next: Box::new(next) }
+    }
 }
 
 /// Opens a file that can be read more than once. A pipe is first copied to a temporary file.
@@ -111,12 +115,9 @@ fn check_available(what: &str, bytes: u64, advice: &str) -> Result<()> {
 /// Refuses an output that is one of the inputs, and standard input where it cannot serve.
 pub fn check_paths(mut inputs: impl Iterator<Item: AsRef<Path>> + Clone, output: &Path) -> Result<()> {
     let is_dash = |path: &Path| path == Path::new("-");
-    if is_dash(output) {
-        return Err(Error::Input("the result cannot go to standard output; name a file to write".to_owned()));
-    }
-    if inputs.clone().filter(|path| is_dash(path.as_ref())).count() > 1 {
-        return Err(Error::Input("standard input (-) can be read only once".to_owned()));
-    }
+    ensure!(!is_dash(output), "the result cannot go to standard output; name a file to write");
+    let dashes = inputs.clone().filter(|path| is_dash(path.as_ref())).count();
+    ensure!(dashes <= 1, "standard input (-) can be read only once");
     // Opening a named pipe would wait for its writer.
     let file_at = |path: &Path| (path.is_file() || path.is_dir()).then(|| Handle::from_path(path).ok()).flatten();
     let Some(output) = file_at(output) else { return Ok(()) };

@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom, Write};
 
-use safetensors::tensor::{Dtype, Metadata, TensorInfo};
+use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::arrays::{Fate, Named, choose_array, fates, note_left_out};
 use super::keep::{Rows, copy_rows};
-use super::matrix::{Matrix, MatrixReader, Number};
-use super::{ReadOptions, check_block, unreadable};
+use super::matrix::{Matrix, Number};
+use super::{ReadOptions, Reader, check_block, unreadable};
 use crate::io::export::Sink;
 use crate::types::{Error, Result, ensure};
 
@@ -35,28 +35,14 @@ fn shapes(header: &Metadata) -> Vec<Named> {
     tensors(header).into_iter().map(shape).collect()
 }
 
-pub fn reader(mut file: File, options: &ReadOptions) -> Result<MatrixReader> {
+pub fn reader(mut file: File, options: &ReadOptions) -> Result<Reader> {
     let (header, start) = header(&mut file)?;
     let arrays = shapes(&header);
     let (name, rows, dim) = choose_array(&arrays, options)?;
     let info = header.info(name).ok_or_else(|| unreadable("a tensor is missing"))?;
-    let number = match info.dtype {
-        Dtype::BOOL | Dtype::U8 => Number::U8,
-        Dtype::I8 => Number::I8,
-        Dtype::U16 => Number::U16,
-        Dtype::I16 => Number::I16,
-        Dtype::U32 => Number::U32,
-        Dtype::I32 => Number::I32,
-        Dtype::U64 => Number::U64,
-        Dtype::I64 => Number::I64,
-        Dtype::F16 => Number::F16,
-        Dtype::BF16 => Number::BF16,
-        Dtype::F32 => Number::F32,
-        Dtype::F64 => Number::F64,
-        other => return Err(Error::Input(format!("{name:?} is of type {other}; convert it to float16 or float32"))),
-    };
-    let matrix = Matrix { start: start + info.data_offsets.0 as u64, rows, dim, number, has_lengths: false };
-    MatrixReader::new(file, matrix, vec![format!("vectors from {name:?}")])
+    let number = Number::named(&info.dtype.to_string())
+        .ok_or_else(|| Error::Input(format!("{name:?} is of type {}; convert it to float16 or float32", info.dtype)))?;
+    Ok(Matrix::new(start + info.data_offsets.0 as u64, rows, dim, number).reader(file, Some(name)))
 }
 
 /// Says what would be left out of what is kept.

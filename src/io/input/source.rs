@@ -5,13 +5,12 @@ use std::fs::File;
 use std::io::Seek;
 use std::path::{Path, PathBuf};
 
-use super::delimited::{DelimitedReader, Profile, SharedTypes};
-use super::folder::partition::{self, Partitioned};
-use super::folder::{DataFile, Listing};
+use super::delimited::{self, Profile, SharedTypes};
+use super::folder::{DataFile, Listing, partition};
 use super::guard::guarded;
+use super::matrix::Matrix;
 use super::origin::Origin;
-use super::words::{self, WordReader};
-use super::{Format, Outline, Reader, columnar, hdf5, in_file, jsonl, lines, matrix, npy, safetensors};
+use super::{Format, Outline, Reader, columnar, hdf5, in_file, jsonl, lines, npy, safetensors, words};
 use crate::Index;
 use crate::io::table::choice::listed;
 use crate::io::table::{Choice, Columns, Holds, IdType, Kind, Payloads};
@@ -95,7 +94,7 @@ pub(super) struct Input {
 pub struct Cursor {
     file: usize,
     /// That file's reader, and a handle that shares its position.
-    open: Option<(Box<dyn Reader>, File)>,
+    open: Option<(Box<Reader>, File)>,
     row: u64,
     /// In the files before it.
     bytes: u64,
@@ -140,9 +139,9 @@ impl Source {
                 profile.share(&mut self.types);
             }
             let mut reader = self.reader(&input, input.origin.open()?)?;
-            input.outline = reader.outline();
+            input.outline = reader.outline;
             if input.outline.dim.is_none() {
-                input.outline.dim = reader.next()?.map(|records| records.dim);
+                input.outline.dim = (reader.next)()?.map(|(records, _)| records.dim);
             }
             self.inputs
                 .iter()
@@ -153,18 +152,18 @@ impl Source {
         Ok(())
     }
 
-    fn reader(&self, input: &Input, file: File) -> Result<Box<dyn Reader>> {
+    fn reader(&self, input: &Input, file: File) -> Result<Reader> {
         if input.partition.is_empty() {
             return self.file_reader(input, file, &self.options);
         }
         let own = self.file_reader(input, file, &partition::file_options(&self.options, &input.partition))?;
-        Ok(Box::new(Partitioned::new(own, &input.partition, &self.options.columns)?))
+        partition::reader(own, &input.partition, &self.options.columns)
     }
 
-    fn file_reader(&self, input: &Input, file: File, options: &ReadOptions) -> Result<Box<dyn Reader>> {
+    fn file_reader(&self, input: &Input, mut file: File, options: &ReadOptions) -> Result<Reader> {
         let origin = &input.origin;
         if let Some(layout) = input.words {
-            return Ok(Box::new(WordReader::new(origin.text(file)?, layout, options)?));
+            return words::reader(origin.text(file)?, layout, options);
         }
         let Columns { id, vector, text, set, payloads, .. } = &options.columns;
         if !origin.format.has_columns() {
@@ -177,18 +176,16 @@ impl Source {
                 origin.format
             );
         }
-        Ok(match (origin.format, &input.profile) {
-            (_, Some(profile)) => Box::new(DelimitedReader::new(origin.text(file)?, profile, options, &self.types)?),
-            (Format::Npy, _) => Box::new(npy::reader(file, options)?),
-            (Format::Parquet | Format::Arrow, _) => Box::new(columnar::reader(file, origin.format, options)?),
-            (Format::Jsonl, _) => Box::new(jsonl::JsonlReader::new(origin.text(file)?, options)?),
-            (Format::Csv | Format::Tsv | Format::Txt, _) => {
-                Box::new(lines::TextReader::new(origin.text(file)?, options)?)
-            }
-            (Format::Hdf5, _) => Box::new(hdf5::Hdf5Reader::new(file, options)?),
-            (Format::Safetensors, _) => Box::new(safetensors::reader(file, options)?),
-            (format, _) => Box::new(matrix::reader(file, format)?),
-        })
+        match (origin.format, &input.profile) {
+            (_, Some(profile)) => delimited::reader(origin.text(file)?, profile, options, &self.types),
+            (Format::Npy, _) => npy::reader(file, options),
+            (Format::Parquet | Format::Arrow, _) => columnar::reader(file, origin.format, options),
+            (Format::Jsonl, _) => jsonl::reader(origin.text(file)?, options),
+            (Format::Csv | Format::Tsv | Format::Txt, _) => lines::reader(origin.text(file)?, options),
+            (Format::Hdf5, _) => hdf5::reader(file, options),
+            (Format::Safetensors, _) => safetensors::reader(file, options),
+            (format, _) => Ok(Matrix::of(&mut file, format)?.reader(file, None)),
+        }
     }
 
     /// The length of each vector, or 0 for texts and sets. Lists have none if there are no rows.
@@ -254,16 +251,16 @@ impl Source {
                 closed => {
                     let file = input.origin.open()?;
                     let shared = file.try_clone().doing("read", path)?;
-                    closed.insert((guarded(path, || self.reader(input, shared))?, file))
+                    closed.insert((Box::new(guarded(path, || self.reader(input, shared))?), file))
                 }
             };
-            let Some(records) = guarded(path, || reader.next())? else {
+            let Some((records, rounded)) = guarded(path, &mut reader.next)? else {
                 *cursor = Cursor { file: cursor.file + 1, open: None, row: 0, bytes: cursor.bytes + bytes, ..*cursor };
                 continue;
             };
             let row = cursor.row;
             cursor.row += records.len() as u64;
-            cursor.rounded |= reader.rounded();
+            cursor.rounded |= rounded;
             let done = match input.outline.rows {
                 Some(all) => (*bytes as f64 * cursor.row as f64 / all as f64) as u64,
                 None => file.stream_position().doing("read", path)?,

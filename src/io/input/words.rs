@@ -1,6 +1,6 @@
 //! Word vectors in text, as GloVe, word2vec and fastText write them: on each line, a word and then its values.
 
-use super::lines::{Lines, is_blank};
+use super::lines::{Lines, in_line, is_blank};
 use super::origin::Text;
 use super::{BATCH_BYTES, Outline, ReadOptions, Reader};
 use crate::io::table::assembler::{Assembler, Row};
@@ -8,7 +8,7 @@ use crate::io::table::cells::{Cell, Vectors};
 use crate::io::table::choice::{Field, Shape};
 use crate::io::table::{Choice, Kind};
 use crate::types::limits::MAX_DIM;
-use crate::types::{Document, Error, Records, Result, Value, ensure};
+use crate::types::{Document, Result, Value, ensure};
 
 const SAMPLE_LINES: usize = 20;
 /// Other white space is part of a word.
@@ -65,50 +65,27 @@ impl Layout {
     }
 }
 
-pub struct WordReader {
-    lines: Lines,
-    layout: Layout,
-    assembler: Assembler,
-}
-
-impl WordReader {
-    pub fn new(text: Text, layout: Layout, options: &ReadOptions) -> Result<Self> {
-        let word = Field { role: Some("id".into()), ..Field::new("word", Shape::Text) };
-        let choice = Choice::new(&[word, Field::new("vector", Shape::FloatList)], &options.columns)?;
-        let mut assembler = Assembler::new(choice, options.columns.id_type);
-        assembler.vectors.dim = Some(crate::Rows::new(&[], layout.dim)?.dim());
-        Ok(WordReader { lines: layout.lines(text)?, layout, assembler })
-    }
-}
-
-impl Reader for WordReader {
-    fn outline(&self) -> Outline {
-        let choice = Some(self.assembler.choice.clone());
-        Outline { rows: self.layout.rows, dim: Some(self.layout.dim), choice, ..Outline::default() }
-    }
-
-    fn next(&mut self) -> Result<Option<Records>> {
-        let WordReader { lines, layout, assembler } = self;
+pub fn reader(text: Text, layout: Layout, options: &ReadOptions) -> Result<Reader> {
+    let word = Field { role: Some("id".into()), ..Field::new("word", Shape::Text) };
+    let choice = Choice::new(&[word, Field::new("vector", Shape::FloatList)], &options.columns)?;
+    let (mut assembler, mut lines) = (Assembler::new(choice.clone(), options.columns.id_type), layout.lines(text)?);
+    let dim = Some(crate::Rows::new(&[], layout.dim)?.dim());
+    Ok(Reader::new(Outline { rows: layout.rows, dim, choice: Some(choice), notes: Vec::new() }, move || {
         let end = lines.span.end + BATCH_BYTES as u64;
         while lines.span.end < end || assembler.waiting == 0 {
-            let number = lines.number + 1;
             let Some(line) = lines.next()? else { break };
             if !is_blank(line) {
                 let added = Line::split(line, layout.dim).and_then(|line| assembler.add(&line));
-                added.map_err(|problem| Error::Input(format!("row {} (line {number}), {problem}", assembler.rows)))?;
+                added.map_err(|problem| in_line(assembler.rows, lines.number, &problem))?;
             }
         }
         if assembler.waiting > 0 {
-            return Ok(Some(assembler.take()));
+            return Ok(Some((assembler.take(), assembler.vectors.rounded)));
         }
         let (expected, found) = (layout.rows.unwrap_or(assembler.rows), assembler.rows);
         ensure!(expected == found, "truncated or altered: its first line counts {expected} words, but it has {found}");
         Ok(None)
-    }
-
-    fn rounded(&self) -> bool {
-        self.assembler.vectors.rounded
-    }
+    }))
 }
 
 struct Line<'a> {

@@ -14,21 +14,12 @@ pub use self::parquet::Parquet;
 pub use self::parquet_keep::keep as keep_parquet;
 use super::{Format, Outline, ReadOptions, Reader};
 use crate::io::table::ArrowReader;
-use crate::types::{Records, Result, ensure};
+use crate::types::{Result, ensure};
 
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
-pub struct ColumnarReader {
-    table: ArrowReader,
-    batches: Batches,
-    /// What is left of the last batch.
-    rest: Option<RecordBatch>,
-    rows: Option<u64>,
-    read: u64,
-}
-
-pub fn reader(file: File, format: Format, options: &ReadOptions) -> Result<ColumnarReader> {
-    let (table, batches, rows): (_, Batches, _) = if format == Format::Parquet {
+pub fn reader(file: File, format: Format, options: &ReadOptions) -> Result<Reader> {
+    let (mut table, batches, rows): (_, Batches, _) = if format == Format::Parquet {
         let file = Parquet::open(file)?;
         let mut table = ArrowReader::new(&file.schema, &options.columns)?;
         let (columns, rows) = (table.project(), file.rows());
@@ -39,28 +30,18 @@ pub fn reader(file: File, format: Format, options: &ReadOptions) -> Result<Colum
         file.columns = table.project();
         (table, Box::new(file), None)
     };
-    Ok(ColumnarReader { table, batches, rest: None, rows, read: 0 })
-}
-
-impl Reader for ColumnarReader {
-    fn outline(&self) -> Outline {
-        Outline { rows: self.rows, dim: self.table.dim(), choice: Some(self.table.choice().clone()), notes: Vec::new() }
-    }
-
-    fn next(&mut self) -> Result<Option<Records>> {
-        let mut filled = self.batches.by_ref().filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0));
-        let Some(mut batch) = self.rest.take().map(Ok).or_else(|| filled.next()).transpose()? else {
-            let (expected, found) = (self.rows.unwrap_or(self.read), self.read);
+    let outline = Outline { rows, dim: table.dim(), choice: Some(table.choice().clone()), notes: Vec::new() };
+    let mut batches = batches.filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0));
+    let (mut rest_of_batch, mut found) = (None, 0);
+    Ok(Reader::new(outline, move || {
+        let Some(mut batch) = rest_of_batch.take().map(Ok).or_else(|| batches.next()).transpose()? else {
+            let expected = rows.unwrap_or(found);
             ensure!(expected == found, "the file is damaged: its footer counts {expected} rows, but it has {found}");
-            return self.table.finish().map(|()| None);
+            return table.finish().map(|()| None);
         };
-        let records = self.table.read_some(&mut batch)?;
-        self.rest = Some(batch).filter(|rest| rest.num_rows() > 0);
-        self.read += records.len() as u64;
-        Ok(Some(records))
-    }
-
-    fn rounded(&self) -> bool {
-        self.table.rounded()
-    }
+        let records = table.read_some(&mut batch)?;
+        rest_of_batch = Some(batch).filter(|rest| rest.num_rows() > 0);
+        found += records.len() as u64;
+        Ok(Some((records, table.rounded())))
+    }))
 }

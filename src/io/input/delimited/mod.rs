@@ -11,68 +11,40 @@ mod types;
 
 use csv::StringRecord;
 
-use self::dialect::Table;
 pub use self::profile::Profile;
 pub use self::types::SharedTypes;
 use self::types::Type;
+use super::lines::in_line;
 use super::origin::Text;
 use super::{BATCH_BYTES, Outline, ReadOptions, Reader};
 use crate::io::table::IdType;
 use crate::io::table::assembler::{Assembler, Row};
 use crate::io::table::cells::{self, Cell, Vectors};
-use crate::types::{Document, Error, Id, Records, Result, Value};
+use crate::types::{Document, Id, Result, Value};
 
-pub struct DelimitedReader {
-    table: Table,
-    assembler: Assembler,
-    outline: Outline,
-    types: Vec<Type>,
-    has_text_ids: bool,
-    has_decimal_commas: bool,
-}
-
-impl DelimitedReader {
-    pub fn new(text: Text, profile: &Profile, options: &ReadOptions, shared: &SharedTypes) -> Result<Self> {
-        let Profile { choice, dialect, .. } = profile;
-        let type_of = |name: &String| match shared.type_of(name) {
-            Type::Time => Type::Time,
-            _ if options.text_payloads.contains(name) => Type::Text,
-            found => found,
-        };
-        let types: Vec<Type> = choice.names.iter().map(type_of).collect();
-        let has_text_ids = match options.columns.id_type {
-            Some(asked) => asked == IdType::String,
-            None => choice.id.is_some_and(|id| shared.text_ids.contains(&choice.names[id])),
-        };
-        let assembler = Assembler::new(choice.clone(), options.columns.id_type);
-        let (dim, notes) = (assembler.vectors.dim, profile.notes(&types));
-        let outline = Outline { rows: Some(profile.rows), dim, choice: Some(choice.clone()), notes };
-        let (table, has_decimal_commas) = (dialect.table(text)?, profile.has_decimal_commas);
-        Ok(DelimitedReader { table, assembler, outline, types, has_text_ids, has_decimal_commas })
-    }
-}
-
-impl Reader for DelimitedReader {
-    fn outline(&self) -> Outline {
-        self.outline.clone()
-    }
-
-    fn next(&mut self) -> Result<Option<Records>> {
-        let DelimitedReader { table, assembler, types, has_text_ids, has_decimal_commas, .. } = self;
+pub fn reader(text: Text, profile: &Profile, options: &ReadOptions, shared: &SharedTypes) -> Result<Reader> {
+    let (choice, has_decimal_commas) = (&profile.choice, profile.has_decimal_commas);
+    let type_of = |name: &String| match shared.type_of(name) {
+        Type::Time => Type::Time,
+        _ if options.text_payloads.contains(name) => Type::Text,
+        found => found,
+    };
+    let types: Vec<Type> = choice.names.iter().map(type_of).collect();
+    let has_text_ids = match options.columns.id_type {
+        Some(asked) => asked == IdType::String,
+        None => choice.id.is_some_and(|id| shared.text_ids.contains(&choice.names[id])),
+    };
+    let mut assembler = Assembler::new(choice.clone(), options.columns.id_type);
+    let mut table = profile.dialect.table(text)?;
+    let (dim, notes) = (assembler.vectors.dim, profile.notes(&types));
+    Ok(Reader::new(Outline { rows: Some(profile.rows), dim, choice: Some(choice.clone()), notes }, move || {
         let end = table.span().end + BATCH_BYTES as u64;
         while (table.span().end < end || assembler.waiting == 0) && !assembler.is_full() && table.advance()? {
-            let (has_text_ids, has_decimal_commas) = (*has_text_ids, *has_decimal_commas);
-            let added = assembler.add(&Cells { record: &table.record, types, has_text_ids, has_decimal_commas });
-            added.map_err(|problem| {
-                Error::Input(format!("row {} (line {}), {problem}", assembler.rows, table.line()))
-            })?;
+            let cells = Cells { record: &table.record, types: &types, has_text_ids, has_decimal_commas };
+            assembler.add(&cells).map_err(|problem| in_line(assembler.rows, table.line(), &problem))?;
         }
-        Ok((assembler.waiting > 0).then(|| assembler.take()))
-    }
-
-    fn rounded(&self) -> bool {
-        self.assembler.vectors.rounded
-    }
+        Ok((assembler.waiting > 0).then(|| (assembler.take(), assembler.vectors.rounded)))
+    }))
 }
 
 /// Texts as the values that they would be in one column.

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::io::input::{Outline, ReadOptions, Reader, delimited};
+use crate::io::input::{ReadOptions, Reader, delimited};
 use crate::io::table::cells::Ids;
 use crate::io::table::{Columns, Payloads};
-use crate::types::{Column, Error, Id, Records, Result, Value};
+use crate::types::{Column, Error, Result, Value};
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -90,49 +90,27 @@ pub fn file_options(options: &ReadOptions, partition: &[(String, Value)]) -> Rea
 }
 
 /// A file's rows, with the columns of its partition. A column that the file has itself is taken from the file.
-pub struct Partitioned {
-    file: Box<dyn Reader>,
-    id: Option<Id>,
-    payloads: Vec<(String, Value)>,
-    /// The order in which the payloads were asked for.
-    order: Vec<String>,
-}
-
-impl Partitioned {
-    pub fn new(file: Box<dyn Reader>, partition: &[(String, Value)], asked: &Columns) -> Result<Self> {
-        let id = partition.iter().find(|(key, _)| is_id(key, asked)).map(|(key, value)| {
-            let id = Ids::new(asked.id_type).make(value.clone());
-            id.map_err(|problem| Error::Input(format!("partition {key:?}: {problem}")))
-        });
-        let payloads = partition.iter().filter(|(key, _)| is_payload(key, asked)).cloned().collect();
-        let order = if let Payloads::Named(names) = &asked.payloads { names.clone() } else { Vec::new() };
-        Ok(Partitioned { file, id: id.transpose()?, payloads, order })
-    }
-}
-
-impl Reader for Partitioned {
-    fn outline(&self) -> Outline {
-        let mut outline = self.file.outline();
-        outline.notes.extend(self.payloads.iter().map(|(key, _)| format!("the payload {key:?} is a partition")));
-        outline
-    }
-
-    fn next(&mut self) -> Result<Option<Records>> {
-        let Some(mut records) = self.file.next()? else { return Ok(None) };
+pub fn reader(mut file: Reader, partition: &[(String, Value)], asked: &Columns) -> Result<Reader> {
+    let id = partition.iter().find(|(key, _)| is_id(key, asked)).map(|(key, value)| {
+        let id = Ids::new(asked.id_type).make(value.clone());
+        id.map_err(|problem| Error::Input(format!("partition {key:?}: {problem}")))
+    });
+    let id = id.transpose()?;
+    let payloads: Vec<_> = partition.iter().filter(|(key, _)| is_payload(key, asked)).cloned().collect();
+    let order = if let Payloads::Named(names) = &asked.payloads { names.clone() } else { Vec::new() };
+    file.outline.notes.extend(payloads.iter().map(|(key, _)| format!("the payload {key:?} is a partition")));
+    Ok(Reader::new(file.outline, move || {
+        let Some((mut records, rounded)) = (file.next)()? else { return Ok(None) };
         let rows = records.len();
-        if let Some(id) = &self.id {
+        if let Some(id) = &id {
             records.ids.get_or_insert_with(|| vec![id.clone(); rows]);
         }
-        for (key, value) in &self.payloads {
+        for (key, value) in &payloads {
             if records.payloads.iter().all(|column| column.name != *key) {
                 records.payloads.push(Column::new(key, vec![value.clone(); rows]));
             }
         }
-        records.payloads.sort_by_key(|column| self.order.iter().position(|name| *name == column.name));
-        Ok(Some(records))
-    }
-
-    fn rounded(&self) -> bool {
-        self.file.rounded()
-    }
+        records.payloads.sort_by_key(|column| order.iter().position(|name| *name == column.name));
+        Ok(Some((records, rounded)))
+    }))
 }

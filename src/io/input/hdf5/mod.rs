@@ -10,11 +10,9 @@ use hdf5_pure::{ChunkIndex, Dataset, Datatype, DatatypeByteOrder, Group, ReadSee
 
 pub use self::keep::{check_keep, keep};
 use self::layout::AsVersion4;
-use super::arrays::{Named, choose_array};
-use super::matrix::in_row;
-use super::{BATCH_BYTES, Outline, ReadOptions, Reader, check_block, unreadable};
-use crate::io::table::cells::Vectors;
-use crate::types::{Error, Records, Result, ensure};
+use super::arrays::{self, Named, choose_array};
+use super::{BATCH_BYTES, ReadOptions, Reader, check_block, unreadable};
+use crate::types::{Error, Result, ensure};
 
 /// Links between groups may form a ring.
 const MOST_GROUPS: usize = 10_000;
@@ -64,70 +62,37 @@ fn numbers(dataset: &Dataset, first: u64, rows: u64) -> Result<Vec<f64>, hdf5_pu
     }
 }
 
-pub struct Hdf5Reader {
-    dataset: Dataset,
-    name: String,
-    rows: u64,
-    dim: usize,
-    /// Rows in a batch: whole chunks, so that none is decompressed twice.
-    step: u64,
-    is_flat: bool,
-    row: u64,
-    vectors: Vectors,
+pub fn reader(file: File, options: &ReadOptions) -> Result<Reader> {
+    let (bytes, file) = (file.metadata().map_err(unreadable)?.len(), open(file)?);
+    let arrays = datasets(file.root()).map_err(unreadable)?;
+    let (name, rows, dim) = choose_array(&arrays, options)?;
+    check_size(name, &[rows, dim as u64], bytes)?;
+    let dataset = file.dataset(name).map_err(unreadable)?;
+    let chunk = dataset.chunk_shape().map_err(unreadable)?.unwrap_or_default();
+    let value_bytes = dataset.datatype().map_err(unreadable)?.type_size().into();
+    let chunk_bytes = chunk.iter().copied().fold(value_bytes, u64::saturating_mul);
+    check_block("a chunk", chunk_bytes, "write it in smaller chunks, as h5repack can")?;
+    // A batch is whole chunks, so that none is decompressed twice.
+    let least = (BATCH_BYTES / 4 / dim) as u64;
+    let step = least.next_multiple_of(chunk.first().copied().unwrap_or(1).clamp(1, 32 * least));
+    let is_flat = dataset.shape().map_err(unreadable)?.len() == 1;
+    let not_numbers = format!("{name:?} does not hold plain numbers");
+    Ok(arrays::reader(Some(name), (rows, dim), step, move |rows, vectors| {
+        let count = rows.end - rows.start;
+        let values = numbers(&dataset, rows.start, if is_flat { dim as u64 } else { count });
+        let values = values.map_err(|error| explain(&dataset, error))?;
+        ensure!(values.len() == count as usize * dim, "{not_numbers}");
+        values.chunks(dim).zip(rows).try_for_each(|(values, row)| {
+            arrays::end_row(row, values.iter().try_for_each(|&value| vectors.push(value)), vectors)
+        })
+    }))
 }
 
-impl Hdf5Reader {
-    pub fn new(file: File, options: &ReadOptions) -> Result<Self> {
-        let (bytes, file) = (file.metadata().map_err(unreadable)?.len(), open(file)?);
-        let arrays = datasets(file.root()).map_err(unreadable)?;
-        let (name, rows, dim) = choose_array(&arrays, options)?;
-        crate::Rows::new(&[], dim)?;
-        check_size(name, &[rows, dim as u64], bytes)?;
-        let dataset = file.dataset(name).map_err(unreadable)?;
-        let chunk = dataset.chunk_shape().map_err(unreadable)?.unwrap_or_default();
-        let value_bytes = dataset.datatype().map_err(unreadable)?.type_size().into();
-        let chunk_bytes = chunk.iter().copied().fold(value_bytes, u64::saturating_mul);
-        check_block("a chunk", chunk_bytes, "write it in smaller chunks, as h5repack can")?;
-        let chunk = chunk.first().copied().unwrap_or(1);
-        let least = (BATCH_BYTES / 4 / dim) as u64;
-        let step = least.next_multiple_of(chunk.clamp(1, 32 * least));
-        let is_flat = dataset.shape().map_err(unreadable)?.len() == 1;
-        Ok(Hdf5Reader { dataset, name: name.to_owned(), rows, dim, step, is_flat, row: 0, vectors: Vectors::default() })
+/// The library cannot read this kind of chunk index in the width that HDF5 2.0 gives it.
+fn explain(dataset: &Dataset, error: hdf5_pure::Error) -> Error {
+    if !matches!(dataset.chunk_index(), Ok(Some(ChunkIndex::BTreeV2))) {
+        return unreadable(error);
     }
-
-    /// The library cannot read this kind of chunk index in the width that HDF5 2.0 gives it.
-    fn explain(&self, error: hdf5_pure::Error) -> Error {
-        if !matches!(self.dataset.chunk_index(), Ok(Some(ChunkIndex::BTreeV2))) {
-            return unreadable(error);
-        }
-        let advice = "if HDF5 2.0 wrote it compressed with two unlimited axes, write it again with at most one";
-        unreadable(format_args!("{error}; {advice}"))
-    }
-}
-
-impl Reader for Hdf5Reader {
-    fn outline(&self) -> Outline {
-        let notes = vec![format!("vectors from {:?}", self.name)];
-        Outline { rows: Some(self.rows), dim: Some(self.dim), choice: None, notes }
-    }
-
-    fn next(&mut self) -> Result<Option<Records>> {
-        let count = self.step.min(self.rows - self.row);
-        if count == 0 {
-            return Ok(None);
-        }
-        let values = numbers(&self.dataset, self.row, if self.is_flat { self.dim as u64 } else { count })
-            .map_err(|error| self.explain(error))?;
-        ensure!(values.len() == count as usize * self.dim, "{:?} does not hold plain numbers", self.name);
-        for row in values.chunks(self.dim) {
-            let pushed = row.iter().try_for_each(|&value| self.vectors.push(value));
-            pushed.and_then(|()| self.vectors.end_row()).map_err(|problem| in_row(self.row, &problem))?;
-            self.row += 1;
-        }
-        Ok(Some(Records { values: self.vectors.take(), ..Records::new(self.dim) }))
-    }
-
-    fn rounded(&self) -> bool {
-        self.vectors.rounded
-    }
+    let advice = "if HDF5 2.0 wrote it compressed with two unlimited axes, write it again with at most one";
+    unreadable(format_args!("{error}; {advice}"))
 }

@@ -8,29 +8,20 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use self::fields::{Fields, MOST_LEVELS};
 use self::members::{Members, inner_members, members, unwrapped};
-use super::lines::{Lines, is_blank};
+use super::lines::{Lines, in_line, is_blank};
 use super::origin::Text;
-use super::{BATCH_BYTES, Outline, ReadOptions, Reader};
+use super::{BATCH_BYTES, Next, Outline, ReadOptions, Reader};
 use crate::io::table::assembler::{Assembler, Row};
 use crate::io::table::cells::{self, Cell, Vectors};
 use crate::io::table::{Choice, Kind, Payloads};
 use crate::types::limits::MAX_COLUMNS;
-use crate::types::{Document, Error, Records, Result, Value, ensure};
+use crate::types::{Document, Result, Value, ensure};
 
 /// The columns are chosen by this many lines, or by a batch if that is fewer.
 const SAMPLE_LINES: usize = 1000;
 
 /// A line, after its number.
 type Line = (u64, String);
-
-pub struct JsonlReader {
-    lines: Lines,
-    /// The lines that chose the columns.
-    sample: VecDeque<Line>,
-    /// None if there are no rows.
-    table: Option<Table>,
-    dim: Option<usize>,
-}
 
 struct Table {
     assembler: Assembler,
@@ -47,34 +38,40 @@ struct Table {
     late: Vec<(usize, usize)>,
 }
 
-impl JsonlReader {
-    pub fn new(text: Text, options: &ReadOptions) -> Result<Self> {
-        let (mut lines, mut sample) = (Lines::new(text)?, VecDeque::new());
-        while sample.len() < SAMPLE_LINES
-            && (lines.span.end < BATCH_BYTES as u64 || sample.is_empty())
-            && let Some(line) = lines.next_owned()?
-        {
-            sample.extend((!is_blank(&line)).then_some((lines.number, line)));
-        }
-        if sample.is_empty() {
-            let is_documents = options.columns.kind == Some(Kind::Documents);
-            return Ok(JsonlReader { lines, sample, table: None, dim: is_documents.then_some(0) });
-        }
-        let mut table = Table::new(&sample, options)?;
-        if table.assembler.vectors.dim.is_none() {
-            sample.pop_front().into_iter().try_for_each(|(number, line)| table.add(number, &line))?;
-        }
-        Ok(JsonlReader { lines, sample, dim: table.assembler.vectors.dim, table: Some(table) })
+pub fn reader(text: Text, options: &ReadOptions) -> Result<Reader> {
+    let (mut lines, mut sample) = (Lines::new(text)?, VecDeque::new());
+    while sample.len() < SAMPLE_LINES
+        && (lines.span.end < BATCH_BYTES as u64 || sample.is_empty())
+        && let Some(line) = lines.next_owned()?
+    {
+        sample.extend((!is_blank(&line)).then_some((lines.number, line)));
     }
-}
-
-fn at(row: u64, line: u64, problem: &str) -> Error {
-    Error::Input(format!("row {row} (line {line}), {problem}"))
+    if sample.is_empty() {
+        let is_documents = options.columns.kind == Some(Kind::Documents);
+        return Ok(Reader::new(Outline { dim: is_documents.then_some(0), ..Outline::default() }, || Ok(None)));
+    }
+    let mut table = Table::new(&sample, options)?;
+    if table.assembler.vectors.dim.is_none() {
+        sample.pop_front().into_iter().try_for_each(|(number, line)| table.add(number, &line))?;
+    }
+    let (dim, choice) = (table.assembler.vectors.dim, Some(table.assembler.choice.clone()));
+    Ok(Reader::new(Outline { dim, choice, ..Outline::default() }, move || {
+        sample.drain(..).try_for_each(|(number, line)| table.add(number, &line))?;
+        let end = lines.span.end + BATCH_BYTES as u64;
+        while (lines.span.end < end || table.assembler.waiting == 0) && !table.assembler.is_full() {
+            match lines.next_owned()? {
+                Some(line) if is_blank(&line) => {}
+                Some(line) => table.add(lines.number, &line)?,
+                None => break,
+            }
+        }
+        table.take()
+    }))
 }
 
 impl Table {
     fn new(sample: &VecDeque<Line>, options: &ReadOptions) -> Result<Self> {
-        let parse = |((line, text), row)| members(String::as_str(text)).map_err(|problem| at(row, line, &problem));
+        let parse = |((line, text), row)| members(String::as_str(text)).map_err(|problem| in_line(row, line, &problem));
         let lines = sample.iter().map(|(line, text)| (*line, text)).zip(0..).map(parse);
         let mut found = Fields::of(&lines.collect::<Result<Vec<_>>>()?);
         let (columns, seen) = (&options.columns, found.fields.len());
@@ -111,7 +108,7 @@ impl Table {
             self.unseen.retain(|&column| cells[column].is_none());
             self.assembler.add(&Cells { cells, lacking: &self.lacking })
         });
-        added.map_err(|problem| at(self.assembler.rows, line, &problem))
+        added.map_err(|problem| in_line(self.assembler.rows, line, &problem))
     }
 
     /// Puts each member in its column's cell.
@@ -150,45 +147,17 @@ impl Table {
         Ok(())
     }
 
-    fn take(&mut self) -> Records {
+    fn take(&mut self) -> Next {
+        if self.assembler.waiting == 0 {
+            let unseen = self.unseen.iter().map(|&column| &self.assembler.choice.names[column]);
+            ensure!(self.unseen.is_empty(), "no line has a column {}", crate::io::table::choice::listed(unseen));
+            return Ok(None);
+        }
         let mut records = self.assembler.take();
         for (payload, rows_before) in self.late.drain(..) {
             records.payloads[payload].values[..rows_before].fill(self.lacking.clone());
         }
-        records
-    }
-}
-
-impl Reader for JsonlReader {
-    fn outline(&self) -> Outline {
-        Outline {
-            dim: self.dim,
-            choice: self.table.as_ref().map(|table| table.assembler.choice.clone()),
-            ..Outline::default()
-        }
-    }
-
-    fn next(&mut self) -> Result<Option<Records>> {
-        let Some(table) = &mut self.table else { return Ok(None) };
-        self.sample.drain(..).try_for_each(|(number, line)| table.add(number, &line))?;
-        let end = self.lines.span.end + BATCH_BYTES as u64;
-        while (self.lines.span.end < end || table.assembler.waiting == 0) && !table.assembler.is_full() {
-            match self.lines.next_owned()? {
-                Some(line) if is_blank(&line) => {}
-                Some(line) => table.add(self.lines.number, &line)?,
-                None => break,
-            }
-        }
-        if table.assembler.waiting > 0 {
-            return Ok(Some(table.take()));
-        }
-        let unseen = table.unseen.iter().map(|&column| &table.assembler.choice.names[column]);
-        ensure!(table.unseen.is_empty(), "no line has a column {}", crate::io::table::choice::listed(unseen));
-        Ok(None)
-    }
-
-    fn rounded(&self) -> bool {
-        self.table.as_ref().is_some_and(|table| table.assembler.vectors.rounded)
+        Ok(Some((records, self.assembler.vectors.rounded)))
     }
 }
 
