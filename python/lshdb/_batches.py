@@ -156,16 +156,16 @@ class Input:
             else:
                 reader = _lshdb.Table.of_files(paths, metric, options, output)
                 self.total = reader.rows()
-            if metric is None and reader.dim() != 0:
+            if (metric := metric or reader.metric()) is None:
                 raise InputError(_NO_METRIC)
-            self.dim, self._pieces = read_pieces(reader)
-            self.metric = metric or "jaccard"
+            self.metric = metric
+            self.dim, self._pieces = read_pieces(reader, metric)
         elif columns:
             raise InputError(f"{next(iter(columns))} is for tables and files, and the rows are neither")
         else:
             listed, self.metric = _as_rows(rows, metric)
             self.dim = 0 if isinstance(listed, list) else listed.shape[1]
-            step = max(1, _BATCH_VALUES // self.dim) if self.dim else _BATCH_DOCUMENTS
+            step = _BATCH_DOCUMENTS if isinstance(listed, list) else max(1, _BATCH_VALUES // max(1, self.dim))
             self._pieces = ((listed[at : at + step], None, {}, False) for at in range(0, max(1, len(listed)), step))
             self._take_apart(_own_ids(rows) if ids is None else ids, payloads, len(listed))
 

@@ -92,9 +92,10 @@ def open_table(table: Table, metric: str | None, options: dict[str, Any]) -> _ls
     return _lshdb.Table(_exportable(table), metric, options)
 
 
-def read_pieces(reader: _lshdb.Table) -> "tuple[int, Iterator[_lshdb._Piece]]":
+def read_pieces(reader: _lshdb.Table, metric: str) -> "tuple[int, Iterator[_lshdb._Piece]]":
     """The dimension, and at least one piece."""
     first, dim = next(reader, None), reader.dim()
     if dim is None:
         raise InputError("the table has no rows, so the length of its vectors is not known")
-    return dim, chain([first or (np.empty((0, dim), np.float32) if dim else [], None, {}, False)], reader)
+    no_rows: Any = [] if (reader.metric() or metric) == "jaccard" else np.empty((0, dim), np.float32)
+    return dim, chain([first or (no_rows, None, {}, False)], reader)

@@ -1,6 +1,6 @@
 //! Python's rows and queries as the library's.
 
-use lshdb::{Content, Document, Records, Rows};
+use lshdb::{Content, Document, Records, RowKind, Rows};
 use numpy::prelude::*;
 use numpy::{PyArray2, PyReadonlyArray2};
 use pyo3::prelude::*;
@@ -21,7 +21,7 @@ pub struct Batch<'py> {
 impl Batch<'_> {
     /// Errors count rows from `first_row`.
     pub fn records(&self, first_row: usize) -> PyResult<Records> {
-        let mut records = Records::new(0);
+        let mut records = Records::default();
         if self.rows.is_instance_of::<PyList>() {
             records.documents = extract_documents(&self.rows, first_row)?;
         } else {
@@ -46,12 +46,13 @@ pub enum Queries<'py> {
 
 impl<'py> Queries<'py> {
     pub fn extract(queries: &Bound<'py, PyAny>, index: &lshdb::Index) -> PyResult<Self> {
+        let kind = index.metric().row_kind();
         let is_batch = |array: &&Bound<PyArray2<f32>>| array.shape()[0] >= 16 && array.is_c_contiguous();
         let batch =
             queries.cast_exact::<PyArray2<f32>>().ok().filter(is_batch).and_then(|array| array.try_readonly().ok());
-        if let Some(batch) = batch.filter(|batch| index.dim() > 0 && batch.as_slice().is_ok()) {
+        if let Some(batch) = batch.filter(|batch| kind == RowKind::Vectors && batch.as_slice().is_ok()) {
             Ok(Queries::Borrowed(batch))
-        } else if index.dim() > 0 {
+        } else if kind != RowKind::Documents {
             Vectors::extract(queries, 0).map(Queries::Vectors)
         } else if is_document(queries) {
             extract_document(queries).map(Queries::Document)

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use lshdb::input::{Cursor, DataFile, Format, Listing, ReadOptions, Source, check_paths};
 use lshdb::table::arrow_array::RecordBatch;
 use lshdb::table::{ArrowReader, Columns, Payloads, payload_columns};
-use lshdb::{Column, Document, Metric, Records};
+use lshdb::{Column, Content, Document, Metric, Records};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString};
 
@@ -157,6 +157,15 @@ impl Table {
         }
     }
 
+    /// The metric that the rows imply, if they do.
+    fn metric(&mut self) -> Option<&'static str> {
+        let kind = match self.reading() {
+            Reading::Stream(open, _) => open.1.choice().holds.kind(),
+            Reading::Files(source, _) => source.row_kind()?,
+        };
+        kind.implied_metric().map(Metric::name)
+    }
+
     /// The number of rows, if files say it beforehand.
     fn rows(&mut self) -> Option<u64> {
         if let Reading::Files(source, _) = self.reading() { source.rows() } else { None }
@@ -177,9 +186,11 @@ impl Table {
                 Ok(PyList::new(py, items)?.into_any())
             }
         };
-        let rows = match records.dim {
-            0 => PyList::new(py, records.documents.iter().map(document).collect::<PyResult<Vec<_>>>()?)?.into_any(),
-            dim => array(py, &[records.len(), dim], records.values)?,
+        let rows = match records.batch().or_raise()?.content() {
+            Content::Documents(documents) => {
+                PyList::new(py, documents.iter().map(document).collect::<PyResult<Vec<_>>>()?)?.into_any()
+            }
+            Content::Vectors(_) => array(py, &[records.len(), records.dim], records.values)?,
         };
         let ids = records.ids.map(|ids| id_objects(py, &ids)).transpose()?;
         Ok(Some((rows, ids, lists(py, records.payloads)?, rounded)))

@@ -1,6 +1,7 @@
 //! What an evaluation means, in plain words. Pure policy, on what was measured.
 
 use super::{Evaluation, Rung};
+use crate::types::RowKind;
 use crate::{Family, Info, Planes, Route};
 
 /// A recall this little below the one asked for is within what calibration promises.
@@ -13,7 +14,11 @@ const FEW_ROWS: usize = 1000;
 pub fn of(evaluation: &Evaluation) -> Vec<String> {
     let info = &evaluation.info;
     let zero_rows = (info.zero_rows > 0).then(|| {
-        let (what, why) = if info.dim == 0 { ("empty", "") } else { ("all zeros", " Did their embedding fail?") };
+        let (what, why) = if info.metric.row_kind() == RowKind::Documents {
+            ("empty", "")
+        } else {
+            ("all zeros", " Did their embedding fail?")
+        };
         format!("{} of the rows are {what}, so no search returns them.{why}", info.zero_rows)
     });
     let Some(rung) = evaluation.rung() else {
@@ -63,7 +68,7 @@ fn recall(evaluation: &Evaluation, rung: &Rung) -> String {
 fn drift(evaluation: &Evaluation) -> Vec<String> {
     let Some(drift) = &evaluation.drift else { return Vec::new() };
     let signs = drift.signs.iter().filter(|sign| sign.drifted);
-    let conclusion = if evaluation.info.dim == 0 {
+    let conclusion = if evaluation.info.metric.row_kind() == RowKind::Documents {
         if drift.drifted {
             "These rows differ from the stored ones."
         } else {

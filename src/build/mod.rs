@@ -162,7 +162,7 @@ impl PartBuilder {
     /// Adds all of the batch, or none.
     pub fn add(&mut self, batch: Batch) -> Result<()> {
         let first_row = self.rows();
-        batch.check(self.blueprint.dim, first_row)?;
+        batch.check(self.blueprint.recipe.metric.row_kind(), self.blueprint.dim, first_row)?;
         ensure!(batch.len() <= MAX_ROWS - first_row, "a file holds at most {MAX_ROWS} rows");
         self.ids.prepare(batch.len(), batch.ids)?;
         let columns = self.payloads.prepare(&batch)?;

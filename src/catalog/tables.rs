@@ -144,7 +144,10 @@ impl Copied {
             if fits { Ok(Some(part)) } else { Err(invalid("the entry of a part is")) }
         };
         let is_batch = |records: &Records| {
-            records.ids.is_some() && records.batch().is_ok_and(|batch| batch.check(blueprint.dim, 0).is_ok())
+            records.ids.is_some()
+                && records
+                    .batch()
+                    .is_ok_and(|batch| batch.check(blueprint.recipe.metric.row_kind(), blueprint.dim, 0).is_ok())
         };
         let mut unit = |(&age, bytes): (&u64, &Vec<u8>)| {
             let content = match decode_record(bytes) {

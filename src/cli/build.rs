@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use indicatif::{HumanBytes, HumanCount};
-use lshdb::{BuildOptions, Builder, Built, Index, Metric, Result, without_secrets};
+use lshdb::{BuildOptions, Builder, Built, Index, Metric, Result, RowKind, without_secrets};
 
 use crate::cli::output::{Output, note};
 use crate::cli::reading::{ReadArguments, first_path};
@@ -72,7 +72,7 @@ impl Shared {
         let asked = self.metric.or(implied);
         let files = self.source.for_build(&self.reading, &self.output, asked)?;
         let metric = metric_for(&files.source, asked)?;
-        let dim = files.source.dim().or((metric == Metric::Jaccard).then_some(0));
+        let dim = files.source.dim().or((metric.row_kind() == RowKind::Documents).then_some(0));
         let dim =
             dim.ok_or_else(|| in_file(first_path(&files.source), "it has no rows, so the dimension is unknown"))?;
 
@@ -117,7 +117,7 @@ pub fn summarise(built: &Built, dim: usize, path: &Path, started: Instant, commo
     };
     note(format_args!("{path}: {rows} {what}; {bytes}, built in {seconds:.1} s"));
     note(format_args!("digest {digest}"));
-    if zero_rows > 0 && dim == 0 {
+    if zero_rows > 0 && built.shingle.is_some() {
         note(format_args!("note: empty rows: {zero_rows}. They are like nothing, so no search returns them"));
     } else if zero_rows > 0 {
         note(format_args!(

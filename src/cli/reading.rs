@@ -73,11 +73,12 @@ pub fn first_path(source: &Source) -> &Path {
 
 /// Refuses rows that the index could not hold or be searched with, even if there are none.
 pub fn check_fit(source: &Source, index: &Index) -> Result<()> {
-    let problem = match (index.dim(), source.dim().unwrap_or(index.dim())) {
-        (expected, found) if expected == found => return Ok(()),
-        (0, _) => "it holds vectors, but the index holds texts or sets".to_owned(),
-        (_, 0) => "it holds texts or sets, but the index holds vectors".to_owned(),
-        (expected, found) => Error::Dimension { expected, found }.to_string(),
+    let (expected, found) = (index.dim(), source.dim().unwrap_or(index.dim()));
+    let problem = match (index.metric().row_kind(), source.row_kind()) {
+        _ if expected == found => return Ok(()),
+        (Kind::Documents, _) => "it holds vectors, but the index holds texts or sets".to_owned(),
+        (_, Some(Kind::Documents)) => "it holds texts or sets, but the index holds vectors".to_owned(),
+        _ => Error::Dimension { expected, found }.to_string(),
     };
     Err(in_file(first_path(source), problem))
 }

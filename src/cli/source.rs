@@ -108,11 +108,13 @@ impl Files {
 
 /// Texts and sets imply their metric. For vectors, a guess would give wrong neighbours silently.
 pub fn metric_for(source: &Source, asked: Option<Metric>) -> Result<Metric> {
-    let problem = match (source.dim(), asked) {
-        (Some(0) | None, None | Some(Metric::Jaccard)) => return Ok(Metric::Jaccard),
-        (Some(0), Some(metric)) => format!("it holds texts or sets, which are compared by jaccard, not by {metric}"),
-        (_, Some(Metric::Jaccard)) => "it holds vectors, and jaccard compares texts or sets".to_owned(),
-        (_, Some(metric)) => return Ok(metric),
+    let found = source.row_kind().or(asked.map(Kind::from)).unwrap_or(Kind::Documents);
+    let problem = match (found, asked.or(found.implied_metric())) {
+        (_, Some(metric)) if (found == Kind::Documents) == (metric.row_kind() == Kind::Documents) => return Ok(metric),
+        (Kind::Documents, Some(metric)) => {
+            format!("it holds texts or sets, which are compared by jaccard, not by {metric}")
+        }
+        (_, Some(_)) => "it holds vectors, and jaccard compares texts or sets".to_owned(),
         (_, None) => {
             "vectors need --metric: cosine, l2 or ip. If it has texts or sets to compare, give jaccard".to_owned()
         }

@@ -43,7 +43,7 @@ impl Collector {
     }
 
     pub fn add(&mut self, rows: Content, shingle: Shingle, workers: &Workers) -> Result<()> {
-        rows.check(self.dim, self.rows())?;
+        rows.check(self.metric.row_kind(), self.dim, self.rows())?;
         self.add_waiting(workers)?;
         match rows {
             Content::Vectors(vectors) => {

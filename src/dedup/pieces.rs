@@ -15,7 +15,7 @@ use super::sketch::{CODE_BYTES, Sketches};
 use crate::kernels::Kernel;
 use crate::storage::ScratchWatch;
 use crate::storage::spill::Job;
-use crate::types::{Result, Rows, ensure};
+use crate::types::{Content, Result, Rows, ensure};
 
 /// The keys and codes of the rows of one piece of a join that is shared among machines.
 #[derive(Debug, Clone, PartialEq)]
@@ -40,7 +40,7 @@ impl Deduper {
 
     /// Hashes as a join of all pieces would, given their [sample](Deduper::sample).
     pub fn planned_on(self, sample: Rows) -> Result<Self> {
-        sample.check(self.dim, 0)?;
+        Content::from(sample).check(self.options.metric.row_kind(), self.dim, 0)?;
         ensure!(sample.len() <= SAMPLE_ROWS, "a sample has at most {SAMPLE_ROWS} rows, not {}", sample.len());
         Ok(Deduper { sample: Some(sample.values().to_vec()), ..self })
     }

@@ -40,7 +40,7 @@ impl Index {
         let (rows, metric) = (rows.into(), self.metric());
         ensure!(options.metric == metric, "the index measures by {metric}, not by {}", options.metric);
         options.check()?;
-        rows.check(self.dim(), first_row)?;
+        rows.check(self.metric().row_kind(), self.dim(), first_row)?;
         let is_empty = |row: usize| match rows.slice(row..row + 1) {
             Content::Vectors(one) => metric == Metric::Cosine && one.values().iter().all(|&value| value == 0.0),
             Content::Documents(one) => one[0].is_empty(),

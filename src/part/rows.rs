@@ -107,7 +107,7 @@ impl Part {
     /// Refuses queries that cannot be hashed or measured.
     pub fn check_queries<'a>(&self, queries: impl Into<Content<'a>>) -> Result<()> {
         let queries = queries.into();
-        queries.check(self.manifest.dim, 0)?;
+        queries.check(self.manifest.row_kind(), self.manifest.dim, 0)?;
         check_sizes(queries, 0, DEFAULT_MEMORY)?;
         let zero = self.kernel.are_zero(self.manifest.metric(), queries).position(|is_zero| is_zero);
         zero.map_or(Ok(()), |row| Err(Error::ZeroQuery { row: row as u64 }))

@@ -9,12 +9,13 @@ use super::conditions::{Conditions, Touched};
 use super::inherit::{Inheritance, Stored};
 use crate::build::{Blueprint, History};
 use crate::filter::Filter;
+use crate::format::Recipe;
 use crate::format::{decode_record, encode_record};
 use crate::index::Index;
 use crate::storage::spill::{Room, Spill};
 use crate::storage::{Directory, HERE, Identity, Mapping, ScratchWatch};
 use crate::types::limits::MAX_ROWS;
-use crate::types::{Batch, Content, Error, Id, IoContext, Records, Result, StoreAs, add_columns, check_sizes, ensure};
+use crate::types::{Batch, Content, Error, Id, IoContext, Records, Result, add_columns, check_sizes, ensure};
 
 /// Rows beyond this many bytes wait on the disk.
 const MOST_IN_MEMORY: usize = 16 << 20;
@@ -42,7 +43,7 @@ impl Origin {
 pub struct Transaction {
     pub(super) origin: Origin,
     dim: usize,
-    store_as: Option<StoreAs>,
+    recipe: Recipe,
     steps: Vec<Step>,
     columns: Vec<String>,
     rows: usize,
@@ -108,13 +109,13 @@ pub(super) struct Outcome<Place> {
 }
 
 impl Transaction {
-    pub(super) fn new(origin: Origin, dim: usize, store_as: Option<StoreAs>, room: Room) -> Self {
+    pub(super) fn new(origin: Origin, dim: usize, recipe: Recipe, room: Room) -> Self {
         let spill = Spill::new(&room);
         let batches = Batches { room, in_memory: Vec::new(), spilled: Vec::new(), spill, mapping: None };
         Transaction {
             origin,
             dim,
-            store_as,
+            recipe,
             steps: Vec::new(),
             columns: Vec::new(),
             rows: 0,
@@ -149,14 +150,14 @@ impl Transaction {
     }
 
     fn add(&mut self, batch: Batch, replaces: bool) -> Result<()> {
-        batch.check(self.dim, self.rows)?;
+        batch.check(self.recipe.metric.row_kind(), self.dim, self.rows)?;
         check_sizes(batch.content, self.rows, self.batches.spill.memory())?;
         ensure!(batch.len() <= MAX_ROWS - self.rows, "a transaction adds at most {MAX_ROWS} rows");
         let mut columns = self.columns.clone();
         add_columns(&mut columns, batch.payloads.iter().map(|column| &column.name))?;
         let mut records = Records::from(Batch { ids: None, ..batch });
         // A row that cannot be rounded must be refused now, not when it is sealed.
-        if let (Some(smaller), Content::Vectors(rows)) = (self.store_as, batch.content) {
+        if let (Some(smaller), Content::Vectors(rows)) = (self.recipe.store_as, batch.content) {
             records.values = smaller.round(rows, self.rows)?;
         }
         let bytes = self.bytes + records.size();
@@ -188,7 +189,7 @@ impl Transaction {
             return Err(Error::Dimension { expected: blueprint.dim, found: self.dim });
         }
         ensure!(
-            blueprint.recipe.store_as == self.store_as,
+            blueprint.recipe.store_as == self.recipe.store_as,
             "the index was built anew, with other rounding; open it again"
         );
         let (mut committed, mut history) = (Committed::default(), history.clone());
@@ -267,7 +268,7 @@ impl Transaction {
             self.bytes = 0;
             for batch in 0..batches_done {
                 let records = self.completed(batch, &all_ids)?;
-                records.batch()?.check(self.dim, self.inheritance.rows(batch).start)?;
+                records.batch()?.check(self.recipe.metric.row_kind(), self.dim, self.inheritance.rows(batch).start)?;
                 self.bytes += records.size();
             }
         }

@@ -179,7 +179,7 @@ impl Store {
             Writer::File(file) => file.memory.apply(Room::new(file.place.directory.clone())),
             Writer::Directory(directory) => directory.room(),
         };
-        Transaction::new(self.origin.clone(), self.dim, self.recipe.store_as, room)
+        Transaction::new(self.origin.clone(), self.dim, self.recipe, room)
     }
 
     /// Makes all the changes or none. After any error but [`Error::OutcomeUnknown`](crate::Error::OutcomeUnknown),

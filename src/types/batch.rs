@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use zerocopy::IntoBytes;
 
 use super::limits::{MAX_COLUMNS, MAX_ID_BYTES, MAX_NAME_BYTES, MAX_PAYLOAD_BYTES};
-use super::{Column, Content, Document, Id, Result, Rows, Value, ensure};
+use super::{Column, Content, Document, Id, Result, RowKind, Rows, Value, ensure};
 
 /// Rows to add to an index, with what belongs to them.
 ///
@@ -54,9 +54,9 @@ impl<'a> Batch<'a> {
         self.len() == 0
     }
 
-    /// Refuses what no index of `dim` dimensions could take. Errors count rows from `first_row`.
-    pub(crate) fn check(&self, dim: usize, first_row: usize) -> Result<()> {
-        self.content.check(dim, first_row)?;
+    /// Refuses what no index of this kind and dimension could take. Errors count rows from `first_row`.
+    pub(crate) fn check(&self, kind: RowKind, dim: usize, first_row: usize) -> Result<()> {
+        self.content.check(kind, dim, first_row)?;
         let rows = self.len();
         if let Some(ids) = self.ids {
             ensure!(ids.len() == rows, "there are {rows} rows but {} ids", ids.len());
@@ -106,7 +106,7 @@ pub struct Records {
     /// The rows, one after another.
     #[serde(with = "as_bytes")]
     pub values: Vec<f32>,
-    /// The texts or sets, if `dim` is 0.
+    /// The texts or sets, in place of `values`.
     pub documents: Vec<Document>,
     /// One a row, if the rows have any.
     pub ids: Option<Vec<Id>>,
@@ -136,14 +136,16 @@ impl Records {
 
     /// Views the records as a batch.
     pub fn batch(&self) -> Result<Batch<'_>> {
-        let is_documents = self.dim == 0 && self.values.is_empty();
-        let content = if is_documents { self.documents[..].into() } else { Rows::new(&self.values, self.dim)?.into() };
+        let content = match Rows::new(&self.values, self.dim) {
+            Err(_) if self.values.is_empty() => self.documents[..].into(),
+            rows => rows?.into(),
+        };
         Ok(Batch { content, ids: self.ids.as_deref(), payloads: &self.payloads })
     }
 
     /// The number of rows.
     pub fn len(&self) -> usize {
-        self.values.len().checked_div(self.dim).unwrap_or(self.documents.len())
+        self.documents.len() + self.values.chunks_exact(self.dim.max(1)).len()
     }
 
     /// Whether there are no rows.

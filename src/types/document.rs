@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::limits::{MAX_DOCUMENT_BYTES, MAX_SHINGLE};
-use super::{Error, Result, Rows, ensure};
+use super::{Error, Result, RowKind, Rows, ensure};
 
 /// A text or a set. It is stored as it was given.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -167,16 +167,19 @@ impl<'a> Content<'a> {
         }
     }
 
-    /// Refuses what does not suit an index of `dim` dimensions, or of documents if that is 0. Errors count rows from
-    /// `first_row`.
-    pub(crate) fn check(&self, dim: usize, first_row: usize) -> Result<()> {
+    /// Refuses what does not suit an index of this kind and dimension. Errors count rows from `first_row`.
+    pub(crate) fn check(&self, kind: RowKind, dim: usize, first_row: usize) -> Result<()> {
         match self {
             Content::Vectors(rows) => {
-                ensure!(dim > 0, "jaccard compares texts or sets, not vectors");
+                ensure!(kind != RowKind::Documents, "jaccard compares texts or sets, not vectors");
                 rows.check(dim, first_row as u64)
             }
             Content::Documents(documents) => {
-                ensure!(dim == 0, "the index holds vectors of {dim} dimensions, not texts or sets");
+                ensure!(
+                    kind == RowKind::Documents,
+                    "the index holds {} of {dim} dimensions, not texts or sets",
+                    kind.name()
+                );
                 for (bytes, row) in documents.iter().map(Document::size).zip(first_row..) {
                     ensure!(
                         bytes <= MAX_DOCUMENT_BYTES,

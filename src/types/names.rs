@@ -1,5 +1,8 @@
 //! Choices that users spell as words. Files store a variant's place in its list, so add new ones at the end.
 
+use std::ops::RangeInclusive;
+
+use super::limits::MAX_DIM;
 use super::{Result, ensure};
 
 /// Declares an enum whose variants parse from, and print as, the given words.
@@ -78,6 +81,11 @@ impl RowKind {
         Metric::ALL.iter().copied().find(|metric| metric.row_kind() == self).filter(|_| self != RowKind::Vectors)
     }
 
+    /// The numbers of values that such a row may have.
+    pub fn dims(self) -> RangeInclusive<usize> {
+        if self == RowKind::Documents { 0..=0 } else { 1..=MAX_DIM }
+    }
+
     /// What messages call such rows.
     pub fn name(self) -> &'static str {
         match self {
@@ -85,6 +93,12 @@ impl RowKind {
             RowKind::Documents => "sets",
             RowKind::Bits => "bits",
         }
+    }
+}
+
+impl From<Metric> for RowKind {
+    fn from(metric: Metric) -> Self {
+        metric.row_kind()
     }
 }
 

@@ -123,7 +123,7 @@ def dedup(
     dim, metric, _ = ray.get(describe.remote(pieces[0], reading))
     options = dict(threshold=threshold, radius=radius, shingle=shingle, recall=recall, seed=seed, memory=memory)
     plan = _Plan(replace(reading, metric=metric), dim, options | {"threads": 1})
-    plan, shares = _with_sample(plan, pieces) if dim else plan, min(2 * workers(), 64)
+    plan, shares = plan if metric == "jaccard" else _with_sample(plan, pieces), min(2 * workers(), 64)
 
     sketches = [_sketch.options(num_returns=2 + shares).remote(piece, plan, shares) for piece in pieces]
     facts, codes, *keys = map(list, zip(*sketches, strict=True))

@@ -137,7 +137,7 @@ fn among_themselves(
     keep: impl FnOnce(&[usize], &[bool], Interruptible) -> Result<()>,
 ) -> Result<()> {
     // Without rows there may be no dimension, and any will do.
-    let dim = rows.dim().unwrap_or((options.metric != Metric::Jaccard).into());
+    let dim = rows.dim().unwrap_or(*options.metric.row_kind().dims().start());
     let (mut deduper, mut labels, mut values) = (Deduper::new(dim, options)?, Labels::new(options), None::<Vec<Value>>);
     let counts = rows.read(&progress, |mut records| {
         deduper.add(records.batch()?.content())?;

@@ -18,7 +18,8 @@ use crate::index::Index;
 use crate::io::table::choice::listed;
 use crate::storage::Overlap;
 use crate::types::{
-    Document, Error, Id, Item, Progress, Records, Reporter, Result, Stage, Value, check_is_local, ensure, named,
+    Document, Error, Id, Item, Progress, Records, Reporter, Result, RowKind, Stage, Value, check_is_local, ensure,
+    named,
 };
 
 named! {
@@ -78,8 +79,13 @@ impl Index {
             "{}: the output cannot be the index, or inside it",
             path.display()
         );
-        let mut export =
-            Export { index: self, columns: self.columns()?, progress: Reporter::new(progress), notes: Vec::new() };
+        let mut export = Export {
+            index: self,
+            kind: self.metric().row_kind(),
+            columns: self.columns()?,
+            progress: Reporter::new(progress),
+            notes: Vec::new(),
+        };
         let mut sink = Sink::create(path, options.force)?;
         let outcome = match format {
             ExportFormat::Parquet => parquet::write(&mut export, &mut sink),
@@ -92,6 +98,7 @@ impl Index {
 
 struct Export<'a> {
     index: &'a Index,
+    kind: RowKind,
     columns: Vec<String>,
     progress: Reporter,
     notes: Vec<String>,
@@ -132,7 +139,7 @@ impl Export<'_> {
 
     /// `vector`, `text` or `set`. An index that has texts may have sets as well.
     fn role(&self) -> Result<&'static str> {
-        if self.index.dim() > 0 {
+        if self.kind != RowKind::Documents {
             return Ok("vector");
         }
         let mut has_texts = self.index.is_empty();
@@ -174,7 +181,10 @@ impl Export<'_> {
 
     fn npy(&mut self, sink: &mut Sink) -> Result<()> {
         let (rows, dim) = (self.index.len(), self.index.dim());
-        ensure!(dim > 0, "a .npy file holds vectors, not texts or sets; export to .parquet or .jsonl");
+        ensure!(
+            self.kind != RowKind::Documents,
+            "a .npy file holds vectors, not texts or sets; export to .parquet or .jsonl"
+        );
         sink.write_all(&npy_header("<f4", false, [rows, dim])).map_err(unwritten)?;
         let (mut numbers, mut are_numbered) = ((0..).map(Id::Int), true);
         self.batches(Stage::Writing, |records, _| {

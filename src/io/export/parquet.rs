@@ -15,7 +15,7 @@ use super::column_type::ColumnType;
 use super::{Export, Sink, document_json, item_value, unwritten};
 use crate::io::table::choice::listed;
 use crate::io::table::{JSON_TYPE, ROLE_KEY};
-use crate::types::{Document, Id, Records, Result, Stage, Value};
+use crate::types::{Document, Id, Records, Result, RowKind, Stage, Value};
 
 /// A row group is held in memory, by the writer and by most readers.
 const ROW_GROUP_BYTES: usize = 64 << 20;
@@ -40,7 +40,7 @@ impl Types {
         let (count, has_text_ids) = (export.columns.len(), export.index.has_text_ids());
         let (payloads, has_plain) = (vec![ColumnType::Null; count], vec![false; count]);
         let mut types = Types { has_text_ids, payloads, has_plain, ..Types::default() };
-        if count > 0 || export.index.dim() == 0 {
+        if count > 0 || export.kind == RowKind::Documents {
             export.batches(Stage::Reading, |records, payloads| {
                 types.admit(records, payloads);
                 Ok(())
@@ -70,7 +70,7 @@ impl Types {
     }
 
     /// The ids, the rows, and the payloads.
-    fn arrays(&self, records: &Records, payloads: &[Vec<Value>]) -> Result<Vec<ArrayRef>, ArrowError> {
+    fn arrays(&self, kind: RowKind, records: &Records, payloads: &[Vec<Value>]) -> Result<Vec<ArrayRef>, ArrowError> {
         let ids = records.ids.iter().flatten();
         let ids: ArrayRef = if self.has_text_ids {
             Arc::new(ids.map(Id::as_text).collect::<StringArray>())
@@ -78,12 +78,12 @@ impl Types {
             Arc::new(ids.map(Id::as_int).collect::<UInt64Array>())
         };
         let payloads = self.payloads.iter().zip(payloads).map(|(own, values)| own.array(values));
-        Ok([ids, self.rows(records)?].into_iter().chain(payloads).collect())
+        Ok([ids, self.rows(kind, records)?].into_iter().chain(payloads).collect())
     }
 
-    fn rows(&self, records: &Records) -> Result<ArrayRef, ArrowError> {
+    fn rows(&self, kind: RowKind, records: &Records) -> Result<ArrayRef, ArrowError> {
         let element = |items: &ArrayRef| Arc::new(Field::new("element", items.data_type().clone(), true));
-        if records.dim > 0 {
+        if kind != RowKind::Documents {
             let values: ArrayRef = Arc::new(Float32Array::from(records.values.clone()));
             return Ok(Arc::new(FixedSizeListArray::try_new(element(&values), records.dim as i32, values, None)?));
         }
@@ -106,13 +106,11 @@ impl Types {
 }
 
 pub(super) fn write(export: &mut Export, sink: &mut Sink) -> Result<()> {
-    let (types, dim) = (Types::of(export)?, export.index.dim());
-    let role = if dim > 0 {
-        "vector"
-    } else if types.has_sets && !types.has_texts {
-        "set"
-    } else {
-        "text"
+    let (types, kind, dim) = (Types::of(export)?, export.kind, export.index.dim());
+    let role = match kind {
+        RowKind::Documents if types.has_sets && !types.has_texts => "set",
+        RowKind::Documents => "text",
+        _ => "vector",
     };
     let (id_name, row_name) = (export.name_for("id"), export.name_for(role));
     let payloads =
@@ -126,7 +124,7 @@ pub(super) fn write(export: &mut Export, sink: &mut Sink) -> Result<()> {
     let note = (!mixed.is_empty())
         .then(|| format!("no one type holds the values of {}, so they are JSON texts", listed(mixed)));
 
-    let empty = types.arrays(&Records::new(dim), &vec![Vec::new(); export.columns.len()]).map_err(unwritten)?;
+    let empty = types.arrays(kind, &Records::new(dim), &vec![Vec::new(); export.columns.len()]).map_err(unwritten)?;
     let columns = [(&id_name, "id", false), (&row_name, role, types.are_rows_json())].into_iter().chain(payloads);
     let fields = columns.zip(&empty).map(|((name, role, is_json), array)| {
         let extension = is_json.then_some([("ARROW:extension:name", JSON_TYPE), ("ARROW:extension:metadata", "")]);
@@ -139,10 +137,11 @@ pub(super) fn write(export: &mut Export, sink: &mut Sink) -> Result<()> {
 
     // The values of vectors rarely repeat.
     let values = ColumnPath::new(vec![row_name, "list".into(), "element".into()]);
-    let properties = properties().set_column_dictionary_enabled(values, dim == 0).build();
+    let properties = properties().set_column_dictionary_enabled(values, kind == RowKind::Documents).build();
     let mut writer = ArrowWriter::try_new(sink, schema.clone(), Some(properties)).map_err(unwritten)?;
     export.batches(Stage::Writing, |records, payloads| {
-        let batch = types.arrays(records, payloads).and_then(|arrays| RecordBatch::try_new(schema.clone(), arrays));
+        let batch =
+            types.arrays(kind, records, payloads).and_then(|arrays| RecordBatch::try_new(schema.clone(), arrays));
         writer.write(&batch.map_err(unwritten)?).map_err(unwritten)
     })?;
     writer.close().map(drop).map_err(unwritten)

@@ -188,6 +188,11 @@ impl Source {
         }
     }
 
+    /// What the rows are, unless no file shows it.
+    pub fn row_kind(&self) -> Option<Kind> {
+        self.inputs.iter().find_map(Input::row_kind)
+    }
+
     /// The length of each vector, or 0 for texts and sets. Lists have none if there are no rows.
     pub fn dim(&self) -> Option<usize> {
         self.inputs.iter().find_map(|input| input.outline.dim)
@@ -282,6 +287,16 @@ impl Source {
 }
 
 impl Input {
+    fn row_kind(&self) -> Option<Kind> {
+        match (&self.outline.choice, self.origin.format) {
+            (Some(choice), _) => Some(choice.holds.kind()),
+            // It has no lines.
+            (None, Format::Jsonl) => None,
+            (None, Format::Txt) => Some(Kind::Documents),
+            (None, _) => Some(Kind::Vectors),
+        }
+    }
+
     /// Options that describe a table, or that ask for texts, rule word vectors out.
     fn word_layout(&self, options: &ReadOptions) -> Result<Option<words::Layout>> {
         let Columns { id, vector, text, set, kind, .. } = &options.columns;
@@ -297,7 +312,7 @@ impl Input {
         let is_asked = options.delimiter.is_some() || options.columns.vector.is_some();
         Ok(match (self.origin.format, options.columns.kind) {
             (Format::Txt, None) => is_asked || lines::holds_numbers(self.origin.text(self.origin.open()?)?)?,
-            (Format::Txt, Some(kind)) => is_asked || kind == Kind::Vectors,
+            (Format::Txt, Some(kind)) => is_asked || kind != Kind::Documents,
             (format, _) => matches!(format, Format::Csv | Format::Tsv),
         })
     }
@@ -305,7 +320,11 @@ impl Input {
     fn agrees_with(&self, first: &Input, columns: &Columns) -> Result<()> {
         let (Some(dim), Some(first_dim)) = (self.outline.dim, first.outline.dim) else { return Ok(()) };
         let other = first.origin.path.display();
-        ensure!((dim == 0) == (first_dim == 0), "of this file and {other}, only one holds vectors");
+        let are_documents = [self, first].map(|input| Some(input.row_kind()? == Kind::Documents));
+        ensure!(
+            !matches!(are_documents, [Some(a), Some(b)] if a != b),
+            "of this file and {other}, only one holds vectors"
+        );
         ensure!(dim == first_dim, "its rows have {dim} dimensions, but those of {other} have {first_dim}");
         let [own, firsts] = [self, first].map(|input| input.outline.choice.as_ref());
         let has_ids = |choice: Option<&Choice>| {

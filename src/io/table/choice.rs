@@ -273,7 +273,9 @@ impl Table<'_> {
             first.or_else(|| self.likely_vectors(&free, &resorts)).or_else(|| other().map(Holds::Vectors))
         };
         let (found, what, options) = match kind {
-            Some(Kind::Vectors) => (vectors(), "vectors", "--vector-column, as NAME, A,B,C or FIRST..LAST"),
+            Some(Kind::Vectors | Kind::Bits) => {
+                (vectors(), "vectors", "--vector-column, as NAME, A,B,C or FIRST..LAST")
+            }
             Some(Kind::Documents) => (documents(), "texts or sets", "--text-column or --set-column"),
             None => {
                 let has_vectors = has(Shape::FloatList) || named.is_some() || self.series(&free).is_some();

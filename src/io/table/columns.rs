@@ -1,5 +1,7 @@
 //! What the user says about a table's columns.
 
+use super::Kind;
+
 /// Which columns of a table to read. What is not named is taken only where one reading alone is likely.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -36,21 +38,6 @@ pub enum Payloads {
     Among(Vec<String>),
     /// Every column that is neither the id nor the row itself, nor an index that pandas added.
     All,
-}
-
-/// What a row is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    /// For cosine, l2 and ip.
-    Vectors,
-    /// Texts or sets, for jaccard.
-    Documents,
-}
-
-impl From<crate::Metric> for Kind {
-    fn from(metric: crate::Metric) -> Self {
-        if metric == crate::Metric::Jaccard { Kind::Documents } else { Kind::Vectors }
-    }
 }
 
 crate::types::named! {

@@ -27,8 +27,10 @@ pub use arrow::ArrowReader;
 pub use arrow_fields::check_readable;
 pub use arrow_values::{payload_column, payload_columns};
 pub use choice::{Choice, Holds};
-pub use columns::{Columns, IdType, Kind, Payloads};
+pub use columns::{Columns, IdType, Payloads};
 pub use {arrow_array, arrow_schema};
+
+pub use crate::types::RowKind as Kind;
 
 /// The key in an Arrow field's metadata under which an export says what the column holds.
 pub(crate) const ROLE_KEY: &str = "lshdb.role";

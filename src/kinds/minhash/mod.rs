@@ -52,7 +52,10 @@ impl Kind for Minhash {
             "the threshold must be {LEAST_THRESHOLD} to 1, not {threshold}"
         );
         recipe.shingle().check()?;
-        ensure!(dim == 0, "jaccard compares texts or sets, which have no dimension, not vectors of {dim}");
+        ensure!(
+            self.row_kind().dims().contains(&dim),
+            "jaccard compares texts or sets, which have no dimension, not vectors of {dim}"
+        );
         check_shape(recipe, [1..=MAX_TABLES, 1..=MAX_KEY_BITS, 1..=MAX_CODE_BITS])
     }
 

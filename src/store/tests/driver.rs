@@ -139,7 +139,7 @@ impl Driver {
                 self.allowed
                     .push(Model::default().after(&[Change::Append(rows.clone(), None)]).map(|(model, _)| model));
                 let mut builder = Builder::create_on(&*disk, path, self.dim(), &self.options)?;
-                builder.add(records(self.dim(), rows, None).batch()?)?;
+                builder.add(records(self.options.recipe.metric, rows, None).batch()?)?;
                 builder.finish()?;
             }
             Op::Create => {
@@ -173,9 +173,11 @@ impl Driver {
         let (expected, mut transaction) = (self.model().after(changes), self.store().transaction());
         for change in changes {
             match change {
-                Change::Append(rows, ids) => transaction.append(records(self.dim(), rows, ids.clone()).batch()?)?,
+                Change::Append(rows, ids) => {
+                    transaction.append(records(self.options.recipe.metric, rows, ids.clone()).batch()?)?
+                }
                 Change::Upsert(rows, ids) => {
-                    transaction.upsert(records(self.dim(), rows, Some(ids.clone())).batch()?)?
+                    transaction.upsert(records(self.options.recipe.metric, rows, Some(ids.clone())).batch()?)?
                 }
                 Change::Delete(ids) => transaction.delete(ids),
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::{Column, Committed, Document, Id, Index, Item, Metric, Records, Result, Value};
+use crate::{Column, Committed, Document, Id, Index, Item, Metric, Records, Result, RowKind, Value};
 
 pub const COLUMNS: [&str; 2] = ["count", "note"];
 
@@ -56,12 +56,16 @@ impl Row {
     }
 }
 
-/// Rows for an index of `dim` dimensions, with only the columns that they use.
-pub fn records(dim: usize, rows: &[Row], ids: Option<Vec<Id>>) -> Records {
-    let mut records = Records { ids, ..Records::new(dim) };
-    for row in rows {
-        if dim == 0 { records.documents.push(row.document()) } else { records.values.extend(&row.values) }
-    }
+/// Rows for an index under `metric`, with only the columns that they use.
+pub fn records(metric: Metric, rows: &[Row], ids: Option<Vec<Id>>) -> Records {
+    let mut records = match metric.row_kind() {
+        RowKind::Documents => {
+            Records { ids, documents: rows.iter().map(Row::document).collect(), ..Records::default() }
+        }
+        _ => {
+            Records { ids, values: rows.iter().flat_map(|row| row.values.clone()).collect(), ..Records::new(Row::DIM) }
+        }
+    };
     for name in COLUMNS.into_iter().filter(|&name| rows.iter().any(|row| row.payload.contains_key(name))) {
         records
             .payloads
