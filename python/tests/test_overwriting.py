@@ -84,6 +84,25 @@ def test_a_file_that_is_overwritten_back_and_forth_gives_no_mixed_answer(tmp_pat
     run(script, tmp_path)
 
 
+@pytest.mark.parametrize("size", [0, 4096])
+def test_a_single_search_notices_what_was_done_to_the_file_since_the_last(tmp_path, size):
+    script = f"""
+        build("a.lsh")
+        index = lshdb.open("a.lsh")
+        search = lambda: index.search(rows[0], exact=True).ids.tolist()
+        right, sound = search(), open("a.lsh", "rb").read()
+        os.utime("a.lsh")
+        assert search() == right
+        with open("a.lsh", "r+b") as file:
+            file.write(sound.replace(rows[0].tobytes(), rows[1].tobytes()))
+        pytest.raises(lshdb.CorruptError, search)
+        faulthandler.enable()
+        os.truncate("a.lsh", {size})
+        pytest.raises(lshdb.ChangedError, search)
+    """
+    run(script, tmp_path)
+
+
 def test_touching_renaming_or_removing_a_file_during_a_call_is_no_error(tmp_path):
     script = """
         build("a.lsh")

@@ -25,7 +25,7 @@ use crate::part::Part;
 use crate::query::{Found, Goal, Query, Search};
 use crate::reader::{Member, Reader};
 use crate::storage::spill::{Job, Room};
-use crate::storage::{Directory, ScratchWatch, Sealed, read_unchanged};
+use crate::storage::{Directory, ScratchWatch, Sealed, read_if_untouched, read_unchanged};
 use crate::types::{
     Content, Document, Error, Metric, Progress, Reporter, Result, Route, RowKind, Rows, Stage, Workers, ensure,
 };
@@ -157,14 +157,15 @@ impl Index {
 
     #[inline]
     fn search_one(&self, subject: Content, query: &Query) -> Result<Found> {
-        self.read(|| {
+        let search = || {
             let (goal, filtered, columns) = self.prepare_search(query)?;
             self.largest().check_queries(subject)?;
             let mut found =
                 Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), goal, query.explain).answer(subject)?;
             self.add_payloads(&mut found, columns.as_deref())?;
             Ok(found.remove(0))
-        })
+        };
+        read_if_untouched(self.files(), search).unwrap_or_else(|| self.read(search))
     }
 
     /// The rows nearest to each of some [`Rows`] or documents, on every core. The answers are those of searching one at

@@ -30,7 +30,7 @@ pub use place::{Overlap, Place};
 pub use sealed::Sealed;
 pub use segment::{Segment, Verified};
 pub use source::{Io, Source};
-pub use watch::{ScratchWatch, read_unchanged};
+pub use watch::{ScratchWatch, read_if_untouched, read_unchanged};
 pub use writer::{SegmentWriter, Writer};
 
 /// The name by which a directory knows itself.

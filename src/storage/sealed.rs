@@ -119,6 +119,13 @@ impl Sealed {
         Ok(now.written)
     }
 
+    /// The change time at which it was last found to be itself, unless the mapping shows by now that it is not.
+    #[inline]
+    pub(super) fn last_checked(&self) -> Option<u64> {
+        let has_header = self.source.mapping.iter().all(|mapping| mapping.starts_with(self.header.as_bytes()));
+        has_header.then(|| self.seen.load(Ordering::Acquire))
+    }
+
     /// Reads every byte afresh, and checks it.
     pub fn verify(&self, progress: &Reporter) -> Result<()> {
         const CHUNK: usize = 1 << 20;

@@ -24,11 +24,32 @@ pub fn read_unchanged<'a, T>(
     files: impl Iterator<Item = &'a Sealed> + Clone,
     work: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    if files.clone().any(|file| file.source.mapping.is_some()) {
-        faults::install_handler();
-    }
+    guard_mappings(files.clone());
     let before = files.clone().map(Sealed::check_unchanged).collect::<Result<Vec<u64>>>()?;
     confirmed(work, || files.zip(before).try_for_each(|(file, written)| file.source.check_unwritten_since(written)))
+}
+
+/// As [`read_unchanged`], for work so short that a system call counts: it asks after each file once, afterwards. The
+/// result is `None` if any was touched since it was last checked, and the work is then to be done again the slow way.
+#[inline]
+pub fn read_if_untouched<'a, T>(
+    mut files: impl Iterator<Item = &'a Sealed> + Clone,
+    work: impl FnOnce() -> T,
+) -> Option<T> {
+    guard_mappings(files.clone());
+    // The times are taken first, since another thread may check a file, and so move its time, during the work.
+    let before = files.clone().try_fold(0u64, |sum, file| Some(sum.wrapping_add(file.last_checked()?)))?;
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    let after =
+        files.try_fold(0u64, |sum, file| Some(sum.wrapping_add(file.source.check_is_itself().ok()?.changed)))?;
+    (after == before).then(|| outcome.unwrap_or_else(|cause| panic::resume_unwind(cause)))
+}
+
+#[inline]
+fn guard_mappings<'a>(mut files: impl Iterator<Item = &'a Sealed>) {
+    if files.any(|file| file.source.mapping.is_some()) {
+        faults::install_handler();
+    }
 }
 
 /// Notices a fault in the mapping of any unpublished file: a spill or a draft. Nobody else writes to those, so only the
