@@ -58,8 +58,6 @@ mod dedup;
 
 mod catalog;
 
-mod remote;
-
 mod index;
 
 mod store;

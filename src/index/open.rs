@@ -8,8 +8,7 @@ use super::{Index, Snapshot};
 use crate::catalog::{self, State};
 use crate::format::{Digest, Meta};
 use crate::reader::{Member, Opened};
-use crate::remote::{self, Cached};
-use crate::storage::{Directory, Io, OsDirectory, PathKind, Sealed};
+use crate::storage::{Cached, Directory, Fetch, Io, OsDirectory, PathKind, Sealed, remote};
 use crate::types::{Error, IoContext, Progress, Reporter, Result, is_url};
 
 /// How to open an index.
@@ -75,7 +74,8 @@ impl OpenOptions {
                 None if self.verify => Cached::Verified,
                 _ => Cached::Trusted,
             };
-            remote::fetch(path, self.io, (self.digest, cached), progress)?
+            let verify = |file, progress: &_| Opened::new(file)?.verify(progress);
+            remote::fetch(path, Fetch { io: self.io, pinned: self.digest, cached, verify }, progress)?
         } else if root.kind(path).doing("open", path)? == PathKind::Directory {
             return self.load_store(root.clone(), root.open_directory(path).doing("open", path)?, before);
         } else {

@@ -3,9 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::{Directory, Identity, Lock, PathKind, Place, ScratchWatch, Writer};
+use super::{Directory, File, Identity, Lock, PathKind, Place, ScratchWatch, Writer};
 use crate::types::{Error, IoContext, Result, check_is_local, ensure};
 
 /// Why the writer of a file refuses.
@@ -17,7 +16,7 @@ pub const DISPLACED: &str = "the file that it opened was moved or removed";
 /// writer left behind is found by the next one.
 pub struct Draft {
     lock: Lock,
-    target: Place,
+    pub target: Place,
     /// The target's absolute path, for messages.
     path: PathBuf,
     /// The file beside it whose owner, group and mode it takes.
@@ -75,40 +74,14 @@ impl Draft {
         Draft { replaces: Replaces::Only(old), ..self }
     }
 
-    /// Where the file will be, as an absolute path.
-    #[cfg(any(feature = "export", feature = "remote"))]
-    pub fn target(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn identity(&self) -> std::io::Result<Identity> {
-        self.lock.file.identity()
-    }
-
-    pub fn directory(&self) -> &Arc<dyn Directory> {
-        &self.target.directory
+    /// For bytes that do not come from a [`Writer`]. It starts with the lock's note.
+    pub fn file(&self) -> &dyn File {
+        &*self.lock.file
     }
 
     /// Has `write` make an index file of it.
     pub fn fill<T>(&self, write: impl FnOnce(Writer) -> Result<T>) -> Result<T> {
         self.scratch.run(|| write(Writer::new(self.lock.file.clone(), &self.path)))
-    }
-
-    #[cfg(feature = "remote")]
-    pub fn file(&self) -> Arc<dyn super::File> {
-        self.lock.file.clone()
-    }
-
-    /// For bytes that come from elsewhere than a [`Writer`].
-    #[cfg(any(feature = "export", feature = "remote"))]
-    pub fn write_at(&self, offset: u64, bytes: &[u8]) -> std::io::Result<()> {
-        self.lock.file.write_at(offset, bytes)
-    }
-
-    /// Cuts off what is left of the lock's note, behind a file that is shorter than that.
-    #[cfg(any(feature = "export", feature = "remote"))]
-    pub fn cut(&self, bytes: u64) -> std::io::Result<()> {
-        self.lock.file.cut(bytes)
     }
 
     /// When this returns `Ok`, the file is durable under its name. Any error but [`Error::OutcomeUnknown`] means

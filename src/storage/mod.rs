@@ -2,6 +2,7 @@
 
 mod draft;
 mod faults;
+mod fetch;
 mod lock;
 mod mapping;
 mod memory;
@@ -9,6 +10,8 @@ mod mend;
 mod os;
 mod paging;
 mod place;
+#[cfg_attr(not(feature = "remote"), path = "remote/absent.rs")]
+pub mod remote;
 mod sealed;
 mod segment;
 mod source;
@@ -22,6 +25,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use draft::{DISPLACED, Draft};
+pub use fetch::{Cached, Fetch};
 pub use lock::Lock;
 pub use mapping::Mapping;
 pub use memory::MemoryFile;
@@ -76,6 +80,10 @@ pub trait Directory: Send + Sync {
 
     /// Opens a file for reading.
     fn open(&self, name: &Path) -> io::Result<Box<dyn File>>;
+
+    /// Opens a file for reading and writing, with whatever it holds. If there is none, it makes a private one.
+    #[cfg_attr(not(feature = "remote"), allow(dead_code))]
+    fn open_or_create(&self, name: &Path) -> io::Result<Box<dyn File>>;
 
     /// Makes an empty file, locked until it is closed, and never more open than `access`. A file already there is
     /// replaced if nobody holds its lock; otherwise this returns `None`.

@@ -96,7 +96,7 @@ impl FileWriter {
         let draft = Draft::at(self.place.clone(), &self.place.name)?;
         let index = self.index()?;
         let draft = draft.replacing(file_of(&index).source.file().identity().doing("open", &self.path)?);
-        *lock(&self.own_draft) = Some(draft.identity().doing("write", &self.path)?);
+        *lock(&self.own_draft) = Some(draft.file().identity().doing("write", &self.path)?);
         let written = write(draft, index).inspect_err(|error| *has_failed = ends_writing(error))?;
         // The new file is the one to keep track of. If it cannot be opened now, the next call says so.
         let _ = self.index();

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::build::{Blueprint, Built, History};
 use crate::catalog::{Claim, Content, State, Unit};
-use crate::remote::Upload;
+use crate::storage::remote::Upload;
 use crate::storage::spill::Room;
 use crate::storage::{Directory, Draft, Overlap, ScratchWatch, Writer};
 use crate::types::{Error, Reporter, Result, ensure, is_url, without_secrets};
@@ -39,7 +39,7 @@ impl Target {
     /// Where rows wait: on the disk that will hold them.
     pub fn room(&self, memory: Option<usize>) -> Result<Room> {
         let directory = match self {
-            Target::File(draft) | Target::Remote(_, draft) => draft.directory(),
+            Target::File(draft) | Target::Remote(_, draft) => &draft.target.directory,
             Target::Store(claim) => &claim.directory,
         };
         Room::new(directory.clone()).within(memory)

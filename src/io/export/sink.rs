@@ -28,9 +28,10 @@ impl Sink {
 
     /// Publishes the file, if writing it had this outcome, and returns its size.
     pub fn finish(mut self, outcome: Result<()>) -> Result<u64> {
-        let flushed = if outcome.is_ok() { self.flush().and_then(|()| self.draft.cut(self.written)) } else { Ok(()) };
+        let flushed =
+            if outcome.is_ok() { self.flush().and_then(|()| self.draft.file().cut(self.written)) } else { Ok(()) };
         if let Some(source) = self.failure.or(flushed.err()) {
-            return Err(Error::Io { action: "write", path: self.draft.target().to_owned(), source });
+            return Err(Error::Io { action: "write", path: self.draft.target.path(), source });
         }
         outcome.and_then(|()| self.draft.publish()).map(|()| self.written)
     }
@@ -45,7 +46,7 @@ impl Write for Sink {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        let written = self.draft.write_at(self.written, &self.buffer);
+        let written = self.draft.file().write_at(self.written, &self.buffer);
         written.map_err(|error| io::Error::from(self.failure.insert(error).kind()))?;
         self.written += self.buffer.len() as u64;
         self.buffer.clear();

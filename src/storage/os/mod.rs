@@ -3,6 +3,8 @@
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
+#[cfg(feature = "remote")]
+pub mod private;
 
 use std::ffi::OsString;
 use std::fs::{self, TryLockError};
@@ -57,6 +59,11 @@ impl Directory for OsDirectory {
 
     fn open(&self, name: &Path) -> io::Result<Box<dyn File>> {
         Ok(Box::new(self.handle.open(name, false)?))
+    }
+
+    fn open_or_create(&self, name: &Path) -> io::Result<Box<dyn File>> {
+        let found = unless_missing(self.handle.open(name, true))?;
+        Ok(Box::new(found.map_or_else(|| self.handle.create(name, 0o600), Ok)?))
     }
 
     fn create_locked(&self, name: &Path, access: Option<&Access>) -> io::Result<Option<Box<dyn File>>> {

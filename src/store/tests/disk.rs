@@ -197,6 +197,10 @@ impl Directory for Simulated {
         Ok(Box::new(self.existing(&self.find(name))?))
     }
 
+    fn open_or_create(&self, _: &Path) -> io::Result<Box<dyn File>> {
+        Err(ErrorKind::Unsupported.into())
+    }
+
     fn create_locked(&self, name: &Path, _: Option<&Access>) -> io::Result<Option<Box<dyn File>>> {
         let (path, whole) = (&self.find(name), (Bound::Unbounded, Bound::Unbounded));
         if self.exists(path) && !self.existing(path)?.try_lock(whole, false) {

@@ -1,6 +1,5 @@
 //! Fetching a file into the cache.
 
-use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,13 +9,12 @@ use std::time::Duration;
 use futures_util::{FutureExt, TryStreamExt};
 use zerocopy::IntoBytes;
 
-use super::Cached;
 use super::cache::Entry;
 use super::location::Location;
 use super::retry::Backoff;
-use crate::format::{Digest, ENVELOPE_BYTES, Header};
-use crate::reader::Opened;
-use crate::storage::{File, Io, Lock, OsDirectory, Place, Sealed};
+use crate::format::{ENVELOPE_BYTES, Header};
+use crate::storage::fetch::Verify;
+use crate::storage::{Cached, Fetch, File, Io, Lock, Place, Sealed};
 use crate::types::{Error, IoContext, Reporter, Result, Stage};
 
 /// Bytes are written as a build writes them, so that the page cache can keep huge pages.
@@ -26,11 +24,10 @@ const MOST_RESTARTS: usize = 4;
 
 /// The file at a URL, and the URL as messages may show it.
 ///
-/// A copy is current if it has the header that the server's file has. One with the `pinned` digest needs no server.
+/// A copy is current if it has the header that the server's file has.
 pub fn fetch(
     url: &Path,
-    io: Io,
-    (pinned, use_of_copy): (Option<Digest>, Cached),
+    Fetch { io, pinned, cached, verify }: Fetch,
     progress: &Reporter,
 ) -> Result<(Sealed, PathBuf)> {
     let location = Location::new(url, false)?;
@@ -39,29 +36,29 @@ pub fn fetch(
         let read = Backoff::brief().retry(|| location.header());
         location.wait(progress, read.map(|read| read.map_err(|error| location.failed("fetch", error))).boxed())
     };
-    let (root, mut lock) = (OsDirectory::default(), None);
+    let (cache, mut lock) = (&*entry.directory, None);
     loop {
-        let copies = if use_of_copy == Cached::Ignored { Vec::new() } else { entry.copies() };
-        let copies: Vec<_> = copies.iter().filter_map(|copy| Sealed::open(&root, copy, io).ok()).collect();
+        let copies = if cached == Cached::Ignored { Vec::new() } else { entry.copies() };
+        let copies: Vec<_> = copies.iter().filter_map(|copy| Sealed::open(cache, copy, io).ok()).collect();
         let is_pinned = |copy: &Sealed| pinned == Some(copy.header.digest());
         if header.is_none() && !copies.is_empty() && !copies.iter().any(is_pinned) {
             header = Some(read_header()?.bytes);
         }
         let is_current = |copy: &Sealed| is_pinned(copy) || header.as_deref() == Some(copy.header.as_bytes());
         for copy in copies.into_iter().filter(is_current) {
-            match if use_of_copy == Cached::Verified { copy.verify(progress) } else { Ok(()) } {
+            match if cached == Cached::Verified { copy.verify(progress) } else { Ok(()) } {
                 Ok(()) => return Ok((copy, location.shown.clone())),
                 Err(Error::Interrupted) => return Err(Error::Interrupted),
                 // Otherwise an open that does not verify could still choose it.
-                Err(_) => _ = fs::remove_file(copy.source.path()),
+                Err(_) => _ = copy.source.path().file_name().map(|name| cache.remove(name.as_ref())),
             }
         }
         if lock.is_some() {
             break;
         }
         // Another process may be fetching it, or have just done so. That is why the copies are looked at again.
-        let path = entry.shared("lock");
-        lock = match Lock::take(Place::find(&root, &path).doing("write", &path)?, None, &path) {
+        let place = entry.shared("lock");
+        lock = match Lock::take(place.clone(), None, &place.path()) {
             Err(Error::Locked { .. }) => {
                 std::thread::sleep(Duration::from_millis(50));
                 progress.report(Stage::Transferring, 0, 1)?;
@@ -71,17 +68,17 @@ pub fn fetch(
         };
     }
     let (partial, copy) = (entry.shared("partial"), entry.own("lsh"));
-    Download::open(&location, &partial, use_of_copy != Cached::Ignored)?.finish(progress)?;
-    fs::rename(&partial, &copy).doing("write", &copy)?;
+    Download::open(&location, &partial, cached != Cached::Ignored)?.finish(verify, progress)?;
+    cache.rename(&partial.name, &copy, true).doing("write", &cache.path_of(&copy))?;
     entry.remove_oldest_copies();
-    Ok((Sealed::open(&root, &copy, io)?, location.shown.clone()))
+    Ok((Sealed::open(cache, &copy, io)?, location.shown.clone()))
 }
 
 /// The start of one version of a file: `written` bytes on the disk, and then `buffer`.
 struct Download<'a> {
     location: &'a Location,
-    path: &'a Path,
-    file: Arc<fs::File>,
+    place: &'a Place,
+    file: Arc<dyn File>,
     written: usize,
     buffer: Vec<u8>,
     /// The first bytes, up to a header's worth. They name the version.
@@ -97,43 +94,43 @@ enum Failure {
 }
 
 impl<'a> Download<'a> {
-    /// With `resume`, goes on from what an earlier process left at `path`.
-    fn open(location: &'a Location, path: &'a Path, resume: bool) -> Result<Self> {
-        let mut options = fs::File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file = options.read(true).write(true).create(true).truncate(!resume).open(path).doing("write", path)?;
+    /// With `resume`, goes on from what an earlier process left at `place`.
+    fn open(location: &'a Location, place: &'a Place, resume: bool) -> Result<Self> {
+        let path = &place.path();
+        let file: Arc<dyn File> = place.directory.open_or_create(&place.name).doing("write", path)?.into();
+        if !resume {
+            file.cut(0).doing("write", path)?;
+        }
         // At least a byte is left to ask for, since S3 has no empty ranges.
-        let written = (file.metadata().doing("read", path)?.len() as usize).saturating_sub(1) / CHUNK * CHUNK;
+        let written = (file.stamp().doing("read", path)?.bytes as usize).saturating_sub(1) / CHUNK * CHUNK;
         let mut header = vec![0; written.min(ENVELOPE_BYTES)];
         file.read_at(0, &mut header).doing("read", path)?;
-        let (file, buffer) = (Arc::new(file), Vec::new());
-        Ok(Download { location, path, file, written, buffer, header, is_resumed: false, restarts: 0 })
+        Ok(Download { location, place, file, written, buffer: Vec::new(), header, is_resumed: false, restarts: 0 })
     }
 
     /// Leaves the whole file, verified and durable. If the server fails or the user stops it, what has come stays for
     /// the next try.
-    fn finish(mut self, progress: &Reporter) -> Result<()> {
-        let mut outcome = self.receive_and_verify(progress);
+    fn finish(mut self, verify: Verify, progress: &Reporter) -> Result<()> {
+        let mut outcome = self.receive_and_verify(verify, progress);
         // The file may have been replaced just after its header was compared, or a crash may have spoilt the start.
         if self.is_resumed && matches!(outcome, Err(Error::Corrupt { .. })) {
             self.start_again();
-            outcome = self.receive_and_verify(progress);
+            outcome = self.receive_and_verify(verify, progress);
         }
         let can_resume = matches!(outcome, Err(Error::Interrupted | Error::Io { action: "fetch", .. }));
         if outcome.is_err() && !(can_resume && self.written > 0) {
-            let _ = fs::remove_file(self.path);
+            let _ = self.place.directory.remove(&self.place.name);
         }
         outcome
     }
 
-    fn receive_and_verify(&mut self, progress: &Reporter) -> Result<()> {
+    fn receive_and_verify(&mut self, verify: Verify, progress: &Reporter) -> Result<()> {
         let location = self.location;
         location.wait(progress, self.receive().boxed())?;
-        self.file.write_at(self.written as u64, &self.buffer).doing("write", self.path)?;
-        self.file.set_len(self.received() as u64).doing("write", self.path)?;
-        Opened::new(Sealed::of(self.file.clone(), &location.shown, Io::Pread)?)?.verify(progress)?;
-        self.file.sync().doing("sync", self.path)
+        self.file.write_at(self.written as u64, &self.buffer).doing("write", &self.place.path())?;
+        self.file.cut(self.received() as u64).doing("write", &self.place.path())?;
+        verify(Sealed::of(self.file.clone(), &location.shown, Io::Pread)?, progress)?;
+        self.file.sync().doing("sync", &self.place.path())
     }
 
     fn received(&self) -> usize {
@@ -152,7 +149,7 @@ impl<'a> Download<'a> {
         loop {
             let error = match self.receive_rest().await {
                 Ok(()) => return Ok(()),
-                Err(Failure::Disk(error)) => return Err(error).doing("write", self.path),
+                Err(Failure::Disk(error)) => return Err(error).doing("write", &self.place.path()),
                 Err(Failure::Server(error)) => error,
             };
             if self.header.len() < ENVELOPE_BYTES {
@@ -214,7 +211,7 @@ impl<'a> Download<'a> {
         if whole > 0 {
             if self.written == 0 {
                 // The end of another version must not pass for part of this one.
-                self.file.set_len(0)?;
+                self.file.cut(0)?;
             }
             self.file.write_at(self.written as u64, self.buffer.drain(..whole).as_slice())?;
             self.written += whole;

@@ -11,7 +11,7 @@ use super::cache::Entry;
 use super::location::{Location, Server};
 use super::retry::Backoff;
 use crate::format::ENVELOPE_BYTES;
-use crate::storage::{Draft, OsDirectory};
+use crate::storage::Draft;
 use crate::types::{Error, IoContext, Reporter, Result};
 
 /// A place on a server for a new file. The file appears there whole or not at all.
@@ -27,14 +27,14 @@ impl Upload {
         let location = &upload.location;
         let check = upload.check_is_free().map(|free| free.map_err(|error| location.failed("publish", error)));
         location.wait(&Reporter::default(), check.boxed())?;
-        let path = Entry::new(&location.shown, location.query())?.own("upload");
-        Ok((upload, Draft::create(&OsDirectory::default(), &path, true)?))
+        let entry = Entry::new(&location.shown, location.query())?;
+        Ok((upload, Draft::create(&*entry.directory, &entry.own("upload"), true)?))
     }
 
     /// Succeeds only if the file is on the server. If it is not, the draft is kept, unless the user stopped the job.
     pub fn send(&self, draft: Draft, progress: &Reporter) -> Result<()> {
         let location = &self.location;
-        let file = Bytes::from_owner(draft.file().map().doing("map", draft.target())?);
+        let file = Bytes::from_owner(draft.file().map().doing("map", &draft.target.path())?);
         let name = format!("unsent-{}.lsh", &blake3::hash(&file[..ENVELOPE_BYTES]).to_hex()[..16]);
         location.gauge.total.store(file.len(), Relaxed);
         let sent = self.put_and_confirm(file).map(|sent| sent.map_err(|error| location.failed("publish", error)));
@@ -104,7 +104,7 @@ impl Upload {
 
 /// The name follows from the content, so that the next failure does not overwrite another index.
 fn keep(draft: Draft, name: &str) -> Result<PathBuf> {
-    let (path, kept) = (draft.target().to_owned(), draft.target().with_file_name(name));
+    let (place, kept) = (draft.target.clone(), draft.target.beside(name));
     draft.publish()?;
-    Ok(if std::fs::rename(&path, &kept).is_ok() { kept } else { path })
+    Ok(if place.directory.rename(&place.name, &kept.name, true).is_ok() { kept.path() } else { place.path() })
 }

@@ -1,0 +1,25 @@
+use super::{Io, Sealed};
+use crate::format::Digest;
+use crate::types::{Reporter, Result};
+
+/// How to open a file on a server.
+#[cfg_attr(not(feature = "remote"), allow(dead_code))]
+pub struct Fetch {
+    pub io: Io,
+    /// A copy with this digest needs no server.
+    pub pinned: Option<Digest>,
+    pub cached: Cached,
+    pub verify: Verify,
+}
+
+/// What a download must pass before it enters the cache.
+pub type Verify = fn(Sealed, &Reporter) -> Result<()>;
+
+/// What is done with a cached copy that is current.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cached {
+    Trusted,
+    /// If it is damaged, it is fetched again.
+    Verified,
+    Ignored,
+}

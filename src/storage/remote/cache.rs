@@ -1,0 +1,67 @@
+//! Where the files of one URL are kept on this machine.
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::storage::os::private;
+use crate::storage::{Directory, OsDirectory, Place};
+use crate::types::{Error, IoContext, Result};
+
+/// The environment variable that names the cache's directory.
+const CACHE: &str = "LSHDB_CACHE";
+/// How many copies are kept of URLs that differ only in their queries.
+const MOST_COPIES: usize = 8;
+
+/// A query may choose the file, or only sign the request and be new each time. So each query has a name of its own to
+/// download to, but may use the copy of any other, if that has the right header.
+pub struct Entry {
+    pub directory: Arc<dyn Directory>,
+    /// The hash of the URL without its query, with which all the names start.
+    stem: String,
+    /// The hash of the query, with a dash before it, or nothing.
+    suffix: String,
+}
+
+impl Entry {
+    pub fn new(url_without_query: &Path, query: Option<&str>) -> Result<Self> {
+        let named = std::env::var_os(CACHE).filter(|name| !name.is_empty()).map(PathBuf::from);
+        let directory = named.or_else(|| Some(dirs::cache_dir()?.join("lshdb")));
+        let directory = directory.ok_or_else(|| Error::Input(format!("set {CACHE} to a directory for downloads")))?;
+        let directory = private::make(std::path::absolute(&directory).doing("make the cache", &directory)?, CACHE)?;
+        let hash = |bytes: &[u8]| blake3::hash(bytes).to_hex()[..32].to_owned();
+        Ok(Entry {
+            directory: OsDirectory::default().open_directory(&directory).doing("open", &directory)?,
+            stem: hash(url_without_query.as_os_str().as_encoded_bytes()),
+            suffix: query.map(|query| format!("-{}", hash(query.as_bytes()))).unwrap_or_default(),
+        })
+    }
+
+    /// The name of a file that belongs to this very URL.
+    pub fn own(&self, extension: &str) -> PathBuf {
+        format!("{}{}.{extension}", self.stem, self.suffix).into()
+    }
+
+    /// A file that the URL has with any query.
+    pub fn shared(&self, extension: &str) -> Place {
+        Place { directory: self.directory.clone(), name: format!("{}.{extension}", self.stem).into() }
+    }
+
+    /// The names of the copies that were fetched with any query, newest first.
+    pub fn copies(&self) -> Vec<PathBuf> {
+        let is_copy = |name: &str| name.starts_with(&self.stem) && name.ends_with(".lsh");
+        let names = self.directory.list().into_iter().flatten();
+        let mut copies: Vec<PathBuf> =
+            names.filter(|name| name.to_str().is_some_and(is_copy)).map(Into::into).collect();
+        copies.sort_by_cached_key(|name| {
+            Reverse(self.directory.open(name).and_then(|file| file.stamp()).map_or(0, |stamp| stamp.written))
+        });
+        copies
+    }
+
+    pub fn remove_oldest_copies(&self) {
+        let own = self.own("lsh");
+        let others = self.copies().into_iter().filter(|copy| *copy != own);
+        others.skip(MOST_COPIES - 1).for_each(|copy| _ = self.directory.remove(&copy));
+    }
+}
