@@ -5,7 +5,7 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use lshdb::kernels::{Ahead, Hits, Kernel, Matrix, Panels, Points, Sieve, SignTable, block_bytes};
+use lshdb::kernels::{Ahead, Cutoff, Hits, Kernel, Matrix, Panels, Points, SignTable, block_bytes};
 use lshdb::{BuildOptions, Builder, Family, Index, Metric, Query, Rows};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -43,10 +43,10 @@ fn kernels(criterion: &mut Criterion) {
         });
 
         let (mut table, mut hits) = (SignTable::default(), Hits::default());
-        let sieve = Sieve { weight: 1.0, base: 0.0, margin: 0.0, slack: 0.0, limit: f32::MIN };
+        let cutoff = Cutoff { weight: 1.0, base: 0.0, margin: 0.0, slack: 0.0, limit: f32::MIN };
         table.fill(kernel, &query);
         group.bench_function("scan", |b| {
-            b.iter(|| table.scan(kernel, black_box(blocks), Ahead::default(), sieve, &mut hits))
+            b.iter(|| table.scan(kernel, black_box(blocks), Ahead::default(), cutoff, &mut hits))
         });
 
         let mut distances = [0; 1024];

@@ -13,6 +13,7 @@ mod collisions;
 mod compare;
 mod drift;
 mod eval;
+mod evaluation;
 mod formula;
 mod plan;
 #[cfg(feature = "report")]
@@ -23,7 +24,8 @@ mod trial;
 pub use collisions::Collisions;
 pub use compare::{Comparison, Contender};
 pub use drift::{Drift, Sign, Symptom};
-pub use eval::{EvalOptions, Evaluation};
+pub use eval::EvalOptions;
+pub use evaluation::Evaluation;
 pub use plan::{Odds, Plan, PlanOptions, plan};
 #[cfg(feature = "report")]
 pub use report::Report;

@@ -2,7 +2,6 @@
 
 use zerocopy::IntoBytes;
 
-use super::History;
 use super::layout::Placement;
 use crate::format::{IdKind, SegmentKind, id_filter};
 use crate::storage::spill::{Item, Room, Sorted, Spill, frame, frames};
@@ -20,10 +19,9 @@ pub struct IdSpool {
 }
 
 impl IdSpool {
-    pub fn new(history: &History, room: &Room) -> Self {
-        let kind =
-            if history.text_ids == Some(true) { IdKind::Text } else { IdKind::Numbered { first: history.next_id } };
-        IdSpool { kind, next: history.next_id, rows: 0, counts_from: None, framed: Spill::new(room) }
+    pub fn new(text_ids: Option<bool>, next_id: u64, room: &Room) -> Self {
+        let kind = if text_ids == Some(true) { IdKind::Text } else { IdKind::Numbered { first: next_id } };
+        IdSpool { kind, next: next_id, rows: 0, counts_from: None, framed: Spill::new(room) }
     }
 
     fn kind_with(&self, ids: Option<&[Id]>) -> IdKind {

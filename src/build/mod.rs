@@ -142,7 +142,7 @@ impl PartBuilder {
         Ok(PartBuilder {
             kernel: Kernel::chosen()?,
             spool: Spool::new(&room, blueprint.dim, blueprint.recipe),
-            ids: IdSpool::new(history, &room),
+            ids: IdSpool::new(history.text_ids, history.next_id, &room),
             payloads: PayloadSpool::new(&room, history.columns.clone()),
             blueprint: blueprint.clone(),
             room,

@@ -8,11 +8,13 @@ use redb::ConcurrencyMode;
 
 use super::names::{LOCK, NEXT_CATALOG, UNFINISHED, is_sweepable};
 use super::read::checked;
-use super::write::{REMOVED, commit, io_error};
+use super::tables::{commit, io_error};
 use super::{CATALOG, PartName, State, StoredPart, survey};
 use crate::reader::Opened;
 use crate::storage::{Access, Directory, Draft, HERE, Io, Lock, PathKind, Place, Sealed, Writer};
 use crate::types::{Error, IoContext, Result, check_is_local, ensure};
+
+pub(super) const REMOVED: &str = "its files were removed or replaced while it was open";
 
 /// Every file that is made under a claim takes the owner, the group and the mode of the catalog, if there is one yet.
 pub struct Claim {

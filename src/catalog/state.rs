@@ -40,7 +40,7 @@ pub struct Unit {
     /// Its place among the units: the generation of its oldest rows.
     pub age: u64,
     pub content: Content,
-    pub deleted: Arc<Deleted>,
+    pub tombstones: Arc<Tombstones>,
 }
 
 #[derive(Clone)]
@@ -62,16 +62,16 @@ pub struct Unsealed {
     rows_by_id: OnceLock<HashMap<Id, u32>>,
 }
 
-/// Rows by their position in a part, or their number in an append.
+/// Deleted rows, by their position in a part, or their number in an append.
 #[derive(Default)]
-pub struct Deleted {
+pub struct Tombstones {
     pub rows: RoaringBitmap,
     mask: OnceLock<Arc<Mask>>,
 }
 
-impl From<RoaringBitmap> for Deleted {
+impl From<RoaringBitmap> for Tombstones {
     fn from(rows: RoaringBitmap) -> Self {
-        Deleted { rows, mask: OnceLock::new() }
+        Tombstones { rows, mask: OnceLock::new() }
     }
 }
 
@@ -97,7 +97,7 @@ impl Content {
 
 impl Unit {
     pub fn new(age: u64, content: Content) -> Self {
-        Unit { age, content, deleted: Arc::default() }
+        Unit { age, content, tombstones: Arc::default() }
     }
 
     pub fn part(&self) -> Option<&StoredPart> {
@@ -113,7 +113,7 @@ impl Unit {
     }
 
     pub fn live_rows(&self) -> usize {
-        self.rows() - self.deleted.rows.len() as usize
+        self.rows() - self.tombstones.rows.len() as usize
     }
 
     /// The row with this id, unless it is deleted.
@@ -124,7 +124,7 @@ impl Unit {
                 unsealed.rows_by_id.get_or_init(|| unsealed.ids().iter().cloned().zip(0..).collect()).get(id).copied()
             }
         };
-        Ok(row.filter(|&row| !self.deleted.rows.contains(row)))
+        Ok(row.filter(|&row| !self.tombstones.rows.contains(row)))
     }
 
     pub fn id(&self, row: u32) -> Result<Id> {
@@ -135,7 +135,7 @@ impl Unit {
     }
 
     fn member(&self, part: &StoredPart) -> Member {
-        let Deleted { rows, mask } = &*self.deleted;
+        let Tombstones { rows, mask } = &*self.tombstones;
         let mask = || mask.get_or_init(|| Arc::new(Mask::new(&part.opened.part.manifest, true, rows))).clone();
         Member { opened: part.opened.clone(), mask: (!rows.is_empty()).then(mask) }
     }
@@ -144,10 +144,10 @@ impl Unit {
     pub fn records(&self, mut take: impl FnMut(&Records) -> Result<()>) -> Result<()> {
         match &self.content {
             Content::Part(part) => self.member(part).records(|records| take(&records)),
-            Content::Unsealed(unsealed) if self.deleted.rows.is_empty() => take(&unsealed.records),
+            Content::Unsealed(unsealed) if self.tombstones.rows.is_empty() => take(&unsealed.records),
             Content::Unsealed(unsealed) => {
                 let mut live = unsealed.records.clone();
-                live.retain(|row| !self.deleted.rows.contains(row as u32));
+                live.retain(|row| !self.tombstones.rows.contains(row as u32));
                 take(&live)
             }
         }

@@ -7,7 +7,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use redb::{ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
+use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
@@ -47,7 +47,7 @@ enum Stored<'a> {
 }
 
 /// Writes what differs from `old`, or everything if there is none.
-pub fn write(transaction: &WriteTransaction, old: Option<&State>, new: &State) -> Result<(), redb::Error> {
+fn write(transaction: &WriteTransaction, old: Option<&State>, new: &State) -> Result<(), redb::Error> {
     let mut head = transaction.open_table(HEAD)?;
     if old.is_none() {
         head.insert(FORMAT, &*encode_record(&(MAGIC, new.blueprint.recipe.format_version())))?;
@@ -57,7 +57,10 @@ pub fn write(transaction: &WriteTransaction, old: Option<&State>, new: &State) -
 
     let (mut units, mut deleted) = (transaction.open_table(UNITS)?, transaction.open_table(DELETED)?);
     let mut gone: BTreeMap<u64, &Unit> = old.iter().flat_map(|old| &old.units).map(|unit| (unit.age, unit)).collect();
+    debug_assert!(new.units.is_sorted_by(|older, newer| older.age < newer.age), "ages are the keys of the tables");
     for unit in &new.units {
+        debug_assert!(unit.age <= new.counters.generation);
+        debug_assert!(unit.tombstones.rows.max().is_none_or(|last| (last as usize) < unit.rows()));
         let before = gone.remove(&unit.age);
         if before.is_none_or(|before| !before.content.is_same(&unit.content)) {
             let stored = match &unit.content {
@@ -66,9 +69,10 @@ pub fn write(transaction: &WriteTransaction, old: Option<&State>, new: &State) -
             };
             units.insert(unit.age, &*encode_record(&stored))?;
         }
-        if before.map_or(!unit.deleted.rows.is_empty(), |before| !Arc::ptr_eq(&before.deleted, &unit.deleted)) {
+        if before.map_or(!unit.tombstones.rows.is_empty(), |before| !Arc::ptr_eq(&before.tombstones, &unit.tombstones))
+        {
             let mut bytes = Vec::new();
-            unit.deleted.rows.serialize_into(&mut bytes)?;
+            unit.tombstones.rows.serialize_into(&mut bytes)?;
             deleted.insert(unit.age, &*bytes)?;
         }
     }
@@ -166,7 +170,7 @@ impl Copied {
                 .map_or(Some(RoaringBitmap::new()), |bytes| RoaringBitmap::deserialize_from(&bytes[..]).ok());
             let rows = rows.filter(|rows| rows.max().is_none_or(|last| (last as usize) < unit.rows()));
             Ok(Some(Unit {
-                deleted: Arc::new(rows.ok_or_else(|| invalid("a list of deleted rows is"))?.into()),
+                tombstones: Arc::new(rows.ok_or_else(|| invalid("a list of deleted rows is"))?.into()),
                 ..unit
             }))
         };
@@ -174,4 +178,20 @@ impl Copied {
         let queries = queries.map(open).transpose()?.flatten();
         Ok(State { identity, blueprint: Arc::new(blueprint), counters, units, queries })
     }
+}
+
+pub fn io_error(error: impl Into<redb::Error>) -> io::Error {
+    match error.into() {
+        redb::Error::Io(source) => source,
+        error => io::Error::other(error),
+    }
+}
+
+/// redb keeps two commits, and one byte without a checksum says which is the newer. The empty commit makes them
+/// equal, so that damage to that byte loses nothing.
+pub fn commit(database: &Database, old: Option<&State>, new: &State) -> Result<(), redb::Error> {
+    let transaction = database.begin_write()?;
+    write(&transaction, old, new)?;
+    transaction.commit()?;
+    Ok(database.begin_write()?.commit()?)
 }

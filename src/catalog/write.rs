@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use redb::{ConcurrencyMode, Database};
 
+use super::claim::REMOVED;
 use super::read::{check_is_store, checked, open_part};
-use super::tables::{self, unreadable};
+use super::tables::{self, commit, io_error, unreadable};
 use super::{CATALOG, Claim, State};
 use crate::storage::{Directory, File, Io};
 use crate::types::{Error, IoContext, Result};
@@ -14,27 +15,10 @@ use crate::types::{Error, IoContext, Result};
 /// Why a writer refuses.
 pub const DISK_FAILED: &str = "the disk failed an earlier write";
 pub const FORKED: &str = "it was opened before this process was forked";
-pub(super) const REMOVED: &str = "its files were removed or replaced while it was open";
 
 /// After a failed sync the system may have dropped the pages, and a later sync would report success.
 pub fn ends_writing(error: &Error) -> bool {
     matches!(error, Error::Io { action: "sync", .. } | Error::OutcomeUnknown { .. })
-}
-
-pub(super) fn io_error(error: impl Into<redb::Error>) -> io::Error {
-    match error.into() {
-        redb::Error::Io(source) => source,
-        error => io::Error::other(error),
-    }
-}
-
-/// redb keeps two commits, and one byte without a checksum says which is the newer. The empty commit makes them
-/// equal, so that damage to that byte loses nothing.
-pub(super) fn commit(database: &Database, old: Option<&State>, new: &State) -> Result<(), redb::Error> {
-    let transaction = database.begin_write()?;
-    tables::write(&transaction, old, new)?;
-    transaction.commit()?;
-    Ok(database.begin_write()?.commit()?)
 }
 
 /// A catalog that is open for writing.
@@ -42,18 +26,18 @@ struct Open {
     database: Database,
     /// The same file, and how the last commit left it.
     file: Box<dyn File>,
-    outline: Outline,
+    fingerprint: Fingerprint,
 }
 
 /// A catalog's size, and its first sector, in which redb keeps the number and the checksum of the last commit.
 #[derive(PartialEq)]
-struct Outline(u64, Vec<u8>);
+struct Fingerprint(u64, Vec<u8>);
 
-impl Outline {
+impl Fingerprint {
     fn of(file: &dyn File) -> io::Result<Self> {
         let bytes = file.stamp()?.bytes;
         let mut sector = vec![0; bytes.min(512) as usize];
-        file.read_at(0, &mut sector).map(|()| Outline(bytes, sector))
+        file.read_at(0, &mut sector).map(|()| Fingerprint(bytes, sector))
     }
 }
 
@@ -63,7 +47,7 @@ impl Open {
         let file = directory.open(CATALOG.as_ref()).doing("open", &path)?;
         let database = directory.write_database(&checked(ConcurrencyMode::SingleWriter), CATALOG.as_ref());
         let database = database.map_err(|error| unreadable(directory.path(), error.into()))?;
-        Ok(Open { database, outline: Outline::of(&*file).doing("open", &path)?, file })
+        Ok(Open { database, fingerprint: Fingerprint::of(&*file).doing("open", &path)?, file })
     }
 
     /// Whether a reader would find this file. If not, a commit would succeed and yet be lost.
@@ -82,7 +66,7 @@ impl Drop for Catalog {
     /// Closing a database writes to it, which would damage a backup that was copied over the file. So that one stays
     /// open, and locked, until the process ends.
     fn drop(&mut self) {
-        let is_overwritten = |open: &mut Open| Outline::of(&*open.file).is_ok_and(|now| now != open.outline);
+        let is_overwritten = |open: &mut Open| Fingerprint::of(&*open.file).is_ok_and(|now| now != open.fingerprint);
         std::mem::forget(self.open.take_if(is_overwritten));
     }
 }
@@ -103,7 +87,7 @@ impl Catalog {
 
     pub fn check_writable(&self) -> Result<()> {
         let Some(open) = &self.open else { return Err(self.claim.refusal(DISK_FAILED)) };
-        let is_untouched = || Ok(open.is_in_place(&self.claim)? && Outline::of(&*open.file)? == open.outline);
+        let is_untouched = || Ok(open.is_in_place(&self.claim)? && Fingerprint::of(&*open.file)? == open.fingerprint);
         if is_untouched().doing("write", self.claim.path())? { Ok(()) } else { Err(self.claim.refusal(REMOVED)) }
     }
 
@@ -123,10 +107,12 @@ impl Catalog {
 
     /// Durable when it returns `Ok`.
     pub fn commit(&mut self, old: &State, new: &State) -> Result<()> {
+        debug_assert!(new.identity == old.identity && new.counters.generation == old.counters.generation + 1);
+        debug_assert!(new.counters.history.next_id >= old.counters.history.next_id, "a number would be given twice");
         self.claim.check_holds(new)?;
         let mut open = self.take()?;
         let committed = commit(&open.database, Some(old), new).map_err(io_error).and_then(|()| {
-            open.outline = Outline::of(&*open.file)?;
+            open.fingerprint = Fingerprint::of(&*open.file)?;
             // The store may have been removed during the syncs.
             open.is_in_place(&self.claim)?.then_some(()).ok_or_else(|| io::Error::other(REMOVED))
         });

@@ -1,6 +1,7 @@
 //! The `lshdb` command. It translates arguments and results, and leaves all logic to the library's public API.
 
 mod build;
+mod common;
 mod dedup;
 mod eval;
 mod export;
@@ -20,11 +21,11 @@ mod source;
 mod write;
 
 use std::ffi::OsString;
-use std::str::FromStr;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, CommandFactory, Parser, Subcommand};
-use lshdb::{Error, Meta};
+use clap::{CommandFactory, Parser, Subcommand};
+use lshdb::Error;
+
+use self::common::{Common, key_value, one_of, to_meta};
 
 /// Builds and searches checksummed indexes of vectors, texts and sets.
 #[derive(Parser)]
@@ -82,50 +83,6 @@ enum Command {
     Serve(serve::Arguments),
     /// Print a shell's script for completing this command
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Options of every command")]
-struct Common {
-    /// Threads to use [default: one a core]
-    #[arg(long, global = true, value_name = "N", default_value_t = 0, hide_default_value = true)]
-    threads: usize,
-    /// Memory to build, merge or deduplicate within, such as 512M or 8G; the rest waits on the disk [default: 1G]
-    #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
-    memory: Option<usize>,
-    /// Write JSON Lines even on a terminal
-    #[arg(long, global = true)]
-    json: bool,
-}
-
-/// Parses one of the library's named choices, and lists them in the help.
-fn one_of<T>(all: &'static [T], name: fn(T) -> &'static str) -> impl TypedValueParser<Value = T>
-where
-    T: FromStr<Err = Error> + Copy + Send + Sync,
-{
-    PossibleValuesParser::new(all.iter().map(|&choice| name(choice))).try_map(|word| word.parse())
-}
-
-fn size(text: &str) -> Result<usize, &'static str> {
-    parse_size::Config::new()
-        .with_binary()
-        .parse_size(text)
-        .map(|bytes| bytes as usize)
-        .map_err(|_| "expected a size such as 512M or 8G")
-}
-
-fn key_value(pair: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = pair.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
-}
-
-/// Keeping the last of two values for a key would silently drop a note, or a check.
-fn to_meta(pairs: &[(String, String)]) -> Result<Meta, Error> {
-    let meta: Meta = pairs.iter().cloned().collect();
-    match pairs.iter().find(|&(key, value)| meta.get(key) != Some(value)) {
-        Some((key, _)) => Err(Error::Input(format!("the key {key:?} is given twice, with different values"))),
-        None => Ok(meta),
-    }
 }
 
 /// Runs the command with these arguments, the first of which is its own name. Returns the exit status.

@@ -3,9 +3,8 @@
 //! A row's **rank** is its place in the order of preference.
 
 use xxhash_rust::xxh3::xxh3_64;
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{Bits, Edge};
 use crate::kernels::{Kernel, Measure, set_distance};
 use crate::storage::Mapping;
 use crate::storage::spill::{BlobSpill, Blobs, Item, Room, Sorted, Spill, sort_records};
@@ -215,5 +214,33 @@ impl Corpus {
         } else {
             Measure::new(self.kernel, self.metric, Element::F32, self.vector(a)).distance(self.bytes(b)) as f32
         }
+    }
+}
+
+/// Two rows within the radius, the more preferred first.
+#[derive(Debug, Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Edge {
+    pub earlier: u32,
+    pub later: u32,
+    pub distance: f32,
+}
+
+/// A set of rows.
+pub struct Bits(Vec<u64>);
+
+impl Bits {
+    pub fn new(rows: usize) -> Self {
+        Bits(vec![0; rows.div_ceil(64)])
+    }
+
+    #[inline]
+    pub fn insert(&mut self, row: u32) {
+        self.0[row as usize / 64] |= 1 << (row % 64);
+    }
+
+    #[inline]
+    pub fn contains(&self, row: u32) -> bool {
+        self.0[row as usize / 64] >> (row % 64) & 1 == 1
     }
 }

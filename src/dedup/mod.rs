@@ -4,17 +4,17 @@ mod buckets;
 mod corpus;
 mod duplicates;
 mod groups;
+mod options;
 mod pieces;
 mod shelf;
 mod sketch;
 
 use std::cmp::Ordering;
 
-use zerocopy::{FromBytes, Immutable, IntoBytes};
-
 use self::buckets::Joiner;
-use self::corpus::Collector;
+use self::corpus::{Bits, Collector, Edge};
 pub use self::duplicates::{Duplicates, Pair};
+pub use self::options::DedupOptions;
 pub use self::pieces::Sketch;
 use self::sketch::Sketches;
 use crate::format::Recipe;
@@ -23,80 +23,7 @@ use crate::kinds;
 use crate::storage::ScratchWatch;
 use crate::storage::spill::{Job, Room, sort_records};
 use crate::types::limits::MAX_ROWS;
-use crate::types::{Content, Error, Metric, Progress, Reporter, Result, Shingle, Value, Workers, ensure};
-
-/// Two rows within the radius, the more preferred first.
-#[derive(Debug, Clone, Copy, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct Edge {
-    earlier: u32,
-    later: u32,
-    distance: f32,
-}
-
-/// A set of rows.
-struct Bits(Vec<u64>);
-
-impl Bits {
-    fn new(rows: usize) -> Self {
-        Bits(vec![0; rows.div_ceil(64)])
-    }
-
-    #[inline]
-    fn insert(&mut self, row: u32) {
-        self.0[row as usize / 64] |= 1 << (row % 64);
-    }
-
-    #[inline]
-    fn contains(&self, row: u32) -> bool {
-        self.0[row as usize / 64] >> (row % 64) & 1 == 1
-    }
-}
-
-/// What counts as a near-duplicate.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct DedupOptions {
-    /// Cosine, l2 or jaccard.
-    pub metric: Metric,
-    /// The largest distance between near-duplicates. [`Metric::radius_for`] gives it for a similarity.
-    pub radius: f32,
-    /// The odds that a pair at that distance is found, below 1. Nearer pairs have better odds.
-    pub recall: f64,
-    /// How a text becomes a set.
-    pub shingle: Shingle,
-    /// Seeds every random choice.
-    pub seed: u64,
-    /// The threads to use; 0 is one a core. The result does not depend on it.
-    pub threads: usize,
-    /// The bytes of memory to work within, or `None` for 1 GiB. The result does not depend on it.
-    pub memory: Option<usize>,
-}
-
-impl DedupOptions {
-    /// The recall that is aimed for unless another is given.
-    pub const DEFAULT_RECALL: f64 = 0.99;
-
-    /// The defaults.
-    pub fn new(metric: Metric, radius: f32) -> Self {
-        DedupOptions {
-            metric,
-            radius,
-            recall: Self::DEFAULT_RECALL,
-            shingle: Shingle::default(),
-            seed: 0,
-            threads: 0,
-            memory: None,
-        }
-    }
-
-    pub(crate) fn check(&self) -> Result<()> {
-        let DedupOptions { metric, radius, recall, .. } = *self;
-        kinds::check_join(metric, radius)?;
-        ensure!(recall > 0.0 && recall <= 0.999_999, "recall must be above 0 and at most 0.999999, not {recall}");
-        self.shingle.check().map(drop)
-    }
-}
+use crate::types::{Content, Error, Progress, Reporter, Result, Value, Workers, ensure};
 
 /// Finds the near-duplicates among rows that come in batches. Rows are numbered from 0 as they come.
 ///

@@ -38,7 +38,7 @@ impl Sketches {
         let rows = drawn.len() as f64 / drawn.nth(SAMPLE_ROWS - 1).map_or(1.0, share);
         let (radius, recall) = (options.radius.into(), 1.0 - TABLES_SHARE * missed);
         let join = Join { kernel, metric, dim, radius, recall, seed: options.seed, sample, rows };
-        let sketcher = kinds::of(metric.default_family()).sketcher(&join);
+        let sketcher = kinds::sketcher(&join);
         let limit = hamming_limit(8 * CODE_BYTES, sketcher.differs, 1.0 - (1.0 - TABLES_SHARE) * missed) as u16;
         let (mut keys, mut codes) = (Spill::new(room), Spill::new(room));
         workers.stream(

@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::resolve;
 use crate::part::Part;
 use crate::types::{Error, Position, Result, Value, starts_with_year};
 
@@ -244,4 +243,14 @@ impl<'a> List<'a> {
     pub fn check(&self, operand: &Operand) -> Result<()> {
         self.groups.iter().try_for_each(|group| group.met.check(operand, &Operand::Constant(Value::Null)))
     }
+}
+
+/// The column that a name means: the one spelled so, or else the only one that differs from it in case alone.
+pub fn resolve<'a>(name: &str, columns: &'a [String]) -> Result<&'a String> {
+    let mut alike = columns.iter().filter(|column| column.eq_ignore_ascii_case(name));
+    let only = alike.next().filter(|_| alike.next().is_none());
+    columns.iter().find(|&column| column == name).or(only).ok_or_else(|| {
+        let known = if columns.is_empty() { "it has no payloads".to_owned() } else { format!("it has {columns:?}") };
+        Error::Input(format!("the index has no column {name:?}; {known}"))
+    })
 }

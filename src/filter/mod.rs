@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::compare::resolve;
 use self::compare::{Comparison, List, Meetings, Operand};
 use crate::format::{decode_record, encode_record};
 use crate::part::{Mask, Part};
@@ -178,14 +179,4 @@ impl<'a> Scope<'a> {
             }
         }
     }
-}
-
-/// The column that a name means: the one spelled so, or else the only one that differs from it in case alone.
-pub(crate) fn resolve<'a>(name: &str, columns: &'a [String]) -> Result<&'a String> {
-    let mut alike = columns.iter().filter(|column| column.eq_ignore_ascii_case(name));
-    let only = alike.next().filter(|_| alike.next().is_none());
-    columns.iter().find(|&column| column == name).or(only).ok_or_else(|| {
-        let known = if columns.is_empty() { "it has no payloads".to_owned() } else { format!("it has {columns:?}") };
-        Error::Input(format!("the index has no column {name:?}; {known}"))
-    })
 }

@@ -1,9 +1,8 @@
 //! Filters and payloads on a snapshot.
 
-use std::collections::{HashSet, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::collections::HashSet;
 
-use super::Index;
+use super::{Admitted, Index};
 use crate::filter::{Filter, resolve};
 use crate::part::Part;
 use crate::query::{Found, Select};
@@ -12,13 +11,6 @@ use crate::types::limits::MAX_COLUMNS;
 use crate::types::{Id, Payload, Position, Result, Value, ensure, is_missing};
 
 const REMEMBERED: usize = 16;
-
-/// The members as a filter leaves them, largest first.
-pub type Admitted = Arc<[Member]>;
-
-/// What the last few filters admit, the most recently used first.
-#[derive(Default)]
-pub struct Recent(Mutex<VecDeque<([u8; 32], Admitted)>>);
 
 /// The ids of the rows that a member admits.
 pub fn admitted_ids(member: &Member) -> impl Iterator<Item = Result<Id>> {
@@ -114,7 +106,7 @@ impl Index {
     /// The members with only the rows that the filter admits, largest first.
     pub(super) fn filtered(&self, filter: &Filter) -> Result<Admitted> {
         // Never waited for: in a forked child, the thread that held the lock is gone.
-        let recent = || (0..64).find_map(|_| self.0.recent.0.try_lock().inspect_err(|_| std::thread::yield_now()).ok());
+        let recent = || (0..64).find_map(|_| self.0.recent.try_lock().inspect_err(|_| std::thread::yield_now()).ok());
         if let Some(mut recent) = recent()
             && let Some(at) = recent.iter().position(|(key, _)| *key == filter.key)
         {

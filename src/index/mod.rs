@@ -5,19 +5,20 @@ mod filtering;
 mod info;
 mod matches;
 mod open;
+mod options;
 mod rows;
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub use balance::BitBalance;
 pub(crate) use filtering::{admitted_ids, payload_at};
 pub use info::{BucketSizes, Info, PartInfo, SegmentInfo};
 pub use matches::{Match, Matches};
-pub use open::OpenOptions;
+pub use options::OpenOptions;
 
-use self::filtering::Admitted;
 use crate::build::{Blueprint, History, Params, verify_deeply};
 use crate::catalog::{self, State};
 use crate::format::{Digest, IdKind, Meta, Recipe};
@@ -52,8 +53,12 @@ pub(crate) struct Snapshot {
     pub store: Option<Arc<State>>,
     /// A store's own directory, wherever it now is.
     directory: Option<Arc<dyn Directory>>,
-    recent: filtering::Recent,
+    /// What the last few filters admit, by their keys, the most recently used first.
+    recent: Mutex<VecDeque<([u8; 32], Admitted)>>,
 }
+
+/// The members as a filter leaves them, largest first.
+type Admitted = Arc<[Member]>;
 
 impl std::fmt::Debug for Index {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

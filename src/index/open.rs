@@ -4,36 +4,12 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Index, Snapshot};
+use super::{Index, OpenOptions, Snapshot};
 use crate::catalog::{self, State};
-use crate::format::{Digest, Meta};
+use crate::format::Meta;
 use crate::reader::{Member, Opened};
-use crate::storage::{Cached, Directory, Fetch, Io, OsDirectory, PathKind, Sealed, remote};
+use crate::storage::{Cached, Directory, Fetch, OsDirectory, PathKind, Sealed, remote};
 use crate::types::{Error, IoContext, Progress, Reporter, Result, is_url};
-
-/// How to open an index.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct OpenOptions {
-    /// Check every byte now. Without it, each block is checked when it is first used.
-    pub verify: bool,
-    /// Read the whole file into the page cache now, so that the first queries do not wait for the disk.
-    pub warm: bool,
-    /// Whether to map the file.
-    pub io: Io,
-    /// Metadata that the index must have, such as the model that the queries will come from.
-    pub expect: Meta,
-    /// The digest that the file must record. Only with `verify` is the content proven to have it.
-    pub digest: Option<Digest>,
-    /// Fetch a file at a URL although the cached copy is current, to learn whether the server's is still sound.
-    pub refetch: bool,
-}
-
-impl Default for OpenOptions {
-    fn default() -> Self {
-        OpenOptions { verify: false, warm: false, io: Io::Mmap, expect: Meta::new(), digest: None, refetch: false }
-    }
-}
 
 impl OpenOptions {
     /// Opens the file or store at `path`. Nothing is written, there or beside it.

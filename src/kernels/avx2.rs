@@ -180,18 +180,6 @@ pub fn pack_signs(values: &[f32], out: &mut [u8]) {
 impl Lanes for [__m256; 2] {
     #[inline]
     #[target_feature(enable = "avx2")]
-    unsafe fn load(values: &[f32; LANES]) -> Self {
-        load(values.as_bytes())
-    }
-
-    #[inline]
-    #[target_feature(enable = "avx2")]
-    unsafe fn store(self, values: &mut [f32; LANES]) {
-        *values = transmute!(self);
-    }
-
-    #[inline]
-    #[target_feature(enable = "avx2")]
     unsafe fn times(self, other: Self) -> Self {
         [_mm256_mul_ps(self[0], other[0]), _mm256_mul_ps(self[1], other[1])]
     }

@@ -71,6 +71,7 @@ pub fn byte_dots(panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
 #[target_feature(enable = "avx512f,avx512vnni")]
 pub fn nibble_dots(panels: &[u8], point: &[i8], out: &mut [i32]) {
     const PANELS: usize = 4;
+    debug_assert!(point.len().is_multiple_of(2 * QUAD) && 2 * panels.len() == point.len() * out.len());
     let quads = point.as_bytes().as_chunks::<QUAD>().0.as_chunks::<2>().0;
     let (lines, out) = (panels.as_chunks::<64>().0, out.as_chunks_mut::<LANES>().0);
     for (lines, out) in lines.chunks(PANELS * quads.len()).zip(out.chunks_mut(PANELS)) {
@@ -96,6 +97,7 @@ pub fn nibble_dots(panels: &[u8], point: &[i8], out: &mut [i32]) {
 #[inline]
 #[target_feature(enable = "avx512f,avx512bw")]
 fn look_up(lines: &[[u8; 64]], table: &[[[u8; 64]; 2]]) -> __m512i {
+    debug_assert!(lines.len() == table.len() && lines.len() <= LINES_PER_FLUSH);
     let nibble = _mm512_set1_epi8(15);
     let two = |line: &[u8; 64], [low, high]: &[[u8; 64]; 2]| {
         let codes = load(line);
@@ -187,6 +189,7 @@ fn sixteens<const VECTORS: usize>(
     out: &mut [u16],
     counts: impl Fn(&[u8], usize) -> __m512i,
 ) {
+    debug_assert_eq!(VECTORS * 64, LANES * query.len().min(64));
     let (whole, rest) = out.as_chunks_mut::<LANES>();
     let done = whole.len() * LANES;
     for (codes, out) in codes.chunks_exact(LANES * query.len()).zip(whole) {
@@ -246,6 +249,7 @@ pub fn select(values: &[f32], limit: f32, first: u32, out: &mut Vec<u32>) {
     push_passing(whole, first, out, |values| {
         _mm512_cmp_ps_mask::<_CMP_NGT_UQ>(load(values.as_bytes()), _mm512_set1_ps(limit))
     });
+    debug_assert!(rest.len() < LANES);
     let mask = (1u16 << rest.len()) - 1;
     // SAFETY: a masked load touches only the lanes in its mask, which are those of `rest`.
     let passed = _mm512_mask_cmp_ps_mask::<_CMP_NGT_UQ>(
@@ -275,18 +279,6 @@ fn numbered_from(first: u32) -> __m512i {
 }
 
 impl Lanes for __m512 {
-    #[inline]
-    #[target_feature(enable = "avx512f")]
-    unsafe fn load(values: &[f32; LANES]) -> Self {
-        load(values.as_bytes())
-    }
-
-    #[inline]
-    #[target_feature(enable = "avx512f")]
-    unsafe fn store(self, values: &mut [f32; LANES]) {
-        *values = transmute!(self);
-    }
-
     #[inline]
     #[target_feature(enable = "avx512f")]
     unsafe fn times(self, other: Self) -> Self {

@@ -2,7 +2,7 @@
 
 use zerocopy::IntoBytes;
 
-use super::{Kernel, LANES, dispatch};
+use super::{Kernel, LANES};
 use crate::types::{Element, Metric};
 
 /// What a kernel sums over a query `q` and a row `x`. Const generics take integers, not enums.
@@ -38,19 +38,6 @@ pub(super) fn add_tail<const SUM: u8, const ELEMENT: u8>(sums: [f32; 2], query: 
 }
 
 impl Kernel {
-    #[inline]
-    pub(super) fn sums<const SUM: u8>(self, element: Element, query: &[f32], row: &[u8]) -> [f32; 2] {
-        assert_eq!(row.len(), element.row_bytes(query.len()));
-        match element {
-            Element::U8 => dispatch!(self, sums::<SUM, 0>(query, row)),
-            Element::I8 => dispatch!(self, sums::<SUM, 1>(query, row)),
-            Element::F16 => dispatch!(self, sums::<SUM, 2>(query, row)),
-            Element::Bf16 => dispatch!(self, sums::<SUM, 3>(query, row)),
-            Element::F32 => dispatch!(self, sums::<SUM, 4>(query, row)),
-            Element::ScaledI8 => dispatch!(self, sums::<SUM, 5>(query, row)),
-        }
-    }
-
     /// `a·b`, in the fixed order.
     #[inline]
     pub fn dot(self, a: &[f32], b: &[f32]) -> f32 {

@@ -1,7 +1,7 @@
 //! Hamming distances between codes.
 
+use super::Kernel;
 use super::portable::portable;
-use super::{Kernel, dispatch};
 
 /// The bytes that a code of `bits` bits takes: a power of two up to a cache line, and whole lines beyond. So no code
 /// straddles more lines than it must, and whole codes fill a vector register.
@@ -35,19 +35,6 @@ pub(super) fn each_code(query: &[u8], codes: &[u8], out: &mut [u16], index: impl
                 *out = differing_bits(query, &codes[index(i) * width..][..width]);
             }
         }
-    }
-}
-
-impl Kernel {
-    /// The number of bits in which each of `codes` differs from `query`, whose length is one of [`code_bytes`].
-    pub fn hamming(self, query: &[u8], codes: &[u8], out: &mut [u16]) {
-        assert!(query.len() == code_bytes(query.len() * 8) && codes.len() == query.len() * out.len());
-        dispatch!(self, hamming(query, codes, out))
-    }
-
-    /// Appends `first` plus the index of each distance that does not exceed `limit`.
-    pub fn select_codes(self, distances: &[u16], limit: u16, first: u32, out: &mut Vec<u32>) {
-        dispatch!(self, select_codes(distances, limit, first, out))
     }
 }
 

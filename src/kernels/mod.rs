@@ -10,6 +10,7 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod dispatch;
 mod distance;
 mod hamming;
 mod lines;
@@ -30,7 +31,7 @@ pub use hamming::code_bytes;
 pub use lines::Lines;
 pub use matrix::Matrix;
 pub use panels::{Panels, Points};
-pub use scan::{BLOCK_ROWS, CODE_ALIGN, Hits, Sieve, SignTable, block_bytes};
+pub use scan::{BLOCK_ROWS, CODE_ALIGN, Cutoff, Hits, SignTable, block_bytes};
 pub use sets::{may_be_within, set_distance};
 
 use crate::types::{Content, Error, Metric, Result};
@@ -56,6 +57,22 @@ enum Level {
     Neon,
 }
 
+impl Level {
+    #[inline]
+    fn is_supported(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::is_x86_feature_detected as has;
+            let avx2 = || has!("avx2") && has!("f16c") && has!("popcnt");
+            let core = || has!("avx512f") && has!("avx512bw") && has!("avx512vl");
+            let extensions = || has!("avx512vnni") && has!("avx512vbmi") && has!("avx512vpopcntdq");
+            self == Level::Scalar || (avx2() && (self == Level::Avx2 || (core() && extensions())))
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        true
+    }
+}
+
 impl Kernel {
     /// Whether each row lacks a direction, or is an empty text or set. Such a row is never hashed.
     pub(crate) fn are_zero(self, metric: Metric, rows: Content<'_>) -> impl Iterator<Item = bool> {
@@ -69,22 +86,20 @@ impl Kernel {
 
     /// The kernels that this CPU can run, slowest first.
     pub fn available() -> Vec<Kernel> {
-        #[allow(unused_mut, reason = "only some architectures add to it")]
-        let mut kernels = vec![Kernel(Level::Scalar)];
         #[cfg(target_arch = "x86_64")]
-        {
-            use std::arch::is_x86_feature_detected as has;
-            if has!("avx2") && has!("f16c") && has!("popcnt") {
-                kernels.push(Kernel(Level::Avx2));
-                let core = has!("avx512f") && has!("avx512bw") && has!("avx512vl");
-                if core && has!("avx512vnni") && has!("avx512vbmi") && has!("avx512vpopcntdq") {
-                    kernels.push(Kernel(Level::Avx512));
-                }
-            }
-        }
+        let levels = [Level::Scalar, Level::Avx2, Level::Avx512];
         #[cfg(target_arch = "aarch64")]
-        kernels.push(Kernel(Level::Neon));
-        kernels
+        let levels = [Level::Scalar, Level::Neon];
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        let levels = [Level::Scalar];
+        levels.into_iter().filter(|level| level.is_supported()).map(Kernel).collect()
+    }
+
+    /// The level, for a call that is safe only if the CPU has it.
+    #[inline(always)]
+    fn level(self) -> Level {
+        debug_assert!(self.0.is_supported());
+        self.0
     }
 
     /// The fastest kernel, or the one that `LSHDB_KERNEL` names.
@@ -109,39 +124,6 @@ impl Kernel {
             #[cfg(target_arch = "aarch64")]
             Level::Neon => "neon",
         }
-    }
-}
-
-/// Calls the function of this name in the kernel's own module.
-macro_rules! dispatch {
-    ($kernel:expr, $function:ident $(::<$($generic:tt),+>)? ($($argument:expr),*)) => {
-        match $kernel.0 {
-            $crate::kernels::Level::Scalar => $crate::kernels::scalar::$function$(::<$($generic),+>)?($($argument),*),
-            // SAFETY: a `Kernel` of this level exists only if the CPU has the function's features.
-            #[cfg(target_arch = "x86_64")]
-            $crate::kernels::Level::Avx2 => unsafe { $crate::kernels::avx2::$function$(::<$($generic),+>)?($($argument),*) },
-            // SAFETY: as above.
-            #[cfg(target_arch = "x86_64")]
-            $crate::kernels::Level::Avx512 => unsafe { $crate::kernels::avx512::$function$(::<$($generic),+>)?($($argument),*) },
-            // SAFETY: as above.
-            #[cfg(target_arch = "aarch64")]
-            #[allow(unused_unsafe, reason = "some are the scalar ones")]
-            $crate::kernels::Level::Neon => unsafe { $crate::kernels::neon::$function$(::<$($generic),+>)?($($argument),*) },
-        }
-    };
-}
-use dispatch;
-
-impl Kernel {
-    /// Sets bit `i % 8` of byte `i / 8` when value `i` is at least zero, as −0.0 is.
-    pub fn pack_signs(self, values: &[f32], out: &mut [u8]) {
-        dispatch!(self, pack_signs(values, out))
-    }
-
-    /// Replaces `out` with the indexes of the values that do not exceed `limit`. NaN does not.
-    pub fn select(self, values: &[f32], limit: f32, out: &mut Vec<u32>) {
-        out.clear();
-        dispatch!(self, select(values, limit, 0, out))
     }
 }
 

@@ -165,16 +165,6 @@ pub fn select_codes(distances: &[u16], limit: u16, mut first: u32, out: &mut Vec
 
 impl Lanes for [float32x4_t; 4] {
     #[inline]
-    unsafe fn load(values: &[f32; LANES]) -> Self {
-        transmute!(*values)
-    }
-
-    #[inline]
-    unsafe fn store(self, values: &mut [f32; LANES]) {
-        *values = transmute!(self);
-    }
-
-    #[inline]
     #[target_feature(enable = "neon")]
     unsafe fn times(self, other: Self) -> Self {
         std::array::from_fn(|i| vmulq_f32(self[i], other[i]))

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::lines::Lines;
-use super::{Kernel, LANES, dispatch};
+use super::{Kernel, LANES};
 
 /// Values that one multiply-add instruction takes from each vector.
 pub(super) const QUAD: usize = 4;
@@ -239,33 +239,6 @@ impl Panels {
     }
 }
 
-impl Kernel {
-    /// One point's dot product with every vector of the packed panels. Returns false if there are none, or if this
-    /// kernel would gain nothing by them.
-    #[allow(
-        unused_variables,
-        clippy::match_single_binding,
-        reason = "only one instruction set is quick enough to gain"
-    )]
-    fn nibble_dots<'a>(self, panels: impl FnOnce() -> Option<&'a Lines>, point: &[i8], out: &mut [i32]) -> bool {
-        match self.0 {
-            #[cfg(target_arch = "x86_64")]
-            super::Level::Avx512 => {
-                // SAFETY: a `Kernel` of this level exists only if the CPU has the function's features.
-                panels().map(|panels| unsafe { super::avx512::nibble_dots(panels, point, out) }).is_some()
-            }
-            _ => false,
-        }
-    }
-
-    /// For each point in turn, its dot product with every vector of `panels`, whose bytes are below 128.
-    pub(super) fn byte_dots(self, panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
-        assert!(width.is_multiple_of(QUAD) && panels.len().is_multiple_of(width * LANES));
-        assert!(points.len().is_multiple_of(width) && out.len() == points.len() / width * (panels.len() / width));
-        dispatch!(self, byte_dots(panels, points, width, out))
-    }
-}
-
 /// Covers all points and panels with tiles, each small enough for its sums to stay in registers.
 /// `$tile::<POINTS, PANELS>` takes their bytes, and returns the dot products by point and panel.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -307,6 +280,7 @@ pub(super) fn tile_operands<'a, const POINTS: usize, const PANELS: usize>(
     panels: &'a [u8],
     width: usize,
 ) -> (Runs<'a, QUAD, POINTS>, Runs<'a, 64, PANELS>) {
+    debug_assert!(points.len() == POINTS * width && panels.len() == PANELS * LANES * width);
     let (points, quads) = (zerocopy::IntoBytes::as_bytes(points), width / QUAD);
     (
         std::array::from_fn(|i| &points[i * width..].as_chunks().0[..quads]),

@@ -26,7 +26,7 @@ macro_rules! portable {
                     plain($($argument),*)
                 }
 
-                match self.0 {
+                match self.level() {
                     super::Level::Scalar => plain($($argument),*),
                     #[cfg(target_arch = "aarch64")]
                     super::Level::Neon => plain($($argument),*),
@@ -86,15 +86,15 @@ portable! {
         (step, sum, square)
     }
 
-    /// Subtracts `centre` from `values`. Returns lane sums over what is left: of its squares, of its magnitudes, and of
-    /// `centre` with its signs. The length is a multiple of 16.
-    pub fn take_residual(centre: &[f32], values: &mut [f32]) -> [f32; 3] {
+    /// Subtracts `centroid` from `values`. Returns lane sums over what is left: of its squares, of its magnitudes, and of
+    /// `centroid` with its signs. The length is a multiple of 16.
+    pub fn take_residual(centroid: &[f32], values: &mut [f32]) -> [f32; 3] {
         let mut sums = [[0.0; LANES]; 3];
-        for (values, centre) in values.as_chunks_mut::<LANES>().0.iter_mut().zip(centre.as_chunks::<LANES>().0) {
-            let residual: [f32; LANES] = std::array::from_fn(|i| values[i] - centre[i]);
+        for (values, centroid) in values.as_chunks_mut::<LANES>().0.iter_mut().zip(centroid.as_chunks::<LANES>().0) {
+            let residual: [f32; LANES] = std::array::from_fn(|i| values[i] - centroid[i]);
             sums[0] = std::array::from_fn(|i| sums[0][i] + residual[i] * residual[i]);
             sums[1] = std::array::from_fn(|i| sums[1][i] + residual[i].abs());
-            sums[2] = std::array::from_fn(|i| sums[2][i] + if residual[i] >= 0.0 { centre[i] } else { -centre[i] });
+            sums[2] = std::array::from_fn(|i| sums[2][i] + if residual[i] >= 0.0 { centroid[i] } else { -centroid[i] });
             *values = residual;
         }
         sums.map(fold_lanes)

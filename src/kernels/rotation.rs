@@ -1,29 +1,31 @@
 //! A fast random rotation: sign flips and Hadamard transforms.
 
-use super::{Kernel, LANES, dispatch};
+#![cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::{LANES, load};
 
 /// Sixteen floats in an instruction set's registers.
 ///
 /// # Safety
-/// The methods may be called only where the CPU has that instruction set.
-pub(super) trait Lanes: Copy {
-    unsafe fn load(values: &[f32; LANES]) -> Self;
-    unsafe fn store(self, values: &mut [f32; LANES]);
+/// The unsafe methods may be called only where the CPU has that instruction set.
+pub(super) trait Lanes: Copy + FromBytes + IntoBytes + Immutable {
+    #[inline(always)]
+    fn load(values: &[f32; LANES]) -> Self {
+        load(values.as_bytes())
+    }
+
+    #[inline(always)]
+    fn store(self, values: &mut [f32; LANES]) {
+        *values = load(self.as_bytes());
+    }
+
     unsafe fn times(self, other: Self) -> Self;
     /// `(self + other, self − other)`
     unsafe fn butterfly(self, other: Self) -> (Self, Self);
     /// The steps of the transform that pair lanes 1, 2, 4 and 8 apart.
     unsafe fn transform(self) -> Self;
-}
-
-impl Kernel {
-    /// Rotates `values`, whose length is a multiple of 32. Each round takes as many `signs` (±1), then a Hadamard
-    /// transform of the largest power of two that fits: from the front in even rounds, from the back in odd ones.
-    /// For other lengths the two halves are mixed as well, since the transforms may hardly overlap.
-    pub fn rotate(self, signs: &[f32], values: &mut [f32]) {
-        assert!(values.len().is_multiple_of(2 * LANES) && signs.len().is_multiple_of(values.len()));
-        dispatch!(self, rotate(signs.as_chunks().0, values.as_chunks_mut().0))
-    }
 }
 
 /// # Safety
@@ -73,6 +75,7 @@ pub(super) unsafe fn rotate<V: Lanes>(mut signs: &[[f32; LANES]], values: &mut [
 /// The CPU must have the instruction set of `V`.
 #[inline(always)]
 unsafe fn mix_halves<V: Lanes>(values: &mut [[f32; LANES]], scale: Option<V>) {
+    debug_assert!(values.len().is_multiple_of(2));
     let (low, high) = values.split_at_mut(values.len() / 2);
     for (low, high) in low.iter_mut().zip(high) {
         // SAFETY: the caller's promise.

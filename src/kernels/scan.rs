@@ -7,7 +7,7 @@
 use zerocopy::IntoBytes;
 
 use super::lines::Lines;
-use super::{Ahead, Kernel, dispatch};
+use super::{Ahead, Kernel};
 
 /// Rows in a block.
 pub const BLOCK_ROWS: usize = 16;
@@ -87,7 +87,7 @@ impl Hits {
 /// less than that, and passes unless that exceeds `limit`.
 #[derive(Debug, Clone, Copy)]
 #[allow(missing_docs, reason = "the formula says it")]
-pub struct Sieve {
+pub struct Cutoff {
     pub weight: f32,
     pub base: f32,
     pub margin: f32,
@@ -129,11 +129,11 @@ impl SignTable {
     /// Appends to `hits` the rows of `blocks` that pass, and meanwhile asks for what is `ahead`.
     /// Rows that pad a block have an infinite offset, and never pass.
     #[inline]
-    pub fn scan(&self, kernel: Kernel, blocks: &[u8], mut ahead: Ahead, sieve: Sieve, hits: &mut Hits) {
-        let Sieve { weight, base, margin, slack, limit } = sieve;
+    pub fn scan(&self, kernel: Kernel, blocks: &[u8], mut ahead: Ahead, cutoff: Cutoff, hits: &mut Hits) {
+        let Cutoff { weight, base, margin, slack, limit } = cutoff;
         let (slope, intercept) = (weight * (2.0 * self.step), -margin - weight * self.magnitude);
         let terms = Terms { slope, intercept, base: base - slack, margin, slack, limit: limit.min(f32::MAX) };
-        dispatch!(kernel, scan(self.entries.as_chunks().0.as_chunks().0, blocks, &mut ahead, &terms, hits));
+        kernel.scan(self.entries.as_chunks().0.as_chunks().0, blocks, &mut ahead, &terms, hits);
         ahead.fetch();
     }
 }

@@ -59,7 +59,7 @@ fn scanned(kernel: Kernel, query: &[f32], blocks: &[u8], (weight, margin): (f32,
         kernel,
         blocks,
         blocks.into(),
-        Sieve { weight, base: margin / 3.0, margin, slack: margin / 7.0, limit },
+        Cutoff { weight, base: margin / 3.0, margin, slack: margin / 7.0, limit },
         &mut hits,
     );
     hits

@@ -3,7 +3,7 @@
 use rand_chacha::ChaCha8Rng;
 use zerocopy::IntoBytes;
 
-use super::shared::{Demand, Hashes, Join, Layout, Plan, Postings, Sketcher, SortedTable, Trainer};
+use super::shared::{Demand, Hashes, Layout, Plan, Postings, SortedTable, Trainer};
 use crate::format::{Calibration, Manifest, Recipe, Shape};
 use crate::kernels::Kernel;
 use crate::scoring::Nearest;
@@ -65,9 +65,6 @@ pub trait Kind: Sync {
 
     /// The cheapest way to meet a demand. Pure policy.
     fn plan(&self, manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Plan;
-
-    /// Random hashes for a join of rows that this kind is the default for.
-    fn sketcher(&self, join: &Join) -> Sketcher;
 }
 
 pub type TakePosting<'a> = dyn FnMut(Position, &[u8]) -> Result<()> + 'a;

@@ -1,7 +1,7 @@
 //! The kinds of index. Each is one folder that owns its parameters, training, postings, search, cost and join, behind
 //! [`Kind`] and [`Model`]. Nothing outside knows one from another: `registry` maps a family to its kind.
 
-// Each uses only those above it.
+// Each uses only those above it, and no kind uses another.
 mod shared;
 
 mod interface;
@@ -18,5 +18,5 @@ mod registry;
 
 pub use interface::{Kind, Model, Neighbours};
 pub use lsh::{Agreement, Angle};
-pub use registry::{check, check_join, of, variants};
+pub use registry::{check, check_join, of, sketcher, variants};
 pub use shared::*;

@@ -1,6 +1,7 @@
 //! Which kind serves each family, and the checks that span them.
 
 use super::interface::Kind;
+use super::shared::{Join, Sketcher};
 use super::{hamming, ivf, lsh, minhash};
 use crate::format::{Planes, Recipe, SphereOptions};
 use crate::types::{Family, Metric, Result, RowKind, Rows, ensure};
@@ -11,6 +12,15 @@ pub fn of(family: Family) -> &'static dyn Kind {
         Family::Hyperplane | Family::Sphere | Family::Pstable => &lsh::Lsh,
         Family::Minhash => &minhash::Minhash,
         Family::Majority => &hamming::Hamming,
+    }
+}
+
+/// Random hashes for a join. Centroids promise no probability of a collision, so vectors are not hashed by those.
+pub fn sketcher(join: &Join) -> Sketcher {
+    match join.metric.row_kind() {
+        RowKind::Vectors => lsh::join::sketcher(join),
+        RowKind::Documents => minhash::sketcher(join),
+        RowKind::Bits => hamming::join::sketcher(join),
     }
 }
 

@@ -18,13 +18,6 @@ pub struct Mapping {
     len: usize,
 }
 
-/// How a mapping is about to be used.
-enum Use {
-    /// A page here and there: reading ahead would fetch megabytes for each.
-    Scattered,
-    Soon,
-}
-
 impl Mapping {
     pub fn new(file: &fs::File) -> io::Result<Self> {
         // SAFETY: the bytes should not change while they are mapped. lshdb never writes to a published file, and only
@@ -62,28 +55,20 @@ impl Mapping {
         <[T]>::ref_from_bytes(self).unwrap_or_default()
     }
 
-    /// Turns off reading ahead.
+    /// Turns off reading ahead, which would fetch megabytes for each page. Advice changes speed alone, so a system that
+    /// refuses it is no error.
     pub fn expect_scattered_reads(&self) {
-        self.advise(Use::Scattered, 0..self.len());
+        #[cfg(unix)]
+        let _ = self.map.advise(memmap2::Advice::Random);
     }
 
     /// Starts reading all of `range`, so that it is not fetched one fault at a time.
+    #[cfg_attr(not(unix), allow(unused_variables))]
     pub fn read_ahead(&self, range: Range<usize>) {
-        super::paging::pieces(range).for_each(|piece| self.advise(Use::Soon, piece));
-    }
-
-    /// Advice changes speed alone, so a system that refuses it is no error.
-    fn advise(&self, usage: Use, range: Range<usize>) {
-        #[cfg(unix)]
-        {
-            let advice = match usage {
-                Use::Scattered => memmap2::Advice::Random,
-                Use::Soon => memmap2::Advice::WillNeed,
-            };
-            let _ = self.map.advise_range(advice, range.start, range.len());
+        for piece in super::paging::pieces(range) {
+            #[cfg(unix)]
+            let _ = self.map.advise_range(memmap2::Advice::WillNeed, piece.start, piece.len());
         }
-        #[cfg(not(unix))]
-        let _ = (usage, range);
     }
 
     /// Reads the whole file in, in huge pages where the system has them.

@@ -9,7 +9,7 @@ use roaring::RoaringBitmap;
 use super::builder::add_reporting;
 use super::changes::Origin;
 use super::inherit::Stored;
-use super::merging::Jobs;
+use super::jobs::Jobs;
 use super::policy::{Policy, unsealed_bytes};
 use super::{Committed, Transaction};
 use crate::build::{Finish, PartBuilder};
@@ -127,7 +127,8 @@ impl DirectoryWriter {
         let mut removed: BTreeMap<usize, RoaringBitmap> = BTreeMap::new();
         outcome.removed.into_iter().for_each(|(unit, row)| _ = removed.entry(unit).or_default().insert(row));
         for (unit, rows) in removed {
-            new.units[unit].deleted = Arc::new((rows | &old.units[unit].deleted.rows).into());
+            debug_assert!(rows.is_disjoint(&old.units[unit].tombstones.rows), "only a live row can be deleted");
+            new.units[unit].tombstones = Arc::new((rows | &old.units[unit].tombstones.rows).into());
         }
         let is_behind = unsealed_bytes(&lock(&self.jobs).sizes(&old)) >= self.policy.most_unsealed_bytes;
         let content = if added == 0 {
@@ -147,6 +148,7 @@ impl DirectoryWriter {
             Some(Content::Unsealed(Unsealed::new(all)))
         };
         new.units.extend(content.map(|content| Unit::new(new.counters.generation, content)));
+        debug_assert_eq!(new.units[old.units.len()..].iter().map(Unit::live_rows).sum::<usize>(), added);
         self.publish(&mut catalog, &old, new)?;
         drop(catalog);
         self.start_merges(threads);

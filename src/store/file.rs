@@ -106,44 +106,35 @@ impl FileWriter {
     /// Unless `must_rebuild`, a transaction that changes nothing leaves the file as it is.
     pub fn commit(
         &self,
-        transaction: Transaction,
-        must_rebuild: bool,
-        workers: &Workers,
-        progress: &Reporter,
-    ) -> Result<Committed> {
-        self.write(|draft, index| self.rebuild(draft, &index, transaction, must_rebuild, workers, progress))
-    }
-
-    fn rebuild(
-        &self,
-        draft: Draft,
-        index: &Index,
         mut transaction: Transaction,
         must_rebuild: bool,
         workers: &Workers,
         progress: &Reporter,
     ) -> Result<Committed> {
-        let (blueprint, history) = (index.blueprint()?, index.history()?);
-        let find = |id: &Id| Ok(index.locate(id)?.map(|_| id.clone()));
-        let resolve =
-            || transaction.resolve(&blueprint, &history, Stored::File(index.clone()), find, || Ok(index.clone()));
-        let outcome = read_unchanged(index.files(), resolve)?;
-        let total = index.len() - outcome.removed.len() + outcome.added_rows();
-        if outcome.ids.is_empty() && outcome.removed.is_empty() && !must_rebuild {
-            // This may repeat the write of a process that was killed between its rename and its sync.
-            self.place.directory.sync_directory().doing("sync", &self.path)?;
-            return Ok(outcome.committed);
-        }
-        let (target, removed) = (Target::File(draft), HashSet::<Id>::from_iter(outcome.removed));
-        let mut part = PartBuilder::new(&blueprint, &outcome.history, target.room(self.memory.get())?)?;
-        index.records(|mut records| {
-            let is_removed: Vec<bool> = records.ids.iter().flatten().map(|id| removed.contains(id)).collect();
-            records.retain(|row| !is_removed[row]);
-            add_reporting(&mut part, &records, total, progress)
-        })?;
-        transaction.into_records(outcome.ids, |records| add_reporting(&mut part, &records, total, progress))?;
-        target.publish(blueprint, progress, |writer| part.write(writer, Finish::Indexed(None), workers, progress))?;
-        Ok(outcome.committed)
+        self.write(|draft, index| {
+            let (blueprint, history) = (index.blueprint()?, index.history()?);
+            let find = |id: &Id| Ok(index.locate(id)?.map(|_| id.clone()));
+            let resolve =
+                || transaction.resolve(&blueprint, &history, Stored::File(index.clone()), find, || Ok(index.clone()));
+            let outcome = read_unchanged(index.files(), resolve)?;
+            let total = index.len() - outcome.removed.len() + outcome.added_rows();
+            if outcome.ids.is_empty() && outcome.removed.is_empty() && !must_rebuild {
+                // This may repeat the write of a process that was killed between its rename and its sync.
+                self.place.directory.sync_directory().doing("sync", &self.path)?;
+                return Ok(outcome.committed);
+            }
+            let (target, removed) = (Target::File(draft), HashSet::<Id>::from_iter(outcome.removed));
+            let mut part = PartBuilder::new(&blueprint, &outcome.history, target.room(self.memory.get())?)?;
+            index.records(|mut records| {
+                let is_removed: Vec<bool> = records.ids.iter().flatten().map(|id| removed.contains(id)).collect();
+                records.retain(|row| !is_removed[row]);
+                add_reporting(&mut part, &records, total, progress)
+            })?;
+            transaction.into_records(outcome.ids, |records| add_reporting(&mut part, &records, total, progress))?;
+            target
+                .publish(blueprint, progress, |writer| part.write(writer, Finish::Indexed(None), workers, progress))?;
+            Ok(outcome.committed)
+        })
     }
 
     pub fn calibrate(&self, queries: Rows, workers: &Workers, progress: &Reporter) -> Result<()> {

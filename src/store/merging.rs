@@ -1,126 +1,32 @@
 //! Merging a store's units: in the background as the policy says, or all at once.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, MutexGuard, PoisonError};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use roaring::RoaringBitmap;
 
 use super::builder::add_reporting;
 use super::directory::DirectoryWriter;
+use super::jobs::{Job, Jobs};
 use super::policy::{Form, Lane, Size};
 use crate::build::{Finish, History, PartBuilder};
-use crate::catalog::{Content, State, StoredPart, Unit, ends_writing};
+use crate::catalog::{Content, State, StoredPart, Unit};
 use crate::storage::read_unchanged;
 use crate::types::{Error, IoContext, Reporter, Result, Rows, Stage, Workers, lock};
-
-/// A merge that has been given its units.
-#[derive(Clone)]
-pub struct Job {
-    lane: Lane,
-    /// The store when the merge began.
-    state: Arc<State>,
-    units: Range<usize>,
-    is_cancelled: Arc<AtomicBool>,
-}
-
-#[derive(Default)]
-pub struct Jobs {
-    running: Vec<Job>,
-    threads: Vec<JoinHandle<()>>,
-    /// While anyone holds it above zero, no merge starts.
-    paused: usize,
-    /// For each lane, how its last merge failed, if it did.
-    setbacks: [Option<Setback>; 2],
-}
-
-struct Setback {
-    error: Error,
-    failed_at: Instant,
-    /// The lane rests this long, unless somebody who waits for it brings `retry_at` forward.
-    rest: Duration,
-    retry_at: Instant,
-}
-
-const SHORTEST_REST: Duration = Duration::from_millis(250);
-const LONGEST_REST: Duration = Duration::from_secs(60);
-
-impl Job {
-    fn units(&self) -> &[Unit] {
-        &self.state.units[self.units.clone()]
-    }
-
-    fn holds(&self, unit: &Unit) -> bool {
-        self.units().first().is_some_and(|first| first.age <= unit.age)
-            && self.units().last().is_some_and(|last| unit.age <= last.age)
-    }
-}
-
-impl Jobs {
-    pub fn sizes(&self, state: &State) -> Vec<Size> {
-        let size = |unit: &Unit| Size {
-            form: match &unit.content {
-                Content::Unsealed(unsealed) => Form::Unsealed { bytes: unsealed.size + UNIT_BYTES },
-                Content::Part(part) if part.opened.part.manifest.is_flat => Form::Flat,
-                Content::Part(_) => Form::Indexed,
-            },
-            live: unit.live_rows(),
-            deleted: unit.rows() - unit.live_rows(),
-            is_busy: self.running.iter().any(|job| job.holds(unit)),
-        };
-        state.units.iter().map(size).collect()
-    }
-
-    pub fn failure(&self) -> Option<String> {
-        self.setbacks.iter().flatten().next().map(|setback| setback.error.to_string())
-    }
-
-    /// Returns how long the lane rests: twice as long as the last time, and so long that merges which keep failing
-    /// take at most a fifth of the time.
-    fn set_back(&mut self, lane: Lane, error: Error, wasted: Duration) -> Duration {
-        let last = self.setbacks[lane as usize].take();
-        let rest = last.as_ref().map_or(SHORTEST_REST, |last| LONGEST_REST.min(2 * last.rest)).max(4 * wasted);
-        // After a failed sync, every later merge is merely refused.
-        let error = last.map(|last| last.error).filter(ends_writing).unwrap_or(error);
-        let failed_at = Instant::now();
-        self.setbacks[lane as usize] = Some(Setback { error, failed_at, rest, retry_at: failed_at + rest });
-        rest
-    }
-
-    /// Ends the rest of a lane that failed before `began`. A later failure is handed over.
-    fn retry_or_report(&mut self, began: Instant) -> Result<()> {
-        for setback in &mut self.setbacks {
-            if let Some(fresh) = setback.take_if(|setback| setback.failed_at >= began) {
-                return Err(fresh.error);
-            }
-            setback.iter_mut().for_each(|setback| setback.retry_at = began);
-        }
-        Ok(())
-    }
-
-    fn claim(&mut self, lane: Lane, state: Arc<State>, units: Range<usize>) -> Job {
-        let job = Job { lane, state, units, is_cancelled: Arc::default() };
-        self.running.push(job.clone());
-        job
-    }
-}
-
-/// Every commit looks at every unit, so an append counts as at least this much, however small it is.
-const UNIT_BYTES: usize = 16 << 10;
 
 impl DirectoryWriter {
     /// Gives a lane the merge that the policy wants, if it has none.
     pub fn claim_job(&self, jobs: &mut Jobs, lane: Lane) -> Option<Job> {
-        let is_resting = jobs.setbacks[lane as usize].as_ref().is_some_and(|last| Instant::now() < last.retry_at);
+        let is_resting = jobs.backoffs[lane as usize].as_ref().is_some_and(|last| Instant::now() < last.retry_at);
         if jobs.paused > 0 || is_resting || jobs.running.iter().any(|job| job.lane == lane) {
             return None;
         }
         let state = self.state();
         let Some(units) = self.policy.next(lane, &jobs.sizes(&state)) else {
-            jobs.setbacks[lane as usize] = None;
+            jobs.backoffs[lane as usize] = None;
             return None;
         };
         Some(jobs.claim(lane, state, units))
@@ -144,7 +50,7 @@ impl DirectoryWriter {
                 Ok(thread) => jobs.threads.push(thread),
                 Err(error) => {
                     jobs.running.pop();
-                    jobs.set_back(lane, error, Duration::ZERO);
+                    jobs.back_off(lane, error, Duration::ZERO);
                 }
             }
         }
@@ -161,8 +67,8 @@ impl DirectoryWriter {
         let mut jobs = self.release(&job);
         let rest = match merged {
             Err(Error::Interrupted) => None,
-            Err(error) => Some(jobs.set_back(lane, error, started.elapsed())),
-            Ok(()) => jobs.setbacks[lane as usize].take().and(None),
+            Err(error) => Some(jobs.back_off(lane, error, started.elapsed())),
+            Ok(()) => jobs.backoffs[lane as usize].take().and(None),
         };
         self.start_merges_in(&mut jobs, threads);
         // In this order, because unmapping the old parts is slow.
@@ -222,11 +128,13 @@ impl DirectoryWriter {
             let merged = Unit::new(job.units().first().map_or(0, |first| first.age), Content::Part(part.clone()));
             let mut deleted = RoaringBitmap::new();
             for (then, now) in job.units().iter().zip(&old.units[replaced.clone()]) {
-                for row in &now.deleted.rows - &then.deleted.rows {
+                debug_assert!(then.content.is_same(&now.content), "another merge took the job's units");
+                debug_assert!(then.tombstones.rows.is_subset(&now.tombstones.rows), "a deleted row came back");
+                for row in &now.tombstones.rows - &then.tombstones.rows {
                     deleted.extend(merged.find(&now.id(row)?)?);
                 }
             }
-            Ok(Unit { deleted: Arc::new(deleted.into()), ..merged })
+            Ok(Unit { tombstones: Arc::new(deleted.into()), ..merged })
         };
         let files = old.files().chain(part.iter().map(|part| &part.opened.file));
         let merged =
@@ -299,7 +207,7 @@ impl DirectoryWriter {
             catalog.rewrite(&self.state())
         });
         if compacted.is_ok() {
-            lock(&self.jobs).setbacks = Default::default();
+            lock(&self.jobs).backoffs = Default::default();
         }
         // The merges that were cancelled for this one are due again if it failed.
         self.start_merges(threads);

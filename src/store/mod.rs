@@ -6,17 +6,18 @@ mod conditions;
 mod directory;
 mod file;
 mod inherit;
+mod jobs;
 mod merging;
 mod policy;
 mod salvage;
 mod save;
-mod store;
 mod target;
 #[cfg(test)]
 mod tests;
+mod writer;
 
 pub use builder::{BuildOptions, Builder};
 pub use changes::{Committed, Transaction};
 pub use salvage::{Lost, Salvaged, salvage};
 pub use save::SaveOptions;
-pub use store::Store;
+pub use writer::Store;

@@ -88,7 +88,7 @@ pub fn salvage(
         Source::File(opened) => rescue.rows(opened, None, &RoaringBitmap::new(), take)?,
         Source::Store(state) => state.units.iter().try_for_each(|unit| match &unit.content {
             Content::Part(part) => {
-                rescue.rows(&part.opened, Some(part.name.to_string()), &unit.deleted.rows, &mut take)
+                rescue.rows(&part.opened, Some(part.name.to_string()), &unit.tombstones.rows, &mut take)
             }
             Content::Unsealed(_) => unit.records(&mut take),
         })?,

@@ -209,3 +209,17 @@ mod as_bytes {
         Ok(<&[u8]>::deserialize(deserializer)?.as_chunks().0.iter().map(|&value| f32::from_le_bytes(value)).collect())
     }
 }
+
+impl Id {
+    /// Refuses an id that is not of an index's kind, if it has one. Looking for 7 among strings would otherwise find
+    /// nothing, silently.
+    pub(crate) fn check_kind(&self, text_ids: Option<bool>) -> Result<()> {
+        let kind = if text_ids == Some(true) { "strings" } else { "integers" };
+        ensure!(
+            text_ids.is_none_or(|is_text| is_text == self.as_text().is_some()),
+            "the index's ids are {kind}, but {} is not",
+            self.quoted()
+        );
+        Ok(())
+    }
+}

@@ -1,7 +1,5 @@
 use std::fmt;
 
-use super::{Result, ensure};
-
 /// The user's name for a row. All ids of one index are of the same kind.
 ///
 /// Integers are ordered by value and strings by their UTF-8 bytes; that order breaks ties in distance.
@@ -34,18 +32,6 @@ impl Id {
     pub fn parse_int(text: &str) -> Option<u64> {
         let plain = text == "0" || !text.starts_with(['0', '+']);
         text.parse().ok().filter(|_| plain)
-    }
-
-    /// Refuses an id that is not of an index's kind, if it has one. Looking for 7 among strings would otherwise find
-    /// nothing, silently.
-    pub(crate) fn check_kind(&self, text_ids: Option<bool>) -> Result<()> {
-        let kind = if text_ids == Some(true) { "strings" } else { "integers" };
-        ensure!(
-            text_ids.is_none_or(|is_text| is_text == self.as_text().is_some()),
-            "the index's ids are {kind}, but {} is not",
-            self.quoted()
-        );
-        Ok(())
     }
 
     /// The id as a message shows it: strings are quoted, with control characters escaped.

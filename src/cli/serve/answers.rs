@@ -7,8 +7,8 @@ use serde_json::{Map, Value as Json};
 
 use super::Service;
 use super::failure::Failure;
-use super::follow::Served;
 use super::requests::{self, Get, Search, at_most, parse};
+use super::service::Served;
 use crate::cli::output::JsonIds;
 
 type Result<T> = std::result::Result<T, Failure>;

@@ -1,49 +1,14 @@
-//! The snapshot that is served, and moving it to whatever sound index is at the path.
+//! Moving the service to whatever sound index is at the path.
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lshdb::{Error, Index, Info, Result};
+use lshdb::{Error, Index, Result};
 use tokio::sync::watch;
 
-use super::Service;
-use super::failure::Failure;
+use super::service::{Service, publish};
 use crate::cli::output::note;
-
-/// A verified snapshot. A request keeps the one that it started with.
-pub struct Served {
-    pub index: Index,
-    info: OnceLock<Info>,
-}
-
-impl Served {
-    /// It reads much of the index, so it is made once.
-    pub fn info(&self) -> Result<&Info> {
-        match self.info.get() {
-            Some(info) => Ok(info),
-            None => self.index.info().map(|info| self.info.get_or_init(|| info)),
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct Current(RwLock<Option<Arc<Served>>>);
-
-impl Current {
-    pub fn get(&self) -> Result<Arc<Served>, Failure> {
-        let served = self.0.read().unwrap_or_else(PoisonError::into_inner).clone();
-        served.ok_or_else(|| Failure::unavailable("the index is being verified"))
-    }
-}
-
-fn publish(service: &Service, index: &Index) {
-    let served = Arc::new(Served { index: index.clone(), info: OnceLock::new() });
-    // Unmapping the old one takes time, so it is dropped outside the lock.
-    let old = service.current.0.write().unwrap_or_else(PoisonError::into_inner).replace(served);
-    drop(old);
-    service.metrics.rows.set(index.len() as i64);
-}
 
 /// Verifies the index, serves it, and leaves a thread to follow its path.
 pub fn start(service: &Arc<Service>, index: Index, poll: Duration, stopped: watch::Receiver<bool>) -> Result<()> {

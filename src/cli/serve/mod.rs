@@ -8,19 +8,19 @@ mod follow;
 mod metrics;
 mod requests;
 mod routes;
+mod service;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::builder::RangedU64ValueParser;
 use lshdb::{Error, Io, OpenOptions, Result};
 use tokio::sync::{Semaphore, watch};
 
 use self::access::Access;
-use self::follow::Current;
 use self::metrics::Metrics;
+use self::service::{Current, Limits, Service, positive};
 use crate::cli::output::note;
 use crate::cli::{Common, key_value, one_of, to_meta};
 
@@ -45,53 +45,6 @@ pub struct Arguments {
     io: Io,
     #[command(flatten)]
     limits: Limits,
-}
-
-#[derive(clap::Args, Clone, Copy)]
-#[command(next_help_heading = "Limits")]
-struct Limits {
-    /// The largest request body
-    #[arg(long, value_name = "BYTES", default_value_t = 4 << 20, value_parser = positive())]
-    max_body: usize,
-    /// The most results for one query
-    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = positive())]
-    max_k: usize,
-    /// The most queries in one request
-    #[arg(long, value_name = "N", default_value_t = 256, value_parser = positive())]
-    max_queries: usize,
-    /// The most results, or rows by id, in one response
-    #[arg(long, value_name = "N", default_value_t = 25_600, value_parser = positive())]
-    max_results: usize,
-    /// The most bytes of rows and payloads in one response
-    #[arg(long, value_name = "BYTES", default_value_t = 32 << 20, value_parser = positive())]
-    max_response: usize,
-    /// The most requests that are being read, waiting or running. --threads of them run at once
-    #[arg(long, value_name = "N", default_value_t = 256, value_parser = positive())]
-    max_requests: usize,
-    /// How long a client may take over its headers or its body, and how long a stop waits for requests
-    #[arg(long, value_name = "SECONDS", default_value_t = 20, value_parser = positive())]
-    timeout: usize,
-}
-
-fn positive() -> RangedU64ValueParser<usize> {
-    (1..=u64::from(u32::MAX)).into()
-}
-
-impl Limits {
-    fn patience(&self) -> Duration {
-        Duration::from_secs(self.timeout as u64)
-    }
-}
-
-/// What all requests share.
-struct Service {
-    current: Current,
-    access: Access,
-    limits: Limits,
-    metrics: Metrics,
-    /// A permit for each request that may be in progress, and one for each that may run.
-    admitted: Arc<Semaphore>,
-    running: Arc<Semaphore>,
 }
 
 pub fn run(arguments: Arguments, common: &Common) -> Result<()> {

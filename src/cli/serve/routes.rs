@@ -13,7 +13,7 @@ use axum::{Json, Router};
 use serde_json::json;
 
 use super::failure::Failure;
-use super::follow::Served;
+use super::service::Served;
 use super::{Service, answers, metrics};
 
 type Shared = State<Arc<Service>>;

@@ -2,7 +2,6 @@
 
 use arrow_schema::{DataType, Schema};
 
-use super::arrow_vectors::is_spark_vector;
 use super::choice::{Field, Shape};
 use super::pandas::{self, RangeIndex};
 use super::{JSON_TYPE, ROLE_KEY, UNREADABLE_KEY};
@@ -105,4 +104,10 @@ fn shape_of(found: &DataType) -> Shape {
             _ => Shape::Other,
         },
     }
+}
+
+/// Whether this is how Spark stores its `VectorUDT`.
+pub fn is_spark_vector(found: &DataType) -> bool {
+    let DataType::Struct(members) = found else { return false };
+    members.iter().map(|member| member.name()).eq(["type", "size", "indices", "values"])
 }

@@ -7,17 +7,11 @@ use arrow_array::types::*;
 use arrow_array::{Array, StructArray};
 use arrow_schema::DataType;
 
-use super::arrow_fields::item_type;
+use super::arrow_fields::{is_spark_vector, item_type};
 use super::arrow_values::{list_at, value_at};
 use super::cells::{Cell, Vectors, shown};
 use crate::types::Value;
 use crate::types::limits::MAX_DIM;
-
-/// Whether this is how Spark stores its `VectorUDT`.
-pub fn is_spark_vector(found: &DataType) -> bool {
-    let DataType::Struct(members) = found else { return false };
-    members.iter().map(|member| member.name()).eq(["type", "size", "indices", "values"])
-}
 
 /// Adds the values of a cell that is not null. `None` if its type is not one of vectors.
 pub fn push_vector(array: &dyn Array, row: usize, vectors: &mut Vectors) -> Option<Cell<()>> {

@@ -4,7 +4,7 @@
 //! population counts gives exact distances at the speed of memory.
 
 mod centroids;
-mod join;
+pub mod join;
 mod search;
 
 use std::cell::RefCell;
@@ -13,9 +13,7 @@ use rand_chacha::ChaCha8Rng;
 
 use self::centroids::Centroids;
 use super::interface::{Kind, Model, Needs, Neighbours};
-use super::shared::{
-    Code, Costs, Demand, Hashes, Join, Key, Layout, Plan, Postings, Sketcher, Trainer, bits_for, check_shape,
-};
+use super::shared::{Code, Costs, Demand, Hashes, Key, Layout, Plan, Postings, Trainer, bits_for, check_shape};
 use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::Kernel;
 use crate::scoring::Nearest;
@@ -78,10 +76,6 @@ impl Kind for Hamming {
         // The codes are exact too, and quicker unless a filter leaves few rows.
         let is_long_way = plan.route == Route::Exact && demand.admitted > 1024.max(manifest.hashed_rows() / 32);
         if is_long_way { Plan { route: Route::Codes, ..plan } } else { plan }
-    }
-
-    fn sketcher(&self, join: &Join) -> Sketcher {
-        join::sketcher(join)
     }
 }
 

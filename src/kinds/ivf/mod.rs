@@ -17,9 +17,7 @@ use rand_chacha::ChaCha8Rng;
 
 use self::centroids::Centroids;
 use super::interface::{Kind, Model, Needs, TakePosting};
-use super::shared::{
-    Demand, Join, Layout, Plan, Postings, SMALLEST_SAMPLE, Sketcher, SortedTable, Trainer, bits_for, check_shape,
-};
+use super::shared::{Demand, Layout, Plan, Postings, SMALLEST_SAMPLE, SortedTable, Trainer, bits_for, check_shape};
 use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::{CODE_ALIGN, Kernel};
 use crate::storage::Writer;
@@ -97,10 +95,5 @@ impl Kind for Ivf {
 
     fn plan(&self, manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Plan {
         plan::choose(manifest, calibration, demand)
-    }
-
-    /// Centroids promise no probability of a collision, so a join of vectors hashes them at random.
-    fn sketcher(&self, join: &Join) -> Sketcher {
-        super::lsh::Lsh.sketcher(join)
     }
 }

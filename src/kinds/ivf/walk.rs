@@ -5,7 +5,7 @@ use zerocopy::IntoBytes;
 use super::centroids::{Centroids, Scale};
 use super::lists::Lists;
 use super::reach::Reach;
-use crate::kernels::{Ahead, BLOCK_ROWS, Hits, Kernel, Points, Sieve, SignTable, block_bytes, prefetch_all};
+use crate::kernels::{Ahead, BLOCK_ROWS, Cutoff, Hits, Kernel, Points, SignTable, block_bytes, prefetch_all};
 use crate::part::Part;
 use crate::scoring::{Nearest, Seen};
 use crate::types::{Position, Result, Route};
@@ -265,10 +265,10 @@ impl Walk {
         let margin = errors * (SIGN_VARIANCE * code_square + self.table.rounding_variance()).sqrt();
         // For a query far out, the product under one root would overflow.
         let slack = errors * routing_square.sqrt() * self.routing_variance.sqrt();
-        let sieve = Sieve { weight: -weight, base, margin, slack, limit: self.bound };
+        let cutoff = Cutoff { weight: -weight, base, margin, slack, limit: self.bound };
         self.scanned.0 += 1;
         for (blocks, ahead) in lists {
-            self.table.scan(cells.part.kernel, blocks, ahead, sieve, &mut self.hits);
+            self.table.scan(cells.part.kernel, blocks, ahead, cutoff, &mut self.hits);
             self.scanned.1 += blocks.len();
         }
     }

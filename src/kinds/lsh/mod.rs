@@ -6,7 +6,7 @@ mod angles;
 mod axes;
 mod functions;
 mod hyperplane;
-mod join;
+pub mod join;
 mod probes;
 mod pstable;
 mod search;
@@ -20,8 +20,8 @@ pub use self::angles::{Agreement, Angle};
 use self::functions::{Functions, Hashed};
 use super::interface::{Kind, Model, Needs, Neighbours};
 use super::shared::{
-    Code, Costs, Demand, Hashes, Join, Key, Layout, Plan, Postings, SMALLEST_SAMPLE, Sketcher, Trainer, bits_for,
-    cannot_serve, check_shape,
+    Code, Costs, Demand, Hashes, Key, Layout, Plan, Postings, SMALLEST_SAMPLE, Trainer, bits_for, cannot_serve,
+    check_shape,
 };
 use crate::format::{Calibration, Manifest, Planes, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::Kernel;
@@ -95,10 +95,6 @@ impl Kind for Lsh {
         let codes = is_measured.then_some(manifest.hashed_rows() as f64 * search::scanning_cost(manifest));
         // The search itself turns to the codes where they cost less, so it is planned by its easier queries.
         Plan::cheapest(manifest, calibration, demand, Costs { candidate: (code_bytes + 96.0) / 2.0, codes })
-    }
-
-    fn sketcher(&self, join: &Join) -> Sketcher {
-        join::sketcher(join)
     }
 }
 

@@ -100,21 +100,6 @@ impl Kind for Minhash {
         };
         Plan { route: demand.route.unwrap_or(route), missed: (1.0 - demand.recall) as f32, is_forced: false }
     }
-
-    fn sketcher(&self, &Join { kernel, radius, recall, seed, .. }: &Join) -> Sketcher {
-        let (key_bits, _) = bands_for(1.0 - radius, recall, None);
-        let tables = tables_for(1.0 - radius, key_bits, recall);
-        let shape = Shape { tables, key_bits, code_bits: 8 * JOIN_CODE_BYTES, buckets: 0 };
-        let permutations = Permutations::draw(shape, &mut ChaCha8Rng::seed_from_u64(seed));
-        let sketch = move |sets: &[&[u8]], keep: &mut KeepSketch| {
-            let mut signature = Signature::default();
-            for set in sets {
-                permutations.hash(kernel, shape, <[u64]>::ref_from_bytes(set).unwrap_or_default(), &mut signature);
-                keep(&mut signature.keys.iter().map(|&key| key as u32), &signature.code);
-            }
-        };
-        Sketcher { tables, differs: radius / 2.0, sketch: Box::new(sketch) }
-    }
 }
 
 struct Drawn {
@@ -164,4 +149,19 @@ impl Model for Drawn {
         };
         searches.iter_mut().try_for_each(search).map(|()| Vec::new())
     }
+}
+
+pub fn sketcher(&Join { kernel, radius, recall, seed, .. }: &Join) -> Sketcher {
+    let (key_bits, _) = bands_for(1.0 - radius, recall, None);
+    let tables = tables_for(1.0 - radius, key_bits, recall);
+    let shape = Shape { tables, key_bits, code_bits: 8 * JOIN_CODE_BYTES, buckets: 0 };
+    let permutations = Permutations::draw(shape, &mut ChaCha8Rng::seed_from_u64(seed));
+    let sketch = move |sets: &[&[u8]], keep: &mut KeepSketch| {
+        let mut signature = Signature::default();
+        for set in sets {
+            permutations.hash(kernel, shape, <[u64]>::ref_from_bytes(set).unwrap_or_default(), &mut signature);
+            keep(&mut signature.keys.iter().map(|&key| key as u32), &signature.code);
+        }
+    };
+    Sketcher { tables, differs: radius / 2.0, sketch: Box::new(sketch) }
 }

@@ -8,9 +8,9 @@ use super::image::Image;
 use super::model::{Change, Model, Row, records};
 use crate::catalog::StoredPart;
 use crate::store::directory::DirectoryWriter;
-use crate::store::merging::Job;
+use crate::store::jobs::Job;
 use crate::store::policy::{Lane, Policy};
-use crate::store::store::Writer;
+use crate::store::writer::Writer;
 use crate::types::{Reporter, Workers};
 use crate::{BuildOptions, Builder, Error, Index, Metric, OpenOptions, Result, Store};
 

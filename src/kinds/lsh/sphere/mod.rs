@@ -1,12 +1,14 @@
 //! Spherical hashing (Heo et al., 2012): a bit says whether a row lies within a trained sphere.
 
 mod centres;
+mod geometry;
 mod overlap;
 mod prepare;
 mod radii;
 
 use serde::{Deserialize, Serialize};
 
+use self::geometry::{Cloud, Sphere, distance};
 pub use self::prepare::Preparation;
 use super::axes::MOST_AXES;
 use crate::format::{Shape, SphereOptions};
@@ -23,31 +25,6 @@ pub const SAMPLE_ROWS: usize = SHAPING_ROWS + JUDGING_ROWS + RADIUS_ROWS;
 const GROUP_BITS: usize = 256;
 const MOST_ROUNDS: usize = 10_000;
 
-/// The bit is 1 where `inner < distance ≤ outer`.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Sphere {
-    /// A row of the matrix of centres.
-    centre: u32,
-    /// −∞ unless this is a shell.
-    inner: f32,
-    outer: f32,
-    /// The deviation of the rows' distances from the centre.
-    deviation: f32,
-}
-
-impl Sphere {
-    /// How far inside the sphere a distance is: at least zero exactly where the bit is 1.
-    #[inline]
-    fn gap(&self, distance: f32) -> f32 {
-        (self.outer - distance).min(distance - self.inner.next_up())
-    }
-}
-
-#[inline]
-fn distance(point_square: f32, dot: f32, centre_square: f32) -> f32 {
-    ((point_square - 2.0 * dot) + centre_square).max(0.0).sqrt()
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Spheres {
     /// The squared length of each centre.
@@ -55,33 +32,6 @@ pub struct Spheres {
     /// One a function.
     spheres: Vec<Sphere>,
     margin: f32,
-}
-
-/// Rows as the spheres see them.
-#[derive(Clone, Copy)]
-struct Cloud<'a> {
-    values: &'a [f32],
-    width: usize,
-}
-
-impl<'a> Cloud<'a> {
-    fn len(self) -> usize {
-        self.values.len() / self.width
-    }
-
-    fn iter(self) -> std::slice::ChunksExact<'a, f32> {
-        self.values.chunks_exact(self.width)
-    }
-
-    fn slice(self, rows: std::ops::Range<usize>) -> Self {
-        Cloud { values: &self.values[rows.start * self.width..rows.end * self.width], ..self }
-    }
-
-    /// The cloud must not be empty.
-    fn draw(self, rng: &mut impl rand::Rng) -> &'a [f32] {
-        let row = rand::RngExt::random_range(rng, 0..self.len());
-        self.slice(row..row + 1).values
-    }
 }
 
 pub fn check(options: SphereOptions) -> Result<()> {

@@ -1,0 +1,55 @@
+//! Spheres, and the points that they are fitted to.
+
+use serde::{Deserialize, Serialize};
+
+/// The bit is 1 where `inner < distance ≤ outer`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Sphere {
+    /// A row of the matrix of centres.
+    pub centre: u32,
+    /// −∞ unless this is a shell.
+    pub inner: f32,
+    pub outer: f32,
+    /// The deviation of the rows' distances from the centre.
+    pub deviation: f32,
+}
+
+impl Sphere {
+    /// How far inside the sphere a distance is: at least zero exactly where the bit is 1.
+    #[inline]
+    pub fn gap(&self, distance: f32) -> f32 {
+        (self.outer - distance).min(distance - self.inner.next_up())
+    }
+}
+
+#[inline]
+pub fn distance(point_square: f32, dot: f32, centre_square: f32) -> f32 {
+    ((point_square - 2.0 * dot) + centre_square).max(0.0).sqrt()
+}
+
+/// Rows as the spheres see them.
+#[derive(Clone, Copy)]
+pub struct Cloud<'a> {
+    pub values: &'a [f32],
+    pub width: usize,
+}
+
+impl<'a> Cloud<'a> {
+    pub fn len(self) -> usize {
+        self.values.len() / self.width
+    }
+
+    pub fn iter(self) -> std::slice::ChunksExact<'a, f32> {
+        self.values.chunks_exact(self.width)
+    }
+
+    pub fn slice(self, rows: std::ops::Range<usize>) -> Self {
+        Cloud { values: &self.values[rows.start * self.width..rows.end * self.width], ..self }
+    }
+
+    /// The cloud must not be empty.
+    pub fn draw(self, rng: &mut impl rand::Rng) -> &'a [f32] {
+        let row = rand::RngExt::random_range(rng, 0..self.len());
+        self.slice(row..row + 1).values
+    }
+}

@@ -1,0 +1,106 @@
+//! The merges that are running, and the backoff after one that failed.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::policy::{Form, Lane, Size};
+use crate::catalog::{Content, State, Unit, ends_writing};
+use crate::types::{Error, Result};
+
+/// A merge that has been given its units.
+#[derive(Clone)]
+pub struct Job {
+    pub lane: Lane,
+    /// The store when the merge began.
+    pub state: Arc<State>,
+    pub units: Range<usize>,
+    pub is_cancelled: Arc<AtomicBool>,
+}
+
+#[derive(Default)]
+pub struct Jobs {
+    pub running: Vec<Job>,
+    pub threads: Vec<JoinHandle<()>>,
+    /// While anyone holds it above zero, no merge starts.
+    pub paused: usize,
+    /// For each lane, how its last merge failed, if it did.
+    pub backoffs: [Option<Backoff>; 2],
+}
+
+pub struct Backoff {
+    error: Error,
+    failed_at: Instant,
+    /// The lane rests this long, unless somebody who waits for it brings `retry_at` forward.
+    rest: Duration,
+    pub retry_at: Instant,
+}
+
+const SHORTEST_REST: Duration = Duration::from_millis(250);
+const LONGEST_REST: Duration = Duration::from_secs(60);
+
+impl Job {
+    pub fn units(&self) -> &[Unit] {
+        &self.state.units[self.units.clone()]
+    }
+
+    pub fn holds(&self, unit: &Unit) -> bool {
+        self.units().first().is_some_and(|first| first.age <= unit.age)
+            && self.units().last().is_some_and(|last| unit.age <= last.age)
+    }
+}
+
+impl Jobs {
+    pub fn sizes(&self, state: &State) -> Vec<Size> {
+        let size = |unit: &Unit| Size {
+            form: match &unit.content {
+                Content::Unsealed(unsealed) => Form::Unsealed { bytes: unsealed.size + UNIT_BYTES },
+                Content::Part(part) if part.opened.part.manifest.is_flat => Form::Flat,
+                Content::Part(_) => Form::Indexed,
+            },
+            live: unit.live_rows(),
+            deleted: unit.rows() - unit.live_rows(),
+            is_busy: self.running.iter().any(|job| job.holds(unit)),
+        };
+        state.units.iter().map(size).collect()
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        self.backoffs.iter().flatten().next().map(|backoff| backoff.error.to_string())
+    }
+
+    /// Returns how long the lane rests: twice as long as the last time, and so long that merges which keep failing
+    /// take at most a fifth of the time.
+    pub fn back_off(&mut self, lane: Lane, error: Error, wasted: Duration) -> Duration {
+        let last = self.backoffs[lane as usize].take();
+        let rest = last.as_ref().map_or(SHORTEST_REST, |last| LONGEST_REST.min(2 * last.rest)).max(4 * wasted);
+        // After a failed sync, every later merge is merely refused.
+        let error = last.map(|last| last.error).filter(ends_writing).unwrap_or(error);
+        let failed_at = Instant::now();
+        self.backoffs[lane as usize] = Some(Backoff { error, failed_at, rest, retry_at: failed_at + rest });
+        rest
+    }
+
+    /// Ends the rest of a lane that failed before `began`. A later failure is handed over.
+    pub fn retry_or_report(&mut self, began: Instant) -> Result<()> {
+        for backoff in &mut self.backoffs {
+            if let Some(fresh) = backoff.take_if(|backoff| backoff.failed_at >= began) {
+                return Err(fresh.error);
+            }
+            backoff.iter_mut().for_each(|backoff| backoff.retry_at = began);
+        }
+        Ok(())
+    }
+
+    pub fn claim(&mut self, lane: Lane, state: Arc<State>, units: Range<usize>) -> Job {
+        debug_assert!(!state.units[units.clone()].iter().any(|unit| self.running.iter().any(|job| job.holds(unit))));
+        let job = Job { lane, state, units, is_cancelled: Arc::default() };
+        self.running.push(job.clone());
+        job
+    }
+}
+
+/// Every commit looks at every unit, so an append counts as at least this much, however small it is.
+const UNIT_BYTES: usize = 16 << 10;
