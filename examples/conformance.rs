@@ -41,8 +41,21 @@ fn main() -> Result<()> {
         builder.finish()?;
         write_cases(&path, &mut rng)?;
     }
+    write_majority(&folder.join("majority.lsh"))?;
     write_minhash(&folder.join("minhash.lsh"), Shingle::Char(3))?;
     write_minhash(&folder.join("minhash-words.lsh"), Shingle::Word(2))
+}
+
+fn write_majority(path: &Path) -> Result<()> {
+    let (mut options, mut rng) = (BuildOptions::new(Metric::Hamming), ChaCha8Rng::seed_from_u64(0));
+    (options.recipe.key_bits, options.force) = (Some(2), true);
+    let rows: Vec<f32> = (0..ROWS * DIM).map(|_| rng.random::<u8>().into()).collect();
+    let mut builder = Builder::create(path, DIM, &options)?;
+    builder.add(Rows::new(&rows, DIM)?)?;
+    builder.finish()?;
+    let index = Index::open(path)?;
+    let inputs = [("plain", &rows[..DIM]), ("zero", &[0.0; DIM]), ("ones", &[255.0; DIM])];
+    write_json(path, &inputs.iter().map(|(name, row)| case(&index, name, None, row)).collect::<Result<Vec<_>>>()?)
 }
 
 fn write_minhash(path: &Path, shingle: Shingle) -> Result<()> {

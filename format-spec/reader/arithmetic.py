@@ -51,6 +51,9 @@ def place(space: Any, x: Array) -> tuple[Array, bool]:
 
 @np.errstate(all="ignore")
 def distance(metric: str, q: Array, x: Array) -> np.float32:
+    if metric == "hamming":
+        return np.float32(np.unpackbits(q.astype(np.uint8) ^ x.astype(np.uint8)).sum())
+
     def terms(q: Array, x: Array) -> list[Array]:
         return [q * x, q * q, x * x] if metric == "cosine" else [q * x if metric == "ip" else (q - x) * (q - x)]
 

@@ -7,7 +7,7 @@ from xxhash import xxh3_64_intdigest
 
 from .arithmetic import lane_sum
 from .errors import require
-from .families import Voronoi
+from .families import Voronoi, code_size
 from .index import Index
 from .search import point
 from .store import Store
@@ -51,8 +51,7 @@ def buckets_by_position(index: Index, table: int, live: int) -> list[int]:
 
 
 def verify_keys_and_codes(index: Index, filed: list[list[int]], live: int) -> None:
-    bits = index.shape.code_bits
-    size = next((size for size in (8, 16, 32) if bits <= 8 * size), -(-bits // 512) * 64)
+    size = code_size(index.shape.code_bits)
     for p, stored in enumerate(index.array("codes", np.uint8, live * size).reshape(live, size)):
         keys, (code,) = index.hash(index.by_position[p].content)
         require([key.bucket for key in keys] == [table[p] for table in filed], f"position {p} is in the wrong bucket")

@@ -114,6 +114,24 @@ class Minhash:
         return Hashed(keys, [Code(NO_MEASURES, pack(values[: shape.code_bits] * np.uint32(0x9E3779B1) >> 31))])
 
 
+def code_size(bits: int) -> int:
+    return next((size for size in (8, 16, 32) if bits <= 8 * size), -(-bits // 512) * 64)
+
+
+class Majority:
+    def __init__(self, centres: bytes, shape: Any, dim: int) -> None:
+        fits = (shape.tables, shape.code_bits, len(centres)) == (1, 8 * dim, shape.buckets * code_size(8 * dim))
+        require(fits, "the centres do not fit the shape")
+        self.centres = np.frombuffer(centres, np.uint8).reshape(shape.buckets, -1)[:, :dim]
+
+    def hash(self, x: Array) -> Hashed:
+        code = x.astype(np.uint8)
+        require((code == x).all(), "a value is not a byte")
+        distances = np.unpackbits(self.centres ^ code, axis=1).sum(axis=1).astype(np.float32)
+        b = int(distances.argmin())
+        return Hashed([Key(distances[[b]], [b], b.to_bytes(4, "little"), b)], [Code(NO_MEASURES, code.tobytes())])
+
+
 class Voronoi:
     def __init__(self, parameters: Any, shape: Any, dim: int) -> None:
         n, panels, padded = shape.code_bits, parameters.centres, -(-shape.buckets // 16) * 16

@@ -12,7 +12,7 @@ from . import records
 from .arithmetic import Array, from_bfloat16
 from .envelope import unwrap
 from .errors import require
-from .families import Hashed, Minhash, Tables, Voronoi
+from .families import Hashed, Majority, Minhash, Tables, Voronoi
 from .records import Choice, decode
 from .search import Content, Neighbour, Row, nearest, query_point
 
@@ -89,11 +89,14 @@ class Index:
         require(offsets[0] == 0 and cursor.at == len(cursor.data), f"the offsets of the {name} leave bytes out")
         return blobs
 
-    def _family(self) -> Tables | Minhash | Voronoi:
+    def _family(self) -> Tables | Minhash | Majority | Voronoi:
         kind, parameters = decode(records.PARAMETERS, self.segment("parameters"))
         shape, is_jaccard = self.shape, self.recipe.metric == "jaccard"
         require((kind == "minhash") == is_jaccard == (self.dim == 0), "the parameters do not fit the metric")
         require(shape.tables and shape.buckets and shape.code_bits, "the shape is empty")
+        require((kind == "majority") == (self.recipe.metric == "hamming"), "the parameters do not fit the metric")
+        if kind == "majority":
+            return Majority(parameters, shape, self.dim)
         require(is_jaccard or len(parameters.space.origin) == self.dim, "the origin has the wrong size")
         if kind == "voronoi":
             return Voronoi(parameters, shape, self.dim)

@@ -130,7 +130,8 @@ MAP = many(lambda c: (string(c), string(c)))
 
 SPHERE_OPTIONS = record(standardise=boolean, reduce=uint, whiten=boolean, centres=names("kmeans sampled uniform"),
                         separation=f64, rounds=uint, share=f64, margin=f64, shells=boolean)
-RECIPE = record(metric=names("cosine l2 ip jaccard"), family=names("voronoi hyperplane sphere pstable minhash"),
+RECIPE = record(metric=names("cosine l2 ip jaccard hamming"),
+                family=names("voronoi hyperplane sphere pstable minhash majority"),
                 tables=option(uint), key_bits=option(uint), code_bits=option(uint), seed=uint,
                 planes=option(names("random centred pca rotated-pca")), band_width=option(f64), spheres=SPHERE_OPTIONS,
                 shingle=option(choice(char=uint, word=uint, growing=uint)), threshold=option(f64),
@@ -152,7 +153,8 @@ PARAMETERS = choice(
     voronoi=record(space=SPACE, signs=f32s, centres=record(width=uint, scales=f32s, values=raw), squares=f32s),
     tables=record(space=SPACE, preparation=option(choice(scales=f32s, axes=MATRIX)), functions=MATRIX,
                   cuts=choice(signs=None, spheres=SPHERES, bands=BANDS)),
-    minhash=record(masks=many(uint), multipliers=many(uint)))
+    minhash=record(masks=many(uint), multipliers=many(uint)),
+    majority=raw)
 
 LISTED = record(name=lambda c: c.take(16), digest=string)
 SETTINGS = record(identity=lambda c: c.take(16), dim=uint, recipe=RECIPE, metadata=MAP)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lshdb import _lshdb
 from lshdb._arrays import as_numbers
+from lshdb._bits import as_bits
 from lshdb._pandas import is_pandas
 from lshdb._tables import (
     Columns,
@@ -37,7 +38,9 @@ Column = Sequence[Any] | NDArray[Any]
 
 _BATCH_VALUES = 1 << 20
 _BATCH_DOCUMENTS = 4096
-_NO_METRIC = 'give a metric: "cosine", "l2" or "ip" for vectors, or "jaccard" for sets of numbers'
+_NO_METRIC = (
+    'give a metric: "cosine", "l2" or "ip" for vectors, "hamming" for bit strings, or "jaccard" for sets of numbers'
+)
 
 
 class Batch(NamedTuple):
@@ -68,7 +71,7 @@ def as_column(values: Any, what: str, rows: int | None = None) -> Column:
 def _as_rows(rows: Any, metric: str | None) -> tuple[NDArray[Any] | list[Any], str]:
     """The rows as an array of vectors or a list of documents, and the metric, which texts and sets imply."""
     if metric not in (None, "jaccard"):
-        array = as_numbers(rows)
+        array = as_bits(rows) if metric == "hamming" else as_numbers(rows)
         if array.ndim != 2:
             raise InputError(f"expected an array of shape (rows, dimensions), found {array.shape}; reshape it")
         return array, metric

@@ -13,7 +13,7 @@ from lshdb._arrays import is_rounded
 from lshdb._batches import Ids, Input, Payloads, Rows
 from lshdb._tables import Columns
 
-Metric = Literal["cosine", "l2", "ip", "jaccard"]
+Metric = Literal["cosine", "l2", "ip", "jaccard", "hamming"]
 
 
 class IndexOptions(TypedDict, total=False):
@@ -149,6 +149,8 @@ def build(
     """Makes an index file from an array of shape (rows, dim) of any numeric type and layout, texts, sets or a table.
 
     `rows` may also be one file or folder, or a list of `Path` objects, which are read as the command reads them.
+
+    Under `metric="hamming"` rows are bit strings: packed `uint8` or `int8`, `uint64` words, `bool`, bytes or hex.
 
     Vectors need a `metric`. `payloads` is a dict for each row, a dict of columns, or a table. If the rows are a
     table, it may name columns of that, or be "all"; `id_column`, `vector_column` and their like choose the others.

@@ -128,7 +128,7 @@ def dedup(
     *,
     threshold: float | None = None,
     radius: float | None = None,
-    metric: Literal["cosine", "l2", "jaccard"] | None = None,
+    metric: Literal["cosine", "l2", "jaccard", "hamming"] | None = None,
     ids: Ids | None = None,
     prefer: Iterable[Any] | str | None = None,
     against: _lshdb.Index | str | os.PathLike[str] | None = None,

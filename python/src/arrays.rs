@@ -1,6 +1,6 @@
 //! Between numpy arrays and the library's rows and ids.
 
-use lshdb::Id;
+use lshdb::{Id, RowKind};
 use numpy::ndarray::{ArrayD, ArrayViewD, ShapeError};
 use numpy::prelude::*;
 use numpy::{Element, PyArrayDyn, PyReadonlyArray1, PyUntypedArray};
@@ -20,17 +20,32 @@ pub struct Vectors {
 impl Vectors {
     /// Takes one vector or many, of any numeric type and layout. Errors count rows from `first_row`.
     pub fn extract(vectors: &Bound<PyAny>, first_row: usize) -> PyResult<Self> {
-        if let Some(ready) = Self::from_float32(vectors) {
+        if let Some(ready) = Self::copy::<f32>(vectors) {
             return Ok(ready);
         }
         let converted = vectors.py().import("lshdb._arrays")?.call_method1("as_float32", (vectors, first_row))?;
-        Self::from_float32(&converted).ok_or_else(|| InputError::new_err("vectors must be an array of numbers"))
+        Self::copy::<f32>(&converted).ok_or_else(|| InputError::new_err("vectors must be an array of numbers"))
     }
 
-    fn from_float32(vectors: &Bound<PyAny>) -> Option<Self> {
-        let array = vectors.cast_exact::<PyArrayDyn<f32>>().ok().filter(|array| array.is_c_contiguous())?;
+    /// Takes queries for an index of vectors or of bit strings.
+    pub fn for_index(queries: &Bound<PyAny>, index: &lshdb::Index) -> PyResult<Self> {
+        if index.metric().row_kind() != RowKind::Bits {
+            return Self::extract(queries, 0);
+        }
+        if let Some(ready) = Self::copy::<u8>(queries) {
+            return Ok(ready);
+        }
+        Self::extract(&queries.py().import("lshdb._bits")?.call_method1("as_bits", (queries, index.dim()))?, 0)
+    }
+
+    fn copy<T: Element + Into<f32>>(vectors: &Bound<PyAny>) -> Option<Self> {
+        let array = vectors.cast_exact::<PyArrayDyn<T>>().ok().filter(|array| array.is_c_contiguous())?;
         let (&[dim] | &[_, dim]) = array.shape() else { return None };
-        Some(Vectors { values: array.to_vec().ok()?, dim, is_flat: array.ndim() == 1 })
+        Some(Vectors {
+            values: array.to_vec().ok()?.into_iter().map(Into::into).collect(),
+            dim,
+            is_flat: array.ndim() == 1,
+        })
     }
 }
 

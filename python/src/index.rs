@@ -223,7 +223,7 @@ impl Index {
         progress: Option<&Bound<PyAny>>,
     ) -> PyResult<()> {
         let (py, mut index, watcher) = (queries.py(), self.snapshot()?, Watcher::new(progress)?);
-        let (queries, threads) = (Vectors::extract(queries, 0)?, count("threads", threads.unwrap_or(0))?);
+        let (queries, threads) = (Vectors::for_index(queries, &index)?, count("threads", threads.unwrap_or(0))?);
         let rows = Rows::new(&queries.values, queries.dim).or_raise()?;
         if let Source::Writer(shared) = &self.0 {
             let store = writer_of(shared)?.threads(threads).progress(watcher.clone());
@@ -235,6 +235,8 @@ impl Index {
     }
 
     /// The row with an id, or the rows with each of several, as they were stored: an array, or texts and frozensets.
+    ///
+    /// Bit strings come as packed `uint8`.
     fn get<'py>(&self, ids: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, index, (ids, mut shape)) = (ids.py(), self.snapshot()?, extract_shaped_ids(ids)?);
         if index.holds_documents() {
@@ -242,7 +244,11 @@ impl Index {
             return nested(py, &shape, documents.iter().map(|document| document_object(py, document)));
         }
         shape.push(index.dim());
-        array(py, &shape, look_up(py, &index, &ids, |id| index.get(id))?.concat())
+        let values = look_up(py, &index, &ids, |id| index.get(id))?.concat();
+        match index.metric().row_kind() {
+            lshdb::RowKind::Bits => array(py, &shape, lshdb::bits::to_bytes(&values)),
+            _ => array(py, &shape, values),
+        }
     }
 
     /// The payload of the row with an id as a dict, or a list of those of several. `select` names the columns.

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod arrays;
+mod bits;
 mod build;
 mod dedup;
 mod documents;
@@ -26,6 +27,8 @@ mod _lshdb {
     use crate::analysis::{Agreement, plan};
     #[pymodule_export]
     use crate::arrays::as_id_array;
+    #[pymodule_export]
+    use crate::bits::{bit_strings, pack_bits};
     #[pymodule_export]
     use crate::build::Builder;
     #[pymodule_export]

@@ -53,7 +53,7 @@ impl<'py> Queries<'py> {
         if let Some(batch) = batch.filter(|batch| kind == RowKind::Vectors && batch.as_slice().is_ok()) {
             Ok(Queries::Borrowed(batch))
         } else if kind != RowKind::Documents {
-            Vectors::extract(queries, 0).map(Queries::Vectors)
+            Vectors::for_index(queries, index).map(Queries::Vectors)
         } else if is_document(queries) {
             extract_document(queries).map(Queries::Document)
         } else {

@@ -25,7 +25,7 @@ from reader.roaring import bitmap  # noqa: E402
 
 GOLDEN = SPEC / "golden" / "v1"
 NAMES = sorted(path.stem for path in GOLDEN.glob("*.json"))
-CONFORMANCE = ["hyperplane", "minhash", "minhash-words", "pstable", "sphere", "sphere-shells", "voronoi"]
+CONFORMANCE = ["hyperplane", "majority", "minhash", "minhash-words", "pstable", "sphere", "sphere-shells", "voronoi"]
 TINY = (GOLDEN / "tiny.lsh").read_bytes()
 
 
@@ -126,6 +126,17 @@ def test_growing_shingles_give_the_engines_keys_and_distances(path):
     verify(index)
     for text, distances in zip(texts, found.distances, strict=True):
         assert [each.distance for each in index.search_exact(text, len(texts))] == distances.tolist()
+
+
+@pytest.mark.parametrize("width", [1, 12, 70])
+def test_bit_strings_give_the_engines_buckets_and_distances(path, width):
+    codes = np.random.default_rng(0).integers(0, 256, (300, width), np.uint8)
+    lshdb.build(path, codes, metric="hamming")
+    index, found = Index(path), lshdb.open(path).search(codes[:5], k=20, exact=True)
+    verify(index)
+    assert index.shape.buckets > 1
+    for code, ids, distances in zip(codes[:5], found.ids, found.distances, strict=True):
+        assert index.search_exact(code, 20) == list(zip(distances, ids, strict=True))
 
 
 def test_search_of_a_store_sees_unsealed_rows_and_no_deleted_ones():

@@ -68,7 +68,7 @@ fn recall(evaluation: &Evaluation, rung: &Rung) -> String {
 fn drift(evaluation: &Evaluation) -> Vec<String> {
     let Some(drift) = &evaluation.drift else { return Vec::new() };
     let signs = drift.signs.iter().filter(|sign| sign.drifted);
-    let conclusion = if evaluation.info.metric.row_kind() == RowKind::Documents {
+    let conclusion = if evaluation.info.metric.row_kind() != RowKind::Vectors {
         if drift.drifted {
             "These rows differ from the stored ones."
         } else {

@@ -217,9 +217,10 @@ fn signs_in_vectors(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Vec<Sign>
     Ok(signs)
 }
 
-/// Compares the trial's queries with the stored rows. Texts and sets have only their neighbours to go by.
+/// Compares the trial's queries with the stored rows. Texts, sets and bits have only their neighbours to go by.
 pub fn measure(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Drift> {
-    let mut signs = if trial.searcher.index.holds_documents() { Vec::new() } else { signs_in_vectors(trial, rng)? };
+    let are_vectors = trial.searcher.index.metric().row_kind() == crate::RowKind::Vectors;
+    let mut signs = if are_vectors { signs_in_vectors(trial, rng)? } else { Vec::new() };
     signs.extend(further_neighbours(trial, rng)?);
     Ok(Drift { drifted: signs.iter().any(|sign| sign.drifted), signs })
 }

@@ -22,7 +22,7 @@ struct Shared {
     /// Where to write: a path, or an s3:// or https:// URL
     #[arg(short, long)]
     output: PathBuf,
-    /// How distance is measured: 1 − cos, Euclidean, or −dot. Vectors need it; texts and sets imply jaccard
+    /// How distance is measured: 1 − cos, Euclidean, −dot, or bits that differ. Vectors need it; texts and sets imply jaccard
     #[arg(long, value_parser = one_of(Metric::ALL, Metric::name))]
     metric: Option<Metric>,
     /// Replace the output if it exists
@@ -62,13 +62,13 @@ pub struct TrainArguments {
 }
 
 impl Shared {
-    /// A builder that has taken all of the input, and its dimension. `own` sets the command's own options.
+    /// A builder that has taken all of the input, and its metric and dimension. `own` sets the command's own options.
     fn read(
         &self,
         implied: Option<Metric>,
         common: &Common,
         own: impl FnOnce(&mut BuildOptions),
-    ) -> Result<(Builder, usize)> {
+    ) -> Result<(Builder, (Metric, usize))> {
         let asked = self.metric.or(implied);
         let files = self.source.for_build(&self.reading, &self.output, asked)?;
         let metric = metric_for(&files.source, asked)?;
@@ -82,7 +82,7 @@ impl Shared {
         own(&mut options);
         let mut builder = Builder::create(&self.output, dim, &options)?;
         files.read(&progress, |records| builder.add(records.batch()?))?;
-        Ok((builder.progress(progress), dim))
+        Ok((builder.progress(progress), (metric, dim)))
     }
 }
 
@@ -90,10 +90,10 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     let (started, Arguments { first_id, meta, store, params, shared }) = (Instant::now(), arguments);
     check_paths(params.iter(), &shared.output)?;
     let (meta, params) = (to_meta(&meta)?, params.map(|path| Index::open(path)?.params()).transpose()?);
-    let (builder, dim) = shared.read(params.as_ref().map(|params| params.recipe().metric), common, |options| {
+    let (builder, rows) = shared.read(params.as_ref().map(|params| params.recipe().metric), common, |options| {
         (options.first_id, options.meta, options.store, options.params) = (first_id, meta, store, params);
     })?;
-    summarise(&builder.finish()?, dim, &shared.output, started, common)
+    summarise(&builder.finish()?, rows, &shared.output, started, common)
 }
 
 pub fn train(arguments: TrainArguments, common: &Common) -> Result<()> {
@@ -107,12 +107,19 @@ pub fn train(arguments: TrainArguments, common: &Common) -> Result<()> {
     Output::new(common).summary(&built, common)
 }
 
-pub fn summarise(built: &Built, dim: usize, path: &Path, started: Instant, common: &Common) -> Result<()> {
+pub fn summarise(
+    built: &Built,
+    (metric, dim): (Metric, usize),
+    path: &Path,
+    started: Instant,
+    common: &Common,
+) -> Result<()> {
     let Built { rows, zero_rows, stored_as, bytes, digest, .. } = *built;
     let (path, seconds) = (without_secrets(path), started.elapsed().as_secs_f64());
     let (rows, bytes) = (HumanCount(rows as u64), HumanBytes(bytes));
     let what = match &built.shingle {
         Some(shingle) => format!("texts or sets, with shingles of {shingle}"),
+        None if metric == Metric::Hamming => format!("bit strings of {} bits", 8 * dim),
         None => format!("rows of {dim} dimensions, stored as {stored_as}"),
     };
     note(format_args!("{path}: {rows} {what}; {bytes}, built in {seconds:.1} s"));

@@ -79,9 +79,10 @@ fn facts(info: &Info) -> Vec<(String, String)> {
     let facts = [
         ("rows", HumanCount(info.rows as u64).to_string()),
         (if holds_documents { "empty rows" } else { "zero rows" }, HumanCount(info.zero_rows as u64).to_string()),
-        match holds_documents {
-            true => ("holds", "texts or sets".to_owned()),
-            false => ("dimensions", format!("{}, stored as {}", info.dim, info.stored_as)),
+        match info.metric.row_kind() {
+            RowKind::Documents => ("holds", "texts or sets".to_owned()),
+            RowKind::Bits => ("holds", format!("bit strings of {} bits", 8 * info.dim)),
+            RowKind::Vectors => ("dimensions", format!("{}, stored as {}", info.dim, info.stored_as)),
         },
         ("metric", info.metric.to_string()),
         ("ids", info.ids.to_owned()),

@@ -18,8 +18,8 @@ pub struct ReadArguments {
     /// Make the ids integers or strings, whatever they are in the file
     #[arg(long, value_name = "TYPE", value_parser = one_of(IdType::ALL, IdType::name))]
     id_type: Option<IdType>,
-    /// The column of vectors, the columns that they lie across (A,B,C or FIRST..LAST), or a tensor or dataset
-    #[arg(long, visible_alias = "tensor", alias = "dataset", value_name = "NAME", group = "column")]
+    /// The column of vectors or bit strings, the columns that they lie across (A,B,C or FIRST..LAST), or a tensor or dataset
+    #[arg(long, visible_alias = "tensor", aliases = ["dataset", "bits-column"], value_name = "NAME", group = "column")]
     vector_column: Option<String>,
     /// The column of texts
     #[arg(long, value_name = "NAME", group = "column")]

@@ -20,7 +20,7 @@ pub struct Arguments {
     /// The file or store
     index: PathBuf,
     /// A file or folder of one query or many, or - for standard input
-    #[arg(required_unless_present_any = ["id", "text"])]
+    #[arg(required_unless_present_any = ["id", "text", "hex"])]
     queries: Option<PathBuf>,
     /// Use the stored row with this id as the query; may be repeated
     #[arg(long, conflicts_with = "queries")]
@@ -28,6 +28,9 @@ pub struct Arguments {
     /// Use this text as the query; may be repeated
     #[arg(long, conflicts_with_all = ["queries", "id"], allow_hyphen_values = true)]
     text: Vec<String>,
+    /// Use this bit string as the query; may be repeated
+    #[arg(long, conflicts_with_all = ["queries", "id", "text"])]
+    hex: Vec<String>,
     /// Results for each query [default: 10, or with --radius or --threshold, all]
     #[arg(short)]
     k: Option<usize>,
@@ -106,6 +109,7 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     session.answer(Records::new(session.index.dim()).batch()?.content(), None)?;
     match &arguments.queries {
         Some(path) => session.answer_file(&arguments.reading.queries(path, &session.index)?),
+        None if !arguments.hex.is_empty() => arguments.hex.iter().try_for_each(|text| session.answer_hex(text)),
         None if arguments.text.is_empty() => session.answer_ids(&arguments.id),
         None => session.answer(arguments.text.into_iter().map(Document::Text).collect::<Vec<_>>()[..].into(), None),
     }
@@ -115,6 +119,15 @@ impl Session {
     fn answer_ids(&mut self, ids: &[String]) -> Result<()> {
         let ids: Vec<Id> = ids.iter().map(|text| self.index.id_from_text(text)).collect();
         self.answer(self.index.stored_queries(&ids)?.batch()?.content(), None)
+    }
+
+    fn answer_hex(&mut self, text: &str) -> Result<()> {
+        let metric = self.index.metric();
+        if metric.row_kind() != lshdb::RowKind::Bits {
+            return Err(lshdb::Error::Input(format!("--hex is for bit strings, and the index is under {metric}")));
+        }
+        let values = lshdb::bits::to_values(&lshdb::bits::bytes_of(&text.into())?);
+        self.answer(lshdb::Rows::new(&values, values.len())?.into(), None)
     }
 
     fn answer_file(&mut self, source: &Source) -> Result<()> {

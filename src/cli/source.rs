@@ -110,13 +110,13 @@ impl Files {
 pub fn metric_for(source: &Source, asked: Option<Metric>) -> Result<Metric> {
     let found = source.row_kind().or(asked.map(Kind::from)).unwrap_or(Kind::Documents);
     let problem = match (found, asked.or(found.implied_metric())) {
-        (_, Some(metric)) if (found == Kind::Documents) == (metric.row_kind() == Kind::Documents) => return Ok(metric),
+        (_, Some(metric)) if [found, metric.row_kind()] == [Kind::Vectors, Kind::Bits] || found == metric.row_kind() => return Ok(metric),
         (Kind::Documents, Some(metric)) => {
             format!("it holds texts or sets, which are compared by jaccard, not by {metric}")
         }
-        (_, Some(_)) => "it holds vectors, and jaccard compares texts or sets".to_owned(),
+        (_, Some(_)) => format!("it holds {}, and jaccard compares texts or sets", found.name()),
         (_, None) => {
-            "vectors need --metric: cosine, l2 or ip. If it has texts or sets to compare, give jaccard".to_owned()
+            "vectors need --metric: cosine, l2 or ip. For bit strings, give hamming. If it has texts or sets to compare, give jaccard".to_owned()
         }
     };
     Err(in_file(first_path(source), problem))

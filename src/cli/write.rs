@@ -170,7 +170,7 @@ pub fn save(arguments: SaveArguments, as_store: bool, common: &Common) -> Result
     let (index, progress) = (Index::open(&path)?, Interruptible::install());
     let save = if as_store { Index::unpack } else { Index::pack };
     let built = save(&index, &destination.output, &destination.options(common), progress)?;
-    summarise(&built, index.dim(), &destination.output, started, common)
+    summarise(&built, (index.metric(), index.dim()), &destination.output, started, common)
 }
 
 pub fn merge(arguments: MergeArguments, common: &Common) -> Result<()> {
@@ -183,5 +183,5 @@ pub fn merge(arguments: MergeArguments, common: &Common) -> Result<()> {
     if built.hashed && !retrain {
         note("note: trained and hashed again, because the parameters differ or the rows have outgrown them");
     }
-    summarise(&built, indexes[0].dim(), &destination.output, started, common)
+    summarise(&built, (indexes[0].metric(), indexes[0].dim()), &destination.output, started, common)
 }

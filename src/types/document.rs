@@ -116,7 +116,7 @@ impl FromStr for Shingle {
 /// Rows or queries of either kind.
 #[derive(Debug, Clone, Copy)]
 pub enum Content<'a> {
-    /// For cosine, l2 and ip.
+    /// For cosine, l2 and ip; and for hamming, with a value for each [byte](crate::bits).
     Vectors(Rows<'a>),
     /// For jaccard.
     Documents(&'a [Document]),
@@ -172,7 +172,8 @@ impl<'a> Content<'a> {
         match self {
             Content::Vectors(rows) => {
                 ensure!(kind != RowKind::Documents, "jaccard compares texts or sets, not vectors");
-                rows.check(dim, first_row as u64)
+                rows.check(dim, first_row as u64)?;
+                if kind == RowKind::Bits { super::bits::check(*rows, first_row) } else { Ok(()) }
             }
             Content::Documents(documents) => {
                 ensure!(

@@ -1,6 +1,7 @@
 //! The vocabulary that every other module shares.
 
 mod batch;
+pub mod bits;
 mod document;
 mod element;
 mod error;

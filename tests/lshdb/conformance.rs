@@ -57,7 +57,9 @@ fn every_input_hashes_to_the_published_bits() {
 
 #[test]
 fn the_published_ties_are_exact_and_follow_the_rule() {
-    for (path, index, cases) in indexes().into_iter().filter(|(_, index, _)| index.dim() > 0) {
+    for (path, index, cases) in
+        indexes().into_iter().filter(|(_, index, _)| index.metric().row_kind() == lshdb::RowKind::Vectors)
+    {
         let [inside, on, outside] = ["just inside", "on the boundary", "just outside"].map(|name| {
             let case = cases.iter().find(|case| case["name"] == name).unwrap();
             let (bit, code) = (case["bit"].as_u64().unwrap() as usize, &case["codes"][0]);

@@ -16,6 +16,7 @@ mod drift;
 mod eval;
 mod forgery;
 mod golden;
+mod hamming;
 mod hashing;
 mod minhash;
 mod payloads;

@@ -109,7 +109,7 @@ def dedup(
     *,
     threshold: float | None = None,
     radius: float | None = None,
-    metric: Literal["cosine", "l2", "jaccard"] | None = None,
+    metric: Literal["cosine", "l2", "jaccard", "hamming"] | None = None,
     prefer: str | None = None,
     shingle: str | None = None,
     recall: float | None = None,

@@ -91,6 +91,7 @@ fn facts(info: &Info) -> Table {
     let Info { family, tables, key_bits, code_bits, .. } = info;
     let kind = match info.shingle.as_ref().zip(info.threshold) {
         Some((shingle, threshold)) => format!("texts or sets, with shingles of {shingle} and bands for {threshold}"),
+        None if info.metric == crate::Metric::Hamming => format!("bit strings of {} bits", 8 * info.dim),
         None => format!("of {} dimensions", info.dim),
     };
     let facts = [

@@ -29,7 +29,7 @@ pub struct Arguments {
     /// Rows are near-duplicates at this distance or less
     #[arg(long, value_name = "DISTANCE", group = "nearness", allow_negative_numbers = true)]
     radius: Option<f32>,
-    /// Needed for files of vectors: cosine or l2
+    /// Needed for files of vectors: cosine or l2; for bit strings, hamming
     #[arg(long, value_parser = one_of(Metric::ALL, Metric::name))]
     metric: Option<Metric>,
     /// For texts: char:N+, char:N or word:N [default: the index's, or char:5+]

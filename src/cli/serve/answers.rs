@@ -36,6 +36,8 @@ enum Listing {
 #[serde(rename_all = "lowercase")]
 enum Content {
     Vector(Vec<f32>),
+    #[serde(rename = "vector")]
+    Hex(String),
     Text(String),
     Set(Vec<Json>),
 }
@@ -107,7 +109,9 @@ pub fn search(service: &Service, Served { index, .. }: &Served, body: &[u8]) -> 
 }
 
 fn content(index: &Index, id: &Id) -> Result<Option<Content>> {
-    if !index.holds_documents() {
+    if index.metric().row_kind() == lshdb::RowKind::Bits {
+        return Ok(index.get(id)?.map(|values| Content::Hex(hex::encode(lshdb::bits::to_bytes(&values)))));
+    } else if !index.holds_documents() {
         return Ok(index.get(id)?.map(Content::Vector));
     }
     let item = |item| match item {

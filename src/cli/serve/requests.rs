@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lshdb::{Batch, Document, Filter, Id, Index, Item, Query, Records, Select, Value};
+use lshdb::{Batch, Document, Filter, Id, Index, Item, Query, Records, RowKind, Select, Value, bits};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
@@ -17,11 +17,11 @@ type Result<T> = std::result::Result<T, Failure>;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Search {
-    vector: Option<Vec<f32>>,
+    vector: Option<Box<RawValue>>,
     text: Option<String>,
     set: Option<Vec<Json>>,
     id: Option<Json>,
-    vectors: Option<Vec<Vec<f32>>>,
+    vectors: Option<Vec<Box<RawValue>>>,
     texts: Option<Vec<String>>,
     sets: Option<Vec<Vec<Json>>>,
     k: Option<usize>,
@@ -88,9 +88,12 @@ impl Search {
         }
         let mut queries = Records::new(index.dim());
         for vector in self.vector.take().into_iter().chain(self.vectors.take().into_iter().flatten()) {
-            if index.holds_documents() {
-                return Err(Failure::bad_request("the index holds texts or sets, not vectors"));
-            } else if vector.len() != index.dim() {
+            let vector: Vec<f32> = match index.metric().row_kind() {
+                RowKind::Documents => return Err(Failure::bad_request("the index holds texts or sets, not vectors")),
+                RowKind::Bits => bits::to_values(&bits::bytes_of(&Value::parse_json(vector.get())?)?),
+                RowKind::Vectors => parse(vector.get().as_bytes())?,
+            };
+            if vector.len() != index.dim() {
                 return Err(lshdb::Error::Dimension { expected: index.dim(), found: vector.len() }.into());
             }
             queries.values.extend(vector);

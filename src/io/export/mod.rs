@@ -18,8 +18,8 @@ use crate::index::Index;
 use crate::io::table::choice::listed;
 use crate::storage::Overlap;
 use crate::types::{
-    Document, Error, Id, Item, Progress, Records, Reporter, Result, RowKind, Stage, Value, check_is_local, ensure,
-    named,
+    Document, Error, Id, Item, Progress, Records, Reporter, Result, RowKind, Stage, Value, bits, check_is_local,
+    ensure, named,
 };
 
 named! {
@@ -29,7 +29,7 @@ named! {
         Parquet = "parquet",
         /// The same, with one object a line.
         Jsonl = "jsonl",
-        /// The vectors alone, as float32.
+        /// The rows alone: vectors as float32, and bit strings as bytes.
         Npy = "npy",
     }
 }
@@ -137,10 +137,12 @@ impl Export<'_> {
         name
     }
 
-    /// `vector`, `text` or `set`. An index that has texts may have sets as well.
+    /// `vector`, `bits`, `text` or `set`. An index that has texts may have sets as well.
     fn role(&self) -> Result<&'static str> {
-        if self.kind != RowKind::Documents {
-            return Ok("vector");
+        match self.kind {
+            RowKind::Vectors => return Ok("vector"),
+            RowKind::Bits => return Ok("bits"),
+            RowKind::Documents => {}
         }
         let mut has_texts = self.index.is_empty();
         let seen = self.batches(Stage::Reading, |records, _| {
@@ -166,9 +168,13 @@ impl Export<'_> {
             let mut line = |(row, id): (usize, &Id)| {
                 let id = id.as_int().filter(|_| !are_large).map_or_else(|| id.to_string().into(), Json::from);
                 write!(sink, "{{{}:{id},{}:", names[0], names[1])?;
+                let values = || &records.values[row * records.dim..][..records.dim];
                 match records.documents.get(row) {
                     Some(document) => serde_json::to_writer(&mut *sink, &document_json(document))?,
-                    None => serde_json::to_writer(&mut *sink, &records.values[row * records.dim..][..records.dim])?,
+                    None if self.kind == RowKind::Bits => {
+                        write!(sink, "\"{}\"", hex::encode(bits::to_bytes(values())))?
+                    }
+                    None => serde_json::to_writer(&mut *sink, values())?,
                 }
                 for (name, values) in names[2..].iter().zip(payloads) {
                     write!(sink, ",{name}:{}", values[row].to_tagged_json())?;
@@ -185,11 +191,13 @@ impl Export<'_> {
             self.kind != RowKind::Documents,
             "a .npy file holds vectors, not texts or sets; export to .parquet or .jsonl"
         );
-        sink.write_all(&npy_header("<f4", false, [rows, dim])).map_err(unwritten)?;
+        let are_bits = self.kind == RowKind::Bits;
+        sink.write_all(&npy_header(if are_bits { "|u1" } else { "<f4" }, false, &[rows, dim])).map_err(unwritten)?;
         let (mut numbers, mut are_numbered) = ((0..).map(Id::Int), true);
         self.batches(Stage::Writing, |records, _| {
             are_numbered &= records.ids.iter().flatten().all(|id| numbers.next().as_ref() == Some(id));
-            sink.write_all(records.values.as_bytes()).map_err(unwritten)
+            let bytes = are_bits.then(|| bits::to_bytes(&records.values));
+            sink.write_all(bytes.as_deref().unwrap_or(records.values.as_bytes())).map_err(unwritten)
         })?;
         let payloads = (!self.columns.is_empty()).then(|| format!("the payloads {}", listed(&self.columns)));
         let lost = (!are_numbered).then(|| "the ids".to_owned()).into_iter().chain(payloads);
@@ -213,9 +221,10 @@ fn document_json(document: &Document) -> Json {
 }
 
 /// The start of a `.npy` file, for values that follow as raw bytes.
-pub(crate) fn npy_header(descr: &str, by_column: bool, [rows, dim]: [usize; 2]) -> Vec<u8> {
+pub(crate) fn npy_header(descr: &str, by_column: bool, shape: &[usize]) -> Vec<u8> {
     let order = if by_column { "True" } else { "False" };
-    let text = format!("{{'descr': '{descr}', 'fortran_order': {order}, 'shape': ({rows}, {dim}), }}");
+    let shape = if let [rows, dim] = shape { format!("{rows}, {dim}") } else { format!("{},", shape[0]) };
+    let text = format!("{{'descr': '{descr}', 'fortran_order': {order}, 'shape': ({shape}), }}");
     // With its ten bytes of prefix, it ends on a multiple of 64, as NumPy's do.
     let text = format!("{text:117}\n");
     [b"\x93NUMPY\x01\x00", &(text.len() as u16).to_le_bytes()[..], text.as_bytes()].concat()

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::builder::OffsetBufferBuilder;
-use arrow_array::{ArrayRef, FixedSizeListArray, Float32Array, ListArray, RecordBatch, StringArray, UInt64Array};
+use arrow_array::{
+    ArrayRef, FixedSizeBinaryArray, FixedSizeListArray, Float32Array, ListArray, RecordBatch, StringArray, UInt64Array,
+};
 use arrow_schema::{ArrowError, Field, Schema};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
@@ -15,7 +17,7 @@ use super::column_type::ColumnType;
 use super::{Export, Sink, document_json, item_value, unwritten};
 use crate::io::table::choice::listed;
 use crate::io::table::{JSON_TYPE, ROLE_KEY};
-use crate::types::{Document, Id, Records, Result, RowKind, Stage, Value};
+use crate::types::{Document, Id, Records, Result, RowKind, Stage, Value, bits};
 
 /// A row group is held in memory, by the writer and by most readers.
 const ROW_GROUP_BYTES: usize = 64 << 20;
@@ -83,7 +85,11 @@ impl Types {
 
     fn rows(&self, kind: RowKind, records: &Records) -> Result<ArrayRef, ArrowError> {
         let element = |items: &ArrayRef| Arc::new(Field::new("element", items.data_type().clone(), true));
-        if kind != RowKind::Documents {
+        if kind == RowKind::Bits {
+            let bytes = bits::to_bytes(&records.values).into();
+            return Ok(Arc::new(FixedSizeBinaryArray::try_new(records.dim as i32, bytes, None)?));
+        }
+        if kind == RowKind::Vectors {
             let values: ArrayRef = Arc::new(Float32Array::from(records.values.clone()));
             return Ok(Arc::new(FixedSizeListArray::try_new(element(&values), records.dim as i32, values, None)?));
         }
@@ -110,7 +116,8 @@ pub(super) fn write(export: &mut Export, sink: &mut Sink) -> Result<()> {
     let role = match kind {
         RowKind::Documents if types.has_sets && !types.has_texts => "set",
         RowKind::Documents => "text",
-        _ => "vector",
+        RowKind::Bits => "bits",
+        RowKind::Vectors => "vector",
     };
     let (id_name, row_name) = (export.name_for("id"), export.name_for(role));
     let payloads =

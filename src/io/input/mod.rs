@@ -26,6 +26,7 @@ mod lines;
 mod matrix;
 mod npy;
 mod origin;
+mod packed;
 mod safetensors;
 mod source;
 mod words;

@@ -76,9 +76,10 @@ pub(super) fn reader(file: File, options: &ReadOptions) -> Result<Reader> {
 /// The kept rows, in the array's own type and order.
 pub(super) fn keep(mut file: File, rows: keep::Rows, sink: &mut Sink) -> Result<()> {
     let (array, plain, start) = open_array(&file)?;
-    let dim = array.shape().last().map_or(0, |&dim| dim as usize);
+    let dim = array.shape().get(1).map_or(1, |&dim| dim as usize);
     let (by_column, size) = (array.order() == Order::Fortran, plain.num_bytes().unwrap_or(0));
-    let header = npy_header(&plain.to_string(), by_column, [rows.iter().filter(|&&is_kept| is_kept).count(), dim]);
+    let shape = [rows.iter().filter(|&&is_kept| is_kept).count(), dim];
+    let header = npy_header(&plain.to_string(), by_column, &shape[..array.shape().len()]);
     sink.write_all(&header).and_then(|()| file.seek(SeekFrom::Start(start))).map_err(unreadable)?;
     let (mut file, (runs, row_bytes)) = (BufReader::new(file), if by_column { (dim, size) } else { (1, dim * size) });
     (0..runs).try_for_each(|_| copy_rows(&mut file, rows, row_bytes, sink))

@@ -10,7 +10,7 @@ use super::folder::{DataFile, Listing, partition};
 use super::guard::guarded;
 use super::matrix::Matrix;
 use super::origin::Origin;
-use super::{Format, Outline, Reader, columnar, hdf5, in_file, jsonl, lines, npy, safetensors, words};
+use super::{Format, Outline, Reader, columnar, hdf5, in_file, jsonl, lines, npy, packed, safetensors, words};
 use crate::Index;
 use crate::io::table::choice::listed;
 use crate::io::table::{Choice, Columns, Holds, IdType, Kind, Payloads};
@@ -178,6 +178,7 @@ impl Source {
         }
         match (origin.format, &input.profile) {
             (_, Some(profile)) => delimited::reader(origin.text(file)?, profile, options, &self.types),
+            (Format::Npy, _) if options.columns.kind == Some(Kind::Bits) => packed::reader(file, options),
             (Format::Npy, _) => npy::reader(file, options),
             (Format::Parquet | Format::Arrow, _) => columnar::reader(file, origin.format, options),
             (Format::Jsonl, _) => jsonl::reader(origin.text(file)?, options),
@@ -301,7 +302,10 @@ impl Input {
     fn word_layout(&self, options: &ReadOptions) -> Result<Option<words::Layout>> {
         let Columns { id, vector, text, set, kind, .. } = &options.columns;
         let is_plain = [id, vector, text, set].iter().all(|name| name.is_none()) && options.delimiter.is_none();
-        if self.origin.format != Format::Txt || !is_plain || options.header.is_some() || *kind == Some(Kind::Documents)
+        if self.origin.format != Format::Txt
+            || !is_plain
+            || options.header.is_some()
+            || kind.is_some_and(|kind| kind != Kind::Vectors)
         {
             return Ok(None);
         }

@@ -9,7 +9,7 @@ use arrow_schema::{DataType, Field, Schema};
 
 use super::arrow_fields::{Place, check_readable, describe};
 use super::arrow_values::{cell, list_at, value_at};
-use super::arrow_vectors::{push_numbers, push_vector};
+use super::arrow_vectors::{packed_bits, push_numbers, push_vector};
 use super::assembler::{Assembler, Row};
 use super::cells::{self, Cell, Vectors, shown};
 use super::pandas::RangeIndex;
@@ -44,6 +44,11 @@ impl ArrowReader {
             && !item.data_type().is_nested()
         {
             assembler.vectors.dim = Some(crate::Rows::new(&[], *size as usize)?.dim());
+        }
+        if let Holds::Bits(column) = assembler.choice.holds
+            && let Some(&DataType::FixedSizeBinary(size)) = own(column).map(Field::data_type)
+        {
+            assembler.vectors.dim = Some(crate::Rows::new(&[], size as usize)?.dim());
         }
         let range = range.filter(|_| assembler.choice.used().any(|column| places[column] == Place::RangeIndex));
         Ok(ArrowReader { assembler, places, width: schema.fields().len(), range })
@@ -171,6 +176,14 @@ impl Row for BatchRow<'_> {
                 Value::Text(text) | Value::Json(text) => vectors.push_list(&text),
                 other => Err(format!("expected a list of numbers, found {}", shown(&other))),
             },
+        }
+    }
+
+    fn bits(&self, column: usize, vectors: &mut Vectors) -> Cell<()> {
+        match self.list(column).map(|(items, range)| packed_bits(&items.slice(range.start, range.len()))) {
+            Some(Some(bytes)) => vectors.push_bits(&self.counted(Ok(Value::Bytes(bytes)))?),
+            Some(None) => self.vector(column, vectors),
+            None => vectors.push_bits(&self.value(column)?),
         }
     }
 

@@ -96,6 +96,7 @@ fn shape_of(found: &DataType) -> Shape {
         _ if found.is_floating() => Shape::Float,
         _ if is_spark_vector(found) => Shape::FloatList,
         Utf8 | LargeUtf8 | Utf8View => Shape::Text,
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Shape::Bytes,
         Dictionary(_, values) => shape_of(values),
         _ => match item_type(found).map(shape_of) {
             Some(Shape::Integer) => Shape::IntegerList,

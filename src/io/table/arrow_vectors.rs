@@ -11,6 +11,7 @@ use super::arrow_fields::{is_spark_vector, item_type};
 use super::arrow_values::{list_at, value_at};
 use super::cells::{Cell, Vectors, shown};
 use crate::types::Value;
+use crate::types::bits::Packing;
 use crate::types::limits::MAX_DIM;
 
 /// Adds the values of a cell that is not null. `None` if its type is not one of vectors.
@@ -27,6 +28,18 @@ pub fn push_vector(array: &dyn Array, row: usize, vectors: &mut Vectors) -> Opti
         1 => Some(Err("the vector is null".into())),
         count => Some(Err(format!("the cell holds {count} vectors; give each a row of its own"))),
     }
+}
+
+/// The bit string of a list's items, unless they are of a type that has a byte in each.
+pub fn packed_bits(items: &dyn Array) -> Option<Vec<u8>> {
+    Some(match (items.data_type(), items.null_count()) {
+        (DataType::Int8, 0) => Packing::Signed.bytes(items.as_primitive::<Int8Type>().values().inner()),
+        (DataType::UInt64, 0) => Packing::Words.bytes(items.as_primitive::<UInt64Type>().values().inner()),
+        (DataType::Boolean, 0) => {
+            Packing::Flags.bytes(&items.as_boolean().values().iter().map(u8::from).collect::<Vec<_>>())
+        }
+        _ => return None,
+    })
 }
 
 fn check_dim(dim: i128) -> Cell<usize> {

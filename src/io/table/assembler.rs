@@ -16,6 +16,10 @@ pub trait Row {
 
     fn set(&self, column: usize) -> Cell<Document>;
 
+    fn bits(&self, column: usize, vectors: &mut Vectors) -> Cell<()> {
+        vectors.push_bits(&self.value(column)?)
+    }
+
     fn id(&self, column: usize) -> Cell<Value> {
         self.value(column)
     }
@@ -40,7 +44,7 @@ pub struct Assembler {
 impl Assembler {
     pub fn new(choice: Choice, id_type: Option<IdType>) -> Self {
         let dim = match &choice.holds {
-            Holds::Vectors(_) => None,
+            Holds::Vectors(_) | Holds::Bits(_) => None,
             Holds::Dimensions(columns) => Some(columns.len()),
             Holds::Texts(_) | Holds::Sets(_) => Some(0),
         };
@@ -60,6 +64,7 @@ impl Assembler {
         }
         match choice.holds {
             Holds::Vectors(column) => row.vector(column, vectors).map_err(at(column))?,
+            Holds::Bits(column) => row.bits(column, vectors).map_err(at(column))?,
             Holds::Dimensions(ref columns) => {
                 columns.iter().try_for_each(|&column| row.number(column, vectors).map_err(at(column)))?;
                 vectors.end_row()?;

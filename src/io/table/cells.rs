@@ -2,7 +2,7 @@
 
 use super::IdType;
 use crate::types::limits::{MAX_DIM, MAX_ID_BYTES, MAX_TEXT_SET_ITEMS};
-use crate::types::{Document, Id, Item, Value, json_text};
+use crate::types::{Document, Id, Item, Value, bits, json_text};
 
 pub type Cell<T> = Result<T, String>;
 
@@ -108,6 +108,17 @@ impl Vectors {
     pub fn take(&mut self) -> Vec<f32> {
         self.row_start = 0;
         std::mem::take(&mut self.values)
+    }
+
+    /// Adds a whole bit string.
+    pub fn push_bits(&mut self, value: &Value) -> Cell<()> {
+        match value {
+            Value::Text(list) if list.contains(['[', ',', ' ']) => self.push_list(list),
+            _ => {
+                self.values.extend(bits::to_values(&bits::bytes_of(value).map_err(|error| error.to_string())?));
+                self.end_row()
+            }
+        }
     }
 
     /// Adds a number in decimal notation.

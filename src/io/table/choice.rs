@@ -13,6 +13,7 @@ pub(crate) enum Shape {
     Integer,
     Float,
     Text,
+    Bytes,
     IntegerList,
     FloatList,
     TextList,
@@ -41,7 +42,7 @@ impl Shape {
 pub(crate) struct Field {
     pub name: String,
     pub shape: Shape,
-    /// What an export marked it as: `id`, `vector`, `text`, `set` or `payload`.
+    /// What an export marked it as: `id`, `vector`, `bits`, `text`, `set` or `payload`.
     pub role: Option<String>,
     /// The column that this is a member of. Its name is then the whole path, as in `data.embedding`.
     pub parent: Option<usize>,
@@ -78,6 +79,8 @@ impl Field {
 pub enum Holds {
     /// A vector in each cell.
     Vectors(usize),
+    /// A bit string in each cell.
+    Bits(usize),
     /// One dimension a column.
     Dimensions(Vec<usize>),
     /// A text in each cell.
@@ -90,14 +93,20 @@ impl Holds {
     /// The columns involved.
     pub fn columns(&self) -> &[usize] {
         match self {
-            Holds::Vectors(column) | Holds::Texts(column) | Holds::Sets(column) => std::slice::from_ref(column),
+            Holds::Vectors(column) | Holds::Bits(column) | Holds::Texts(column) | Holds::Sets(column) => {
+                std::slice::from_ref(column)
+            }
             Holds::Dimensions(columns) => columns,
         }
     }
 
-    /// Whether the rows are vectors or documents.
+    /// What the rows are.
     pub fn kind(&self) -> Kind {
-        if matches!(self, Holds::Texts(_) | Holds::Sets(_)) { Kind::Documents } else { Kind::Vectors }
+        match self {
+            Holds::Vectors(_) | Holds::Dimensions(_) => Kind::Vectors,
+            Holds::Bits(_) => Kind::Bits,
+            Holds::Texts(_) | Holds::Sets(_) => Kind::Documents,
+        }
     }
 }
 
@@ -186,6 +195,7 @@ impl fmt::Display for Choice {
         let what = match &self.holds {
             Holds::Vectors(_) => "vectors from".to_owned(),
             Holds::Dimensions(columns) => format!("vectors across the {} columns", columns.len()),
+            Holds::Bits(_) => "bit strings from".to_owned(),
             Holds::Texts(_) => "texts from".to_owned(),
             Holds::Sets(_) => "sets from".to_owned(),
         };
@@ -235,7 +245,11 @@ impl Table<'_> {
     fn vector_in(&self, names: &str) -> Result<Holds> {
         if let Ok(column) = self.find(names) {
             let is_number = matches!(self.0[column].shape, Shape::Integer | Shape::Float);
-            return Ok(if is_number { Holds::Dimensions(vec![column]) } else { Holds::Vectors(column) });
+            return Ok(match self.1.kind {
+                Some(Kind::Bits) => Holds::Bits(column),
+                _ if is_number => Holds::Dimensions(vec![column]),
+                _ => Holds::Vectors(column),
+            });
         }
         let mut columns = Vec::new();
         for part in names.split(',') {
@@ -248,7 +262,12 @@ impl Table<'_> {
     }
 
     fn likely_rows(&self, id: Option<usize>, payloads: &[usize], kind: Option<Kind>) -> Result<Holds> {
-        let marked = [("vector", Holds::Vectors as fn(_) -> _), ("text", Holds::Texts), ("set", Holds::Sets)];
+        let marked = [
+            ("vector", Holds::Vectors as fn(_) -> _),
+            ("bits", Holds::Bits),
+            ("text", Holds::Texts),
+            ("set", Holds::Sets),
+        ];
         let mut marked = marked.into_iter().filter_map(|(role, holds)| self.with_role(role).map(holds));
         if let Some(holds) = marked.find(|holds| kind.is_none_or(|kind| kind == holds.kind())) {
             return Ok(holds);
@@ -273,9 +292,10 @@ impl Table<'_> {
             first.or_else(|| self.likely_vectors(&free, &resorts)).or_else(|| other().map(Holds::Vectors))
         };
         let (found, what, options) = match kind {
-            Some(Kind::Vectors | Kind::Bits) => {
-                (vectors(), "vectors", "--vector-column, as NAME, A,B,C or FIRST..LAST")
+            Some(Kind::Bits) => {
+                (self.likely_bits(&[free.clone(), resorts.clone()].concat()), "bit strings", "--vector-column")
             }
+            Some(Kind::Vectors) => (vectors(), "vectors", "--vector-column, as NAME, A,B,C or FIRST..LAST"),
             Some(Kind::Documents) => (documents(), "texts or sets", "--text-column or --set-column"),
             None => {
                 let has_vectors = has(Shape::FloatList) || named.is_some() || self.series(&free).is_some();
@@ -286,6 +306,17 @@ impl Table<'_> {
             }
         };
         found.ok_or_else(|| self.refuse(format_args!("it is not clear where the {what} are; say so with {options}")))
+    }
+
+    /// Any integer and many a text could be a fingerprint, so those need a name that says so, or to be alone.
+    fn likely_bits(&self, free: &[usize]) -> Option<Holds> {
+        let is_likely = |field: &Field| {
+            let name = field.name.to_ascii_lowercase();
+            ["hash", "fingerprint", "bits", "vector", "embedding"].iter().any(|end| name.ends_with(end))
+                || matches!(field.shape, Shape::Bytes | Shape::IntegerList)
+        };
+        let column = self.only(free, is_likely).or_else(|| self.only(free, |_| true));
+        column.map(Holds::Bits).or_else(|| self.series(free).map(Holds::Dimensions))
     }
 
     fn likely_vectors(&self, free: &[usize], resorts: &[usize]) -> Option<Holds> {

@@ -15,6 +15,7 @@ use crate::{BuildOptions, Family, Id, Index, Metric, Query};
 struct Dice {
     rng: ChaCha8Rng,
     has_text_ids: bool,
+    has_bits: bool,
 }
 
 impl Dice {
@@ -36,7 +37,10 @@ impl Dice {
 
     fn change(&mut self, model: &Model) -> Change {
         let count = [0, 1, 1, 2, 3, 5, 14, 30][self.rng.random_range(0..8)];
-        let rows = (0..count).map(|_| Row::new(self.rng.random())).collect();
+        let mut rows: Vec<Row> = (0..count).map(|_| Row::new(self.rng.random())).collect();
+        if self.has_bits {
+            rows.iter_mut().flat_map(|row| &mut row.values).for_each(|value| *value %= 256.0);
+        }
         match self.rng.random_range(0..40) {
             0 => Change::Delete(model.rows.iter().map(|(id, _)| id.clone()).collect()),
             1..12 => Change::Delete(self.ids(model, count)),
@@ -104,7 +108,11 @@ fn pack_and_unpack(driver: &mut Driver, dice: &mut Dice) {
 /// Returns the number of commits that were made in the middle of a merge.
 fn agrees(options: &BuildOptions, policy: Policy, seed: u64, rounds: usize) -> usize {
     println!("{} under {}, seed {seed}", options.recipe.family, options.recipe.metric);
-    let mut dice = Dice { rng: ChaCha8Rng::seed_from_u64(seed), has_text_ids: seed % 2 == 1 };
+    let mut dice = Dice {
+        rng: ChaCha8Rng::seed_from_u64(seed),
+        has_text_ids: seed % 2 == 1,
+        has_bits: options.recipe.metric == Metric::Hamming,
+    };
     let (mut driver, mut amid_merges) = (Driver::new(Image::default(), options, None), 0);
     driver.policy = policy;
     let start = if options.store && seed % 4 < 2 { vec![Op::Create] } else { vec![Op::Build(Vec::new()), Op::Open] };
@@ -130,7 +138,10 @@ fn agrees(options: &BuildOptions, policy: Policy, seed: u64, rounds: usize) -> u
 fn every_recipe(is_store: bool) -> impl Iterator<Item = (u64, BuildOptions)> {
     let voronoi = [Metric::L2, Metric::Cosine, Metric::Ip].map(|metric| (Family::Voronoi, metric));
     let others = [(Family::Hyperplane, Metric::Cosine), (Family::Sphere, Metric::L2), (Family::Pstable, Metric::L2)];
-    let recipes = voronoi.into_iter().chain(others).chain([(Family::Minhash, Metric::Jaccard)]);
+    let recipes = voronoi
+        .into_iter()
+        .chain(others)
+        .chain([(Family::Minhash, Metric::Jaccard), (Family::Majority, Metric::Hamming)]);
     (0..).zip(recipes.map(move |(family, metric)| {
         let mut options = BuildOptions { store: is_store, ..BuildOptions::new(metric) };
         options.recipe.family = family;

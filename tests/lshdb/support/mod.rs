@@ -102,7 +102,7 @@ pub fn l2() -> BuildOptions {
     options(Family::Voronoi, Metric::L2)
 }
 
-/// Every pair of family and metric that the builder takes.
+/// Every pair of family and metric that the builder takes for vectors.
 pub fn every_recipe() -> Vec<BuildOptions> {
     let folder = Folder::new();
     let pairs = Family::ALL.iter().flat_map(|&family| Metric::ALL.iter().map(move |&metric| options(family, metric)));
@@ -110,7 +110,7 @@ pub fn every_recipe() -> Vec<BuildOptions> {
         Err(Error::Input(_)) => false,
         created => created.map(|_| true).unwrap(),
     };
-    let recipes: Vec<_> = pairs.filter(is_taken).collect();
+    let recipes: Vec<_> = pairs.filter(|options| options.recipe.metric != Metric::Hamming).filter(is_taken).collect();
     assert!(recipes.len() >= 4, "only {} recipes can be built", recipes.len());
     recipes
 }

@@ -11,7 +11,7 @@ use super::scan::first_flaw;
 use crate::io::input::lines::{NOT_UTF8, check_start};
 use crate::io::input::origin::{Origin, Text};
 use crate::io::input::{Format, ReadOptions, unreadable};
-use crate::types::{Error, Result, ensure};
+use crate::types::{Error, Result, RowKind, bits, ensure};
 
 /// Enough for a few rows of the widest table.
 const SAMPLE_BYTES: u64 = 4 << 20;
@@ -139,7 +139,11 @@ impl Dialect {
         let titles = if titles < records.len() { titles } else { start };
 
         let first = &records[titles];
-        let has_header = options.header.map_or_else(|| has_header(&records[titles..]), Ok)?;
+        // No column is named in hex, though a bit string may look like a word.
+        let is_hex = |cell: &str| bits::bytes_of(&cell.trim().into()).is_ok_and(|bytes| bytes.len() >= 3);
+        let is_row = options.columns.kind == Some(RowKind::Bits) && first.iter().any(is_hex);
+        let has_header =
+            options.header.or(is_row.then_some(false)).map_or_else(|| has_header(&records[titles..]), Ok)?;
         let header = has_header.then(|| first.iter().map(|name| name.trim().to_owned()).collect());
         let is_padded = has_header && first.iter().any(|name| name.trim() != name);
         let has_crlf = sample.contains("\r\n");

@@ -24,6 +24,7 @@ use crate::types::{Document, Id, Result, Value};
 
 pub fn reader(text: Text, profile: &Profile, options: &ReadOptions, shared: &SharedTypes) -> Result<Reader> {
     let (choice, has_decimal_commas) = (&profile.choice, profile.has_decimal_commas);
+    let has_decimal_bits = profile.has_decimal_bits;
     let type_of = |name: &String| match shared.type_of(name) {
         Type::Time => Type::Time,
         _ if options.text_payloads.contains(name) => Type::Text,
@@ -40,7 +41,8 @@ pub fn reader(text: Text, profile: &Profile, options: &ReadOptions, shared: &Sha
     Ok(Reader::new(Outline { rows: Some(profile.rows), dim, choice: Some(choice.clone()), notes }, move || {
         let end = table.span().end + BATCH_BYTES as u64;
         while (table.span().end < end || assembler.waiting == 0) && !assembler.is_full() && table.advance()? {
-            let cells = Cells { record: &table.record, types: &types, has_text_ids, has_decimal_commas };
+            let cells =
+                Cells { record: &table.record, types: &types, has_text_ids, has_decimal_commas, has_decimal_bits };
             assembler.add(&cells).map_err(|problem| in_line(assembler.rows, table.line(), &problem))?;
         }
         Ok((assembler.waiting > 0).then(|| (assembler.take(), assembler.vectors.rounded)))
@@ -59,6 +61,7 @@ struct Cells<'a> {
     types: &'a [Type],
     has_text_ids: bool,
     has_decimal_commas: bool,
+    has_decimal_bits: bool,
 }
 
 impl Cells<'_> {
@@ -89,6 +92,11 @@ impl Row for Cells<'_> {
 
     fn vector(&self, column: usize, vectors: &mut Vectors) -> Cell<()> {
         vectors.push_list(self.cell(column))
+    }
+
+    fn bits(&self, column: usize, vectors: &mut Vectors) -> Cell<()> {
+        let text = self.cell(column).trim();
+        vectors.push_bits(&text.parse().ok().filter(|_| self.has_decimal_bits).map_or_else(|| text.into(), Value::Int))
     }
 
     fn number(&self, column: usize, vectors: &mut Vectors) -> Cell<()> {

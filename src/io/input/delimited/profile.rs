@@ -18,6 +18,8 @@ pub struct Profile {
     has_text_ids: bool,
     /// Whether the vectors' numbers have.
     pub(super) has_decimal_commas: bool,
+    /// Whether the bit strings are integers, and not hex.
+    pub(super) has_decimal_bits: bool,
     /// Whether any column has a comma that can only be a decimal one.
     has_commas: bool,
     payloads: Vec<Seen>,
@@ -34,6 +36,8 @@ struct Seen {
     has_negatives: bool,
     /// Whether a cell was a number with a fraction.
     has_fractions: bool,
+    /// The cells that are as long as 64 bits in hex.
+    of_hex_length: u64,
     /// The line of the first cell that is text.
     first_word: Option<u64>,
 }
@@ -46,6 +50,7 @@ impl Seen {
         self.has_fallen |= integer <= self.last;
         self.has_changed |= self.last.is_some() && integer != self.last;
         self.has_negatives |= text.starts_with('-');
+        self.of_hex_length += u64::from(text.len() == 16);
         self.last = integer;
         if look == Look::Text {
             self.first_word.get_or_insert_with(line);
@@ -102,11 +107,15 @@ impl Profile {
             Some(id) if options.columns.id_type.is_none() => are_text_ids(&seen[id], rows, &choice.names[id])?,
             _ => false,
         };
+        let has_decimal_bits = match choice.holds {
+            Holds::Bits(column) => are_decimal_bits(&seen[column], rows, &choice.names[column])?,
+            _ => false,
+        };
         let in_vectors = |look| choice.holds.columns().iter().any(|&column| seen[column].tally.has(look));
         let has_decimal_commas = in_vectors(Look::Comma) && !in_vectors(Look::Float);
         let has_commas = seen.iter().any(|seen| seen.tally.has(Look::Comma));
         let payloads = choice.payloads.iter().map(|&column| seen[column].clone()).collect();
-        Ok(Profile { dialect, choice, rows, has_text_ids, has_decimal_commas, has_commas, payloads })
+        Ok(Profile { dialect, choice, rows, has_text_ids, has_decimal_commas, has_decimal_bits, has_commas, payloads })
     }
 
     /// Adds what this table shows of its columns to what the others have shown.
@@ -170,6 +179,14 @@ fn check_unnamed(columns: &[usize], seen: &[Seen], rows: u64) -> Result<()> {
         first + 1 + usize::from(odd == first),
         last + 1 - usize::from(odd == last)
     )))
+}
+
+/// Bit strings are integers if every one is an integer in its plain spelling, and otherwise hex.
+fn are_decimal_bits(seen: &Seen, rows: u64, name: &str) -> Result<bool> {
+    let integers = seen.tally.count(&[Look::Integer]);
+    let is_clear = integers < rows || seen.of_hex_length < rows.max(1);
+    ensure!(is_clear, "the bit strings in column {name:?} could be decimal or hex; write them in hex, after 0x");
+    Ok(integers == rows)
 }
 
 /// Ids are integers if every one is an integer in its plain spelling.
