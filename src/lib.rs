@@ -30,7 +30,7 @@
 #[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
 compile_error!("lshdb uses its files in place, which needs a little-endian, 64-bit machine");
 
-// Each module uses only those above it.
+// Each module uses only those above it. `scripts/check_layers.py` holds them to that.
 mod types;
 
 #[doc(hidden)]

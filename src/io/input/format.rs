@@ -59,9 +59,9 @@ impl Format {
     /// For a file whose name says nothing. Tables and lines of text look alike, so they are never guessed.
     pub(super) fn of_content(start: &[u8]) -> Option<Format> {
         let marks: [(&[u8], Format); 7] = [
-            (super::npy::MAGIC, Format::Npy),
+            (NPY_MAGIC, Format::Npy),
             (b"PAR1", Format::Parquet),
-            (super::columnar::ARROW_MAGIC, Format::Arrow),
+            (ARROW_MAGIC, Format::Arrow),
             (b"\xff\xff\xff\xff", Format::Arrow),
             (b"\x89HDF", Format::Hdf5),
             (b"{\"", Format::Jsonl),
@@ -103,3 +103,8 @@ impl Compression {
         }
     }
 }
+
+/// How a `.npy` file starts.
+pub(super) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
+/// How an Arrow IPC file starts, unlike a stream.
+pub(super) const ARROW_MAGIC: &[u8] = b"ARROW1";

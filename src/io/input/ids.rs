@@ -7,8 +7,9 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytes;
 use npyz::{Deserialize, NpyFile, TypeChar};
 
+use super::format::NPY_MAGIC;
 use super::guard::guarded;
-use super::npy::{MAGIC, open_array};
+use super::npy::open_array;
 use super::{in_file, open_seekable, unreadable};
 use crate::io::table::IdType;
 use crate::types::{Error, Id, IoContext, Result, ensure};
@@ -25,7 +26,7 @@ pub fn read_ids(path: impl AsRef<Path>) -> Result<Vec<Id>> {
 pub fn read_ids_as(path: impl AsRef<Path>, asked: Option<IdType>) -> Result<Vec<Id>> {
     let path = path.as_ref();
     let (mut file, mut start) = (open_seekable(path)?, Vec::new());
-    (&mut file).take(MAGIC.len() as u64).read_to_end(&mut start).and_then(|_| file.rewind()).doing("read", path)?;
+    (&mut file).take(NPY_MAGIC.len() as u64).read_to_end(&mut start).and_then(|_| file.rewind()).doing("read", path)?;
     let convert = |id: Id| match (&id, asked) {
         (Id::Int(number), Some(IdType::String)) => Ok(number.to_string().into()),
         (Id::Text(text), Some(IdType::Integer)) => Id::parse_int(text)
@@ -33,7 +34,7 @@ pub fn read_ids_as(path: impl AsRef<Path>, asked: Option<IdType>) -> Result<Vec<
             .ok_or_else(|| in_file(path, format!("the id {text:?} is not a plain integer"))),
         _ => Ok(id),
     };
-    let ids = guarded(path, || if start == MAGIC { from_array(file) } else { from_lines(file, path, asked) });
+    let ids = guarded(path, || if start == NPY_MAGIC { from_array(file) } else { from_lines(file, path, asked) });
     ids?.into_iter().map(convert).collect()
 }
 

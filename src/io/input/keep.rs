@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -10,16 +10,14 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::format::Compression;
 use super::guard::guarded;
+use super::kept::{Rows, changed, copy_rows, pass};
 use super::lines::{Lines, is_blank};
 use super::matrix::Matrix;
 use super::origin::{Origin, Text};
 use super::source::Input;
 use super::{Format, ReadOptions, Source, columnar, hdf5, in_file, npy, safetensors, unreadable};
 use crate::io::export::Sink;
-use crate::types::{Error, IoContext, Result, check_is_local, ensure};
-
-/// For each row of a file, whether it is kept.
-pub(super) type Rows<'a> = &'a [bool];
+use crate::types::{IoContext, Result, check_is_local, ensure};
 
 /// Writes a [`Source`] again without some rows. One file goes to a file. Several, or a folder, go to a folder, each
 /// under its own name.
@@ -96,10 +94,6 @@ impl<'a> Keeper<'a> {
     }
 }
 
-pub(super) fn changed() -> Error {
-    Error::Input("the input changed while it was being read".into())
-}
-
 fn keep(
     input: &Input,
     rows: Rows,
@@ -136,28 +130,6 @@ fn keep(
             copy_rows(&mut BufReader::new(file), rows, matrix.row_bytes(), sink)
         }
     }
-}
-
-pub(super) fn copy_rows(from: &mut impl BufRead, rows: Rows, row_bytes: usize, sink: &mut Sink) -> Result<()> {
-    for run in rows.chunk_by(|a, b| a == b) {
-        let bytes = (run.len() * row_bytes) as u64;
-        let to: &mut dyn Write = if run[0] { sink } else { &mut io::sink() };
-        if pass(from, bytes, |piece| to.write_all(piece)).map_err(unreadable)? != bytes {
-            return Err(changed());
-        }
-    }
-    Ok(())
-}
-
-/// Hands `take` the next `bytes`, or all that are left, and returns how many that were.
-fn pass(from: &mut impl BufRead, bytes: u64, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<u64> {
-    let mut from = from.take(bytes);
-    while let piece @ [_, ..] = from.fill_buf()? {
-        let length = piece.len();
-        take(piece)?;
-        from.consume(length);
-    }
-    Ok(bytes - from.limit())
 }
 
 /// Where the rows that are not kept lie in the text, after the line that counts the rows if there is one.

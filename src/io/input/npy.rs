@@ -6,13 +6,13 @@ use std::io::{BufReader, Cursor, Read, Seek, SeekFrom, Write};
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr};
 
 use super::arrays::rows_and_dim;
-use super::keep::{self, copy_rows};
+use super::format::NPY_MAGIC;
+use super::kept::{self, copy_rows};
 use super::matrix::{Matrix, Number};
 use super::{ReadOptions, Reader, unreadable};
 use crate::io::export::{Sink, npy_header};
 use crate::types::{Error, Result, ensure};
 
-pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself refuses longer headers.
 const MOST_HEADER_BYTES: u64 = 10_000;
 const NOT_NPY: &str = "not a .npy file as numpy.save writes";
@@ -21,7 +21,7 @@ const NOT_PLAIN: &str = "the array holds Python objects or records; convert it w
 /// Refuses, by a file's first bytes, what the parser would take on trust: it allocates the length that a header
 /// claims, recurses into its brackets, and multiplies out its shape unchecked.
 fn screen_header(start: &[u8]) -> Result<(), &'static str> {
-    let text = match start.strip_prefix(MAGIC) {
+    let text = match start.strip_prefix(NPY_MAGIC) {
         Some(&[1, _, a, b, ref rest @ ..]) => rest.get(..u16::from_le_bytes([a, b]).into()),
         Some(&[_, _, a, b, c, d, ref rest @ ..]) => rest.get(..u32::from_le_bytes([a, b, c, d]) as usize),
         Some(_) => None,
@@ -74,7 +74,7 @@ pub(super) fn reader(file: File, options: &ReadOptions) -> Result<Reader> {
 }
 
 /// The kept rows, in the array's own type and order.
-pub(super) fn keep(mut file: File, rows: keep::Rows, sink: &mut Sink) -> Result<()> {
+pub(super) fn keep(mut file: File, rows: kept::Rows, sink: &mut Sink) -> Result<()> {
     let (array, plain, start) = open_array(&file)?;
     let dim = array.shape().get(1).map_or(1, |&dim| dim as usize);
     let (by_column, size) = (array.order() == Order::Fortran, plain.num_bytes().unwrap_or(0));

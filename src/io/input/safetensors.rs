@@ -6,7 +6,7 @@ use std::io::{BufReader, Read, Seek, SeekFrom, Write};
 use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::arrays::{Fate, Named, choose_array, fates, note_left_out};
-use super::keep::{Rows, copy_rows};
+use super::kept::{Rows, copy_rows};
 use super::matrix::{Matrix, Number};
 use super::{ReadOptions, Reader, check_block, unreadable};
 use crate::io::export::Sink;

@@ -18,13 +18,13 @@ use arrow_select::filter::filter_record_batch;
 
 use super::ipc_schema::{self, IpcSchema};
 use crate::io::export::Sink;
-use crate::io::input::keep::{Rows, changed};
+use crate::io::input::format::ARROW_MAGIC;
+use crate::io::input::kept::{Rows, changed};
 use crate::io::input::{check_available, check_block, unreadable};
 use crate::io::table::UNREADABLE_KEY;
 use crate::io::table::pandas::RangeIndex;
 use crate::types::{Error, Result, ensure};
 
-pub const ARROW_MAGIC: &[u8] = b"ARROW1";
 const TRUNCATED: &str = "truncated or damaged: its Arrow messages do not fit it";
 
 struct Bytes {

@@ -7,16 +7,13 @@ mod parquet_keep;
 
 use std::fs::File;
 
-use arrow_array::RecordBatch;
-
-pub use self::ipc::{ARROW_MAGIC, check_keep as check_keep_ipc, keep as keep_ipc};
+pub use self::ipc::{check_keep as check_keep_ipc, keep as keep_ipc};
+use self::parquet::Batches;
 pub use self::parquet::Parquet;
 pub use self::parquet_keep::keep as keep_parquet;
 use super::{Format, Outline, ReadOptions, Reader};
 use crate::io::table::ArrowReader;
 use crate::types::{Result, ensure};
-
-type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 pub fn reader(file: File, format: Format, options: &ReadOptions) -> Result<Reader> {
     let (mut table, batches, rows): (_, Batches, _) = if format == Format::Parquet {

@@ -14,10 +14,12 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{KeyValue, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::{Batches, ipc_schema};
+use super::ipc_schema;
 use crate::io::input::{BATCH_BYTES, unreadable};
 use crate::types::limits::MAX_INPUT_ROW_BYTES;
 use crate::types::{Error, Result, ensure};
+
+pub type Batches = Box<dyn Iterator<Item = Result<arrow_array::RecordBatch>> + Send>;
 
 const MOST_ROWS: usize = 8192;
 

@@ -14,7 +14,7 @@ use parquet::schema::types::{Type, TypePtr};
 
 use super::parquet::{Parquet, pairs_with};
 use crate::io::export::{Sink, parquet_properties};
-use crate::io::input::keep::{Rows, changed};
+use crate::io::input::kept::{Rows, changed};
 use crate::io::input::unreadable;
 use crate::io::table::pandas::{self, RangeIndex};
 use crate::types::{Error, Result};

@@ -8,8 +8,8 @@ use std::path::{Component, Path, PathBuf};
 use percent_encoding::percent_decode_str;
 use serde_json::Value as Json;
 
+use super::entries::{entries, name_of};
 use super::partition::Pair;
-use super::{EXPORT_FIRST, entries, name_of};
 use crate::io::input::columnar::Parquet;
 use crate::io::input::guard::guarded;
 use crate::io::input::{in_file, unreadable};
@@ -165,3 +165,5 @@ pub fn files(table: &Path) -> Result<Vec<(PathBuf, Vec<Pair>)>> {
     let files = snapshot.files.iter();
     Ok(files.map(|(path, file)| (table.join(path), keys.iter().filter_map(|key| pair(key, file)).collect())).collect())
 }
+
+pub const EXPORT_FIRST: &str = "write them to Parquet with its own tools, or give Python an Arrow stream of them";

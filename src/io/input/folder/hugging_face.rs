@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value as Json;
 
-use super::name_of;
+use super::entries::name_of;
 use crate::io::input::in_file;
 use crate::types::Result;
 

@@ -1,14 +1,15 @@
 //! Which files of a folder hold its rows.
 
 mod delta;
+mod entries;
 mod hugging_face;
 pub mod partition;
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
+use self::delta::EXPORT_FIRST;
+use self::entries::{entries, name_of};
 use self::partition::Pair;
 use super::{Format, ReadOptions, in_file};
 use crate::io::table::choice::listed;
@@ -154,19 +155,6 @@ impl Walk {
     }
 }
 
-/// In the order of their names.
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let paths =
-        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>());
-    let mut paths: Vec<PathBuf> = paths.doing("read", folder)?;
-    paths.sort();
-    Ok(paths)
-}
-
-fn name_of(path: &Path) -> &str {
-    path.file_name().and_then(OsStr::to_str).unwrap_or_default()
-}
-
 /// Refuses a table whose files include deleted, replaced or uncommitted rows, and whose log lshdb does not read.
 fn check_is_plain(folder: &Path) -> Result<()> {
     let has =
@@ -188,5 +176,3 @@ fn check_is_plain(folder: &Path) -> Result<()> {
     };
     Err(in_file(folder, format!("it is {kind}, and only its log says which rows are current; {EXPORT_FIRST}")))
 }
-
-const EXPORT_FIRST: &str = "write them to Parquet with its own tools, or give Python an Arrow stream of them";

@@ -8,7 +8,7 @@ use hdf5_pure::{DType, Datatype, FileBuilder};
 use super::{check_size, datasets, open};
 use crate::io::export::Sink;
 use crate::io::input::arrays::{Fate, Named, fates, note_left_out};
-use crate::io::input::keep::Rows;
+use crate::io::input::kept::Rows;
 use crate::io::input::{ReadOptions, check_available, unreadable};
 use crate::types::limits::MAX_KEPT_HDF5_BYTES;
 use crate::types::{Result, ensure};
