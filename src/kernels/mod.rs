@@ -146,7 +146,7 @@ impl Ahead<'_> {
     #[inline(always)]
     pub fn fetch(self) {
         let bytes = &self.0[..self.0.len().min(Self::MOST_BYTES)];
-        bytes.iter().step_by(64).chain(bytes.last()).for_each(prefetch);
+        bytes.iter().step_by(64).chain(bytes.last()).for_each(|byte| prefetch_at(byte));
     }
 
     /// Splits off the `count`th part of them, in whole lines.
@@ -161,15 +161,9 @@ impl Ahead<'_> {
     #[inline(always)]
     fn fetch_lines(&mut self, count: usize) {
         if let Some(bytes) = self.0.split_off(..count * 64) {
-            bytes.as_chunks::<64>().0.iter().for_each(prefetch);
+            bytes.as_chunks::<64>().0.iter().for_each(|line| prefetch_at(line.as_ptr()));
         }
     }
-}
-
-/// Asks for the cache line in which `value` starts.
-#[inline(always)]
-fn prefetch<T>(value: &T) {
-    prefetch_at(std::ptr::from_ref(value).cast());
 }
 
 /// Asks for all of `value`, but not for what it points to.

@@ -33,13 +33,13 @@ pub struct Jobs {
 pub struct Backoff {
     error: Error,
     failed_at: Instant,
-    /// The lane rests this long, unless somebody who waits for it brings `retry_at` forward.
-    rest: Duration,
+    /// The lane waits this long, unless somebody who waits for it brings `retry_at` forward.
+    delay: Duration,
     pub retry_at: Instant,
 }
 
-const SHORTEST_REST: Duration = Duration::from_millis(250);
-const LONGEST_REST: Duration = Duration::from_secs(60);
+const SHORTEST_DELAY: Duration = Duration::from_millis(250);
+const LONGEST_DELAY: Duration = Duration::from_secs(60);
 
 impl Job {
     pub fn units(&self) -> &[Unit] {
@@ -71,19 +71,19 @@ impl Jobs {
         self.backoffs.iter().flatten().next().map(|backoff| backoff.error.to_string())
     }
 
-    /// Returns how long the lane rests: twice as long as the last time, and so long that merges which keep failing
+    /// Returns how long the lane waits: twice as long as the last time, and so long that merges which keep failing
     /// take at most a fifth of the time.
     pub fn back_off(&mut self, lane: Lane, error: Error, wasted: Duration) -> Duration {
         let last = self.backoffs[lane as usize].take();
-        let rest = last.as_ref().map_or(SHORTEST_REST, |last| LONGEST_REST.min(2 * last.rest)).max(4 * wasted);
+        let delay = last.as_ref().map_or(SHORTEST_DELAY, |last| LONGEST_DELAY.min(2 * last.delay)).max(4 * wasted);
         // After a failed sync, every later merge is merely refused.
         let error = last.map(|last| last.error).filter(ends_writing).unwrap_or(error);
         let failed_at = Instant::now();
-        self.backoffs[lane as usize] = Some(Backoff { error, failed_at, rest, retry_at: failed_at + rest });
-        rest
+        self.backoffs[lane as usize] = Some(Backoff { error, failed_at, delay, retry_at: failed_at + delay });
+        delay
     }
 
-    /// Ends the rest of a lane that failed before `began`. A later failure is handed over.
+    /// Ends the backoff of a lane that failed before `began`. A later failure is handed over.
     pub fn retry_or_report(&mut self, began: Instant) -> Result<()> {
         for backoff in &mut self.backoffs {
             if let Some(fresh) = backoff.take_if(|backoff| backoff.failed_at >= began) {

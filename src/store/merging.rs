@@ -20,8 +20,8 @@ use crate::types::{Error, IoContext, Reporter, Result, Rows, Stage, Workers, loc
 impl DirectoryWriter {
     /// Gives a lane the merge that the policy wants, if it has none.
     pub fn claim_job(&self, jobs: &mut Jobs, lane: Lane) -> Option<Job> {
-        let is_resting = jobs.backoffs[lane as usize].as_ref().is_some_and(|last| Instant::now() < last.retry_at);
-        if jobs.paused > 0 || is_resting || jobs.running.iter().any(|job| job.lane == lane) {
+        let is_backing_off = jobs.backoffs[lane as usize].as_ref().is_some_and(|last| Instant::now() < last.retry_at);
+        if jobs.paused > 0 || is_backing_off || jobs.running.iter().any(|job| job.lane == lane) {
             return None;
         }
         let state = self.state();
@@ -65,7 +65,7 @@ impl DirectoryWriter {
         let workers = Workers::new(threads, if lane == Lane::Light { 1 } else { Workers::spare_cores() });
         let merged = workers.and_then(|workers| self.merge(&job, &workers, &progress));
         let mut jobs = self.release(&job);
-        let rest = match merged {
+        let delay = match merged {
             Err(Error::Interrupted) => None,
             Err(error) => Some(jobs.back_off(lane, error, started.elapsed())),
             Ok(()) => jobs.backoffs[lane as usize].take().and(None),
@@ -74,9 +74,9 @@ impl DirectoryWriter {
         // In this order, because unmapping the old parts is slow.
         drop(jobs);
         drop(job);
-        if let Some(rest) = rest {
+        if let Some(delay) = delay {
             // The writer may be idle from now on, so the retry cannot wait for its next commit.
-            let waited = self.merged.wait_timeout_while(lock(&self.jobs), rest, |jobs| jobs.paused == 0);
+            let waited = self.merged.wait_timeout_while(lock(&self.jobs), delay, |jobs| jobs.paused == 0);
             self.start_merges_in(&mut waited.unwrap_or_else(PoisonError::into_inner).0, threads);
         }
     }
@@ -148,7 +148,7 @@ impl DirectoryWriter {
         Ok(())
     }
 
-    /// Waits while merges run and `is_enough` does not hold. A lane that is resting tries again at once, and
+    /// Waits while merges run and `is_enough` does not hold. A lane that is backing off tries again at once, and
     /// if a merge fails meanwhile, that is the error.
     pub fn wait_until(
         self: &Arc<Self>,

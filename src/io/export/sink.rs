@@ -18,12 +18,8 @@ pub struct Sink {
 
 impl Sink {
     pub fn create(path: &Path, force: bool) -> Result<Self> {
-        Ok(Sink {
-            draft: Draft::create(&OsDirectory::default(), path, force)?,
-            buffer: Vec::new(),
-            written: 0,
-            failure: None,
-        })
+        let draft = Draft::create(&OsDirectory::default(), path, force)?;
+        Ok(Sink { draft, buffer: Vec::new(), written: 0, failure: None })
     }
 
     /// Publishes the file, if writing it had this outcome, and returns its size.

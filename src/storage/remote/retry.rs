@@ -3,11 +3,6 @@
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-/// Whether another try may go otherwise. The other kinds are answers of the server, which it would only repeat.
-pub fn is_transient(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::Other | ErrorKind::TimedOut)
-}
-
 /// Counts failures in a row, and waits twice as long after each.
 pub struct Backoff {
     most_retries: u32,
@@ -28,9 +23,11 @@ impl Backoff {
 
     /// Waits for the next try, or gives the error back if there is to be none.
     pub async fn after(&mut self, error: io::Error) -> io::Result<()> {
+        // The other kinds are answers of the server, which it would only repeat.
+        let is_transient = matches!(error.kind(), ErrorKind::Other | ErrorKind::TimedOut);
         // A stall has taken long by itself, so only one is forgiven.
         let stalled_again = error.kind() == ErrorKind::TimedOut && std::mem::replace(&mut self.has_stalled, true);
-        if !is_transient(&error) || stalled_again || self.retries == self.most_retries {
+        if !is_transient || stalled_again || self.retries == self.most_retries {
             return Err(error);
         }
         tokio::time::sleep(Duration::from_millis(100 << self.retries)).await;
