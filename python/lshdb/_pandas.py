@@ -12,16 +12,6 @@ def is_pandas(value: object, kind: str) -> bool:
     return any(own.__name__ == kind and own.__module__.partition(".")[0] == "pandas" for own in type(value).__mro__)
 
 
-def _converted(values: Any) -> Any:
-    import pyarrow as pa
-
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, TypeError, ValueError, OverflowError):
-        # Sparse columns, and cells that are tensors or arrays of several axes, convert as plain Python values.
-        return pa.array([_plain(cell) for cell in values], from_pandas=True)
-
-
 def _plain(cell: Any) -> Any:
     return cell.tolist() if hasattr(cell, "tolist") and not isinstance(cell, np.generic) else cell
 
@@ -30,16 +20,19 @@ def _column(name: str, values: Any) -> tuple[Any, Any]:
     """A field and its array. In place of a column that cannot be converted, nulls that are refused if they are used."""
     import pyarrow as pa
 
-    try:
-        array = _converted(values)
-        return pa.field(name, array.type), array
-    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
-        # The error's own text would show a value.
-        cause = f"its values are of mixed or odd types, which pyarrow cannot convert ({type(error).__name__})"
+    refusals = (pa.ArrowException, TypeError, ValueError, OverflowError)
+    # Sparse columns, and cells that are tensors or arrays of several axes, convert only as plain Python values.
+    for as_plain in (False, True):
+        try:
+            array = pa.array([_plain(cell) for cell in values] if as_plain else values, from_pandas=True)
+            return pa.field(name, array.type), array
+        except refusals as error:
+            # The error's own text would show a value.
+            cause = f"its values are of mixed or odd types, which pyarrow cannot convert ({type(error).__name__})"
     try:
         # With the type of its first value, a flawed column of vectors is still the one that is chosen.
         kind = pa.array([_plain(cell) for cell in values.dropna()[:1]]).type
-    except (pa.ArrowException, TypeError, ValueError, OverflowError):
+    except refusals:
         kind = pa.null()
     return pa.field(name, kind, metadata={_lshdb.UNREADABLE_KEY: cause}), pa.nulls(len(values), kind)
 

@@ -141,13 +141,13 @@ impl<'a> Bound<'a> {
 /// A row of another type does not match. If every row is such, the condition is surely a mistake: `year = '2020'`
 /// would silently find nothing.
 #[derive(Default)]
-pub struct Meetings {
+pub struct TypeCheck {
     has_compared: bool,
     /// The classes of the left and the right side where they had no order.
     mismatches: BTreeSet<(Class, Class)>,
 }
 
-impl Meetings {
+impl TypeCheck {
     fn note(&mut self, left: &Term, right: &Term, order: Option<Ordering>) -> Option<Ordering> {
         self.has_compared |= order.is_some();
         if !self.has_compared {
@@ -174,7 +174,7 @@ impl Meetings {
 
 impl Comparison {
     /// `None` if either side is null, or they have no order.
-    pub fn test(self, [left, right]: &[Bound; 2], position: Position, met: &mut Meetings) -> Result<Option<bool>> {
+    pub fn test(self, [left, right]: &[Bound; 2], position: Position, types: &mut TypeCheck) -> Result<Option<bool>> {
         let (Some(a), Some(b)) = (left.at(position, right.may_be_time())?, right.at(position, left.may_be_time())?)
         else {
             return Ok(None);
@@ -184,7 +184,7 @@ impl Comparison {
             other.time.is_some() && matches!(side, Bound::Column(..)) && own.is_word()
         };
         let has_no_order = is_ordering && (is_stray(left, &a, &b) || is_stray(right, &b, &a));
-        let order = met.note(&a, &b, if has_no_order { None } else { a.order(&b) });
+        let order = types.note(&a, &b, if has_no_order { None } else { a.order(&b) });
         Ok(order.map(|order| self.0[(order as i8 + 1) as usize]))
     }
 }
@@ -201,7 +201,7 @@ struct Group<'a> {
     sorted: Vec<Term<'a>>,
     /// Texts that spell times, in the order of their bytes, which is how ids are looked up among them.
     by_bytes: Vec<Term<'a>>,
-    met: Meetings,
+    types: TypeCheck,
 }
 
 impl<'a> List<'a> {
@@ -211,7 +211,7 @@ impl<'a> List<'a> {
         let group = |sorted: &[Term<'a>]| {
             let mut by_bytes = if sorted[0].class() == Class::TimeInText { sorted.to_vec() } else { Vec::new() };
             by_bytes.sort_by(|a, b| a.value.compare(&b.value).unwrap_or(Ordering::Equal));
-            Group { sorted: sorted.to_vec(), by_bytes, met: Meetings::default() }
+            Group { sorted: sorted.to_vec(), by_bytes, types: TypeCheck::default() }
         };
         List {
             has_null: terms.len() < values.len(),
@@ -227,9 +227,9 @@ impl<'a> List<'a> {
         }
         let Some(term) = operand.at(position, self.has_times)? else { return Ok(None) };
         let (mut is_comparable, mut is_found) = (false, false);
-        for Group { sorted, by_bytes, met } in &mut self.groups {
+        for Group { sorted, by_bytes, types } in &mut self.groups {
             let items = if term.time.is_none() && !by_bytes.is_empty() { by_bytes } else { sorted };
-            if met.note(&term, &items[0], term.rough_order(&items[0])).is_some() {
+            if types.note(&term, &items[0], term.rough_order(&items[0])).is_some() {
                 let start = items.partition_point(|item| item.rough_order(&term) == Some(Ordering::Less));
                 let mut ties =
                     items[start..].iter().take_while(|item| item.rough_order(&term) == Some(Ordering::Equal));
@@ -241,7 +241,7 @@ impl<'a> List<'a> {
     }
 
     pub fn check(&self, operand: &Operand) -> Result<()> {
-        self.groups.iter().try_for_each(|group| group.met.check(operand, &Operand::Constant(Value::Null)))
+        self.groups.iter().try_for_each(|group| group.types.check(operand, &Operand::Constant(Value::Null)))
     }
 }
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::compare::resolve;
-use self::compare::{Comparison, List, Meetings, Operand};
+use self::compare::{Comparison, List, Operand, TypeCheck};
 use crate::format::{decode_record, encode_record};
 use crate::part::{Mask, Part};
 use crate::reader::Member;
@@ -145,10 +145,10 @@ impl<'a> Scope<'a> {
         };
         match condition {
             Condition::Compare(left, comparison, right) => {
-                let mut met = Meetings::default();
+                let mut types = TypeCheck::default();
                 let bind = |part| Ok([left.bind(part, self.columns)?, right.bind(part, self.columns)?]);
-                let truths = self.each(bind, |sides, position| comparison.test(sides, position, &mut met))?;
-                met.check(left, right).map(|()| truths)
+                let truths = self.each(bind, |sides, position| comparison.test(sides, position, &mut types))?;
+                types.check(left, right).map(|()| truths)
             }
             Condition::In(operand, values) => {
                 let mut list = List::new(values);
@@ -165,17 +165,15 @@ impl<'a> Scope<'a> {
             Condition::All(conditions) => self.join(conditions, false),
             Condition::Any(conditions) => self.join(conditions, true),
             Condition::Ids(ids) => {
-                let mut truths = Vec::with_capacity(self.rows());
-                for (part, positions) in self.parts {
-                    let start = truths.len();
-                    truths.resize(start + positions.len(), Some(false));
+                let bind = |part: &Part| {
+                    let mut is_listed = vec![false; part.manifest.rows];
                     for id in ids {
                         part.check_id_kind(id)?;
-                        let row = part.position_of(id)?.and_then(|position| positions.binary_search(&position).ok());
-                        row.into_iter().for_each(|row| truths[start + row] = Some(true));
+                        part.position_of(id)?.into_iter().for_each(|position| is_listed[position as usize] = true);
                     }
-                }
-                Ok(truths)
+                    Ok(is_listed)
+                };
+                self.each(bind, |is_listed, position| Ok(Some(is_listed[position as usize])))
             }
         }
     }

@@ -28,7 +28,7 @@ fn is_name(keyword: Keyword, next: &Token) -> bool {
 }
 
 /// Makes a plain name of each keyword that stands where only a name can, as in `user = 'a'` or `order IS NULL`.
-pub fn free_names(tokens: &mut [TokenWithSpan]) {
+pub fn unreserve_names(tokens: &mut [TokenWithSpan]) {
     let mut tokens = tokens
         .iter_mut()
         .map(|token| &mut token.token)

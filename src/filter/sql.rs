@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use sqlparser::ast::{BinaryOperator, DataType, Expr, InTarget, UnaryOperator, Value as Literal};
+use sqlparser::ast::{BinaryOperator, DataType, Expr, InTarget, UnaryOperator, Value as Literal, ValueWithSpan};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::compare::{Comparison, Operand};
-use super::names::free_names;
+use super::names::unreserve_names;
 use super::{Condition, Filter};
 use crate::types::limits::{MAX_FILTER_BYTES, MAX_FILTER_NESTING, MAX_FILTER_WORDS};
 use crate::types::{Error, Result, Value, ensure};
@@ -22,10 +22,8 @@ impl Filter {
     /// Each `?` takes the next of `params`, and `$1` the first. A parameter is only ever a value, so users' text is
     /// safe there. In an `IN`, a [`Value::Json`] list stands for its items.
     pub fn sql(condition: &str, params: &[Value]) -> Result<Self> {
-        Filter::sql_named(
-            condition,
-            &params.iter().zip(1..).map(|(value, i)| (format!("{i}"), value.clone())).collect::<Vec<_>>(),
-        )
+        let numbered: Vec<_> = params.iter().zip(1..).map(|(value, i)| (format!("{i}"), value.clone())).collect();
+        Filter::sql_named(condition, &numbered)
     }
 
     /// As [`Filter::sql`], with parameters that are written `:name`.
@@ -76,7 +74,7 @@ fn parse(condition: &str) -> Result<Expr> {
         matches!(&token.token, Token::Question) || matches!(&token.token, Token::Placeholder(mark) if mark == "?")
     });
     marks.zip(1..).for_each(|(token, i): (_, usize)| token.token = Token::Placeholder(format!("${i}")));
-    free_names(&mut tokens);
+    unreserve_names(&mut tokens);
 
     let mut parser =
         Parser::new(&GenericDialect).with_recursion_limit(MAX_FILTER_NESTING).with_tokens_with_locations(tokens);
@@ -133,12 +131,9 @@ impl Translator<'_> {
                 Condition::Compare(self.operand(left)?, comparison, self.operand(right)?)
             }
             Expr::Between { expr, negated, low, high } => {
-                let mut side =
-                    |comparison, limit| Ok(Condition::Compare(self.operand(expr)?, comparison, self.operand(limit)?));
-                negated_if(
-                    *negated,
-                    Condition::All([side(AT_LEAST, low), side(AT_MOST, high)].into_iter().collect::<Result<_>>()?),
-                )
+                let from = Condition::Compare(self.operand(expr)?, AT_LEAST, self.operand(low)?);
+                let to = Condition::Compare(self.operand(expr)?, AT_MOST, self.operand(high)?);
+                negated_if(*negated, Condition::All(vec![from, to]))
             }
             Expr::In { expr, target: InTarget::List(list), negated, global: false } => {
                 let mut values = Vec::new();
@@ -202,12 +197,8 @@ impl Translator<'_> {
                 if is_cut { None } else { cast(value, data_type)? }
             }
             Expr::UnaryOp { op: op @ (UnaryOperator::Minus | UnaryOperator::Plus), expr } => match &**expr {
-                Expr::Value(literal) => {
-                    if let Literal::Number(digits, _) = &literal.value {
-                        number(&format!("{op}{digits}"))
-                    } else {
-                        None
-                    }
+                Expr::Value(ValueWithSpan { value: Literal::Number(digits, _), .. }) => {
+                    number(&format!("{op}{digits}"))
                 }
                 _ => None,
             },

@@ -36,6 +36,27 @@ fn any_type_byte_order_and_memory_order_reads_as_the_same_rows() {
 }
 
 #[test]
+fn a_long_array_by_column_keeps_its_rows_over_several_batches() {
+    let (rows, dim) = (9000, 1000);
+    let value = |row: usize, column: usize| ((row * 7 + column) % 251) as u8;
+    let by_column = (0..dim).flat_map(|column| (0..rows).map(move |row| value(row, column)));
+    let (values, _) = vectors(&npy::array("|u1", true, &format!("({rows}, {dim})"), by_column)).unwrap();
+    assert!(values.into_iter().eq((0..rows * dim).map(|at| f32::from(value(at / dim, at % dim)))));
+}
+
+#[test]
+fn rounding_of_integers_beyond_float64_is_reported_for_tensors_too() {
+    let header = br#"{"v":{"dtype":"I64","shape":[1,1],"data_offsets":[0,8]}}"#;
+    for (number, is_rounded) in [(-(1i64 << 60) - 1, true), (i64::MIN, false), (-3, false), (i64::MAX, true)] {
+        let bytes = [&(header.len() as u64).to_le_bytes()[..], header, &number.to_le_bytes()].concat();
+        let folder = Folder::new();
+        let source = Source::open(&[folder.write("rows.safetensors", bytes)], &ReadOptions::default()).unwrap();
+        assert_eq!(source.read_all().unwrap().values, [number as f32]);
+        assert_eq!(source.read(|_, _| Ok(())).unwrap(), is_rounded, "{number}");
+    }
+}
+
+#[test]
 fn rounding_to_float32_is_reported() {
     assert_eq!(vectors(&npy::array("<f8", false, "(1, 1)", 0.1f64.to_le_bytes())).unwrap(), (vec![0.1], true));
     assert!(vectors(&npy::array("<u8", false, "(1, 1)", ((1u64 << 60) + 1).to_le_bytes())).unwrap().1);

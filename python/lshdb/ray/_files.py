@@ -25,9 +25,9 @@ class RowGroup:
     """Its rows in its file."""
     file_rows: int
 
-    def to_table(self, *, use_threads: bool) -> Any:
+    def to_table(self) -> Any:
         """With the columns of its partition, which like an index of pandas are labels and never dimensions."""
-        table = self.fragment.to_table(use_threads=use_threads)
+        table = self.fragment.to_table(use_threads=False)
         keys = [key for key in self.partition if key not in table.column_names]
         for key in keys:
             table = table.append_column(key, pa.repeat(self.partition[key], len(table)))

@@ -13,7 +13,7 @@ from ray.data.block import BlockAccessor
 from lshdb._batches import Input
 from lshdb._tables import Columns, Location, Table
 from lshdb.errors import InputError
-from lshdb.ray._files import row_groups
+from lshdb.ray._files import RowGroup, row_groups
 
 Source = Location | Sequence[Location] | Any
 """A Ray Dataset, or Parquet files and folders of them."""
@@ -35,8 +35,7 @@ class Piece:
 
     def tables(self) -> Iterator[Any]:
         for block in self.blocks:
-            table = _as_table(ray.get(block)) if isinstance(block, ray.ObjectRef) else block.to_table(use_threads=False)
-            yield _in_order(table, self.columns)
+            yield _in_order(_as_table(block), self.columns)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -49,7 +48,7 @@ class Piece:
 
 def _as_table(block: Any) -> Any:
     """One Dataset may hold both Arrow tables and pandas frames."""
-    return BlockAccessor.for_block(block).to_arrow()
+    return block.to_table() if isinstance(block, RowGroup) else BlockAccessor.for_block(ray.get(block)).to_arrow()
 
 
 def _in_order(table: Any, columns: list[str]) -> Any:
@@ -69,22 +68,19 @@ def _count(block: Any) -> int:
 
 
 @ray.remote
-def _column_names(piece: Piece) -> list[str]:
-    return list(next(piece.tables()).column_names)
+def _column_names(blocks: list[Any]) -> list[str]:
+    return list(_as_table(blocks[0]).column_names)
 
 
-def _dataset_blocks(dataset: Any) -> list[tuple[Any, int]]:
+def _blocks(source: Any) -> list[tuple[Any, int]]:
+    """Each with its number of rows."""
+    if not hasattr(source, "to_arrow_refs"):
+        return row_groups([os.fspath(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)])
     # Row numbers must mean the same in every run.
-    ordered = dataset.copy(dataset, _deep_copy=True)
+    ordered = source.copy(source, _deep_copy=True)
     ordered.context.execution_options.preserve_order = True
     blocks = ordered.to_arrow_refs()
     return list(zip(blocks, ray.get([_count.remote(block) for block in blocks]), strict=True))
-
-
-def _blocks(source: Source) -> list[tuple[Any, int]]:
-    if hasattr(source, "to_arrow_refs"):
-        return _dataset_blocks(source)
-    return row_groups([os.fspath(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)])
 
 
 def cut(source: Source, rows_per_piece: int | None) -> list[Piece]:
@@ -95,7 +91,7 @@ def cut(source: Source, rows_per_piece: int | None) -> list[Piece]:
     if total == 0:
         raise InputError("the source has no rows")
     least = rows_per_piece or max(min(_ROWS, total // (2 * workers())), math.ceil(total / _MOST_PIECES))
-    columns = ray.get(_column_names.remote(Piece([blocks[0][0]], 0, blocks[0][1], [])))
+    columns = ray.get(_column_names.remote([blocks[0][0]]))
     pieces, held, start, end = [], [], 0, 0
     for block, rows in blocks:
         held.append(block)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from types import TracebackType
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -31,32 +31,30 @@ def _plain(found: lshdb.Found) -> Found:
 class _Shard:
     def __init__(self, path: str, options: dict[str, Any]):
         self._path, self._options = path, options
-        self._opened: lshdb.Index | None = None
 
+    @cached_property
     def _index(self) -> lshdb.Index:
         """Opened on first use, so that a refusal reaches the caller as itself."""
-        if self._opened is None:
-            self._opened = lshdb.open(self._path, **self._options)
-        return self._opened
+        return lshdb.open(self._path, **self._options)
 
     def describe(self) -> tuple[int, tuple[str, int]]:
-        return len(self._index()), (self._index().metric, self._index().dim)
+        return len(self._index), (self._index.metric, self._index.dim)
 
     def has_id_zero(self) -> bool:
         try:
-            self._index().get(0)
+            self._index.get(0)
         except InputError:
             return False
         return True
 
     def search(self, queries: Any, k: int, options: dict[str, Any]) -> Found:
-        return _plain(self._index().search(queries, k, **options))
+        return _plain(self._index.search(queries, k, **options))
 
     def range_search(self, queries: Any, options: dict[str, Any]) -> list[Found]:
-        return [_plain(found) for found in self._index().range_search(queries, **options)]
+        return [_plain(found) for found in self._index.range_search(queries, **options)]
 
     def refresh(self) -> bool:
-        return self._index().refresh()
+        return self._index.refresh()
 
 
 def _clash(shared_id: object) -> InputError:
@@ -139,7 +137,5 @@ class Shards:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         self.close()

@@ -60,7 +60,7 @@ pub fn end_row(row: u64, pushed: Cell<()>, vectors: &mut Vectors) -> Result<()> 
 
 /// What becomes of an array when rows of the vectors are dropped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fate {
+pub enum Retention {
     /// It has an entry for each row, and loses the same ones.
     ByRow,
     Whole,
@@ -68,8 +68,8 @@ pub enum Fate {
     LeftOut,
 }
 
-/// The fate of each array. Benchmarks keep queries and their true neighbours beside the rows, under names that say so.
-pub fn fates(arrays: &[Named], options: &ReadOptions) -> Result<Vec<Fate>> {
+/// Benchmarks keep queries and their true neighbours beside the rows, under names that say so.
+pub fn retentions(arrays: &[Named], options: &ReadOptions) -> Result<Vec<Retention>> {
     let (chosen, rows, _) = choose_array(arrays, options)?;
     let has = |name: &str, words: &[&str]| {
         let name = name.to_ascii_lowercase();
@@ -79,24 +79,24 @@ pub fn fates(arrays: &[Named], options: &ReadOptions) -> Result<Vec<Fate>> {
     let is_truth = |name: &str| {
         has(name, &["neighbors", "neighbours", "distances", "dists", "knn", "knns", "gt", "groundtruth", "truth"])
     };
-    let fate = |(name, shape): &Named| match shape.first() == Some(&rows) {
-        _ if name == chosen => Fate::ByRow,
+    let retention = |(name, shape): &Named| match shape.first() == Some(&rows) {
+        _ if name == chosen => Retention::ByRow,
         is_by_row if is_truth(name) && shape.len() == 2 => match (is_of_queries(chosen), is_by_row) {
-            (true, true) => Fate::ByRow,
-            _ => Fate::LeftOut,
+            (true, true) => Retention::ByRow,
+            _ => Retention::LeftOut,
         },
-        _ if is_of_queries(chosen) && has(name, &["train", "base"]) => Fate::Whole,
-        _ if !is_of_queries(chosen) && is_of_queries(name) => Fate::Whole,
-        true if rows > 0 => Fate::ByRow,
-        _ => Fate::Whole,
+        _ if is_of_queries(chosen) && has(name, &["train", "base"]) => Retention::Whole,
+        _ if !is_of_queries(chosen) && is_of_queries(name) => Retention::Whole,
+        true if rows > 0 => Retention::ByRow,
+        _ => Retention::Whole,
     };
-    Ok(arrays.iter().map(fate).collect())
+    Ok(arrays.iter().map(retention).collect())
 }
 
 /// A note on the arrays that are left out, if any are.
 pub fn note_left_out(arrays: &[Named], options: &ReadOptions) -> Result<Option<String>> {
-    let fates = arrays.iter().zip(fates(arrays, options)?);
-    let names = listed(fates.filter(|(_, fate)| *fate == Fate::LeftOut).map(|((name, _), _)| name));
+    let retentions = arrays.iter().zip(retentions(arrays, options)?);
+    let names = listed(retentions.filter(|(_, retention)| *retention == Retention::LeftOut).map(|((name, _), _)| name));
     Ok((!names.is_empty())
         .then(|| format!("left out of what is kept, since they refer to the rows as they were: {names}")))
 }

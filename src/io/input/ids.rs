@@ -84,14 +84,16 @@ fn from_lines(file: File, path: &Path, asked: Option<IdType>) -> Result<Vec<Id>>
         return Ok(integers);
     }
     let is_table = path.extension().is_some_and(|end| ["csv", "tsv"].iter().any(|name| end.eq_ignore_ascii_case(name)));
-    let Some((at, problem)) = doubt(&lines, is_table) else { return Ok(lines.into_iter().map(Id::from).collect()) };
+    let Some((at, problem)) = first_ambiguous(&lines, is_table) else {
+        return Ok(lines.into_iter().map(Id::from).collect());
+    };
     let shown: String = lines[at].chars().take(60).collect();
     Err(Error::Input(format!("line {}, {shown:?}, {problem}, or give the ids as a .npy array of strings", numbers[at])))
 }
 
 /// The first line that should not be taken for a string id as it stands, and why. Tidying it could change an id that
 /// really is so, and keeping it would silently store one that the user never looks up.
-fn doubt(lines: &[&str], is_table: bool) -> Option<(usize, &'static str)> {
+fn first_ambiguous(lines: &[&str], is_table: bool) -> Option<(usize, &'static str)> {
     const SEPARATORS: [char; 3] = [',', ';', '\t'];
     let first = |is: fn(&str) -> bool, problem| Some((lines.iter().position(|line| is(line))?, problem));
     let all = |is: fn(&str) -> bool| lines.iter().all(|line| is(line));

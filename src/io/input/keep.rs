@@ -10,7 +10,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::format::Compression;
 use super::guard::guarded;
-use super::kept::{Rows, changed, copy_rows, pass};
+use super::kept::{Rows, changed, copy_rows, count_kept, pass};
 use super::lines::{Lines, is_blank};
 use super::matrix::Matrix;
 use super::origin::{Origin, Text};
@@ -114,16 +114,14 @@ fn keep(
         Format::Jsonl | Format::Csv | Format::Tsv | Format::Txt => {
             let dropped = dropped_spans(input, origin.text(file)?, rows)?;
             let text = origin.text(origin.open()?)?;
-            let kept = rows.iter().filter(|&&is_kept| is_kept).count();
-            let counts =
-                input.words.filter(|words| words.rows.is_some()).map(|words| format!("{kept} {}\n", words.dim));
-            compressed(sink, compression, |out| copy_text(text, origin, &counts.unwrap_or_default(), &dropped, out))
-                .map_err(unreadable)
+            let counted = input.words.filter(|words| words.rows.is_some());
+            let counts = counted.map_or(String::new(), |words| format!("{} {}\n", count_kept(rows), words.dim));
+            compressed(sink, compression, |out| copy_text(text, origin, &counts, &dropped, out)).map_err(unreadable)
         }
         format => {
             let matrix = Matrix::of(&mut file, format)?;
             if !matrix.has_lengths {
-                let counts = [rows.iter().filter(|&&is_kept| is_kept).count(), matrix.dim];
+                let counts = [count_kept(rows), matrix.dim];
                 sink.write_all(counts.map(|count| (count as u32).to_le_bytes()).as_flattened()).map_err(unreadable)?;
             }
             file.seek(SeekFrom::Start(matrix.start)).map_err(unreadable)?;
@@ -177,50 +175,44 @@ fn copy_text(
     dropped: &[Range<u64>],
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut out = Encoder { out, encoding: origin.encoding, waiting: Vec::new() };
+    let mut write = encoder(out, origin.encoding);
     if origin.has_bom {
-        out.write("\u{feff}".as_bytes())?;
+        write("\u{feff}".as_bytes())?;
     }
-    out.write(first_line.as_bytes())?;
+    write(first_line.as_bytes())?;
     let ends = dropped.iter().flat_map(|span| [(span.start, true), (span.end, false)]).chain([(u64::MAX, true)]);
     let mut at = 0;
     for (end, is_kept) in ends {
         let mut last = 0;
         let mut take = |piece: &[u8]| {
             last = piece[piece.len() - 1];
-            if is_kept { out.write(piece) } else { Ok(()) }
+            if is_kept { write(piece) } else { Ok(()) }
         };
         at += pass(&mut text, end.saturating_sub(at), &mut take)?;
         // A CSV parser ends a row between the two bytes of CRLF.
         if last == b'\r' && text.fill_buf()?.starts_with(b"\n") {
-            at += pass(&mut text, 1, |piece| if is_kept { out.write(piece) } else { Ok(()) })?;
+            at += pass(&mut text, 1, |piece| if is_kept { write(piece) } else { Ok(()) })?;
         }
     }
     Ok(())
 }
 
-/// Turns UTF-8 back into the encoding that it came from.
-struct Encoder<'a> {
-    out: &'a mut dyn Write,
-    encoding: &'static Encoding,
-    /// The start of a character.
-    waiting: Vec<u8>,
-}
-
-impl Encoder<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if self.encoding == UTF_8 {
-            return self.out.write_all(bytes);
+/// Writes pieces of UTF-8 in the encoding that they came from. A piece may end inside a character.
+fn encoder(out: &mut dyn Write, encoding: &'static Encoding) -> impl FnMut(&[u8]) -> io::Result<()> {
+    let mut waiting = Vec::<u8>::new();
+    move |bytes| {
+        if encoding == UTF_8 {
+            return out.write_all(bytes);
         }
-        self.waiting.extend(bytes);
-        let text = self.waiting.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        waiting.extend(bytes);
+        let text = waiting.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         let units = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect::<Vec<u8>>().into();
-        self.out.write_all(&match self.encoding {
-            encoding if encoding == UTF_16LE => units(u16::to_le_bytes),
-            encoding if encoding == UTF_16BE => units(u16::to_be_bytes),
-            encoding => encoding.encode(text).0,
+        out.write_all(&match encoding {
+            _ if encoding == UTF_16LE => units(u16::to_le_bytes),
+            _ if encoding == UTF_16BE => units(u16::to_be_bytes),
+            _ => encoding.encode(text).0,
         })?;
-        self.waiting.drain(..text.len());
+        waiting.drain(..text.len());
         Ok(())
     }
 }

@@ -9,6 +9,10 @@ use crate::types::{Error, Result};
 /// For each row of a file, whether it is kept.
 pub type Rows<'a> = &'a [bool];
 
+pub fn count_kept(rows: Rows) -> usize {
+    rows.iter().filter(|&&is_kept| is_kept).count()
+}
+
 pub fn changed() -> Error {
     Error::Input("the input changed while it was being read".into())
 }

@@ -7,7 +7,7 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr};
 
 use super::arrays::rows_and_dim;
 use super::format::NPY_MAGIC;
-use super::kept::{self, copy_rows};
+use super::kept::{Rows, copy_rows, count_kept};
 use super::matrix::{Matrix, Number};
 use super::{ReadOptions, Reader, unreadable};
 use crate::io::export::{Sink, npy_header};
@@ -74,11 +74,11 @@ pub(super) fn reader(file: File, options: &ReadOptions) -> Result<Reader> {
 }
 
 /// The kept rows, in the array's own type and order.
-pub(super) fn keep(mut file: File, rows: kept::Rows, sink: &mut Sink) -> Result<()> {
+pub(super) fn keep(mut file: File, rows: Rows, sink: &mut Sink) -> Result<()> {
     let (array, plain, start) = open_array(&file)?;
     let dim = array.shape().get(1).map_or(1, |&dim| dim as usize);
     let (by_column, size) = (array.order() == Order::Fortran, plain.num_bytes().unwrap_or(0));
-    let shape = [rows.iter().filter(|&&is_kept| is_kept).count(), dim];
+    let shape = [count_kept(rows), dim];
     let header = npy_header(&plain.to_string(), by_column, &shape[..array.shape().len()]);
     sink.write_all(&header).and_then(|()| file.seek(SeekFrom::Start(start))).map_err(unreadable)?;
     let (mut file, (runs, row_bytes)) = (BufReader::new(file), if by_column { (dim, size) } else { (1, dim * size) });

@@ -5,8 +5,8 @@ use std::io::{BufReader, Read, Seek, SeekFrom, Write};
 
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use super::arrays::{Fate, Named, choose_array, fates, note_left_out};
-use super::kept::{Rows, copy_rows};
+use super::arrays::{Named, Retention, choose_array, note_left_out, retentions};
+use super::kept::{Rows, copy_rows, count_kept};
 use super::matrix::{Matrix, Number};
 use super::{ReadOptions, Reader, check_block, unreadable};
 use crate::io::export::Sink;
@@ -53,21 +53,22 @@ pub fn check_keep(mut file: File, options: &ReadOptions) -> Result<Option<String
 pub fn keep(mut file: File, rows: Rows, options: &ReadOptions, sink: &mut Sink) -> Result<()> {
     let (header, start) = header(&mut file)?;
     let (mut tensors, mut end, mut copies) = (Vec::new(), 0, Vec::new());
-    for ((name, mut info), fate) in self::tensors(&header).into_iter().zip(fates(&shapes(&header), options)?) {
+    for ((name, mut info), retention) in self::tensors(&header).into_iter().zip(retentions(&shapes(&header), options)?)
+    {
         let bytes = info.data_offsets.1 - info.data_offsets.0;
-        let (rows, row_bytes) = match fate {
-            Fate::ByRow if !rows.is_empty() => {
+        let (rows, row_bytes) = match retention {
+            Retention::ByRow if !rows.is_empty() => {
                 ensure!(bytes % rows.len() == 0, "the rows of {name:?} are not whole bytes, so it cannot be kept");
-                info.shape[0] = rows.iter().filter(|&&is_kept| is_kept).count();
+                info.shape[0] = count_kept(rows);
                 (rows, bytes / rows.len())
             }
-            Fate::LeftOut => (&[false][..], bytes),
+            Retention::LeftOut => (&[false][..], bytes),
             _ => (&[true][..], bytes),
         };
         copies.push((rows, row_bytes));
-        info.data_offsets = (end, end + rows.iter().filter(|&&is_kept| is_kept).count() * row_bytes);
+        info.data_offsets = (end, end + count_kept(rows) * row_bytes);
         end = info.data_offsets.1;
-        tensors.extend((fate != Fate::LeftOut).then_some((name, info)));
+        tensors.extend((retention != Retention::LeftOut).then_some((name, info)));
     }
     let header = Metadata::new(header.metadata().clone(), tensors).map_err(unreadable)?;
     let mut text = serde_json::to_vec(&header).map_err(unreadable)?;

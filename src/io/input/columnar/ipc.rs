@@ -69,7 +69,7 @@ enum Messages {
 pub struct Ipc {
     bytes: Bytes,
     messages: Messages,
-    schema: SchemaRef,
+    pub schema: SchemaRef,
     dictionary_ids: Vec<Vec<i64>>,
     dictionaries: HashMap<i64, ArrayRef>,
     /// Those to read, in order; at first, all.
@@ -99,8 +99,8 @@ impl Ipc {
         Ok(Ipc { bytes, messages, schema: Arc::new(schema), dictionary_ids, dictionaries: HashMap::new(), columns })
     }
 
-    pub fn schema(&self) -> &SchemaRef {
-        &self.schema
+    pub fn batches(mut self) -> impl Iterator<Item = Result<RecordBatch>> {
+        std::iter::from_fn(move || self.next_batch().transpose())
     }
 
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
@@ -199,14 +199,6 @@ fn buffer_count(found: &DataType, version: MetadataVersion, variadic: &mut dyn I
         .fold(own, usize::saturating_add)
 }
 
-impl Iterator for Ipc {
-    type Item = Result<RecordBatch>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.next_batch().transpose()
-    }
-}
-
 /// Refuses a file that could not be written again whole.
 pub fn check_keep(file: File) -> Result<()> {
     for field in Ipc::open(file)?.schema.fields() {
@@ -222,7 +214,7 @@ pub fn keep(file: File, rows: Rows, sink: &mut Sink) -> Result<()> {
     let range = RangeIndex::of(&file.schema);
     let schema = range.as_ref().map_or_else(|| file.schema.clone(), |range| range.stored_in(&file.schema).into());
     let (is_file, mut first) = (matches!(file.messages, Messages::Listed(_)), 0);
-    let batches = file.map(|batch| {
+    let batches = file.batches().map(|batch| {
         let mut batch = batch?;
         let numbers = first..first + batch.num_rows() as u64;
         first = numbers.end;

@@ -23,9 +23,9 @@ pub fn reader(file: File, format: Format, options: &ReadOptions) -> Result<Reade
         (table, file.batches(&columns)?, Some(rows))
     } else {
         let mut file = ipc::Ipc::open(file)?;
-        let mut table = ArrowReader::new(file.schema(), &options.columns)?;
+        let mut table = ArrowReader::new(&file.schema, &options.columns)?;
         file.columns = table.project();
-        (table, Box::new(file), None)
+        (table, Box::new(file.batches()), None)
     };
     let outline = Outline { rows, dim: table.dim(), choice: Some(table.choice().clone()), notes: Vec::new() };
     let mut batches = batches.filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0));

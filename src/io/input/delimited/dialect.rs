@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use csv::{ReaderBuilder, StringRecord};
 
-use super::look::Look;
+use super::class::Class;
 use super::scan::first_flaw;
 use crate::io::input::lines::{NOT_UTF8, check_start};
 use crate::io::input::origin::{Origin, Text};
@@ -74,37 +74,38 @@ fn likely_delimiter(sample: &str, format: Format) -> u8 {
 fn is_title(record: &StringRecord, width: usize) -> bool {
     let filled = record.iter().filter(|cell| !cell.trim().is_empty()).count();
     let is_short = (filled == 1 && width >= 2) || (filled == 2 && width >= 4);
-    (is_short && Look::of(&record[0]) == Look::Text) || (record[0].starts_with("# ") && record.len() != width)
+    (is_short && Class::of(&record[0]) == Class::Text) || (record[0].starts_with("# ") && record.len() != width)
 }
 
 /// Whether the first record names the columns. Names are rarely numbers, except that pandas counts them from 0.
 fn has_header(records: &[StringRecord]) -> Result<bool> {
     let [first, rest @ ..] = records else { return Ok(false) };
-    let looks: Vec<Look> = first.iter().map(Look::of).collect();
-    let is_data = |look: Look| look.is_number() || look.is_list();
+    let classes: Vec<Class> = first.iter().map(Class::of).collect();
+    let is_data = |class: Class| class.is_number() || class.is_list();
     let doubt =
         "it is not clear whether the first line names the columns or is a row; give --header true or --header false";
     if first.iter().any(|name| ["id", "text"].iter().any(|usual| name.trim().eq_ignore_ascii_case(usual))) {
         return Ok(true);
     }
-    if !looks.iter().any(|&look| is_data(look)) {
+    if !classes.iter().any(|&class| is_data(class)) {
         let is_prose = |name: &str| name.split_whitespace().count() > 4 && !name.starts_with('#');
-        let is_above_data = |column| rest.iter().any(|row| row.get(column).is_some_and(|cell| is_data(Look::of(cell))));
+        let is_above_data =
+            |column| rest.iter().any(|row| row.get(column).is_some_and(|cell| is_data(Class::of(cell))));
         ensure!(!first.iter().any(is_prose) || (0..first.len()).any(is_above_data), "{doubt}");
         return Ok(true);
     }
     let numbers: Vec<Option<u64>> = first
         .iter()
-        .zip(&looks)
-        .filter(|&(_, &look)| is_data(look))
+        .zip(&classes)
+        .filter(|&(_, &class)| is_data(class))
         .map(|(cell, _)| cell.trim().parse().ok())
         .collect();
     let counts_from = |start| numbers.iter().zip(start..).all(|(&number, count)| number == Some(count));
     if numbers.len() < 2 || !(counts_from(0) || counts_from(1)) {
         return Ok(false);
     }
-    let has_fractions = rest.iter().flatten().map(Look::of).any(|look| look.is_number() && look != Look::Integer);
-    ensure!(numbers.len() > 4 || looks[0] == Look::Empty || (has_fractions && counts_from(0)), "{doubt}");
+    let has_fractions = rest.iter().flatten().map(Class::of).any(|class| class.is_number() && class != Class::Integer);
+    ensure!(numbers.len() > 4 || classes[0] == Class::Empty || (has_fractions && counts_from(0)), "{doubt}");
     Ok(true)
 }
 
@@ -127,9 +128,9 @@ impl Dialect {
         let scan = |has_quotes| first_flaw(origin.text(origin.open()?)?, delimiter, has_quotes).map_err(unreadable);
         let flaw = scan(true)?;
         // Most programs that write tabs never quote, so there a quote is a character like any other.
-        let has_quotes = !(delimiter.is_ascii_whitespace() && flaw.is_some_and(|(flaw, _)| flaw.is_of_quotes()));
-        if let Some((flaw, line)) = if has_quotes { flaw } else { scan(false)? } {
-            return Err(Error::Input(flaw.describe(line)));
+        let has_quotes = !(delimiter.is_ascii_whitespace() && flaw.as_ref().is_some_and(|flaw| flaw.is_of_quotes));
+        if let Some(flaw) = if has_quotes { flaw } else { scan(false)? } {
+            return Err(Error::Input(flaw.message));
         }
         let records = first_records(&sample, delimiter, has_quotes);
         ensure!(!records.is_empty(), "the file is empty");

@@ -3,8 +3,8 @@
 //! A table in text says neither how it is laid out nor what types its columns have. The first lines give the
 //! dialect, and one pass over all rows the [`Profile`]; only then are rows read.
 
+mod class;
 mod dialect;
-mod look;
 mod profile;
 mod scan;
 mod types;
@@ -51,9 +51,9 @@ pub fn reader(text: Text, profile: &Profile, options: &ReadOptions, shared: &Sha
 
 /// Texts as the values that they would be in one column.
 pub fn typed_column(cells: &[&str]) -> Vec<Value> {
-    let mut tally = types::Tally::default();
-    cells.iter().for_each(|cell| tally.add(look::Look::of(cell), cell.trim()));
-    cells.iter().map(|cell| tally.usual_type(false).parse(cell)).collect()
+    let mut counts = types::Counts::default();
+    cells.iter().for_each(|cell| counts.add(class::Class::of(cell), cell.trim()));
+    cells.iter().map(|cell| counts.usual_type(false).parse(cell)).collect()
 }
 
 struct Cells<'a> {

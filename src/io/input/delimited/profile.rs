@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use super::class::Class;
 use super::dialect::Dialect;
-use super::look::Look;
-use super::types::{SharedTypes, Tally, Type};
+use super::types::{Counts, SharedTypes, Type};
 use crate::io::input::ReadOptions;
 use crate::io::input::origin::{Origin, Text};
 use crate::io::table::choice::{Field, Shape};
@@ -22,13 +22,13 @@ pub struct Profile {
     pub(super) has_decimal_bits: bool,
     /// Whether any column has a comma that can only be a decimal one.
     has_commas: bool,
-    payloads: Vec<Seen>,
+    payloads: Vec<ColumnStats>,
 }
 
 /// What a column's cells have shown so far.
 #[derive(Clone, Default)]
-struct Seen {
-    tally: Tally,
+struct ColumnStats {
+    counts: Counts,
     last: Option<i128>,
     /// Whether a cell was not an integer above the one before it.
     has_fallen: bool,
@@ -42,20 +42,20 @@ struct Seen {
     first_word: Option<u64>,
 }
 
-impl Seen {
+impl ColumnStats {
     fn add(&mut self, cell: &str, line: impl Fn() -> u64) {
-        let (look, text) = (Look::of(cell), cell.trim());
-        self.tally.add(look, text);
-        let integer = (look == Look::Integer).then(|| text.parse().ok()).flatten();
+        let (class, text) = (Class::of(cell), cell.trim());
+        self.counts.add(class, text);
+        let integer = (class == Class::Integer).then(|| text.parse().ok()).flatten();
         self.has_fallen |= integer <= self.last;
         self.has_changed |= self.last.is_some() && integer != self.last;
         self.has_negatives |= text.starts_with('-');
         self.of_hex_length += u64::from(text.len() == 16);
         self.last = integer;
-        if look == Look::Text {
+        if class == Class::Text {
             self.first_word.get_or_insert_with(line);
         }
-        if look.is_number() && look != Look::Integer && !self.has_fractions {
+        if class.is_number() && class != Class::Integer && !self.has_fractions {
             self.has_fractions = text.replace(',', ".").parse::<f64>().is_ok_and(|number| number.fract() != 0.0);
         }
     }
@@ -65,14 +65,14 @@ impl Profile {
     pub fn new(origin: &Origin, options: &ReadOptions) -> Result<Self> {
         let dialect = Dialect::new(origin, options)?;
         let mut table = dialect.table(origin.text(origin.open()?)?)?;
-        let (mut seen, mut rows, mut total) = (vec![Seen::default(); dialect.width], 0, None);
+        let (mut stats, mut rows, mut total) = (vec![ColumnStats::default(); dialect.width], 0, None);
         while table.advance()? {
-            seen.iter_mut().zip(&table.record).for_each(|(seen, cell)| seen.add(cell, || table.line()));
+            stats.iter_mut().zip(&table.record).for_each(|(stats, cell)| stats.add(cell, || table.line()));
             total = table.record[0].trim().eq_ignore_ascii_case("total").then(|| table.line());
             rows += 1;
         }
         if let Some(line) =
-            total.filter(|_| seen[0].tally.shape() == Shape::Integer && options.columns.id_type.is_none())
+            total.filter(|_| stats[0].counts.shape() == Shape::Integer && options.columns.id_type.is_none())
         {
             return Err(Error::Input(format!("line {line} is a row of totals; remove it, or give --id-type string")));
         }
@@ -81,16 +81,16 @@ impl Profile {
         };
         // A delimiter at the end of each line makes no column.
         let is_spare = |column: usize| {
-            let tally = seen[column].tally;
-            tally.filled() == 0 && !tally.has(Look::Missing) && (dialect.header.is_none() || name(column).is_empty())
+            let counts = stats[column].counts;
+            counts.filled() == 0 && !counts.has(Class::Missing) && (dialect.header.is_none() || name(column).is_empty())
         };
-        seen.truncate((1..seen.len()).rfind(|&column| !is_spare(column)).unwrap_or(0) + 1);
+        stats.truncate((1..stats.len()).rfind(|&column| !is_spare(column)).unwrap_or(0) + 1);
 
         // Without rows, the names alone must say where the vectors are.
         let is_vectors = rows == 0 && options.columns.kind == Some(Kind::Vectors);
-        let shape = |seen: &Seen| if is_vectors { Shape::Float } else { seen.tally.shape() };
+        let shape = |stats: &ColumnStats| if is_vectors { Shape::Float } else { stats.counts.shape() };
         let fields: Vec<Field> =
-            seen.iter().enumerate().map(|(column, seen)| Field::new(name(column), shape(seen))).collect();
+            stats.iter().enumerate().map(|(column, stats)| Field::new(name(column), shape(stats))).collect();
         let choice = Choice::new(&fields, &options.columns).map_err(|error| match dialect.header {
             Some(_) => error,
             None => Error::Input(format!(
@@ -101,28 +101,28 @@ impl Profile {
             && dialect.header.is_none()
             && options.columns.vector.is_none()
         {
-            check_unnamed(columns, &seen, rows)?;
+            check_unnamed(columns, &stats, rows)?;
         }
         let has_text_ids = match choice.id {
-            Some(id) if options.columns.id_type.is_none() => are_text_ids(&seen[id], rows, &choice.names[id])?,
+            Some(id) if options.columns.id_type.is_none() => are_text_ids(&stats[id], rows, &choice.names[id])?,
             _ => false,
         };
         let has_decimal_bits = match choice.holds {
-            Holds::Bits(column) => are_decimal_bits(&seen[column], rows, &choice.names[column])?,
+            Holds::Bits(column) => are_decimal_bits(&stats[column], rows, &choice.names[column])?,
             _ => false,
         };
-        let in_vectors = |look| choice.holds.columns().iter().any(|&column| seen[column].tally.has(look));
-        let has_decimal_commas = in_vectors(Look::Comma) && !in_vectors(Look::Float);
-        let has_commas = seen.iter().any(|seen| seen.tally.has(Look::Comma));
-        let payloads = choice.payloads.iter().map(|&column| seen[column].clone()).collect();
+        let in_vectors = |class| choice.holds.columns().iter().any(|&column| stats[column].counts.has(class));
+        let has_decimal_commas = in_vectors(Class::Comma) && !in_vectors(Class::Float);
+        let has_commas = stats.iter().any(|stats| stats.counts.has(Class::Comma));
+        let payloads = choice.payloads.iter().map(|&column| stats[column].clone()).collect();
         Ok(Profile { dialect, choice, rows, has_text_ids, has_decimal_commas, has_decimal_bits, has_commas, payloads })
     }
 
     /// Adds what this table shows of its columns to what the others have shown.
     pub fn share(&self, types: &mut SharedTypes) {
         let names = &self.choice.names;
-        for (&column, seen) in self.choice.payloads.iter().zip(&self.payloads) {
-            types.add(&names[column], seen.tally, self.has_commas);
+        for (&column, stats) in self.choice.payloads.iter().zip(&self.payloads) {
+            types.add(&names[column], stats.counts, self.has_commas);
         }
         types.text_ids.extend(self.choice.id.filter(|_| self.has_text_ids).map(|id| names[id].clone()));
     }
@@ -136,9 +136,9 @@ impl Profile {
             (self.has_decimal_commas, "numbers have decimal commas".to_owned()),
             (!typed.is_empty(), format!("types: {}", typed.join(", "))),
         ];
-        let strays = self.choice.payloads.iter().zip(&self.payloads).filter_map(|(&column, seen)| {
-            let (name, line) = (&self.choice.names[column], seen.first_word?);
-            match (types[column], seen.tally.shape()) {
+        let strays = self.choice.payloads.iter().zip(&self.payloads).filter_map(|(&column, stats)| {
+            let (name, line) = (&self.choice.names[column], stats.first_word?);
+            match (types[column], stats.counts.shape()) {
                 (Type::Text, Shape::Integer | Shape::Float) => Some(format!(
                     "{name:?} is stored as text, since not all its numbers are plain ones; see line {line}"
                 )),
@@ -160,15 +160,15 @@ impl Profile {
 }
 
 /// Without names, only its values can show that a column at either end holds ids or labels.
-fn check_unnamed(columns: &[usize], seen: &[Seen], rows: u64) -> Result<()> {
+fn check_unnamed(columns: &[usize], stats: &[ColumnStats], rows: u64) -> Result<()> {
     let (&[first, .., last], has_floats) =
-        (columns, columns.iter().any(|&column| seen[column].tally.shape() == Shape::Float))
+        (columns, columns.iter().any(|&column| stats[column].counts.shape() == Shape::Float))
     else {
         return Ok(());
     };
-    let is_odd = |&column: &usize| match seen[column].tally.shape() {
-        Shape::Integer if has_floats => seen[column].has_changed,
-        Shape::Integer => column == first && rows > 3 && !seen[column].has_fallen,
+    let is_odd = |&column: &usize| match stats[column].counts.shape() {
+        Shape::Integer if has_floats => stats[column].has_changed,
+        Shape::Integer => column == first && rows > 3 && !stats[column].has_fallen,
         shape => shape == Shape::Text,
     };
     let Some(odd) = [first, last].into_iter().find(is_odd) else { return Ok(()) };
@@ -182,20 +182,20 @@ fn check_unnamed(columns: &[usize], seen: &[Seen], rows: u64) -> Result<()> {
 }
 
 /// Bit strings are integers if every one is an integer in its plain spelling, and otherwise hex.
-fn are_decimal_bits(seen: &Seen, rows: u64, name: &str) -> Result<bool> {
-    let integers = seen.tally.count(&[Look::Integer]);
-    let is_clear = integers < rows || seen.of_hex_length < rows.max(1);
+fn are_decimal_bits(stats: &ColumnStats, rows: u64, name: &str) -> Result<bool> {
+    let integers = stats.counts.count(&[Class::Integer]);
+    let is_clear = integers < rows || stats.of_hex_length < rows.max(1);
     ensure!(is_clear, "the bit strings in column {name:?} could be decimal or hex; write them in hex, after 0x");
     Ok(integers == rows)
 }
 
 /// Ids are integers if every one is an integer in its plain spelling.
-fn are_text_ids(seen: &Seen, rows: u64, name: &str) -> Result<bool> {
-    let floats = seen.tally.count(&[Look::Float, Look::Comma]);
+fn are_text_ids(stats: &ColumnStats, rows: u64, name: &str) -> Result<bool> {
+    let floats = stats.counts.count(&[Class::Float, Class::Comma]);
     ensure!(
-        floats == 0 || seen.has_fractions || floats + seen.tally.count(&[Look::Integer]) < seen.tally.filled(),
+        floats == 0 || stats.has_fractions || floats + stats.counts.count(&[Class::Integer]) < stats.counts.filled(),
         "the ids in column {name:?} are whole numbers written as floats, which may have lost digits; \
          write plain integers, or give --id-type string"
     );
-    Ok(seen.has_negatives || seen.tally.count(&[Look::Integer, Look::Empty]) < rows)
+    Ok(stats.has_negatives || stats.counts.count(&[Class::Integer, Class::Empty]) < rows)
 }

@@ -4,40 +4,19 @@ use std::io::{self, BufRead};
 
 use crate::types::limits::{MAX_INPUT_ROW_BYTES, MAX_TEXT_ROW_CELLS};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Flaw {
-    /// A quoted cell does not end in a quote. The parser drops the quotes from `"Hello" she said`, and takes many rows
-    /// for one cell after a quote that is never closed.
-    Quote,
-    /// A quoted cell is still open where its row passes the limit.
-    LongQuote,
-    /// The parser holds a row whole, however long.
-    Long,
-    Wide,
+pub struct Flaw {
+    pub message: String,
+    /// Whether it would go away if quotes were characters like any other.
+    pub is_of_quotes: bool,
 }
 
-impl Flaw {
-    pub fn is_of_quotes(self) -> bool {
-        matches!(self, Flaw::Quote | Flaw::LongQuote)
-    }
-
-    pub fn describe(self, line: u64) -> String {
-        match self {
-            Flaw::Quote => format!(
-                "line {line} has a cell that starts with a quote and does not end with one; \
-                 put the whole cell in quotes, and double those inside it"
-            ),
-            Flaw::LongQuote => {
-                format!("line {line} opens a quote that is not closed within a row's {MAX_INPUT_ROW_BYTES} bytes")
-            }
-            Flaw::Long => format!("line {line} has a row of over {MAX_INPUT_ROW_BYTES} bytes"),
-            Flaw::Wide => format!("line {line} has a row of over {MAX_TEXT_ROW_CELLS} cells"),
-        }
-    }
-}
-
-/// The first flaw, and its line.
-pub fn first_flaw(mut text: impl BufRead, delimiter: u8, has_quotes: bool) -> io::Result<Option<(Flaw, u64)>> {
+/// The parser drops the quotes from `"Hello" she said`, takes many rows for one cell after a quote that is never
+/// closed, and holds a row whole, however long.
+pub fn first_flaw(mut text: impl BufRead, delimiter: u8, has_quotes: bool) -> io::Result<Option<Flaw>> {
+    const UNCLOSED: &str = "has a cell that starts with a quote and does not end with one; \
+                            put the whole cell in quotes, and double those inside it";
+    let flaw =
+        |line: u64, problem: &str, is_of_quotes| Flaw { message: format!("line {line} {problem}"), is_of_quotes };
     #[derive(Clone, Copy, PartialEq)]
     enum At {
         Start,
@@ -62,21 +41,29 @@ pub fn first_flaw(mut text: impl BufRead, delimiter: u8, has_quotes: bool) -> io
                     (row_bytes, row_cells) = (0, 1);
                     At::Start
                 }
-                _ if byte == delimiter && row_cells == MAX_TEXT_ROW_CELLS => return Ok(Some((Flaw::Wide, line))),
+                _ if byte == delimiter && row_cells == MAX_TEXT_ROW_CELLS => {
+                    return Ok(Some(flaw(line, &format!("has a row of over {MAX_TEXT_ROW_CELLS} cells"), false)));
+                }
                 _ if byte == delimiter => {
                     row_cells += 1;
                     At::Start
                 }
                 (At::AfterQuote, b' ') => At::AfterQuote,
-                (At::AfterQuote, _) => return Ok(Some((Flaw::Quote, opened))),
+                (At::AfterQuote, _) => return Ok(Some(flaw(opened, UNCLOSED, true))),
                 _ => At::Bare,
             };
             if row_bytes > MAX_INPUT_ROW_BYTES {
-                return Ok(Some(if at == At::Quoted { (Flaw::LongQuote, opened) } else { (Flaw::Long, line) }));
+                let unclosed = format!("opens a quote that is not closed within a row's {MAX_INPUT_ROW_BYTES} bytes");
+                let long = format!("has a row of over {MAX_INPUT_ROW_BYTES} bytes");
+                return Ok(Some(if at == At::Quoted {
+                    flaw(opened, &unclosed, true)
+                } else {
+                    flaw(line, &long, false)
+                }));
             }
         }
         let length = bytes.len();
         text.consume(length);
     }
-    Ok((at == At::Quoted).then_some((Flaw::Quote, opened)))
+    Ok((at == At::Quoted).then(|| flaw(opened, UNCLOSED, true)))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::look::{Look, truth};
+use super::class::{Class, truth};
 use crate::io::table::choice::Shape;
 use crate::types::{Value, is_missing, parse_time};
 
@@ -33,7 +33,7 @@ impl Type {
     /// A stray cell that is not of the type stays a text.
     pub fn parse(self, cell: &str) -> Value {
         let text = cell.trim();
-        let integer = || text.parse::<i128>().ok().filter(|_| Look::of(text) == Look::Integer);
+        let integer = || text.parse::<i128>().ok().filter(|_| Class::of(text) == Class::Integer);
         let typed = match self {
             _ if cell.is_empty() || (self != Type::Text && is_missing(text)) => Some(Value::Null),
             Type::Bool => truth(text).map(Value::Bool),
@@ -50,7 +50,7 @@ impl Type {
 
 /// What a cell that looks like text says about the numbers or times in its column.
 #[derive(Debug, Clone, Copy)]
-enum Word {
+enum TextClass {
     Time,
     /// Digits that would not print the same as a number, such as `007`. The numbers beside them are names too.
     Digits,
@@ -74,84 +74,84 @@ fn could_group(text: &str) -> bool {
     parts.is_some_and(|(whole, rest)| (1..=3).contains(&whole.len()) && whole != "0" && rest.len() == 3)
 }
 
-impl Word {
-    fn of(text: &str) -> Word {
+impl TextClass {
+    fn of(text: &str) -> TextClass {
         let is_code = || {
             text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte))
                 && text.bytes().any(|byte| byte.is_ascii_digit())
         };
         let digits = text.strip_prefix('-').unwrap_or(text);
         if !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()) {
-            Word::Digits
+            TextClass::Digits
         } else if text.parse::<f64>().is_ok() {
-            Word::Numeral
+            TextClass::Numeral
         } else if parse_time(text).is_some() {
-            Word::Time
+            TextClass::Time
         } else if is_formatted(text) {
-            Word::Formatted
+            TextClass::Formatted
         } else if is_code() {
-            Word::Code
+            TextClass::Code
         } else {
-            Word::Other
+            TextClass::Other
         }
     }
 }
 
-/// How many of a column's cells have each look.
+/// How many of a column's cells have each class.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Tally {
-    looks: [u64; Look::Text as usize + 1],
-    words: [u64; Word::Other as usize + 1],
+pub struct Counts {
+    classes: [u64; Class::Text as usize + 1],
+    words: [u64; TextClass::Other as usize + 1],
     /// The floats whose point could set thousands apart.
     doubtful_points: u64,
 }
 
-const NUMBERS: [Look; 4] = [Look::Integer, Look::Float, Look::Comma, Look::CommaOrThousands];
+const NUMBERS: [Class; 4] = [Class::Integer, Class::Float, Class::Comma, Class::CommaOrThousands];
 
-impl Tally {
-    pub fn add(&mut self, look: Look, text: &str) {
-        self.looks[look as usize] += 1;
-        match look {
-            Look::Text | Look::IntegerList | Look::FloatList => self.words[Word::of(text) as usize] += 1,
-            Look::Float => self.doubtful_points += u64::from(could_group(text)),
+impl Counts {
+    pub fn add(&mut self, class: Class, text: &str) {
+        self.classes[class as usize] += 1;
+        match class {
+            Class::Text | Class::IntegerList | Class::FloatList => self.words[TextClass::of(text) as usize] += 1,
+            Class::Float => self.doubtful_points += u64::from(could_group(text)),
             _ => {}
         }
     }
 
-    pub fn count(&self, looks: &[Look]) -> u64 {
-        looks.iter().map(|&look| self.looks[look as usize]).sum()
+    pub fn count(&self, classes: &[Class]) -> u64 {
+        classes.iter().map(|&class| self.classes[class as usize]).sum()
     }
 
-    pub fn has(&self, look: Look) -> bool {
-        self.looks[look as usize] > 0
+    pub fn has(&self, class: Class) -> bool {
+        self.classes[class as usize] > 0
     }
 
     /// The cells that are neither empty nor a mark for a missing value.
     pub fn filled(&self) -> u64 {
-        self.looks.iter().sum::<u64>() - self.count(&[Look::Empty, Look::Missing])
+        self.classes.iter().sum::<u64>() - self.count(&[Class::Empty, Class::Missing])
     }
 
     /// The type of at least half of the cells. `has_decimal_commas` says whether the table has a comma that can only
     /// be a decimal one.
     pub fn usual_type(&self, has_decimal_commas: bool) -> Type {
-        let words = |word: Word| self.words[word as usize];
+        let words = |word: TextClass| self.words[word as usize];
         let is_usual = |count: u64| count > 0 && 2 * count >= self.filled();
-        let (numbers, codes) = if self.has(Look::Float) {
-            (self.count(&NUMBERS) + words(Word::Numeral), words(Word::Code))
+        let (numbers, codes) = if self.has(Class::Float) {
+            (self.count(&NUMBERS) + words(TextClass::Numeral), words(TextClass::Code))
         } else {
-            (self.count(&NUMBERS), words(Word::Code) + words(Word::Numeral))
+            (self.count(&NUMBERS), words(TextClass::Code) + words(TextClass::Numeral))
         };
-        let has_commas = self.count(&[Look::Comma, Look::CommaOrThousands]) > 0;
-        let are_commas_clear = !has_commas || (has_decimal_commas && !self.has(Look::Float));
+        let has_commas = self.count(&[Class::Comma, Class::CommaOrThousands]) > 0;
+        let are_commas_clear = !has_commas || (has_decimal_commas && !self.has(Class::Float));
         if is_usual(numbers)
             && are_commas_clear
-            && words(Word::Digits) + words(Word::Formatted) == 0
+            && words(TextClass::Digits) + words(TextClass::Formatted) == 0
             && 20 * codes <= numbers
         {
-            if numbers == self.count(&[Look::Integer]) { Type::Integer } else { Type::Float }
-        } else if is_usual(self.count(&[Look::Bool])) {
+            if numbers == self.count(&[Class::Integer]) { Type::Integer } else { Type::Float }
+        } else if is_usual(self.count(&[Class::Bool])) {
             Type::Bool
-        } else if is_usual(words(Word::Time)) {
+        } else if is_usual(words(TextClass::Time)) {
             Type::Time
         } else {
             Type::Text
@@ -160,14 +160,14 @@ impl Tally {
 
     /// What most cells are. A column with a few flaws is still chosen, so that the error can point at them.
     pub fn shape(&self) -> Shape {
-        let fractions = self.count(&[Look::Float, Look::Comma, Look::CommaOrThousands]);
-        let lists = self.count(&[Look::IntegerList, Look::FloatList, Look::TextList]);
-        if 2 * (fractions + self.count(&[Look::Integer])) > self.filled() {
+        let fractions = self.count(&[Class::Float, Class::Comma, Class::CommaOrThousands]);
+        let lists = self.count(&[Class::IntegerList, Class::FloatList, Class::TextList]);
+        if 2 * (fractions + self.count(&[Class::Integer])) > self.filled() {
             if fractions > 0 { Shape::Float } else { Shape::Integer }
         } else if 2 * lists > self.filled() {
-            let shapes = [(Look::TextList, Shape::TextList), (Look::FloatList, Shape::FloatList)];
-            shapes.into_iter().find(|&(look, _)| self.has(look)).map_or(Shape::IntegerList, |(_, shape)| shape)
-        } else if self.has(Look::Text) {
+            let shapes = [(Class::TextList, Shape::TextList), (Class::FloatList, Shape::FloatList)];
+            shapes.into_iter().find(|&(class, _)| self.has(class)).map_or(Shape::IntegerList, |(_, shape)| shape)
+        } else if self.has(Class::Text) {
             Shape::Text
         } else {
             Shape::Other
@@ -178,28 +178,28 @@ impl Tally {
 /// The payload and id columns of all the tables of one input, which are typed as if they were one table.
 #[derive(Debug, Default)]
 pub struct SharedTypes {
-    tallies: HashMap<String, Tally>,
+    columns: HashMap<String, Counts>,
     /// Columns of ids that are strings in some table.
     pub(super) text_ids: HashSet<String>,
 }
 
 impl SharedTypes {
-    pub(super) fn add(&mut self, name: &str, mut tally: Tally, has_decimal_commas: bool) {
-        if has_decimal_commas && tally.doubtful_points == tally.count(&[Look::Float]) {
-            tally.words[Word::Formatted as usize] += tally.doubtful_points;
+    pub(super) fn add(&mut self, name: &str, mut counts: Counts, has_decimal_commas: bool) {
+        if has_decimal_commas && counts.doubtful_points == counts.count(&[Class::Float]) {
+            counts.words[TextClass::Formatted as usize] += counts.doubtful_points;
         }
         // Each table has its own way to write a fraction.
-        if tally.usual_type(has_decimal_commas) == Type::Float {
-            for look in [Look::Comma, Look::CommaOrThousands] {
-                tally.looks[Look::Float as usize] += std::mem::take(&mut tally.looks[look as usize]);
+        if counts.usual_type(has_decimal_commas) == Type::Float {
+            for class in [Class::Comma, Class::CommaOrThousands] {
+                counts.classes[Class::Float as usize] += std::mem::take(&mut counts.classes[class as usize]);
             }
         }
-        let sum = self.tallies.entry(name.to_owned()).or_default();
-        let counts = sum.looks.iter_mut().zip(tally.looks).chain(sum.words.iter_mut().zip(tally.words));
+        let sum = self.columns.entry(name.to_owned()).or_default();
+        let counts = sum.classes.iter_mut().zip(counts.classes).chain(sum.words.iter_mut().zip(counts.words));
         counts.for_each(|(sum, count)| *sum += count);
     }
 
     pub(super) fn type_of(&self, name: &str) -> Type {
-        self.tallies.get(name).map_or(Type::Text, |tally| tally.usual_type(false))
+        self.columns.get(name).map_or(Type::Text, |counts| counts.usual_type(false))
     }
 }

@@ -7,8 +7,8 @@ use hdf5_pure::{DType, Datatype, FileBuilder};
 
 use super::{check_size, datasets, open};
 use crate::io::export::Sink;
-use crate::io::input::arrays::{Fate, Named, fates, note_left_out};
-use crate::io::input::kept::Rows;
+use crate::io::input::arrays::{Named, Retention, note_left_out, retentions};
+use crate::io::input::kept::{Rows, count_kept};
 use crate::io::input::{ReadOptions, check_available, unreadable};
 use crate::types::limits::MAX_KEPT_HDF5_BYTES;
 use crate::types::{Result, ensure};
@@ -54,14 +54,16 @@ pub fn check_keep(file: File, options: &ReadOptions) -> Result<Option<String>> {
 
 pub fn keep(file: File, rows: Rows, options: &ReadOptions, sink: &mut Sink) -> Result<()> {
     let (file, arrays) = open_whole(file)?;
-    let fates = fates(&arrays, options)?;
+    let retentions = retentions(&arrays, options)?;
     let copy = || {
         let mut builder = FileBuilder::new();
         file.root().attrs()?.into_iter().for_each(|(name, value)| builder.set_attr(&name, value));
-        for ((name, mut shape), fate) in arrays.into_iter().zip(fates).filter(|(_, fate)| *fate != Fate::LeftOut) {
+        for ((name, mut shape), retention) in
+            arrays.into_iter().zip(retentions).filter(|(_, retention)| *retention != Retention::LeftOut)
+        {
             let (from, to) = (file.dataset(&name)?, builder.create_dataset(&name));
-            let rows = if fate == Fate::ByRow && !rows.is_empty() {
-                shape[0] = rows.iter().filter(|&&is_kept| is_kept).count() as u64;
+            let rows = if retention == Retention::ByRow && !rows.is_empty() {
+                shape[0] = count_kept(rows) as u64;
                 rows
             } else {
                 &[true]
@@ -69,11 +71,8 @@ pub fn keep(file: File, rows: Rows, options: &ReadOptions, sink: &mut Sink) -> R
             if from.dtype()? == DType::VariableLengthString {
                 to.with_vlen_strings(&kept(&from.read_string()?, rows).map(String::as_str).collect::<Vec<_>>());
             } else {
-                to.with_raw_data(
-                    from.datatype()?,
-                    kept(&from.read_raw()?, rows).copied().collect(),
-                    shape.iter().product(),
-                );
+                let bytes = kept(&from.read_raw()?, rows).copied().collect();
+                to.with_raw_data(from.datatype()?, bytes, shape.iter().product());
             }
             to.with_shape(&shape);
             from.attrs()?.into_iter().for_each(|(name, value)| _ = to.set_attr(&name, value));

@@ -95,13 +95,8 @@ fn explain(error: &serde_json::Error) -> String {
 pub fn unwrapped(mut json: &str) -> &str {
     // Each step reads the whole value, so their number must not depend on the input.
     const MOST_STEPS: usize = 4;
-    if json
-        .bytes()
-        .filter(|byte| !byte.is_ascii_whitespace())
-        .take_while(|&byte| byte == b'[')
-        .nth(MOST_STEPS + 1)
-        .is_some()
-    {
+    let brackets = json.bytes().filter(|byte| !byte.is_ascii_whitespace()).take_while(|&byte| byte == b'[');
+    if brackets.take(MOST_STEPS + 2).count() > MOST_STEPS + 1 {
         return json;
     }
     for _ in 0..MOST_STEPS {

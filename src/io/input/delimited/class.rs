@@ -7,9 +7,9 @@ pub fn truth(text: &str) -> Option<bool> {
     [("true", true), ("false", false)].iter().find(|(word, _)| text.eq_ignore_ascii_case(word)).map(|&(_, truth)| truth)
 }
 
-/// How one cell looks.
+/// The lexical class of one cell.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Look {
+pub enum Class {
     Empty,
     Missing,
     Bool,
@@ -27,8 +27,8 @@ pub enum Look {
     Text,
 }
 
-impl Look {
-    pub fn of(cell: &str) -> Look {
+impl Class {
+    pub fn of(cell: &str) -> Class {
         let text = cell.trim();
         let digits = text.strip_prefix('-').unwrap_or(text);
         let (whole, rest) = digits.split_at(digits.bytes().take_while(u8::is_ascii_digit).count());
@@ -38,49 +38,49 @@ impl Look {
             rest.is_empty() || rest.strip_prefix(['e', 'E']).is_some_and(|power| power.parse::<i16>().is_ok())
         };
         match rest.as_bytes() {
-            [] if text.is_empty() => Look::Empty,
+            [] if text.is_empty() => Class::Empty,
             [] if is_plain && text != "-0" && (text.parse::<i64>().is_ok() || Id::parse_int(text).is_some()) => {
-                Look::Integer
+                Class::Integer
             }
-            [] if text == "-0" => Look::Float,
-            [b'.', b'0'..=b'9', ..] if is_plain && is_fraction(&rest[1..]) => Look::Float,
+            [] if text == "-0" => Class::Float,
+            [b'.', b'0'..=b'9', ..] if is_plain && is_fraction(&rest[1..]) => Class::Float,
             [b'.'] | [b'e' | b'E', b'-' | b'+', ..]
                 if is_plain && !whole.is_empty() && is_fraction(rest.trim_start_matches('.')) =>
             {
-                Look::Float
+                Class::Float
             }
             [b',', b'0'..=b'9', ..] if is_plain && !whole.is_empty() && is_fraction(&rest[1..]) => {
                 let could_group = rest.len() == 4 && whole.len() <= 3 && whole != "0";
-                if could_group { Look::CommaOrThousands } else { Look::Comma }
+                if could_group { Class::CommaOrThousands } else { Class::Comma }
             }
-            _ => Look::of_words(text),
+            _ => Class::of_words(text),
         }
     }
 
-    fn of_words(text: &str) -> Look {
+    fn of_words(text: &str) -> Class {
         let is_bracketed = text.starts_with(['[', '{', '(']) && text.ends_with([']', '}', ')']);
         if is_missing(text) || text == "[]" {
-            Look::Missing
+            Class::Missing
         } else if truth(text).is_some() {
-            Look::Bool
+            Class::Bool
         } else if ["inf", "-inf"].contains(&text) {
-            Look::Float
+            Class::Float
         } else if is_bracketed && text.starts_with('[') && text[1..].trim_start().starts_with(['"', '\'']) {
-            Look::TextList
+            Class::TextList
         } else if list_items(text).take(4).all(|item| item.parse::<f64>().is_ok() || (is_bracketed && item == "..."))
             && (is_bracketed || list_items(text).nth(if text.contains(',') { 2 } else { 1 }).is_some())
         {
-            if text.contains(['.', 'e']) { Look::FloatList } else { Look::IntegerList }
+            if text.contains(['.', 'e']) { Class::FloatList } else { Class::IntegerList }
         } else {
-            Look::Text
+            Class::Text
         }
     }
 
     pub fn is_number(self) -> bool {
-        matches!(self, Look::Integer | Look::Float | Look::Comma | Look::CommaOrThousands)
+        matches!(self, Class::Integer | Class::Float | Class::Comma | Class::CommaOrThousands)
     }
 
     pub fn is_list(self) -> bool {
-        matches!(self, Look::IntegerList | Look::FloatList | Look::TextList)
+        matches!(self, Class::IntegerList | Class::FloatList | Class::TextList)
     }
 }
