@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use lshdb::input::{Cursor, DataFile, Format, Listing, ReadOptions, Source, check_paths};
-use lshdb::table::arrow_array::RecordBatch;
 use lshdb::table::{ArrowReader, Columns, Payloads, payload_columns};
 use lshdb::{Column, Content, Document, Metric, Records};
 use pyo3::prelude::*;
@@ -58,8 +57,7 @@ pub fn parquet_files(py: Python<'_>, paths: Vec<PathBuf>) -> PyResult<Vec<(OsStr
 }
 
 enum Reading {
-    /// With what is left of the stream's last batch.
-    Stream(Box<(Stream, ArrowReader)>, RecordBatch),
+    Stream(Box<(Stream, ArrowReader)>),
     Files(Box<Source>, Cursor),
 }
 
@@ -67,13 +65,9 @@ impl Reading {
     /// Some rows, and whether any value so far was rounded.
     fn next(&mut self) -> lshdb::Result<Option<(Records, bool)>> {
         match self {
-            Reading::Stream(open, rest) => {
+            Reading::Stream(open) => {
                 let (stream, reader) = &mut **open;
-                while rest.num_rows() == 0 {
-                    let Some(batch) = stream.next()? else { return reader.finish().map(|()| None) };
-                    *rest = batch;
-                }
-                reader.read_some(rest).map(|records| Some((records, reader.rounded())))
+                Ok(reader.read_some(|| stream.next())?.map(|records| (records, reader.rounded())))
             }
             Reading::Files(source, cursor) => Ok(source.next(cursor)?.map(|(records, _)| (records, cursor.rounded()))),
         }
@@ -128,8 +122,8 @@ impl Table {
         let columns = read_options(metric, &Keywords(options.copy()?))?.columns;
         let mut stream = Stream::open(table)?;
         let mut reader = ArrowReader::new(&stream.schema, &columns).or_raise()?;
-        let empty = stream.select(reader.project()).or_raise()?;
-        Ok(Table(Mutex::new(Reading::Stream(Box::new((stream, reader)), empty))))
+        stream.select(reader.project()).or_raise()?;
+        Ok(Table(Mutex::new(Reading::Stream(Box::new((stream, reader))))))
     }
 
     /// Reads files and folders as the command does. `output` is what will be written, which must be none of them.
@@ -152,7 +146,7 @@ impl Table {
     /// The length of each vector, or 0 for texts and sets. It may take the first row to tell.
     fn dim(&mut self) -> Option<usize> {
         match self.reading() {
-            Reading::Stream(open, _) => open.1.dim(),
+            Reading::Stream(open) => open.1.dim(),
             Reading::Files(source, _) => source.dim(),
         }
     }
@@ -160,7 +154,7 @@ impl Table {
     /// The metric that the rows imply, if they do.
     fn metric(&mut self) -> Option<&'static str> {
         let kind = match self.reading() {
-            Reading::Stream(open, _) => open.1.choice().holds.kind(),
+            Reading::Stream(open) => open.1.choice().holds.kind(),
             Reading::Files(source, _) => source.row_kind()?,
         };
         kind.implied_metric().map(Metric::name)

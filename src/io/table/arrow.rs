@@ -29,6 +29,8 @@ pub struct ArrowReader {
     width: usize,
     /// The index that pandas left in the metadata, if it is read.
     range: Option<RangeIndex>,
+    /// What is left of the last batch.
+    rest: Option<RecordBatch>,
 }
 
 impl ArrowReader {
@@ -51,7 +53,7 @@ impl ArrowReader {
             assembler.vectors.dim = Some(crate::Rows::new(&[], size as usize)?.dim());
         }
         let range = range.filter(|_| assembler.choice.used().any(|column| places[column] == Place::RangeIndex));
-        Ok(ArrowReader { assembler, places, width: schema.fields().len(), range })
+        Ok(ArrowReader { assembler, places, width: schema.fields().len(), range, rest: None })
     }
 
     /// The columns that were taken.
@@ -89,23 +91,24 @@ impl ArrowReader {
         self.read_within(batch, usize::MAX)
     }
 
-    /// Takes a few megabytes of rows off the start of a batch. Dictionaries and sparse vectors can make a whole batch
-    /// far larger than it looks.
-    pub fn read_some(&mut self, batch: &mut RecordBatch) -> Result<Records> {
-        let before = self.assembler.rows;
-        let records = self.read_within(batch, SOME_BYTES)?;
-        let taken = (self.assembler.rows - before) as usize;
-        *batch = batch.slice(taken, batch.num_rows() - taken);
-        Ok(records)
-    }
-
-    /// Checks what only the end of the table can show.
-    pub fn finish(&self) -> Result<()> {
-        self.range.as_ref().map_or(Ok(()), |range| range.check_length(self.assembler.rows))
+    /// A few megabytes of rows, from the batches that `next_batch` gives, or `None` at their end. Dictionaries and sparse
+    /// vectors can make a whole batch far larger than it looks.
+    pub fn read_some(
+        &mut self,
+        mut next_batch: impl FnMut() -> Result<Option<RecordBatch>>,
+    ) -> Result<Option<Records>> {
+        while let Some(batch) = self.rest.take().map_or_else(&mut next_batch, |rest| Ok(Some(rest)))? {
+            if batch.num_rows() > 0 {
+                let records = self.read_within(&batch, SOME_BYTES)?;
+                self.rest = Some(batch.slice(records.len(), batch.num_rows() - records.len()));
+                return Ok(Some(records));
+            }
+        }
+        self.range.as_ref().map_or(Ok(()), |range| range.check_length(self.assembler.rows)).map(|()| None)
     }
 
     fn read_within(&mut self, batch: &RecordBatch, most_bytes: usize) -> Result<Records> {
-        let ArrowReader { assembler, places, width, range } = self;
+        let ArrowReader { assembler, places, width, range, .. } = self;
         ensure!(batch.num_columns() == *width, "a batch has {} columns, and its schema {width}", batch.num_columns());
         let bytes = Counter::new(0);
         for row in (0..batch.num_rows()).take_while(|_| bytes.get() < most_bytes) {

@@ -16,7 +16,7 @@ use crate::io::table::ArrowReader;
 use crate::types::{Result, ensure};
 
 pub fn reader(file: File, format: Format, options: &ReadOptions) -> Result<Reader> {
-    let (mut table, batches, rows): (_, Batches, _) = if format == Format::Parquet {
+    let (mut table, mut batches, rows): (_, Batches, _) = if format == Format::Parquet {
         let file = Parquet::open(file)?;
         let mut table = ArrowReader::new(&file.schema, &options.columns)?;
         let (columns, rows) = (table.project(), file.rows());
@@ -28,16 +28,13 @@ pub fn reader(file: File, format: Format, options: &ReadOptions) -> Result<Reade
         (table, Box::new(file.batches()), None)
     };
     let outline = Outline { rows, dim: table.dim(), choice: Some(table.choice().clone()), notes: Vec::new() };
-    let mut batches = batches.filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0));
-    let (mut rest_of_batch, mut found) = (None, 0);
+    let mut found = 0;
     Ok(Reader::new(outline, move || {
-        let Some(mut batch) = rest_of_batch.take().map(Ok).or_else(|| batches.next()).transpose()? else {
+        let Some(records) = table.read_some(|| batches.next().transpose())? else {
             let expected = rows.unwrap_or(found);
             ensure!(expected == found, "the file is damaged: its footer counts {expected} rows, but it has {found}");
-            return table.finish().map(|()| None);
+            return Ok(None);
         };
-        let records = table.read_some(&mut batch)?;
-        rest_of_batch = Some(batch).filter(|rest| rest.num_rows() > 0);
         found += records.len() as u64;
         Ok(Some((records, table.rounded())))
     }))
