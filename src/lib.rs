@@ -21,6 +21,8 @@
 //! # }
 //! ```
 //!
+//! Opens, commits, merges, refreshes and downloads are told to the `log` crate at the level `info`, and plans at `debug`.
+//!
 //! With `default-features = false` this is the engine alone. The feature `input` adds readers for users' files,
 //! `arrow` reads Arrow tables in memory, `export` writes an index's rows for other programs,
 //! `sql` parses filters, `remote` opens and publishes `s3://` and `https://` locations, `progress-bars` draws bars on a

@@ -1,6 +1,5 @@
 """Writing to an index."""
 
-import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -81,7 +80,6 @@ class Transaction:
     def commit(self) -> Committed:
         """Makes the changes. They are durable when this returns."""
         self.committed = Committed(**self._store._commit(self._native))
-        self._store._log_merge_failure()
         return self.committed
 
     def __enter__(self) -> Self:
@@ -101,8 +99,6 @@ class Store(_lshdb.Writer):
     A write is durable when it returns. On a store, writes are incremental and parts are merged in the background; there
     is one writer at a time, and any number of readers. On a file, each commit builds a new file.
     """
-
-    _logged_failure: str | None = None
 
     @classmethod
     def create(
@@ -151,13 +147,6 @@ class Store(_lshdb.Writer):
         transaction = self.transaction()
         transaction.delete(ids, where=where, params=params)
         return transaction.commit()
-
-    def _log_merge_failure(self) -> None:
-        """A writer that runs for weeks may never settle, and would not hear of it otherwise."""
-        failure = self.merge_failure
-        if failure is not None and failure != self._logged_failure:
-            logging.getLogger("lshdb").warning("a merge failed, and will be tried again; nothing is lost: %s", failure)
-        self._logged_failure = failure
 
     def __enter__(self) -> Self:
         return self

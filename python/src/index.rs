@@ -10,6 +10,7 @@ use pyo3::types::PyDict;
 use crate::arrays::{Vectors, array, extract_id, extract_shaped_ids, id_array};
 use crate::documents::document_object;
 use crate::errors::{InputError, OrRaise, count, integer, optional_integer};
+use crate::events::logged;
 use crate::filter::{extract_filter, extract_select};
 use crate::lookup::{look_up, nested};
 use crate::options::extract_memory;
@@ -53,7 +54,7 @@ impl Index {
             return open.get().snapshot();
         }
         let path: PathBuf = index.extract()?;
-        index.py().detach(|| lshdb::Index::open(path)).or_raise()
+        logged(index.py(), || lshdb::Index::open(path))
     }
 
     pub fn following(writer: Shared) -> Self {
@@ -309,7 +310,7 @@ impl Index {
         if matches!(self.0, Source::Writer(_)) {
             return Ok(false);
         }
-        let moved = py.detach(|| index.refresh()).or_raise()?;
+        let moved = logged(py, || index.refresh())?;
         if moved {
             self.move_to(index);
         }

@@ -7,6 +7,7 @@ mod build;
 mod dedup;
 mod documents;
 mod errors;
+mod events;
 mod filter;
 mod index;
 mod lookup;
@@ -33,6 +34,8 @@ mod _lshdb {
     use crate::build::Builder;
     #[pymodule_export]
     use crate::dedup::{Deduper, Joined, links, matches};
+    #[pymodule_export]
+    use crate::events::hand_over_events;
     #[pymodule_export]
     use crate::filter::Filter;
     #[pymodule_export]

@@ -1,4 +1,4 @@
-//! Progress reports, which are also where a long call hears Ctrl-C.
+//! Progress reports, which are also where a long call hears Ctrl-C and hands over its events.
 
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -8,6 +8,7 @@ use lshdb::{Progress, ProgressBars, Stage};
 use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
+use crate::events::{hand_over_events, listen};
 
 /// Taking the GIL can mean waiting for another thread, so without a callback it is done only this often.
 const SIGNAL_CHECKS: Duration = Duration::from_millis(100);
@@ -25,6 +26,7 @@ struct Shared {
 impl Watcher {
     /// `progress` is a callable, or true for bars.
     pub fn new(progress: Option<&Bound<PyAny>>) -> PyResult<Self> {
+        Python::attach(listen)?;
         let callback = progress.filter(|progress| progress.is_callable()).map(|callback| callback.clone().unbind());
         let wants_bars = callback.is_none() && progress.map_or(Ok(false), PyAnyMethods::is_truthy)?;
         Ok(Watcher(Arc::new(Shared {
@@ -37,6 +39,7 @@ impl Watcher {
     /// The job's result, or the exception that stopped it.
     pub fn outcome<T>(&self, result: lshdb::Result<T>) -> PyResult<T> {
         let raised = self.0.state.lock().unwrap_or_else(PoisonError::into_inner).1.take();
+        Python::attach(hand_over_events)?;
         raised.map_or_else(|| result.or_raise(), Err)
     }
 }
@@ -51,6 +54,7 @@ impl Progress for Watcher {
         }
         let called = Python::attach(|py| {
             py.check_signals()?;
+            hand_over_events(py)?;
             callback.iter().try_for_each(|callback| callback.call1(py, (stage.name(), done, total)).map(drop))
         });
         *state = (Instant::now(), called.err());

@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 
 use crate::arrays::{array, id_array};
 use crate::errors::OrRaise;
+use crate::events::logged;
 use crate::progress::Watcher;
 use crate::records::Queries;
 use crate::values::payload_dict;
@@ -77,7 +78,7 @@ pub fn answer(py: Python, index: &lshdb::Index, queries: &Queries, query: Query)
     if let Content::Vectors(one) = rows
         && one.values().len() == one.dim()
     {
-        return Ok(vec![py.detach(|| index.search(one.values(), &query)).or_raise()?]);
+        return Ok(vec![logged(py, || index.search(one.values(), &query))?]);
     }
     let watcher = Watcher::new(None)?;
     let query = query.progress(watcher.clone());

@@ -6,6 +6,7 @@ use pyo3::types::PyDict;
 
 use crate::arrays::extract_shaped_ids;
 use crate::errors::{InputError, OrRaise, count};
+use crate::events::logged;
 use crate::filter::extract_filter;
 use crate::index::{Index, Shared, writer_of};
 use crate::options::build_options;
@@ -82,11 +83,11 @@ impl Writer {
     ) -> PyResult<PyClassInitializer<Self>> {
         let options = build_options(metric.unwrap_or("l2"), options)?;
         let dim = dim.map(|dim| count("dim", dim)).transpose()?;
-        let store = py.detach(|| match metric {
+        let store = logged(py, || match metric {
             Some(_) => lshdb::Store::create(&path, dim.unwrap_or(0), &options),
             None => lshdb::Store::open(&path)?.threads(options.threads).memory(options.memory),
         });
-        let shared = Arc::new(Mutex::new(Some(store.or_raise()?)));
+        let shared = Arc::new(Mutex::new(Some(store?)));
         Ok(PyClassInitializer::from(Index::following(shared.clone())).add_subclass(Writer(shared)))
     }
 

@@ -237,3 +237,11 @@ def test_the_command_verifies_what_is_on_the_server_and_not_the_cached_copy(serv
     server.spoil = flipped
     command(f"info {url}")
     assert "damage in the" in command(f"verify {url}", status=3).stderr
+
+
+def test_a_download_is_logged_without_its_secrets(server, index, caplog):
+    caplog.set_level("DEBUG", "lshdb")
+    index.pack(server.url)
+    lshdb.open(server.url)
+    shown = server.url.partition("?")[0]
+    assert caplog.messages == [f"downloading {shown}", f"opened {shown}: 200 rows"]

@@ -88,6 +88,7 @@ enum Command {
 /// Runs the command with these arguments, the first of which is its own name. Returns the exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let Cli { command, common } = Cli::parse_from(arguments);
+    output::show_events(common.verbose);
     lshdb::input::hush_reader_panics();
     let result = match command {
         Command::Build(arguments) => build::run(arguments, &common),

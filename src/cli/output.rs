@@ -101,6 +101,29 @@ pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
+/// Writes the library's events to standard error. Those of its dependencies can hold URLs and values, and are left out.
+struct Events;
+
+impl log::Log for Events {
+    fn enabled(&self, event: &log::Metadata) -> bool {
+        event.target().starts_with("lshdb::")
+    }
+
+    fn log(&self, event: &log::Record) {
+        if self.enabled(event.metadata()) {
+            note(format_args!("{}: {}", event.level().as_str().to_lowercase(), event.args()));
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+pub fn show_events(verbosity: u8) {
+    if verbosity > 0 && log::set_logger(&Events).is_ok() {
+        log::set_max_level(if verbosity == 1 { log::LevelFilter::Info } else { log::LevelFilter::Debug });
+    }
+}
+
 /// How an index's ids are written in JSON.
 #[derive(Clone, Copy, Default)]
 pub struct JsonIds {

@@ -165,8 +165,9 @@ impl Index {
         let search = || {
             let (goal, filtered, columns) = self.prepare_search(query)?;
             self.largest().check_queries(subject)?;
-            let mut found =
-                Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), goal, query.explain).answer(subject)?;
+            let search = Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), goal, query.explain);
+            search.log_plans(1)?;
+            let mut found = search.answer(subject)?;
             self.add_payloads(&mut found, columns.as_deref())?;
             Ok(found.remove(0))
         };
@@ -184,6 +185,7 @@ impl Index {
         let (goal, filtered, columns) = self.prepare_search(query)?;
         self.largest().check_queries(queries.slice(0..0))?;
         let search = Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), goal, query.explain);
+        search.log_plans(queries.len())?;
         let route = search.route()?;
         // Starting a thread costs about as much as a few quick queries.
         let is_slow = route != Route::Buckets && self.largest().vectors.len() > 1 << 20;

@@ -33,6 +33,7 @@ impl OpenOptions {
         self.check_expected(&index, if index.0.url.is_some() { index.path() } else { path })?;
         let verify = self.verify && index.0.url.is_none();
         index.0.members.iter().try_for_each(|member| self.prepare(member, verify, progress))?;
+        log::info!("opened {}: {} rows", index.path().display(), index.len());
         Ok(index)
     }
 
@@ -152,6 +153,7 @@ impl Index {
         options.check_expected(&latest, path)?;
         let is_new = |member: &&Member| members.iter().all(|old| !Arc::ptr_eq(&old.opened, &member.opened));
         latest.0.members.iter().filter(is_new).try_for_each(|member| options.prepare(member, true, &quiet))?;
+        log::info!("refreshed {}: {} rows, from {}", path.display(), latest.len(), self.len());
         *self = latest;
         Ok(true)
     }

@@ -43,6 +43,27 @@ impl<'a> Search<'a> {
         Ok(self.plan(largest)?.route)
     }
 
+    /// Logs the plan for each part. A search can still take a slower route for a query that its plan does not serve.
+    pub fn log_plans(&self, queries: usize) -> Result<()> {
+        if queries > 0 && log::log_enabled!(log::Level::Debug) {
+            for member in self.members.iter().filter(|member| member.hashed_rows() > 0) {
+                let (route, recall) = (self.plan(member)?.route, self.goal.recall);
+                let reason = match route {
+                    _ if self.goal.route.is_some() => "it was asked for",
+                    _ if recall == 1.0 => "the recall is 1",
+                    Route::Exact => "the rows are few, or no cheaper route reaches the recall",
+                    _ => "it is the cheapest that is expected to reach the recall",
+                };
+                let (admitted, rows) = (member.hashed_rows(), member.part().manifest.rows);
+                log::debug!(
+                    "plan for {queries} queries at recall {recall}, in {admitted} of a part's {rows} rows: \
+                     route {route}, since {reason}"
+                );
+            }
+        }
+        Ok(())
+    }
+
     fn plan(&self, member: &Member) -> Result<Plan> {
         let Search { goal: Goal { k, recall, route, .. }, rows: index_rows, bytes: index_bytes, .. } = *self;
         // Among rows of which only a share is admitted, the k-th result is about as far as row `k / share` of them all.

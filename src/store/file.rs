@@ -19,7 +19,7 @@ use crate::types::{Error, Id, IoContext, Reporter, Result, Rows, Workers, ensure
 pub struct FileWriter {
     pub place: Place,
     /// As it was opened, for messages.
-    path: PathBuf,
+    pub path: PathBuf,
     pub memory: Budget,
     /// The file as it was last seen, which remembers the blocks that have been checked.
     seen: Mutex<Index>,

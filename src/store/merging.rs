@@ -90,15 +90,23 @@ impl DirectoryWriter {
 
     /// A panic becomes an error, because a job that was never released would be waited for for ever.
     fn merge(&self, job: &Job, workers: &Workers, progress: &Reporter) -> Result<()> {
+        let (path, started) = (self.claim.path().display(), Instant::now());
+        log::info!("merging {} rows in {path}", job.units().iter().map(Unit::live_rows).sum::<usize>());
         let merge = || {
             lock(&self.catalog).check_writable()?;
             self.commit_merged(job, self.write_merged(job, workers, progress)?)
         };
-        panic::catch_unwind(AssertUnwindSafe(merge)).unwrap_or_else(|cause| {
+        let merged = panic::catch_unwind(AssertUnwindSafe(merge)).unwrap_or_else(|cause| {
             let text = cause.downcast_ref::<String>().map(String::as_str).or_else(|| cause.downcast_ref().copied());
             let cause = std::io::Error::other(format!("it panicked: {}", text.unwrap_or("no reason was given")));
             Err(cause).doing("merge the parts of", self.claim.path())
-        })
+        });
+        match &merged {
+            Ok(()) => log::info!("merged in {path} in {:.1?}", started.elapsed()),
+            Err(Error::Interrupted) => log::info!("a merge was stopped in {path}"),
+            Err(error) => log::warn!("a merge failed in {path}, and no row is lost: {error}"),
+        }
+        merged
     }
 
     /// Makes one part of the job's live rows, if there are any. No lock is held meanwhile.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::changes::Origin;
 use super::directory::{Budget, DirectoryWriter};
@@ -53,6 +54,15 @@ pub struct Store {
 pub(super) enum Writer {
     File(FileWriter),
     Directory(Arc<DirectoryWriter>),
+}
+
+impl Writer {
+    fn path(&self) -> &Path {
+        match self {
+            Writer::File(file) => &file.path,
+            Writer::Directory(directory) => directory.claim.path(),
+        }
+    }
 }
 
 impl Drop for Writer {
@@ -111,6 +121,7 @@ impl Store {
     }
 
     fn new(origin: Origin, dim: usize, recipe: Recipe, writer: Writer) -> Self {
+        log::info!("opened {} for writing", writer.path().display());
         Store { writer: Arc::new(writer), origin, dim, recipe, threads: 0, progress: Reporter::default() }
     }
 
@@ -186,10 +197,17 @@ impl Store {
     /// the index is as it was.
     pub fn commit(&self, transaction: Transaction) -> Result<Committed> {
         ensure!(transaction.origin == self.origin, "the transaction was started on another index; commit it there");
-        match &*self.writer {
+        let started = Instant::now();
+        let committed = match &*self.writer {
             Writer::File(file) => file.commit(transaction, false, &self.workers()?, &self.progress),
             Writer::Directory(directory) => directory.commit(transaction, self.threads, &self.progress),
-        }
+        }?;
+        let (Committed { appended, replaced, deleted, .. }, path) = (&committed, self.writer.path().display());
+        log::info!(
+            "committed to {path} in {:.1?}: {appended} appended, {replaced} replaced, {deleted} deleted",
+            started.elapsed()
+        );
+        Ok(committed)
     }
 
     /// Merges a store into one part, as good as a fresh build, and removes every byte of its deleted rows.

@@ -218,3 +218,15 @@ fn an_unknown_kernel_is_refused_with_the_choices() {
     let output = folder.command("info a.lsh").env("LSHDB_KERNEL", "abacus").output().unwrap();
     Ran::from(output).fails(2, &["abacus", "scalar"]);
 }
+
+#[test]
+fn events_are_shown_on_request() {
+    let folder = folder_with_index();
+    let shown = |command: &str| folder.run(command).stderr;
+    assert_eq!(shown("search a.lsh queries.npy"), "");
+    let opened = shown("search a.lsh queries.npy -v");
+    assert_mentions(&opened, &["info: opened", "a.lsh: 3 rows"]);
+    assert!(!opened.contains("plan"), "{opened}");
+    assert_mentions(shown("-vv search a.lsh queries.npy"), &["debug: plan for 2 queries", "route exact", "are few"]);
+    assert_mentions(shown("append a.lsh rows.npy --verbose"), &["for writing", "3 appended, 0 replaced, 0 deleted"]);
+}

@@ -112,3 +112,19 @@ fn a_radius_must_be_a_distance() {
     let empty = folder.index("a.lsh", &Data::gaussian(0, 1, 0), &l2());
     assert!(empty.search(&[1.0], &Query::within(9.0)).unwrap().ids.is_empty());
 }
+
+#[test]
+fn a_query_that_is_filled_in_has_the_defaults_and_checks_of_every_interface() {
+    let (folder, data) = (Folder::new(), Data::clustered(50, 4, 1));
+    let index = folder.index("a.lsh", &data, &lshdb::BuildOptions::new(Metric::Cosine));
+    let row = index.stored_queries(&[7.into()]).unwrap().values;
+    let count = |query: &Query| index.search(&row, query).map(|found| found.ids.len());
+    let mut query = Query::default();
+    assert_eq!(count(&query).unwrap(), 10);
+    query.threshold = Some(-1.0);
+    assert_eq!(count(&query).unwrap(), 50);
+    query.k = Some(20);
+    assert_eq!(count(&query).unwrap(), 20);
+    query.radius = Some(1.0);
+    assert!(count(&query).unwrap_err().to_string().contains("not both"));
+}

@@ -68,6 +68,7 @@ pub fn fetch(
         };
     }
     let (partial, copy) = (entry.shared("partial"), entry.own("lsh"));
+    log::info!("downloading {}", location.shown.display());
     Download::open(&location, &partial, cached != Cached::Ignored)?.finish(verify, progress)?;
     cache.rename(&partial.name, &copy, true).doing("write", &cache.path_of(&copy))?;
     entry.remove_oldest_copies();
