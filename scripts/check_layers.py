@@ -3,6 +3,7 @@
 - A top-level module uses only those that lib.rs declares above it.
 - No kind in kinds/ uses another.
 - No files use each other in a circle.
+- Outside kinds/, few files name a family or Jaccard, in the Python package either.
 
 A name counts as a use of the file that defines it, whichever modules re-export it. Re-exporting is no use.
 """
@@ -22,6 +23,10 @@ COMMENT_OR_LITERAL = re.compile(
 USE = re.compile(r"(\bpub(?:\([^)]*\))? )?\buse\s+([^;<]+);")
 PATH = re.compile(r"(?<![\w.])(?<!::)\w+(?:::\w+)*")
 INLINE_MODULE = re.compile(r"^(?:pub )?mod \w+ \{$.*?^\}$", re.DOTALL | re.MULTILINE)
+# A type, as it is declared plainly or through `named!`.
+TYPE = re.compile(r"(?<=\bstruct )\w+|(?<=\benum )\w+|\w+(?= as +\{)")
+FAMILY = re.compile("voronoi|hyperplane|sphere|pstable|minhash|majority|jaccard", re.IGNORECASE)
+MOST_FILES_WITH_FAMILIES = 8
 
 
 @dataclass
@@ -30,6 +35,7 @@ class Module:
     imports: dict[str, Name] = field(default_factory=dict)
     """The path that each imported name stands for."""
     mentions: set[Name] = field(default_factory=set)
+    types: set[str] = field(default_factory=set)
 
 
 def flatten(tree: str) -> Iterator[tuple[str, Name]]:
@@ -46,6 +52,7 @@ def flatten(tree: str) -> Iterator[tuple[str, Name]]:
 def parse(file: str, text: str) -> Module:
     module = Module(file)
     code = COMMENT_OR_LITERAL.sub("", text)
+    module.types = set(TYPE.findall(code))
     # An inline module counts as part of its file.
     code = INLINE_MODULE.sub(lambda inline: re.sub(r"(?<!::)\bsuper::", "self::", inline[0]), code)
     for is_public, tree in USE.findall(code):
@@ -74,7 +81,8 @@ def resolve(modules: dict[Name, Module], here: Name, path: Name) -> Name:
     imported = modules[here].imports.get(first)
     if not imported and (glob := modules[here].imports.get("*")):
         provider = resolve(modules, here, glob[:-1])
-        return resolve(modules, provider, path) if first in modules[provider].imports else here
+        is_provided = first in modules[provider].imports or first in modules[provider].types
+        return resolve(modules, provider, path) if is_provided else here
     return resolve(modules, here, imported + rest) if imported and imported[0] != first else here
 
 
@@ -124,6 +132,16 @@ def violations(source: Path) -> Iterator[str]:
             del uses[user][following]
 
 
+def scattered_families(source: Path) -> Iterator[str]:
+    """A new kind should mean few edits outside its folder. Others ask the `Kind`, `Metric` or `RowKind`."""
+    patterns = [f"{source.name}/**/*.rs", "python/src/*.rs", "python/lshdb/**/*.py", "python/lshdb/*.pyi"]
+    files = (file for pattern in patterns for file in source.parent.glob(pattern))
+    outside = (file for file in files if not file.is_relative_to(source / "kinds"))
+    naming = sorted(str(file) for file in outside if FAMILY.search(file.read_text(encoding="utf-8")))
+    if len(naming) > MOST_FILES_WITH_FAMILIES:
+        yield f"over {MOST_FILES_WITH_FAMILIES} files outside kinds/ name a family or Jaccard: {', '.join(naming)}"
+
+
 if __name__ == "__main__":
-    found = list(violations(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent.parent / "src"))
-    sys.exit("\n".join(found) or None)
+    source = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent.parent / "src"
+    sys.exit("\n".join([*violations(source), *scattered_families(source)]) or None)

@@ -84,7 +84,8 @@ pub use bars::ProgressBars;
 pub use build::{Built, Params};
 pub use dedup::{DedupOptions, Deduper, Duplicates, Pair, Sketch};
 pub use filter::Filter;
-pub use format::{Centres, Digest, Meta, Planes, Recipe, SphereOptions};
+pub use format::recipe::*;
+pub use format::{Digest, Meta};
 pub use index::{BitBalance, BucketSizes, Index, Info, Match, Matches, OpenOptions, PartInfo, SegmentInfo};
 #[cfg(feature = "export")]
 pub use io::export::{ExportFormat, ExportOptions, Exported};

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from lshdb import _lshdb
 from lshdb._arrays import as_numbers
 from lshdb._bits import as_bits
+from lshdb._names import DOCUMENT_METRIC
 from lshdb._pandas import is_pandas
 from lshdb._tables import (
     Columns,
@@ -39,7 +40,8 @@ Column = Sequence[Any] | NDArray[Any]
 _BATCH_VALUES = 1 << 20
 _BATCH_DOCUMENTS = 4096
 _NO_METRIC = (
-    'give a metric: "cosine", "l2" or "ip" for vectors, "hamming" for bit strings, or "jaccard" for sets of numbers'
+    'give a metric: "cosine", "l2" or "ip" for vectors, "hamming" for bit strings, '
+    f'or "{DOCUMENT_METRIC}" for sets of numbers'
 )
 
 
@@ -70,7 +72,7 @@ def as_column(values: Any, what: str, rows: int | None = None) -> Column:
 
 def _as_rows(rows: Any, metric: str | None) -> tuple[NDArray[Any] | list[Any], str]:
     """The rows as an array of vectors or a list of documents, and the metric, which texts and sets imply."""
-    if metric not in (None, "jaccard"):
+    if metric not in (None, DOCUMENT_METRIC):
         array = as_bits(rows) if metric == "hamming" else as_numbers(rows)
         if array.ndim != 2:
             raise InputError(f"expected an array of shape (rows, dimensions), found {array.shape}; reshape it")
@@ -80,7 +82,7 @@ def _as_rows(rows: Any, metric: str | None) -> tuple[NDArray[Any] | list[Any], s
         documents = ["" if _is_missing(document) else document for document in documents]
     if metric is None and not _is_documents(documents):
         raise InputError(_NO_METRIC)
-    return documents if isinstance(documents, list) else list(documents), "jaccard"
+    return documents if isinstance(documents, list) else list(documents), DOCUMENT_METRIC
 
 
 def _is_missing(value: object) -> bool:

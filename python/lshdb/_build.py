@@ -11,15 +11,14 @@ import numpy as np
 from lshdb import _lshdb
 from lshdb._arrays import is_rounded
 from lshdb._batches import Ids, Input, Payloads, Rows
+from lshdb._names import Family, Metric
 from lshdb._tables import Columns
-
-Metric = Literal["cosine", "l2", "ip", "jaccard", "hamming"]
 
 
 class IndexOptions(TypedDict, total=False):
     """The optional keyword arguments of `Store.create`. Sizes follow from the data unless they are given."""
 
-    family: Literal["voronoi", "hyperplane", "sphere", "pstable", "minhash"]
+    family: Family
     tables: int | None
     key_bits: int | None
     code_bits: int | None
@@ -63,7 +62,7 @@ class Built:
 
     rows: int
     zero_rows: int
-    """Rows of zeros under cosine, or empty ones under jaccard. They are stored, but no search returns them."""
+    """Rows of zeros under cosine, or empty texts and sets. They are stored, but no search returns them."""
     stored_as: str
     bytes: int
     digest: str

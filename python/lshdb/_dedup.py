@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lshdb import _lshdb
 from lshdb._batches import Batch, Ids, Input, Rows, as_column
+from lshdb._names import DedupMetric
 from lshdb._tables import Columns, gathered, is_table, paths_of
 from lshdb.errors import InputError
 
@@ -128,7 +129,7 @@ def dedup(
     *,
     threshold: float | None = None,
     radius: float | None = None,
-    metric: Literal["cosine", "l2", "jaccard", "hamming"] | None = None,
+    metric: DedupMetric | None = None,
     ids: Ids | None = None,
     prefer: Iterable[Any] | str | None = None,
     against: _lshdb.Index | str | os.PathLike[str] | None = None,
@@ -142,8 +143,9 @@ def dedup(
 ) -> Duplicates:
     """Finds the near-duplicates among texts, sets, vectors, or the rows of a table or files. Vectors need a `metric`.
 
-    Give the least cosine or Jaccard similarity as `threshold`, or the largest distance as `radius`. A pair just there
-    is found with odds `recall`, 0.99 by default, and every pair is checked exactly. `shingle` is "char:N" or "word:N".
+    Give the largest distance as `radius`, or the least similarity as `threshold`: of vectors their cosine, of texts and
+    sets their intersection over union. A pair just there is found with odds `recall`, 0.99 by default, and every pair
+    is checked exactly. `shingle` is "char:N" or "word:N".
 
     Of near rows the earliest is kept; or with `prefer`, a value for each row or a table's column, the greatest.
     With `against`, rows are compared with that index instead of each other, by its metric and shingles.

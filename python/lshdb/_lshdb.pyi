@@ -8,6 +8,7 @@ from typing_extensions import disjoint_base
 
 from lshdb._batches import Batch, Document, Ids, Rows
 from lshdb._build import Built
+from lshdb._names import PlannedFamily
 from lshdb._save import SaveOptions
 from lshdb.analysis import Evaluation, Plan
 
@@ -260,7 +261,7 @@ def plan(
     recall: float = ...,
     far: float | None = None,
     rows: int = ...,
-    family: Literal["hyperplane", "pstable", "minhash"] | None = None,
+    family: PlannedFamily | None = None,
     key_bits: int | None = None,
     tables: int | None = None,
     band_width: float | None = None,

@@ -8,7 +8,8 @@ from typing import Any, Self, Unpack
 
 from lshdb import _lshdb
 from lshdb._batches import Ids, Input, Payloads, Rows
-from lshdb._build import IndexOptions, Metric
+from lshdb._build import IndexOptions
+from lshdb._names import Metric
 from lshdb._tables import Columns
 from lshdb.errors import InputError
 
@@ -104,7 +105,7 @@ class Store(_lshdb.Writer):
     def create(
         cls, path: str | os.PathLike[str], *, dim: int = 0, metric: Metric, **options: Unpack[IndexOptions]
     ) -> Self:
-        """Makes an empty store: a directory at `path`. Under jaccard it has no `dim`."""
+        """Makes an empty store: a directory at `path`. For texts and sets it has no `dim`."""
         return cls(path, dim=dim, metric=metric, **options)
 
     @classmethod

@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol, TypedDict
 import numpy as np
 
 from lshdb import _lshdb
+from lshdb._names import DOCUMENT_METRIC
 from lshdb._pandas import as_arrow, is_pandas
 from lshdb.errors import InputError
 
@@ -97,5 +98,5 @@ def read_pieces(reader: _lshdb.Table, metric: str) -> "tuple[int, Iterator[_lshd
     first, dim = next(reader, None), reader.dim()
     if dim is None:
         raise InputError("the table has no rows, so the length of its vectors is not known")
-    no_rows: Any = [] if (reader.metric() or metric) == "jaccard" else np.empty((0, dim), np.float32)
+    no_rows: Any = [] if (reader.metric() or metric) == DOCUMENT_METRIC else np.empty((0, dim), np.float32)
     return dim, chain([first or (no_rows, None, {}, False)], reader)

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, TypedDict
 
+from lshdb._names import PlannedMeasure
+
 
 class Odds(TypedDict):
     """That a pair at this similarity or distance has the same hash value, key in one table, and key in any table."""
@@ -16,7 +18,7 @@ class Plan(TypedDict):
     """Sizes, and the odds that they give when a query probes only its own bucket in each table."""
 
     family: str
-    measure: Literal["cosine", "jaccard", "distance"]
+    measure: PlannedMeasure
     key_bits: int
     tables: int
     band_width: float | None

@@ -1,6 +1,6 @@
 //! The native half of the Python package. It translates and calls the library, with the GIL released.
 
-mod analysis;
+mod agreement;
 mod arrays;
 mod bits;
 mod build;
@@ -25,7 +25,7 @@ mod values;
 #[pyo3::pymodule]
 mod _lshdb {
     #[pymodule_export]
-    use crate::analysis::{Agreement, plan};
+    use crate::agreement::Agreement;
     #[pymodule_export]
     use crate::arrays::as_id_array;
     #[pymodule_export]
@@ -42,6 +42,8 @@ mod _lshdb {
     use crate::index::Index;
     #[pymodule_export]
     use crate::open::open;
+    #[pymodule_export]
+    use crate::options::plan;
     #[pymodule_export]
     use crate::save::{merge, salvage};
     #[pymodule_export]

@@ -1,13 +1,14 @@
-//! Keyword arguments as the library's build options.
+//! Keyword arguments as the library's options for builds and plans.
 
 use std::str::FromStr;
 
+use lshdb::analysis::PlanOptions;
 use lshdb::{BuildOptions, Meta, Metric};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::errors::{InputError, OrRaise};
+use crate::errors::{InputError, OrRaise, count};
 use crate::index::Index;
 
 /// Keyword arguments that have not been used yet.
@@ -80,6 +81,35 @@ pub fn build_options(metric: &str, keywords: Option<&Bound<PyDict>>) -> PyResult
     keywords.set("shells", &mut spheres.shells)?;
 
     keywords.finish().map(|()| options)
+}
+
+/// Chooses `key_bits` and `tables` for a `recall` at a `threshold` (hyperplane, minhash) or a `radius` (pstable), or
+/// gives the odds of those that are given. `far` is the similarity or distance of pairs that should not be found.
+#[pyfunction]
+#[pyo3(signature = (
+    *, threshold=None, radius=None, recall=PlanOptions::default().recall, far=None,
+    rows=PlanOptions::default().rows.into(), family=None, key_bits=None, tables=None, band_width=None,
+))]
+#[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
+pub fn plan<'py>(
+    py: Python<'py>,
+    threshold: Option<f64>,
+    radius: Option<f64>,
+    recall: f64,
+    far: Option<f64>,
+    rows: i128,
+    family: Option<&str>,
+    key_bits: Option<i128>,
+    tables: Option<i128>,
+    band_width: Option<f64>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let mut options = PlanOptions::default();
+    (options.threshold, options.radius, options.recall, options.far) = (threshold, radius, recall, far);
+    (options.rows, options.band_width) = (count("rows", rows)?, band_width);
+    options.family = family.map(str::parse).transpose().or_raise()?;
+    options.key_bits = key_bits.map(|bits| count("key_bits", bits)).transpose()?;
+    options.tables = tables.map(|tables| count("tables", tables)).transpose()?;
+    Ok(pythonize::pythonize(py, &py.detach(|| lshdb::analysis::plan(&options)).or_raise()?)?)
 }
 
 pub fn radius_of(metric: Metric, threshold: Option<f64>, radius: Option<f32>) -> PyResult<f32> {

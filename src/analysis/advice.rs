@@ -1,8 +1,9 @@
 //! What an evaluation means, in plain words. Pure policy, on what was measured.
 
 use super::{Evaluation, Rung};
+use crate::kinds::{self, Advice};
 use crate::types::RowKind;
-use crate::{Family, Info, Planes, Route};
+use crate::{Info, Recipe, Route};
 
 /// A recall this little below the one asked for is within what calibration promises.
 const SLACK: f64 = 0.01;
@@ -11,7 +12,7 @@ const FEW_QUERIES: usize = 100;
 const FEW_ROWS: usize = 1000;
 
 /// The most urgent first.
-pub fn of(evaluation: &Evaluation) -> Vec<String> {
+pub fn of(evaluation: &Evaluation, recipe: &Recipe) -> Vec<String> {
     let info = &evaluation.info;
     let zero_rows = (info.zero_rows > 0).then(|| {
         let (what, why) = if info.metric.row_kind() == RowKind::Documents {
@@ -32,7 +33,9 @@ pub fn of(evaluation: &Evaluation) -> Vec<String> {
     advice.extend(speed(evaluation, rung));
     advice.extend(zero_rows);
     if info.rows - info.zero_rows >= FEW_ROWS {
-        advice.extend([lopsided_bits(info), repeated_bits(info), crowded_bucket(info)].into_iter().flatten());
+        let own = kinds::of(info.family).advice(recipe);
+        advice
+            .extend([lopsided_bits(info, &own), repeated_bits(info), crowded_bucket(info, &own)].into_iter().flatten());
     }
     advice.extend(comparison(evaluation));
     advice.extend(few_results(evaluation));
@@ -56,7 +59,7 @@ fn gate(evaluation: &Evaluation, rung: &Rung) -> Option<String> {
 fn recall(evaluation: &Evaluation, rung: &Rung) -> String {
     let Rung { asked, recall, standard_error, .. } = rung;
     let measured = format!("asked for {asked}, searches delivered {recall:.3} ± {:.3}", 2.0 * standard_error);
-    match (is_short(rung), evaluation.stored_queries || evaluation.info.family == Family::Minhash) {
+    match (is_short(rung), evaluation.stored_queries || !kinds::of(evaluation.info.family).is_trained()) {
         (false, _) => format!("Recall holds: {measured}."),
         (true, false) => format!("Recall falls short: {measured}. Calibrate the index on these queries."),
         (true, true) => {
@@ -102,17 +105,12 @@ fn speed(evaluation: &Evaluation, rung: &Rung) -> Option<String> {
     })
 }
 
-fn lopsided_bits(info: &Info) -> Option<String> {
-    let target = info.spheres.map_or(0.5, |spheres| spheres.share as f32);
+fn lopsided_bits(
+    info: &Info,
+    &Advice { share_of_ones: target, for_lopsided_bits: remedy, .. }: &Advice,
+) -> Option<String> {
     let shares = || info.bits.iter().flat_map(|word| &word.shares);
     let (lopsided, all) = (shares().filter(|&share| (share - target).abs() > 0.35).count(), shares().count());
-    let remedy = if info.planes == Some(Planes::Random) {
-        "The rows lie to one side of the origin: use centred planes, or the sphere family."
-    } else if info.family == Family::Pstable {
-        "The code's bands are wide for these rows, so another family may serve better: compare them."
-    } else {
-        "Look for many copies of one row, or compare the families."
-    };
     (lopsided * 5 > all)
         .then(|| format!("{lopsided} of {all} bits are the same for most rows, and tell little. {remedy}"))
 }
@@ -126,9 +124,9 @@ fn repeated_bits(info: &Info) -> Option<String> {
     ))
 }
 
-fn crowded_bucket(info: &Info) -> Option<String> {
+fn crowded_bucket(info: &Info, own: &Advice) -> Option<String> {
     let (largest, even) = (info.buckets.largest, info.rows / info.buckets.per_table);
-    let remedy = if info.family == Family::Voronoi { "" } else { ", or build with more key bits" };
+    let remedy = if own.can_split_buckets { ", or build with more key bits" } else { "" };
     (largest * 10 > info.rows && largest > 8 * even).then(|| {
         let percent = 100 * largest / info.rows;
         format!("One bucket holds {percent}% of the rows, which slows its queries. Look for copies of one row{remedy}.")

@@ -3,13 +3,13 @@
 use rand::RngExt;
 use serde::Serialize;
 
-use super::formula::Formula;
 use super::mean;
+use super::plan::Formula;
 use super::trial::Trial;
 use crate::kernels::set_distance;
 use crate::kinds::probability::candidate_probability;
 use crate::types::Shingler;
-use crate::{Batch, Content, Hashes, Index, Info, Metric, Records, Result, Stage};
+use crate::{Batch, Content, Hashes, Index, Info, Metric, Records, Result, RowKind, Stage};
 
 const QUERIES: usize = 200;
 /// Rows drawn at random are nearly all far, so each query is also paired with its neighbours of these ranks.
@@ -52,16 +52,14 @@ impl Pair {
     }
 }
 
-/// In float64, in which no row overflows.
+/// Between two vectors or bit strings. In float64, in which no row overflows.
 pub fn distance(metric: Metric, a: &[f32], b: &[f32]) -> f64 {
     let sum = |term: fn(f64, f64) -> f64| a.iter().zip(b).map(|(&a, &b)| term(a.into(), b.into())).sum::<f64>();
     match metric {
-        Metric::Cosine | Metric::Jaccard => {
-            (1.0 - sum(|a, b| a * b) / (sum(|a, _| a * a) * sum(|_, b| b * b)).sqrt()).max(0.0)
-        }
         Metric::Hamming => sum(|a, b| (a as u8 ^ b as u8).count_ones().into()),
         Metric::L2 => sum(|a, b| (a - b) * (a - b)).sqrt(),
         Metric::Ip => -sum(|a, b| a * b),
+        _ => (1.0 - sum(|a, b| a * b) / (sum(|a, _| a * a) * sum(|_, b| b * b)).sqrt()).max(0.0),
     }
 }
 
@@ -100,9 +98,9 @@ fn pairs(trial: &Trial, rng: &mut impl rand::Rng) -> Result<Vec<Pair>> {
     Ok(pairs)
 }
 
-/// Groups of about equally many pairs. Under jaccard they are of equal width instead, as nearly all pairs are far.
+/// Groups of about equally many pairs. For texts and sets they are of equal width instead, as nearly all pairs are far.
 fn grouped(pairs: &[Pair], metric: Metric) -> Vec<&[Pair]> {
-    if metric == Metric::Jaccard {
+    if metric.row_kind() == RowKind::Documents {
         let tenth = |pair: &Pair| ((pair.distance * 10.0) as usize).min(9);
         return pairs.chunk_by(|a, b| tenth(a) == tenth(b)).collect();
     }

@@ -27,7 +27,7 @@ pub struct Comparison {
 pub struct Contender {
     /// The family.
     pub family: Family,
-    /// For `hyperplane`, its planes, unless they are the default.
+    /// Its [`Planes`], if it takes any and they are not the default.
     pub planes: Option<Planes>,
     /// The time that the build took.
     pub build_seconds: f64,

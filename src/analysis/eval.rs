@@ -6,7 +6,7 @@ use rand_chacha::ChaCha8Rng;
 use super::trial::{Queries, Rung, Searcher, Trial};
 use super::{Evaluation, advice, collisions, compare, drift, has_tables};
 use crate::types::{Reporter, ensure};
-use crate::{Batch, Content, Index, Metric, Progress, Query, Records, Result, Route};
+use crate::{Batch, Content, Index, Progress, Query, Records, Result, Route};
 
 const LADDER: [f64; 5] = [0.5, 0.8, 0.9, 0.95, 0.99];
 
@@ -16,7 +16,8 @@ const LADDER: [f64; 5] = [0.5, 0.8, 0.9, 0.95, 0.99];
 pub struct EvalOptions {
     /// Results for each query.
     pub k: usize,
-    /// Look only for rows of this cosine or Jaccard similarity or more. Under jaccard, the default is the index's own.
+    /// Look only for rows of this [similarity](crate::Metric::similarity) or more. For texts and sets, the default is the
+    /// index's own.
     pub threshold: Option<f64>,
     /// The recall that the advice, the comparison and `min_recall` are about.
     pub recall: f64,
@@ -61,7 +62,7 @@ impl EvalOptions {
 
     /// Most texts have no neighbour to speak of, and finding the least unlike ones says nothing about the bands.
     fn threshold(&self, index: &Index) -> Option<f64> {
-        self.threshold.or((index.metric() == Metric::Jaccard).then(|| index.recipe().threshold()))
+        self.threshold.or(index.recipe().own_threshold())
     }
 
     fn radius(&self, index: &Index) -> Result<Option<f32>> {
@@ -135,7 +136,7 @@ impl Index {
         }
         evaluation.recall = evaluation.rung().map(|rung| rung.recall);
         evaluation.passed = options.min_recall.map(|least| evaluation.recall >= Some(least));
-        evaluation.advice = advice::of(&evaluation);
+        evaluation.advice = advice::of(&evaluation, &self.recipe());
         Ok(evaluation)
     }
 }

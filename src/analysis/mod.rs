@@ -14,7 +14,6 @@ mod compare;
 mod drift;
 mod eval;
 mod evaluation;
-mod formula;
 mod plan;
 #[cfg(feature = "report")]
 mod report;

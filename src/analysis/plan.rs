@@ -2,11 +2,10 @@
 
 use serde::Serialize;
 
-use super::formula::Formula;
-use crate::kinds::probability::candidate_probability;
+use crate::kinds::probability::{band_probability, candidate_probability};
 use crate::limits::{MAX_KEY_BITS, MAX_TABLES};
 use crate::types::ensure;
-use crate::{Error, Family, Query, Result};
+use crate::{Angle, Error, Family, Info, Planes, Query, Result};
 
 /// Datar et al. found bands this many radii wide to be near the best.
 const RADII_IN_A_BAND: f64 = 4.0;
@@ -91,6 +90,34 @@ pub struct Odds {
     pub one_table: f64,
     /// That any table's key is.
     pub candidate: f64,
+}
+
+/// The odds that one hash value agrees, for the families whose odds are known in advance.
+#[derive(Debug, Clone, Copy)]
+pub enum Formula {
+    /// Random planes through the origin.
+    Hyperplane,
+    Minhash,
+    Pstable {
+        band_width: f64,
+    },
+}
+
+impl Formula {
+    pub fn of(info: &Info) -> Option<Self> {
+        let planes = (info.planes == Some(Planes::Random)).then_some(Formula::Hyperplane);
+        let bands = info.band_width.map(|band_width| Formula::Pstable { band_width });
+        planes.or(bands).or((info.family == Family::Minhash).then_some(Formula::Minhash))
+    }
+
+    /// The odds that one hash value is the same for two rows at this distance, by the family's metric.
+    pub fn one_value(self, distance: f64) -> f64 {
+        match self {
+            Formula::Hyperplane => Angle::from_cosine(1.0 - distance).odds_of_agreeing(),
+            Formula::Pstable { band_width } => band_probability(band_width / distance),
+            Formula::Minhash => 1.0 - distance,
+        }
+    }
 }
 
 /// One family's reading of the options. Pairs are placed in the measure that its users speak in.

@@ -22,8 +22,12 @@ struct Shared {
     /// Where to write: a path, or an s3:// or https:// URL
     #[arg(short, long)]
     output: PathBuf,
-    /// How distance is measured: 1 − cos, Euclidean, −dot, or bits that differ. Vectors need it; texts and sets imply jaccard
     #[arg(long, value_parser = one_of(Metric::ALL, Metric::name))]
+    #[arg(help = format!(
+        "How distance is measured: 1 − cos, Euclidean, −dot, or bits that differ. \
+         Vectors need it; texts and sets imply {}",
+        lshdb::RowKind::Documents.metrics()
+    ))]
     metric: Option<Metric>,
     /// Replace the output if it exists
     #[arg(long)]

@@ -21,8 +21,8 @@ pub struct Arguments {
     /// Results for each query
     #[arg(short, default_value_t = EvalOptions::default().k)]
     k: usize,
-    /// Look only for rows of this cosine or Jaccard similarity [default: under jaccard, the index's own]
     #[arg(long, value_name = "SIMILARITY", allow_negative_numbers = true)]
+    #[arg(help = format!("Look only for rows of this {} [default: for texts and sets, the index's own]", lshdb::Metric::similarities()))]
     threshold: Option<f64>,
     /// The recall to ask for
     #[arg(long, default_value_t = EvalOptions::default().recall)]
@@ -76,7 +76,10 @@ fn evaluate(asked: &Arguments, common: &Common) -> Result<Evaluation> {
     let progress = Interruptible::install();
     if let Some(queries) = queries.filter(|_| asked.calibrate) {
         let Content::Vectors(queries) = queries else {
-            return Err(Error::Input("the odds of minhash are known, so it needs no calibrating".to_owned()));
+            return Err(Error::Input(format!(
+                "the odds of {} are known, so it needs no calibrating",
+                index.recipe().family
+            )));
         };
         index.calibrate(queries, common.threads, progress.clone()).map_err(name_file)?;
         note(format_args!("{}: calibrated; digest {}", asked.index.display(), index.digest()));

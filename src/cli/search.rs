@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use lshdb::input::Source;
 use lshdb::{
-    Content, Document, Explanation, Found, Id, Index, Io, OpenOptions, Payload, Progress, ProgressBars, Query, Records,
-    Result, Route, Select, Stage,
+    Content, Document, Explanation, Found, Id, Index, Io, Metric, OpenOptions, Payload, Progress, ProgressBars, Query,
+    Records, Result, Route, Select, Stage,
 };
 use serde::Serialize;
 
@@ -37,8 +37,8 @@ pub struct Arguments {
     /// Find the rows at this distance or less
     #[arg(long, value_name = "DISTANCE", allow_negative_numbers = true)]
     radius: Option<f32>,
-    /// Find the rows with this similarity or more: of vectors their cosine, of texts and sets their intersection over union
     #[arg(long, value_name = "SIMILARITY", allow_negative_numbers = true)]
+    #[arg(help = format!("Find the rows with this {} or more", Metric::similarities()))]
     threshold: Option<f64>,
     #[command(flatten)]
     filter: FilterArguments,

@@ -109,14 +109,22 @@ impl Files {
 /// Texts and sets imply their metric. For vectors, a guess would give wrong neighbours silently.
 pub fn metric_for(source: &Source, asked: Option<Metric>) -> Result<Metric> {
     let found = source.row_kind().or(asked.map(Kind::from)).unwrap_or(Kind::Documents);
+    let [for_vectors, for_bits, for_sets] = [Kind::Vectors, Kind::Bits, Kind::Documents].map(Kind::metrics);
     let problem = match (found, asked.or(found.implied_metric())) {
-        (_, Some(metric)) if [found, metric.row_kind()] == [Kind::Vectors, Kind::Bits] || found == metric.row_kind() => return Ok(metric),
-        (Kind::Documents, Some(metric)) => {
-            format!("it holds texts or sets, which are compared by jaccard, not by {metric}")
+        (_, Some(metric))
+            if [found, metric.row_kind()] == [Kind::Vectors, Kind::Bits] || found == metric.row_kind() =>
+        {
+            return Ok(metric);
         }
-        (_, Some(_)) => format!("it holds {}, and jaccard compares texts or sets", found.name()),
+        (Kind::Documents, Some(metric)) => {
+            format!("it holds texts or sets, which are compared by {for_sets}, not by {metric}")
+        }
+        (_, Some(_)) => format!("it holds {}, and {for_sets} compares texts or sets", found.name()),
         (_, None) => {
-            "vectors need --metric: cosine, l2 or ip. For bit strings, give hamming. If it has texts or sets to compare, give jaccard".to_owned()
+            format!(
+                "vectors need --metric: {for_vectors}. For bit strings, give {for_bits}. \
+                 If it has texts or sets to compare, give {for_sets}"
+            )
         }
     };
     Err(in_file(first_path(source), problem))

@@ -28,10 +28,11 @@ use crate::types::{Content, Error, Progress, Reporter, Result, Value, Workers, e
 /// Finds the near-duplicates among rows that come in batches. Rows are numbered from 0 as they come.
 ///
 /// ```
-/// use lshdb::{DedupOptions, Deduper, Document, Metric};
+/// use lshdb::{DedupOptions, Deduper, Document, RowKind};
 ///
 /// let texts = ["the quick brown fox jumps", "an unrelated line", "The quick brown fox jumps!"].map(Document::from);
-/// let mut deduper = Deduper::new(0, &DedupOptions::new(Metric::Jaccard, Metric::Jaccard.radius_for(0.8)?))?;
+/// let metric = RowKind::Documents.implied_metric().unwrap();
+/// let mut deduper = Deduper::new(0, &DedupOptions::new(metric, metric.radius_for(0.8)?))?;
 /// deduper.add(&texts[..])?;
 /// assert_eq!(deduper.finish(None)?.groups(), [vec![0, 2]]);
 /// # Ok::<(), lshdb::Error>(())
@@ -48,7 +49,7 @@ pub struct Deduper {
 }
 
 impl Deduper {
-    /// For vectors of `dim` dimensions, or 0 under jaccard. Rows wait in nameless files in the temporary directory.
+    /// For vectors of `dim` dimensions, or 0 for texts and sets. Rows wait in nameless files in the temporary directory.
     pub fn new(dim: usize, options: &DedupOptions) -> Result<Self> {
         options.check()?;
         kinds::check(&Recipe::new(options.metric), dim)?;

@@ -5,7 +5,7 @@ use crate::types::{Metric, Result, Shingle, ensure};
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct DedupOptions {
-    /// Cosine, l2, jaccard or hamming.
+    /// Any metric but ip.
     pub metric: Metric,
     /// The largest distance between near-duplicates. [`Metric::radius_for`] gives it for a similarity.
     pub radius: f32,

@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Recipe, Shape};
+use super::Recipe;
+use crate::kernels::code_bytes;
 use crate::types::limits::{MAX_DIM, MAX_KEY_BITS, MAX_ROWS, MAX_TABLES};
 use crate::types::{Element, Metric, RowKind};
 
@@ -18,6 +19,29 @@ pub enum IdKind {
     },
     Int,
     Text,
+}
+
+/// The sizes of an index's tables and codes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shape {
+    pub tables: usize,
+    pub key_bits: usize,
+    pub code_bits: usize,
+    /// Lists of postings in each table.
+    pub buckets: usize,
+}
+
+impl Shape {
+    /// The bytes of a shared code: the spare bits are zero.
+    pub fn code_bytes(&self) -> usize {
+        code_bytes(self.code_bits)
+    }
+
+    /// The list that holds a key's postings: the key itself if there is such a list, else a hash of it.
+    pub fn bucket_of(&self, key: u64) -> u32 {
+        let hashed = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - self.buckets.ilog2());
+        (if key < self.buckets as u64 { key } else { hashed }) as u32
+    }
 }
 
 /// The counts and kinds from which the size of every other segment follows.

@@ -6,14 +6,14 @@ mod envelope;
 pub mod id_filter;
 mod manifest;
 pub mod postings;
-mod recipe;
+pub mod recipe;
 mod sums;
 
 pub use calibration::{Band, Calibration, MISSED};
 pub use directory::{DIRECTORY_BYTES, Entry, SegmentKind, decode_directory, encode_directory, recover_directory};
 pub use envelope::{Digest, ENVELOPE_BYTES, Footer, Header, Refusal, VERSION};
-pub use manifest::{IdKind, Manifest, Meta};
-pub use recipe::{Centres, Planes, Recipe, Shape, SphereOptions};
+pub use manifest::{IdKind, Manifest, Meta, Shape};
+pub use recipe::*;
 pub use sums::{BLOCK, SUM_BYTES, block_sums, levels};
 
 use crate::types::Value;

@@ -1,8 +1,7 @@
-//! What the user asked of an index, and the sizes that it was built with.
+//! What the user asked of an index.
 
 use serde::{Deserialize, Serialize};
 
-use crate::kernels::code_bytes;
 use crate::types::{Family, Metric, Shingle, StoreAs, named};
 
 /// What a stored recipe without a shingle means.
@@ -36,16 +35,6 @@ pub struct Recipe {
     pub threshold: Option<f64>,
     /// Rounds vectors to a smaller type. Without it, nothing is lost.
     pub store_as: Option<StoreAs>,
-}
-
-/// The sizes of an index's tables and codes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Shape {
-    pub tables: usize,
-    pub key_bits: usize,
-    pub code_bits: usize,
-    /// Lists of postings in each table.
-    pub buckets: usize,
 }
 
 impl Recipe {
@@ -108,19 +97,6 @@ impl Recipe {
 
     pub(crate) fn planes(&self) -> Planes {
         self.planes.unwrap_or(if self.metric == Metric::Cosine { Planes::Random } else { Planes::Centred })
-    }
-}
-
-impl Shape {
-    /// The bytes of a shared code: the spare bits are zero.
-    pub fn code_bytes(&self) -> usize {
-        code_bytes(self.code_bits)
-    }
-
-    /// The list that holds a key's postings: the key itself if there is such a list, else a hash of it.
-    pub fn bucket_of(&self, key: u64) -> u32 {
-        let hashed = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - self.buckets.ilog2());
-        (if key < self.buckets as u64 { key } else { hashed }) as u32
     }
 }
 

@@ -22,6 +22,24 @@ pub struct Needs {
     pub truth: Plan,
 }
 
+/// What an evaluation expects of a kind's hashes, and advises where they fall short.
+pub struct Advice {
+    /// The share of the rows that each bit is meant to be 1 for.
+    pub share_of_ones: f32,
+    /// What to do if many bits are far from that.
+    pub for_lopsided_bits: &'static str,
+    /// Whether more key bits would split a crowded bucket.
+    pub can_split_buckets: bool,
+}
+
+impl Advice {
+    pub const USUAL: Advice = Advice {
+        share_of_ones: 0.5,
+        for_lopsided_bits: "Look for many copies of one row, or compare the families.",
+        can_split_buckets: true,
+    };
+}
+
 /// A kind of index, as far as that needs no parameters.
 pub trait Kind: Sync {
     fn row_kind(&self) -> RowKind;
@@ -61,6 +79,10 @@ pub trait Kind: Sync {
     /// One value of a stand-in query that is no row: `from`, moved by half the step from `behind` to `ahead`.
     fn half_step(&self, from: f32, ahead: f32, behind: f32) -> f32 {
         from + (ahead / 2.0 - behind / 2.0)
+    }
+
+    fn advice(&self, _: &Recipe) -> Advice {
+        Advice::USUAL
     }
 
     /// The cheapest way to meet a demand. Pure policy.

@@ -16,7 +16,9 @@ mod hamming;
 
 mod registry;
 
-pub use interface::{Kind, Model, Neighbours};
+pub use interface::{Advice, Kind, Model, Neighbours};
 pub use lsh::{Agreement, Angle};
+#[cfg(test)]
+pub use registry::quick_recipes;
 pub use registry::{check, check_join, of, sketcher, variants};
 pub use shared::*;

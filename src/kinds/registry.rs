@@ -29,6 +29,18 @@ pub fn variants() -> impl Iterator<Item = (Family, Option<Planes>)> {
     Family::ALL.iter().map(|&family| (family, None)).chain([(Family::Hyperplane, Some(Planes::RotatedPca))])
 }
 
+/// For tests of what must hold in every family: a recipe of each that is quick to train.
+#[cfg(test)]
+pub fn quick_recipes() -> impl Iterator<Item = Recipe> {
+    let voronoi = [Metric::L2, Metric::Cosine, Metric::Ip].map(|metric| (Family::Voronoi, metric));
+    let others = [(Family::Hyperplane, Metric::Cosine), (Family::Sphere, Metric::L2), (Family::Pstable, Metric::L2)];
+    let unlike_vectors = [(Family::Minhash, Metric::Jaccard), (Family::Majority, Metric::Hamming)];
+    voronoi.into_iter().chain(others).chain(unlike_vectors).map(|(family, metric)| {
+        let rounds = if family == Family::Sphere { 2 } else { SphereOptions::default().rounds };
+        Recipe { family, spheres: SphereOptions { rounds, ..SphereOptions::default() }, ..Recipe::new(metric) }
+    })
+}
+
 /// Refuses what cannot be built, before any row is read.
 pub fn check(recipe: &Recipe, dim: usize) -> Result<()> {
     let Recipe { metric, family, .. } = *recipe;

@@ -61,7 +61,7 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// Starts an index of `dim` dimensions, or 0 under jaccard, and keeps other writers away from its path. That
+    /// Starts an index of `dim` dimensions, or 0 for texts and sets, and keeps other writers away from its path. That
     /// may be an `s3://` or `https://` URL.
     pub fn create(path: impl AsRef<Path>, dim: usize, options: &BuildOptions) -> Result<Self> {
         Builder::create_on(&OsDirectory::default(), path.as_ref(), dim, options)

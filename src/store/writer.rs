@@ -77,7 +77,7 @@ impl Drop for Writer {
 }
 
 impl Store {
-    /// Makes an empty store of `dim` dimensions, or 0 under jaccard: a directory at `path`.
+    /// Makes an empty store of `dim` dimensions, or 0 for texts and sets: a directory at `path`.
     pub fn create(path: impl AsRef<Path>, dim: usize, options: &BuildOptions) -> Result<Self> {
         Store::create_on(Arc::new(OsDirectory::default()), path.as_ref(), dim, options, Policy::DEFAULT)
     }

@@ -1,4 +1,4 @@
-//! What an index under `jaccard` holds in place of vectors.
+//! Texts and sets, which an index can hold in place of vectors.
 
 use std::fmt;
 use std::str::FromStr;
@@ -118,7 +118,7 @@ impl FromStr for Shingle {
 pub enum Content<'a> {
     /// For cosine, l2 and ip; and for hamming, with a value for each [byte](crate::bits).
     Vectors(Rows<'a>),
-    /// For jaccard.
+    /// Texts or sets.
     Documents(&'a [Document]),
 }
 
@@ -171,7 +171,7 @@ impl<'a> Content<'a> {
     pub(crate) fn check(&self, kind: RowKind, dim: usize, first_row: usize) -> Result<()> {
         match self {
             Content::Vectors(rows) => {
-                ensure!(kind != RowKind::Documents, "jaccard compares texts or sets, not vectors");
+                ensure!(kind != RowKind::Documents, "{} compares texts or sets, not vectors", kind.metrics());
                 rows.check(dim, first_row as u64)?;
                 if kind == RowKind::Bits { super::bits::check(*rows, first_row) } else { Ok(()) }
             }

@@ -21,7 +21,7 @@ pub enum Error {
     /// Two rows of one input with the same id. Rows count from 0.
     #[error("rows {} and {} have the same id, {}", .rows[0], .rows[1], .id.quoted())]
     SameId { rows: [u64; 2], id: super::Id },
-    /// A query without a direction under cosine, or an empty one under jaccard. Rows count from 0.
+    /// A query without a direction under cosine, or an empty text or set. Rows count from 0.
     #[error("query {row} is all zeros or empty, so it has no cosine or similarity with any row")]
     ZeroQuery { row: u64 },
     /// The file is something other than an index.

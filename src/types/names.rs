@@ -86,6 +86,11 @@ impl RowKind {
         if self == RowKind::Documents { 0..=0 } else { 1..=MAX_DIM }
     }
 
+    /// The metrics that compare such rows, as a message lists them: "cosine, l2 or ip".
+    pub fn metrics(self) -> String {
+        either(Metric::ALL.iter().filter(|metric| metric.row_kind() == self).map(|metric| metric.name()))
+    }
+
     /// What messages call such rows.
     pub fn name(self) -> &'static str {
         match self {
@@ -121,16 +126,32 @@ impl Metric {
         }
     }
 
+    /// What 1 less its distance is called, if that is a similarity.
+    pub fn similarity(self) -> Option<&'static str> {
+        match self {
+            Metric::Cosine => Some("cosine"),
+            Metric::Jaccard => Some("Jaccard similarity"),
+            Metric::L2 | Metric::Ip | Metric::Hamming => None,
+        }
+    }
+
+    /// All that a threshold can be, as a message lists them: "cosine or Jaccard similarity".
+    pub fn similarities() -> String {
+        either(Metric::ALL.iter().filter_map(|metric| metric.similarity()))
+    }
+
     /// The radius that a cosine or Jaccard similarity of `threshold` stands for.
     pub fn radius_for(self, threshold: f64) -> Result<f32> {
-        ensure!(
-            matches!(self, Metric::Cosine | Metric::Jaccard),
-            "a threshold is a cosine or Jaccard similarity; under {self}, give a radius"
-        );
+        ensure!(self.similarity().is_some(), "a threshold is a {}; under {self}, give a radius", Self::similarities());
         let least = if self == Metric::Cosine { -1.0 } else { 0.0 };
         ensure!((least..=1.0).contains(&threshold), "under {self} the threshold must be {least} to 1, not {threshold}");
         Ok((1.0 - threshold) as f32)
     }
+}
+
+fn either(words: impl Iterator<Item = &'static str>) -> String {
+    let list = words.collect::<Vec<_>>().join(", ");
+    list.rsplit_once(", ").map_or(list.clone(), |(others, last)| format!("{others} or {last}"))
 }
 
 named! {

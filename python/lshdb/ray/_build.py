@@ -15,7 +15,8 @@ import ray
 from numpy.typing import NDArray
 
 import lshdb
-from lshdb._build import IndexOptions, Metric, split_columns
+from lshdb._build import IndexOptions, split_columns
+from lshdb._names import Metric
 from lshdb._tables import Columns, Location
 from lshdb.ray._pieces import Piece, Reading, Source, cut, describe
 

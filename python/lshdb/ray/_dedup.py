@@ -6,7 +6,7 @@ brought together and measured, each connected set in one task.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import ray
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from lshdb import _lshdb
 from lshdb._dedup import Duplicates, all_names, names_of
+from lshdb._names import DOCUMENT_METRIC, DedupMetric
 from lshdb._tables import Columns
 from lshdb.ray._pieces import Piece, Reading, Source, cut, describe, workers
 
@@ -109,7 +110,7 @@ def dedup(
     *,
     threshold: float | None = None,
     radius: float | None = None,
-    metric: Literal["cosine", "l2", "jaccard", "hamming"] | None = None,
+    metric: DedupMetric | None = None,
     prefer: str | None = None,
     shingle: str | None = None,
     recall: float | None = None,
@@ -123,7 +124,7 @@ def dedup(
     dim, metric, _ = ray.get(describe.remote(pieces[0], reading))
     options = dict(threshold=threshold, radius=radius, shingle=shingle, recall=recall, seed=seed, memory=memory)
     plan = _Plan(replace(reading, metric=metric), dim, options | {"threads": 1})
-    plan, shares = plan if metric == "jaccard" else _with_sample(plan, pieces), min(2 * workers(), 64)
+    plan, shares = plan if metric == DOCUMENT_METRIC else _with_sample(plan, pieces), min(2 * workers(), 64)
 
     sketches = [_sketch.options(num_returns=2 + shares).remote(piece, plan, shares) for piece in pieces]
     facts, codes, *keys = map(list, zip(*sketches, strict=True))

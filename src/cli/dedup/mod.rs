@@ -23,8 +23,8 @@ pub struct Arguments {
     /// Files or folders of texts, sets or vectors, - for standard input, or one index
     #[arg(required = true, value_name = "INPUT_OR_INDEX")]
     inputs: Vec<PathBuf>,
-    /// Rows are near-duplicates from this Jaccard similarity or cosine up
     #[arg(long, value_name = "SIMILARITY", group = "nearness", allow_negative_numbers = true)]
+    #[arg(help = format!("Rows are near-duplicates from this {} up", Metric::similarities()))]
     threshold: Option<f64>,
     /// Rows are near-duplicates at this distance or less
     #[arg(long, value_name = "DISTANCE", group = "nearness", allow_negative_numbers = true)]
@@ -77,7 +77,7 @@ impl Arguments {
             Rows::Index(index, _) => self.metric.or(recipe.map(|recipe| recipe.metric)).unwrap_or(index.metric()),
         };
         let radius = self.threshold.map_or(Ok(self.radius.unwrap_or_default()), |least| metric.radius_for(least))?;
-        if self.shingle.is_some() && metric != Metric::Jaccard {
+        if self.shingle.is_some() && metric.row_kind() != lshdb::RowKind::Documents {
             return Err(Error::Input("--shingle is for texts, and the rows are vectors".into()));
         }
         let (mut options, own) = (DedupOptions::new(metric, radius), recipe.and_then(|recipe| recipe.shingle));

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use indicatif::HumanCount;
 use lshdb::input::{IdSpool, SpooledIds};
-use lshdb::{DedupOptions, Document, Id, Index, Metric, Records, Result, RowKind};
+use lshdb::{DedupOptions, Document, Id, Index, Records, Result, RowKind};
 use serde_json::json;
 
 use crate::cli::Common;
@@ -142,11 +142,7 @@ impl Report {
     fn nearness(&self, distance: f32) -> String {
         // Enough digits for any threshold, and too few to show float32's rounding.
         let similarity = ((1.0 - f64::from(distance)) * 1e6).round() / 1e6;
-        match self.options.metric {
-            Metric::Jaccard => format!("Jaccard similarity {similarity}"),
-            Metric::Cosine => format!("cosine {similarity}"),
-            _ => format!("distance {distance}"),
-        }
+        self.options.metric.similarity().map_or(format!("distance {distance}"), |name| format!("{name} {similarity}"))
     }
 
     pub fn finish(mut self, started: Instant) -> Result<()> {
@@ -160,7 +156,7 @@ impl Report {
         let pairs = if self.are_pairs { format!("; {} pairs", HumanCount(self.lines)) } else { String::new() };
         let seconds = started.elapsed().as_secs_f64();
         note(format_args!("{rows} rows: {dropped} duplicates {place}, {kept} kept{pairs}; {seconds:.1} s"));
-        let beyond = if matches!(metric, Metric::Jaccard | Metric::Cosine) { "more" } else { "less" };
+        let beyond = if metric.similarity().is_some() { "more" } else { "less" };
         note(format_args!("duplicates have {} or {beyond}; recall {recall}", self.nearness(radius)));
         if self.labels.has_texts {
             note(format_args!(
@@ -168,7 +164,7 @@ impl Report {
             ));
         }
         if let Some((first, empty)) = self.empty {
-            let what = if metric == Metric::Jaccard { "empty rows" } else { "zero rows" };
+            let what = if metric.row_kind() == RowKind::Documents { "empty rows" } else { "zero rows" };
             let (rows, first) = (count(empty), shown(&self.labels.id(first)?, None));
             note(format_args!("note: {what}: {rows}, first {first}. They are like nothing, and are kept"));
         }

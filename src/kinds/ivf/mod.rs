@@ -16,7 +16,7 @@ mod walk;
 use rand_chacha::ChaCha8Rng;
 
 use self::centroids::Centroids;
-use super::interface::{Kind, Model, Needs, TakePosting};
+use super::interface::{Advice, Kind, Model, Needs, TakePosting};
 use super::shared::{Demand, Layout, Plan, Postings, SMALLEST_SAMPLE, SortedTable, Trainer, bits_for, check_shape};
 use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::{CODE_ALIGN, Kernel};
@@ -91,6 +91,10 @@ impl Kind for Ivf {
 
     fn read_entries(&self, postings: &Postings, bucket: u32, entries: &[u8], take: &mut TakePosting) -> Result<()> {
         blocks::read(postings, bucket, entries, take)
+    }
+
+    fn advice(&self, _: &Recipe) -> Advice {
+        Advice { can_split_buckets: false, ..Advice::USUAL }
     }
 
     fn plan(&self, manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Plan {

@@ -18,7 +18,7 @@ use rand_chacha::ChaCha8Rng;
 
 pub use self::angles::{Agreement, Angle};
 use self::functions::{Functions, Hashed};
-use super::interface::{Kind, Model, Needs, Neighbours};
+use super::interface::{Advice, Kind, Model, Needs, Neighbours};
 use super::shared::{
     Code, Costs, Demand, Hashes, Key, Layout, Plan, Postings, SMALLEST_SAMPLE, Trainer, bits_for, cannot_serve,
     check_shape,
@@ -86,6 +86,20 @@ impl Kind for Lsh {
 
     fn layout(&self, manifest: &Manifest) -> Option<Layout> {
         Layout::of_keys(manifest.shape)
+    }
+
+    fn advice(&self, recipe: &Recipe) -> Advice {
+        let for_lopsided_bits = match (recipe.family, recipe.planes()) {
+            (Family::Hyperplane, Planes::Random) => {
+                "The rows lie to one side of the origin: use centred planes, or the sphere family."
+            }
+            (Family::Pstable, _) => {
+                "The code's bands are wide for these rows, so another family may serve better: compare them."
+            }
+            _ => Advice::USUAL.for_lopsided_bits,
+        };
+        // In the other families the options of spheres keep their defaults, and so this share is a half.
+        Advice { share_of_ones: recipe.spheres.share as f32, for_lopsided_bits, ..Advice::USUAL }
     }
 
     fn plan(&self, manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Plan {

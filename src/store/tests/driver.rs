@@ -12,7 +12,7 @@ use crate::store::jobs::Job;
 use crate::store::policy::{Lane, Policy};
 use crate::store::writer::Writer;
 use crate::types::{Reporter, Workers};
-use crate::{BuildOptions, Builder, Error, Index, Metric, OpenOptions, Result, Store};
+use crate::{BuildOptions, Builder, Error, Index, OpenOptions, Result, Store};
 
 pub const PATH: &str = "/index";
 
@@ -109,7 +109,7 @@ impl Driver {
     }
 
     fn dim(&self) -> usize {
-        if self.options.recipe.metric == Metric::Jaccard { 0 } else { Row::DIM }
+        if self.options.recipe.metric.row_kind() == crate::RowKind::Documents { 0 } else { Row::DIM }
     }
 
     pub fn run(&mut self, op: &Op) -> Result<()> {

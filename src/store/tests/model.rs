@@ -47,7 +47,8 @@ impl Row {
             }
             _ if own == 0.0 => None,
             Metric::Cosine => Some(1.0 - both / (own * theirs).sqrt()),
-            Metric::Jaccard => {
+            // The rows are sets.
+            _ => {
                 let set =
                     |row: &Row| row.values.iter().map(|&value| value as u32).collect::<std::collections::BTreeSet<_>>();
                 Some(1.0 - (&set(self) & &set(query)).len() as f64 / (&set(self) | &set(query)).len() as f64)

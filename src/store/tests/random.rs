@@ -10,7 +10,7 @@ use super::driver::{Driver, Op, PATH, POLICY, open};
 use super::image::Image;
 use super::model::{Change, Model, Row};
 use crate::store::policy::{Lane, Policy};
-use crate::{BuildOptions, Family, Id, Index, Metric, Query};
+use crate::{BuildOptions, Id, Index, Metric, Query, Recipe};
 
 struct Dice {
     rng: ChaCha8Rng,
@@ -79,9 +79,9 @@ fn compare(index: &Index, model: &Model, dice: &mut Dice) {
     let distance = |row: &Row| row.distance(index.metric(), &query);
     let mut least: Vec<f64> = model.rows.iter().filter_map(|(_, row)| distance(row)).collect();
     least.sort_by(f64::total_cmp);
-    let found = match index.metric() {
-        Metric::Jaccard => index.search_document(&query.document(), &Query::nearest(k).exact()),
-        _ => index.search(&query.values, &Query::nearest(k).exact()),
+    let found = match index.holds_documents() {
+        true => index.search_document(&query.document(), &Query::nearest(k).exact()),
+        false => index.search(&query.values, &Query::nearest(k).exact()),
     };
     let found = found.unwrap();
     assert_eq!(found.ids.len(), least.len().min(k));
@@ -136,20 +136,8 @@ fn agrees(options: &BuildOptions, policy: Policy, seed: u64, rounds: usize) -> u
 }
 
 fn every_recipe(is_store: bool) -> impl Iterator<Item = (u64, BuildOptions)> {
-    let voronoi = [Metric::L2, Metric::Cosine, Metric::Ip].map(|metric| (Family::Voronoi, metric));
-    let others = [(Family::Hyperplane, Metric::Cosine), (Family::Sphere, Metric::L2), (Family::Pstable, Metric::L2)];
-    let recipes = voronoi
-        .into_iter()
-        .chain(others)
-        .chain([(Family::Minhash, Metric::Jaccard), (Family::Majority, Metric::Hamming)]);
-    (0..).zip(recipes.map(move |(family, metric)| {
-        let mut options = BuildOptions { store: is_store, ..BuildOptions::new(metric) };
-        options.recipe.family = family;
-        if family == Family::Sphere {
-            options.recipe.spheres.rounds = 2;
-        }
-        options
-    }))
+    let options = move |recipe: Recipe| BuildOptions { store: is_store, recipe, ..BuildOptions::new(recipe.metric) };
+    (0..).zip(crate::kinds::quick_recipes().map(options))
 }
 
 #[test]

@@ -1,39 +1,9 @@
-//! Planning sizes, and comparing two codes.
+//! Comparing two codes.
 
-use lshdb::analysis::PlanOptions;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
 use crate::errors::{InputError, OrRaise, count};
-
-/// Chooses `key_bits` and `tables` for a `recall` at a `threshold` (hyperplane, minhash) or a `radius` (pstable), or
-/// gives the odds of those that are given. `far` is the similarity or distance of pairs that should not be found.
-#[pyfunction]
-#[pyo3(signature = (
-    *, threshold=None, radius=None, recall=PlanOptions::default().recall, far=None,
-    rows=PlanOptions::default().rows.into(), family=None, key_bits=None, tables=None, band_width=None,
-))]
-#[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
-pub fn plan<'py>(
-    py: Python<'py>,
-    threshold: Option<f64>,
-    radius: Option<f64>,
-    recall: f64,
-    far: Option<f64>,
-    rows: i128,
-    family: Option<&str>,
-    key_bits: Option<i128>,
-    tables: Option<i128>,
-    band_width: Option<f64>,
-) -> PyResult<Bound<'py, PyAny>> {
-    let mut options = PlanOptions::default();
-    (options.threshold, options.radius, options.recall, options.far) = (threshold, radius, recall, far);
-    (options.rows, options.band_width) = (count("rows", rows)?, band_width);
-    options.family = family.map(str::parse).transpose().or_raise()?;
-    options.key_bits = key_bits.map(|bits| count("key_bits", bits)).transpose()?;
-    options.tables = tables.map(|tables| count("tables", tables)).transpose()?;
-    Ok(pythonize::pythonize(py, &py.detach(|| lshdb::analysis::plan(&options)).or_raise()?)?)
-}
 
 /// How the first `bits` bits of two codes agree. A code is bytes, or hex as `Index.hash` gives it.
 ///
@@ -76,7 +46,7 @@ impl Agreement {
         self.0.share()
     }
 
-    /// For the codes of random hyperplanes: the angle between the rows in radians, without bias.
+    /// For the codes of an index with `planes="random"`: the angle between the rows in radians, without bias.
     #[getter]
     fn estimated_angle(&self) -> f64 {
         self.0.estimated_angle().radians()
