@@ -159,7 +159,7 @@ fn a_file_survives_a_crash_at_every_step_of_building_and_rewriting_it() {
 /// The calls that sync in the code that writes.
 fn syncs_in_source() -> usize {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let files = ["build", "catalog", "disk", "write"].map(|module| std::fs::read_dir(source.join(module)).unwrap());
+    let files = ["build", "catalog", "storage", "store"].map(|module| std::fs::read_dir(source.join(module)).unwrap());
     let texts = files.into_iter().flatten().filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok());
     texts.map(|text| text.matches(".sync()").count() + text.matches(".sync_directory(").count()).sum()
 }

@@ -134,13 +134,17 @@ impl Model {
                 }
             };
             for (id, row) in ids.into_iter().zip(rows) {
+                // A row keeps the values of the one that it replaces in the columns that its batch lacks.
+                let mut row = row.clone();
+                let old = model.get(&id).into_iter().flat_map(|old| old.payload.clone());
+                row.payload.extend(old.filter(|(name, _)| rows.iter().all(|row| !row.payload.contains_key(name))));
                 match (model.remove(&id), change) {
                     (false, _) => done.appended += 1,
                     (true, Change::Upsert(..)) => done.replaced += 1,
                     (true, _) => return None,
                 }
                 model.next_id = model.next_id.max(id.as_int().map_or(0, |id| id + 1));
-                model.rows.push((id, row.clone()));
+                model.rows.push((id, row));
             }
         }
         Some((model, done))
