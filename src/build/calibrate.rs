@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use zerocopy::IntoBytes;
 
-use crate::format::{Calibration, Manifest, SegmentKind};
+use crate::format::{Calibration, Manifest, SegmentKind, TIERS};
 use crate::kinds::effort::{self, Observation};
 use crate::kinds::{Neighbours, Plan};
 use crate::reader::Reader;
@@ -20,8 +20,8 @@ pub const MOST_QUERIES: usize = 2000;
 /// The stand-ins whose neighbours are followed to the far ranks, which costs much more; and the blends of each sort.
 const DEEP_QUERIES: usize = 250;
 const BLENDS: usize = 250;
-const NEAR_RANKS: usize = 16;
-const FAR_RANKS: usize = 1000;
+const NEAR_RANKS: usize = TIERS[0];
+const FAR_RANKS: usize = TIERS[TIERS.len() - 1];
 /// With fewer pairs, nothing is known well enough to leave a row out.
 const FEWEST_PAIRS: usize = 1000;
 
@@ -52,10 +52,13 @@ pub fn write(reader: &Reader, given: &[Given], job: &Job, writer: &mut Writer) -
     let [between, beyond] =
         [0, 1].map(|sort| blends[sort].iter().map(|blend| (None, &blend[..])).collect::<Vec<Given>>());
     let (deep, near) = given.split_at(given.len().min(DEEP_QUERIES));
-    let sorts = [(deep, FAR_RANKS, 0), (near, NEAR_RANKS, 0), (&between, NEAR_RANKS, 3), (&beyond, NEAR_RANKS, 6)];
+    let sorts = [(deep, FAR_RANKS, 0), (near, NEAR_RANKS, 0), (&between, NEAR_RANKS, 1), (&beyond, NEAR_RANKS, 2)];
+    let offsets = reader.model()?.bucket_offsets(&reader.postings)?;
+    let mut calibration = Calibration { offsets, ..Calibration::default() };
     let mut observed: Vec<Vec<Observation>> = Vec::new();
-    for (done, (queries, ranks, group)) in sorts.into_iter().enumerate() {
-        let observe = |some: std::ops::Range<usize>| observe(reader, needs.truth, &queries[some], ranks, group);
+    for (done, (queries, ranks, sort)) in sorts.into_iter().enumerate() {
+        let observe =
+            |some: std::ops::Range<usize>| observe(reader, &calibration, needs.truth, &queries[some], ranks, sort);
         workers.stream(queries.len(), at_once, observe, |pairs, end| {
             for (curve, pair) in pairs? {
                 observed.resize_with(observed.len().max(curve + 1), Vec::new);
@@ -65,7 +68,7 @@ pub fn write(reader: &Reader, given: &[Given], job: &Job, writer: &mut Writer) -
         })?;
     }
     observed.retain(|pairs| pairs.len() >= FEWEST_PAIRS);
-    let mut calibration = Calibration { curves: observed.into_iter().map(effort::fit).collect(), candidates: 0.0 };
+    calibration.curves = observed.into_iter().map(effort::fit).collect();
     let tried = &given[..if calibration.curves.is_empty() { 0 } else { given.len().min(48) }];
     for &query in tried {
         let mut nearest = [start(reader, query, 10)?];
@@ -95,10 +98,17 @@ fn start<'a>(reader: &'a Reader, (position, query): Given<'a>, k: usize) -> Resu
 }
 
 /// The pairs of each query and its true neighbours of up to `k` ranks, each after the number of its curve.
-fn observe(reader: &Reader, truth: Plan, queries: &[Given], k: usize, group: u8) -> Result<Vec<(usize, Observation)>> {
+fn observe(
+    reader: &Reader,
+    calibration: &Calibration,
+    truth: Plan,
+    queries: &[Given],
+    k: usize,
+    sort: usize,
+) -> Result<Vec<(usize, Observation)>> {
     let (part, mut observed) = (&reader.postings.part, Vec::new());
     let mut searches = queries.iter().map(|&query| start(reader, query, k)).collect::<Result<Vec<_>>>()?;
-    reader.search_with(&Calibration::default(), truth, &mut searches)?;
+    reader.search_with(calibration, truth, &mut searches)?;
     for (nearest, &(_, query)) in searches.iter_mut().zip(queries) {
         let found = nearest.ranked()?;
         // Neighbouring ranks are much alike, so far ones are thinned.
@@ -108,10 +118,11 @@ fn observe(reader: &Reader, truth: Plan, queries: &[Given], k: usize, group: u8)
         let values = ranks.iter().map(|&rank| part.vector(found[rank].1)).collect::<Result<Vec<_>>>()?.concat();
         let distances = &ranks.iter().map(|&rank| found[rank].0).collect::<Vec<_>>();
         let neighbours = Neighbours { rows: Rows::new(&values, query.len())?, ranks: &ranks, distances };
-        for (curve, pairs) in reader.model()?.observe(&reader.postings, query, &neighbours)?.into_iter().enumerate() {
+        for (curve, pairs) in
+            reader.model()?.observe(&reader.postings, calibration, query, &neighbours)?.into_iter().enumerate()
+        {
             observed.extend(pairs.into_iter().zip(&ranks).map(|((difficulty, effort), &rank)| {
-                let group = group + u8::from(rank >= NEAR_RANKS) + u8::from(rank >= FAR_RANKS / 8);
-                (curve, Observation { difficulty, effort, group })
+                (curve, Observation { difficulty, effort, tier: effort::tier_of(rank + 1), sort })
             }));
         }
     }

@@ -124,9 +124,20 @@ pub trait Model: Send + Sync {
         searches: &mut [Nearest],
     ) -> Result<Vec<usize>>;
 
+    /// For [`Calibration::offsets`].
+    fn bucket_offsets(&self, _: &Postings) -> Result<Vec<f32>> {
+        Ok(Vec::new())
+    }
+
     /// For each way in which a search can miss a row: the difficulty of each of a query's `neighbours`, and the effort
     /// that would find it. Nothing, if the query is one that only an exact search serves.
-    fn observe(&self, _: &Postings, _query: &[f32], _neighbours: &Neighbours) -> Result<Vec<Vec<(f32, f32)>>> {
+    fn observe(
+        &self,
+        _: &Postings,
+        _: &Calibration,
+        _query: &[f32],
+        _neighbours: &Neighbours,
+    ) -> Result<Vec<Vec<(f32, f32)>>> {
         Ok(Vec::new())
     }
 

@@ -68,8 +68,10 @@ impl<'a> Search<'a> {
         let Search { goal: Goal { k, recall, route, .. }, rows: index_rows, bytes: index_bytes, .. } = *self;
         // Among rows of which only a share is admitted, the k-th result is about as far as row `k / share` of them all.
         let rank = k.unwrap_or(1).saturating_mul(member.part().manifest.hashed_rows()) / index_rows.max(1);
+        let hidden = member.part().manifest.hashed_rows() - member.hashed_rows();
         member.opened.reader.plan(Demand {
             rank,
+            worst_rank: k.map_or(usize::MAX, |k| k.saturating_add(hidden)),
             recall,
             route,
             admitted: member.hashed_rows(),

@@ -75,7 +75,7 @@ impl Kind for Hamming {
         let plan = Plan::cheapest(manifest, calibration, demand, Costs { candidate, codes });
         // The codes are exact too, and quicker unless a filter leaves few rows.
         let is_long_way = plan.route == Route::Exact && demand.admitted > 1024.max(manifest.hashed_rows() / 32);
-        if is_long_way { Plan { route: Route::Codes, ..plan } } else { plan }
+        if is_long_way { Plan::by(Route::Codes, demand) } else { plan }
     }
 }
 
@@ -109,7 +109,13 @@ impl Model for Centroids {
         searches.iter_mut().try_for_each(search).map(|()| Vec::new())
     }
 
-    fn observe(&self, _: &Postings, query: &[f32], neighbours: &Neighbours) -> Result<Vec<Vec<(f32, f32)>>> {
+    fn observe(
+        &self,
+        _: &Postings,
+        _: &Calibration,
+        query: &[f32],
+        neighbours: &Neighbours,
+    ) -> Result<Vec<Vec<(f32, f32)>>> {
         Ok(vec![search::observe(self, query, neighbours)])
     }
 }

@@ -48,7 +48,7 @@ impl Scratch {
             return self.scan(postings, 0..postings.part.manifest.hashed_rows(), nearest);
         }
         let first = centroids.score(&self.query, &mut self.to_centroids);
-        let curve = Curve::new(calibration, 0, PLANNED_SHARE * plan.missed);
+        let curve = Curve::new(calibration, 0, plan, PLANNED_SHARE);
         let furthest = |nearest: &Nearest| {
             let (typical, unit) = (nearest.typical(OF_LAST) as f32, f32::from(first.max(1)));
             let measured = curve.map_or(f32::INFINITY, |curve| unit * curve.at(typical / unit, 1.0));

@@ -1,8 +1,10 @@
 //! The inverted file with its centroids.
 
 use std::cell::RefCell;
+use std::f32::consts::FRAC_2_PI;
 use std::sync::OnceLock;
 
+use half::bf16;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::blocks::{Head, layout};
@@ -11,6 +13,7 @@ use super::encoder::{Encoder, Posting};
 use super::reach::difficulty_of_rank;
 use super::search;
 use super::walk::to_nearest;
+use crate::format::postings::block_rows;
 use crate::format::{Calibration, Manifest};
 use crate::kernels::{Kernel, Points};
 use crate::kinds::interface::{Model, Neighbours};
@@ -79,14 +82,41 @@ impl Model for Trained {
             .with_borrow_mut(|scratch| search::search(postings, &self.centroids, calibration, plan, searches, scratch))
     }
 
-    fn observe(&self, postings: &Postings, query: &[f32], neighbours: &Neighbours) -> Result<Vec<Vec<(f32, f32)>>> {
+    /// A bucket's rows lie further from a query than its centroid does, by about their squared residuals. Without a
+    /// penalty for those, tight buckets would be probed after vague ones that hold nothing as near.
+    fn bucket_offsets(&self, postings: &Postings) -> Result<Vec<f32>> {
+        /// Less than all, because the rows that are sought are those whose residuals point toward the query.
+        const SHARE: f32 = 0.35;
+        const SAMPLE: usize = 256;
+        let (table, bits) = (&postings.tables[0], self.manifest.shape.code_bits);
+        let offset = |(square, bucket): (&f32, u32)| {
+            let blocks = table.segment.read(table.bucket(bucket)?)?;
+            let rows = blocks.chunks(postings.layout.entry_bytes).flat_map(block_rows).take(SAMPLE);
+            let mut factors: Vec<f32> =
+                rows.map(|row| bf16::from_le_bytes([row.scalars[0], row.scalars[1]]).to_f32()).collect();
+            factors.sort_by(f32::total_cmp);
+            // A low quantile, so that outliers hide no bucket. A factor is a residual's length over √(2 · bits / π).
+            let factor = factors.get(factors.len() / 4).map_or(0.0, |factor| factor.min(1e9));
+            Ok(square + SHARE * factor * factor * bits as f32 * FRAC_2_PI)
+        };
+        let has_penalties = !self.manifest.has_spreads();
+        self.centroids.squares.iter().zip(0..).filter(|_| has_penalties).map(offset).collect()
+    }
+
+    fn observe(
+        &self,
+        postings: &Postings,
+        calibration: &Calibration,
+        query: &[f32],
+        neighbours: &Neighbours,
+    ) -> Result<Vec<Vec<(f32, f32)>>> {
         let (Trained { kernel, manifest, centroids, .. }, spreads) = (self, postings.spreads()?);
         let (mut vector, mut points, mut scores, mut buckets) = (Vec::new(), Points::default(), Vec::new(), Vec::new());
         let Some(scale) = centroids.embed(*kernel, manifest, query, &mut vector) else { return Ok(Vec::new()) };
         points.reset(vector.len());
         points.push(*kernel, &vector);
         let zeros = vec![0.0; manifest.shape.buckets];
-        let terms = if spreads.is_some() { (&zeros[..], -1.0) } else { (&centroids.squares[..], -2.0) };
+        let terms = if spreads.is_some() { (&zeros[..], -1.0) } else { (centroids.offsets(calibration), -2.0) };
         centroids.centres.score_all(*kernel, &points, terms, &mut Vec::new(), &mut scores);
         let first = kernel.nth_lane_minimum(&scores, 1);
         let nearest = to_nearest(&points, 0, first);

@@ -5,28 +5,26 @@ use crate::format::{Calibration, Manifest};
 use crate::kinds::shared::{Costs, Demand, Plan};
 use crate::types::Route;
 
-/// The standard errors to grant each estimate, by the share of rows that may be missed. An estimate's error is normal
-/// with a known variance whatever the data, so these are the normal tail's: what a row right at the bound needs.
-const STANDARD_ERRORS: [(f32, f32); 9] = [
-    (0.5, 0.6),
-    (0.2, 1.0),
-    (0.1, 1.35),
-    (0.05, 1.65),
-    (0.025, 1.96),
-    (0.01, 2.33),
-    (0.003, 2.75),
-    (0.001, 3.1),
-    (1e-4, 3.9),
-];
 /// The least share that the codes can be held to.
-pub const FEWEST_MISSED: f32 = 1e-4;
+const FEWEST_MISSED: f32 = 1e-4;
 
-pub fn standard_errors(plan: Plan) -> f32 {
-    // Most results lie well within the bound, and a search of the buckets meets a row in both tables.
-    let missed = if plan.route == Route::Buckets { plan.missed } else { plan.missed / 2.0 };
-    let Some(above) = STANDARD_ERRORS.iter().position(|&(share, _)| share <= missed) else { return 4.4 };
-    let [(more, low), (fewer, high)] = [above.max(1) - 1, above.max(1)].map(|at| STANDARD_ERRORS[at]);
-    high + (low - high) * ((missed - fewer) / (more - fewer)).min(1.0)
+/// The deviations that a normal variable exceeds with probability `tail`, to within 0.003, and at least a few tenths
+/// (Abramowitz and Stegun, 26.2.22).
+pub fn normal_quantile(tail: f32) -> f32 {
+    let t = (-2.0 * libm::logf(tail.clamp(FEWEST_MISSED / 20.0, 0.35))).sqrt();
+    t - (2.30753 + 0.27061 * t) / (1.0 + 0.99229 * t + 0.04481 * t * t)
+}
+
+/// The standard errors to grant each estimate. Its error is normal with a known variance whatever the data, so this is
+/// what a row right at the bound needs.
+pub fn standard_errors(manifest: &Manifest, plan: Plan) -> f32 {
+    normal_quantile(match plan.route {
+        // Under inner product a search probes widely, so a row is lost only if its codes in both tables err.
+        Route::Buckets if manifest.has_spreads() && manifest.shape.tables > 1 => (plan.missed * 0.5).sqrt(),
+        // Most results lie well within the bound, and many are met twice.
+        Route::Buckets => plan.missed,
+        _ => plan.missed / 2.0,
+    })
 }
 
 /// The codes in a scan of all of them, with the padding of their blocks.

@@ -4,14 +4,16 @@
 //! difficulty is its distance, and its effort how much further than that centroid its own lies. Under inner product,
 //! the effort is the share of its bucket's longest residual by which a row beats its centroid, which falls with its rank.
 
-use super::plan::standard_errors;
+use super::plan::normal_quantile;
 use crate::format::{Calibration, Manifest};
 use crate::kinds::shared::Plan;
 use crate::kinds::shared::effort::Curve;
 
 /// Of the misses that a recall allows, the share that is granted to the buckets. The rest is left to the codes, and to
 /// queries that are harder than they look.
-const BUCKETS_SHARE: f32 = 0.6;
+const BUCKETS_SHARE: f32 = 0.7;
+/// The deviation of the gap to a row whose residual points at random, over its distance, times the root of the dimension.
+const CHANCE_DEVIATION: f32 = 1.4;
 
 #[derive(Clone, Copy)]
 pub struct Reach<'a> {
@@ -24,8 +26,8 @@ pub struct Reach<'a> {
 
 impl<'a> Reach<'a> {
     pub fn new(manifest: &Manifest, calibration: &'a Calibration, plan: Plan) -> Self {
-        let least = 1.4 * standard_errors(plan) / (manifest.dim as f32).sqrt();
-        Reach { curve: Curve::new(calibration, 0, BUCKETS_SHARE * plan.missed), least }
+        let least = CHANCE_DEVIATION * normal_quantile(plan.missed) / (manifest.dim as f32).sqrt();
+        Reach { curve: Curve::new(calibration, 0, plan, BUCKETS_SHARE), least }
     }
 
     /// By how much a centroid's squared distance may exceed `nearest`, for results at the squared `distance`.

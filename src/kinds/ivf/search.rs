@@ -8,7 +8,7 @@ use super::centroids::Centroids;
 use super::lists::Lists;
 use super::plan::{codes_scanned, standard_errors};
 use super::reach::Reach;
-use super::walk::{Buffers, Cells, Stop, Walk};
+use super::walk::{Buffers, Probe, Searcher, Walk};
 use crate::format::Calibration;
 use crate::kernels::Points;
 use crate::kinds::shared::{Plan, Postings};
@@ -29,7 +29,7 @@ pub struct Scratch {
     allowances: Vec<f32>,
     scores: (Vec<i32>, Vec<f32>),
     /// This round's buckets, each with the number of the search that wants it.
-    visits: Vec<(Stop, u32)>,
+    visits: Vec<(Probe, u32)>,
     buffers: Buffers,
 }
 
@@ -56,7 +56,7 @@ pub fn search(
     }
     // A filter that admits only far rows makes the buckets a long way round.
     let shortest_scan = first.mask().map(|mask| codes_scanned(&part.manifest, mask.hashed_rows()));
-    let cells = Cells {
+    let searcher = Searcher {
         part,
         centroids,
         route: plan.route,
@@ -64,9 +64,10 @@ pub fn search(
         most_candidates: shortest_scan
             .filter(|_| plan.route == Route::Buckets && !plan.is_forced)
             .unwrap_or(usize::MAX),
-        standard_errors: standard_errors(plan),
+        standard_errors: standard_errors(&part.manifest, plan),
         lists: Lists::new(postings, plan.route, first.mask())?,
         allowances,
+        offsets: centroids.offsets(calibration),
         is_alone: searches.len() == 1,
         rows_ahead: (BYTES_AHEAD / part.manifest.row_bytes()).clamp(4, 24),
     };
@@ -80,33 +81,33 @@ pub fn search(
             points.push(part.kernel, vector);
             walk.reset(part.kernel, scale, vector, points);
         }
-        cells.first_round(walks, searches, points, scores, visits, buffers)?;
+        searcher.first_round(walks, searches, points, scores, visits, buffers)?;
     }
     loop {
         visits.clear();
         for (number, nearest) in searches.iter().enumerate() {
             walks.get(number + 2).into_iter().for_each(Walk::prefetch_for_round);
-            walks[number].next_round(&cells, nearest, buffers, |stop| visits.push((stop, number as u32)));
+            walks[number].next_round(&searcher, nearest, buffers, |probe| visits.push((probe, number as u32)));
         }
         if visits.is_empty() {
             break;
         }
-        cells.scan(visits, walks, searches)?;
-        cells.measure(walks, searches, buffers, false)?;
+        searcher.scan(visits, walks, searches)?;
+        searcher.measure(walks, searches, buffers, false)?;
     }
-    cells.measure(walks, searches, buffers, true)?;
+    searcher.measure(walks, searches, buffers, true)?;
     let is_unserved = |&number: &usize| {
         !walks[number].is_aimed()
             || searches[number].lacking() > 0
-            || searches[number].work.candidates > cells.most_candidates
+            || searches[number].work.candidates > searcher.most_candidates
     };
     Ok((0..searches.len()).filter(is_unserved).collect())
 }
 
-impl Cells<'_> {
+impl Searcher<'_> {
     /// Scores the centres, and scans the nearest. The bound that gives says which other centres are worth keeping.
     ///
-    /// A score is the squared distance less the query's own square; under inner product it is the negative dot product,
+    /// A score is the squared distance less the query's own square, plus the bucket's penalty; under inner product it is the negative dot product,
     /// less the allowance.
     fn first_round(
         &self,
@@ -114,11 +115,10 @@ impl Cells<'_> {
         searches: &mut [Nearest],
         points: &Points,
         (dots, scores): &mut (Vec<i32>, Vec<f32>),
-        visits: &mut Vec<(Stop, u32)>,
+        visits: &mut Vec<(Probe, u32)>,
         buffers: &mut Buffers,
     ) -> Result<()> {
-        let terms =
-            if self.allowances.is_empty() { (&self.centroids.squares[..], -2.0) } else { (self.allowances, -1.0) };
+        let terms = if self.allowances.is_empty() { (self.offsets, -2.0) } else { (self.allowances, -1.0) };
         self.centroids.centres.score_all(self.part.kernel, points, terms, dots, scores);
         let buckets = self.part.manifest.shape.buckets;
         visits.clear();
@@ -126,8 +126,8 @@ impl Cells<'_> {
             walks.iter_mut().zip(&mut *searches).zip(scores.chunks_mut(buckets)).zip(0..)
         {
             self.lists.hide_empty(scores);
-            walk.first_round(self, nearest, (points, number as usize, scores), buffers, |stop| {
-                visits.push((stop, number))
+            walk.first_round(self, nearest, (points, number as usize, scores), buffers, |probe| {
+                visits.push((probe, number))
             });
             nearest.lap(|timing| &mut timing.hashing);
         }
@@ -140,7 +140,7 @@ impl Cells<'_> {
     }
 
     /// Each search meets its buckets in the order of their numbers, alone or in a batch.
-    fn scan(&self, visits: &[(Stop, u32)], walks: &mut [Walk], searches: &mut [Nearest]) -> Result<()> {
+    fn scan(&self, visits: &[(Probe, u32)], walks: &mut [Walk], searches: &mut [Nearest]) -> Result<()> {
         let buckets = self.part.manifest.shape.buckets;
         if self.is_alone || visits.len() < buckets / 4 {
             return self.scan_in_order(visits, walks, searches);
@@ -149,7 +149,7 @@ impl Cells<'_> {
         self.scan_in_order(&grouped.iter().map(|&visit| visits[visit as usize]).collect::<Vec<_>>(), walks, searches)
     }
 
-    fn scan_in_order(&self, visits: &[(Stop, u32)], walks: &mut [Walk], searches: &mut [Nearest]) -> Result<()> {
+    fn scan_in_order(&self, visits: &[(Probe, u32)], walks: &mut [Walk], searches: &mut [Nearest]) -> Result<()> {
         if let Some((first, _)) = visits.first() {
             self.lists.ahead(first.bucket)?[0].fetch();
         }
@@ -164,14 +164,14 @@ impl Cells<'_> {
             let lists = self.lists.of(bucket)?;
             // The next bucket comes from memory while this one is scanned.
             let mut following = next.map_or(Ok(Default::default()), |(next, _)| self.lists.ahead(next.bucket))?;
-            for (turn, &(stop, number)) in sharers.iter().enumerate() {
+            for (turn, &(probe, number)) in sharers.iter().enumerate() {
                 done += 1;
                 if !self.is_alone {
                     visits.get(done + 1).into_iter().for_each(|&(_, later)| walks[later as usize].prefetch());
                     visits.get(done).into_iter().for_each(|&(_, next)| walks[next as usize].prefetch_for_scan());
                 }
                 let ahead = following.each_mut().map(|list| list.take_share(sharers.len() - turn));
-                walks[number as usize].scan(self, stop, lists.iter().flatten().map(|list| &list[..]).zip(ahead));
+                walks[number as usize].scan(self, probe, lists.iter().flatten().map(|list| &list[..]).zip(ahead));
             }
         }
         searches.iter_mut().for_each(|nearest| nearest.lap(|timing| &mut timing.scanning));

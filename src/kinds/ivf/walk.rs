@@ -18,7 +18,7 @@ const FIRST_CODES_PER_RESULT: usize = 8;
 const GROWTH: usize = 4;
 
 /// What the searches of one call have in common.
-pub struct Cells<'a> {
+pub struct Searcher<'a> {
     pub part: &'a Part,
     pub centroids: &'a Centroids,
     pub route: Route,
@@ -30,13 +30,15 @@ pub struct Cells<'a> {
     pub lists: Lists<'a>,
     /// Under inner product, what is taken off each centre's score for the spread of its bucket. Otherwise empty.
     pub allowances: &'a [f32],
+    /// Otherwise, the part of each centre's score that no query changes: its square, and any penalty.
+    pub offsets: &'a [f32],
     pub is_alone: bool,
     /// Rows that are asked for ahead of the one being measured.
     pub rows_ahead: usize,
 }
 
 #[derive(Clone, Copy)]
-pub struct Stop {
+pub struct Probe {
     pub bucket: u32,
     score: f32,
 }
@@ -159,18 +161,19 @@ impl Walk {
     }
 
     #[inline]
-    fn bound(&self, cells: &Cells, nearest: &Nearest) -> f32 {
-        self.scale.map_or(f32::INFINITY, |scale| cells.centroids.in_space(scale, nearest.bound()))
+    fn bound(&self, searcher: &Searcher, nearest: &Nearest) -> f32 {
+        self.scale.map_or(f32::INFINITY, |scale| searcher.centroids.in_space(scale, nearest.bound()))
     }
 
     /// The greatest score worth scanning, by the current results.
-    fn furthest(&self, cells: &Cells, nearest: &Nearest) -> f32 {
+    fn furthest(&self, searcher: &Searcher, nearest: &Nearest) -> f32 {
         /// The squared distance that stands for the results is at least this share of the last one's.
         const OF_LAST: f32 = 0.9;
-        let furthest = match (cells.route, self.scale) {
+        let furthest = match (searcher.route, self.scale) {
             (Route::Buckets, Some(Scale::Squared)) => {
-                let typical = cells.centroids.in_space(Scale::Squared, nearest.typical(0.0)).max(OF_LAST * self.bound);
-                self.first + cells.reach.gap(typical, self.to_nearest)
+                let typical =
+                    searcher.centroids.in_space(Scale::Squared, nearest.typical(0.0)).max(OF_LAST * self.bound);
+                self.first + searcher.reach.gap(typical, self.to_nearest)
             }
             (Route::Buckets, _) => self.bound.max(self.first),
             _ => f32::MAX,
@@ -180,35 +183,35 @@ impl Walk {
 
     pub fn first_round(
         &mut self,
-        cells: &Cells,
+        searcher: &Searcher,
         nearest: &Nearest,
         (points, point, scores): (&Points, usize, &[f32]),
         buffers: &mut Buffers,
-        visit: impl FnMut(Stop),
+        visit: impl FnMut(Probe),
     ) {
-        let (kernel, manifest) = (cells.part.kernel, &cells.part.manifest);
+        let (kernel, manifest) = (searcher.part.kernel, &searcher.part.manifest);
         let admitted = nearest.mask().map_or(manifest.hashed_rows(), |mask| mask.hashed_rows());
-        let per_bucket = (admitted * cells.lists.tables.len()) as f32 / scores.len() as f32;
+        let per_bucket = (admitted * searcher.lists.tables.len()) as f32 / scores.len() as f32;
         self.round_size = (((FIRST_CODES_PER_RESULT * nearest.k()) as f32 / per_bucket) as usize).min(scores.len()) + 1;
         self.first = kernel.nth_lane_minimum(scores, 1);
         self.to_nearest = to_nearest(points, point, self.first);
-        self.bound = self.bound(cells, nearest);
+        self.bound = self.bound(searcher, nearest);
         let reach = if self.round_size == 1 {
             self.first
         } else {
             about_nth_least(kernel, scores, self.round_size, &mut buffers.ranks)
         };
-        self.reached = reach.min(self.furthest(cells, nearest));
+        self.reached = reach.min(self.furthest(searcher, nearest));
         kernel.select(if self.is_aimed() { scores } else { &[] }, self.reached, &mut buffers.selected);
-        buffers.selected.iter().map(|&bucket| Stop { bucket, score: scores[bucket as usize] }).for_each(visit);
+        buffers.selected.iter().map(|&bucket| Probe { bucket, score: scores[bucket as usize] }).for_each(visit);
     }
 
     /// Keeps the centres that the bound does not rule out.
-    pub fn keep_centres(&mut self, cells: &Cells, nearest: &Nearest, scores: &[f32], buffers: &mut Buffers) {
-        self.bound = self.bound(cells, nearest);
-        cells.part.kernel.select(
+    pub fn keep_centres(&mut self, searcher: &Searcher, nearest: &Nearest, scores: &[f32], buffers: &mut Buffers) {
+        self.bound = self.bound(searcher, nearest);
+        searcher.part.kernel.select(
             if self.is_aimed() { scores } else { &[] },
-            self.furthest(cells, nearest),
+            self.furthest(searcher, nearest),
             &mut buffers.selected,
         );
         self.buckets.extend(&buffers.selected);
@@ -216,27 +219,33 @@ impl Walk {
         self.scores.extend(scores.map(|score| if score > self.reached { score } else { f32::INFINITY }));
     }
 
-    pub fn next_round(&mut self, cells: &Cells, nearest: &Nearest, buffers: &mut Buffers, mut visit: impl FnMut(Stop)) {
+    pub fn next_round(
+        &mut self,
+        searcher: &Searcher,
+        nearest: &Nearest,
+        buffers: &mut Buffers,
+        mut visit: impl FnMut(Probe),
+    ) {
         let Buffers { selected, ranks, .. } = buffers;
-        self.bound = self.bound(cells, nearest);
-        let furthest = self.furthest(cells, nearest);
-        if furthest <= self.reached || nearest.work.candidates > cells.most_candidates {
+        self.bound = self.bound(searcher, nearest);
+        let furthest = self.furthest(searcher, nearest);
+        if furthest <= self.reached || nearest.work.candidates > searcher.most_candidates {
             return;
         }
-        cells.part.kernel.select(&self.scores, furthest, selected);
+        searcher.part.kernel.select(&self.scores, furthest, selected);
         self.round_size = self.round_size.saturating_mul(GROWTH);
         let open = selected.len();
         let scores = selected.iter().map(|&i| self.scores[i as usize]);
         // A few left over are not worth a round, and once the bound is tight, a scan of all codes needs no more.
         let is_last = open < self.round_size.saturating_mul(3) / 2
-            || (cells.route == Route::Codes && self.round_size > 32 && nearest.lacking() == 0);
+            || (searcher.route == Route::Codes && self.round_size > 32 && nearest.lacking() == 0);
         self.reached = if is_last { furthest } else { nth_least(scores, self.round_size, ranks).min(furthest) };
         if !is_last {
-            cells.part.kernel.select(&self.scores, self.reached, selected);
+            searcher.part.kernel.select(&self.scores, self.reached, selected);
         }
         for &i in selected.iter() {
             // No search reaches an infinite score, so it is not visited again.
-            visit(Stop {
+            visit(Probe {
                 bucket: self.buckets[i as usize],
                 score: std::mem::replace(&mut self.scores[i as usize], f32::INFINITY),
             });
@@ -247,42 +256,43 @@ impl Walk {
     #[inline]
     pub fn scan<'a>(
         &mut self,
-        cells: &Cells,
-        Stop { bucket, score }: Stop,
+        searcher: &Searcher,
+        Probe { bucket, score }: Probe,
         lists: impl Iterator<Item = (&'a [u8], Ahead<'a>)>,
     ) {
-        let Terms { base, code_square, routing_square, weight } = match cells.allowances.get(bucket as usize) {
+        let Terms { base, code_square, routing_square, weight } = match searcher.allowances.get(bucket as usize) {
             Some(allowance) => {
-                let routing_square = cells.centroids.squares[bucket as usize];
+                let routing_square = searcher.centroids.squares[bucket as usize];
                 Terms { base: score - allowance, code_square: 1.0, routing_square, weight: 1.0 }
             }
             None => {
-                let square = (self.query_square + score).max(0.0);
+                let penalty = searcher.offsets[bucket as usize] - searcher.centroids.squares[bucket as usize];
+                let square = (self.query_square + score - penalty).max(0.0);
                 Terms { base: square, code_square: square, routing_square: square, weight: 2.0 }
             }
         };
-        let errors = weight * cells.standard_errors;
+        let errors = weight * searcher.standard_errors;
         let margin = errors * (SIGN_VARIANCE * code_square + self.table.rounding_variance()).sqrt();
         // For a query far out, the product under one root would overflow.
         let slack = errors * routing_square.sqrt() * self.routing_variance.sqrt();
         let cutoff = Cutoff { weight: -weight, base, margin, slack, limit: self.bound };
         self.scanned.0 += 1;
         for (blocks, ahead) in lists {
-            self.table.scan(cells.part.kernel, blocks, ahead, cutoff, &mut self.hits);
+            self.table.scan(searcher.part.kernel, blocks, ahead, cutoff, &mut self.hits);
             self.scanned.1 += blocks.len();
         }
     }
 
     /// Drops the new hits that may not be returned.
-    fn screen(&mut self, cells: &Cells, nearest: &mut Nearest) -> Result<()> {
-        let (manifest, (buckets, bytes)) = (&cells.part.manifest, std::mem::take(&mut self.scanned));
+    fn screen(&mut self, searcher: &Searcher, nearest: &mut Nearest) -> Result<()> {
+        let (manifest, (buckets, bytes)) = (&searcher.part.manifest, std::mem::take(&mut self.scanned));
         nearest.work.buckets += buckets;
         nearest.work.candidates += bytes / block_bytes(manifest.shape.code_bits) * BLOCK_ROWS;
         if self.hits.positions[self.screened..]
             .iter()
             .fold(false, |is_out, &position| is_out | (position >= manifest.hashed_rows() as Position))
         {
-            return Err(cells.lists.tables[0].segment.invalid(0, "a position is out of range"));
+            return Err(searcher.lists.tables[0].segment.invalid(0, "a position is out of range"));
         }
         if nearest.mask().is_some() || nearest.own.is_some() {
             self.hits.retain_from(self.screened, |position| nearest.admits(position) && Some(position) != nearest.own);
@@ -291,18 +301,24 @@ impl Walk {
     }
 
     /// Chooses the hits to measure next, and asks for their rows.
-    pub fn pick(&mut self, cells: &Cells, nearest: &mut Nearest, buffers: &mut Buffers, is_last: bool) -> Result<()> {
+    pub fn pick(
+        &mut self,
+        searcher: &Searcher,
+        nearest: &mut Nearest,
+        buffers: &mut Buffers,
+        is_last: bool,
+    ) -> Result<()> {
         self.due.clear();
-        if self.scanned.0 > 0 || (is_last && nearest.work.candidates <= cells.most_candidates) {
-            self.screen(cells, nearest)?;
-            self.choose(cells, nearest, buffers, is_last);
+        if self.scanned.0 > 0 || (is_last && nearest.work.candidates <= searcher.most_candidates) {
+            self.screen(searcher, nearest)?;
+            self.choose(searcher, nearest, buffers, is_last);
         }
         Ok(())
     }
 
-    fn choose(&mut self, cells: &Cells, nearest: &Nearest, buffers: &mut Buffers, is_last: bool) {
+    fn choose(&mut self, searcher: &Searcher, nearest: &Nearest, buffers: &mut Buffers, is_last: bool) {
         let (kernel, Buffers { selected, ranks, .. }, bound) =
-            (cells.part.kernel, buffers, self.bound(cells, nearest).min(f32::MAX));
+            (searcher.part.kernel, buffers, self.bound(searcher, nearest).min(f32::MAX));
         if !self.measured.is_empty() {
             kernel.select(&self.hits.least, bound, selected);
             self.hits.keep(selected);
@@ -318,35 +334,35 @@ impl Walk {
         kernel.select(&hits.likely, limit, selected);
         self.due.extend(selected.iter().map(|&hit| u64::from(rank(hits.likely[hit as usize])) << 32 | u64::from(hit)));
         self.due.sort_unstable();
-        cells.part.request_rows(self.due.iter().map(|&due| hits.positions[due as u32 as usize]));
+        searcher.part.request_rows(self.due.iter().map(|&due| hits.positions[due as u32 as usize]));
         self.due
             .iter()
-            .take(cells.rows_ahead)
-            .for_each(|&due| cells.part.prefetch_row(hits.positions[due as u32 as usize]));
+            .take(searcher.rows_ahead)
+            .for_each(|&due| searcher.part.prefetch_row(hits.positions[due as u32 as usize]));
     }
 
     /// Measures the hits that are due, likeliest first, for as long as the bound leaves them a chance.
     pub fn measure(
         &mut self,
-        cells: &Cells,
+        searcher: &Searcher,
         nearest: &mut Nearest,
         buffers: &mut Buffers,
         is_last: bool,
     ) -> Result<()> {
         // A row is in each table. The set of those met is shared, and is still this walk's if there is no other.
-        if !self.due.is_empty() && (!cells.is_alone || self.measured.is_empty()) {
-            buffers.seen.reset(cells.part.manifest.hashed_rows());
+        if !self.due.is_empty() && (!searcher.is_alone || self.measured.is_empty()) {
+            buffers.seen.reset(searcher.part.manifest.hashed_rows());
             buffers.seen.extend(&self.measured);
         }
         while !self.due.is_empty() {
-            let mut bound = self.bound(cells, nearest);
+            let mut bound = self.bound(searcher, nearest);
             for (i, &due) in self.due.iter().enumerate() {
                 let (hits, hit) = (&self.hits, due as u32 as usize);
                 let estimates = if is_last { &hits.least } else { &hits.likely };
                 if let Some(&next) =
-                    self.due.get(i + cells.rows_ahead).filter(|&&next| estimates[next as u32 as usize] <= bound)
+                    self.due.get(i + searcher.rows_ahead).filter(|&&next| estimates[next as u32 as usize] <= bound)
                 {
-                    cells.part.prefetch_row(hits.positions[next as u32 as usize]);
+                    searcher.part.prefetch_row(hits.positions[next as u32 as usize]);
                 }
                 if estimates[hit] > bound {
                     if is_last { continue } else { break }
@@ -354,7 +370,7 @@ impl Walk {
                 if buffers.seen.insert(hits.positions[hit]) {
                     self.measured.push(hits.positions[hit]);
                     nearest.visit(hits.positions[hit])?;
-                    bound = self.bound(cells, nearest);
+                    bound = self.bound(searcher, nearest);
                 }
                 // The next choice drops it.
                 self.hits.least[hit] = f32::INFINITY;
@@ -362,7 +378,7 @@ impl Walk {
             self.due.clear();
             // Rows that were met twice have taken places that others should have had.
             if nearest.lacking() > 0 && !is_last {
-                self.choose(cells, nearest, buffers, is_last);
+                self.choose(searcher, nearest, buffers, is_last);
             }
         }
         Ok(())

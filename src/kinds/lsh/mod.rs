@@ -162,7 +162,13 @@ impl Model for Trained {
         Ok(unserved)
     }
 
-    fn observe(&self, postings: &Postings, query: &[f32], neighbours: &Neighbours) -> Result<Vec<Vec<(f32, f32)>>> {
+    fn observe(
+        &self,
+        postings: &Postings,
+        _: &Calibration,
+        query: &[f32],
+        neighbours: &Neighbours,
+    ) -> Result<Vec<Vec<(f32, f32)>>> {
         Ok(CANDIDATES
             .with_borrow_mut(|candidates| candidates.observe(&postings.part, &self.functions, query, neighbours)))
     }

@@ -37,8 +37,8 @@ impl<'a> Effort<'a> {
     /// `None` if it was not measured.
     pub fn new(calibration: &'a Calibration, plan: Plan) -> Option<Self> {
         // A row that one misses, the other often does too.
-        let missed = plan.missed * 0.6;
-        Some(Effort { probes: Curve::new(calibration, 0, missed)?, bits: Curve::new(calibration, 1, missed)? })
+        let curve = |number| Curve::new(calibration, number, plan, 0.6);
+        Some(Effort { probes: curve(0)?, bits: curve(1)? })
     }
 }
 

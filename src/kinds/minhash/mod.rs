@@ -98,7 +98,7 @@ impl Kind for Minhash {
         } else {
             Route::Buckets
         };
-        Plan { route: demand.route.unwrap_or(route), missed: (1.0 - demand.recall) as f32, is_forced: false }
+        Plan::by(route, demand)
     }
 }
 

@@ -11,6 +11,8 @@ const ALWAYS_EXACT_ROWS: usize = 5000;
 pub struct Demand {
     /// About how many of the part's rows are as near as the last result, whether its mask admits them or not.
     pub rank: usize,
+    /// At most how many are.
+    pub worst_rank: usize,
     pub recall: f64,
     /// A route to take even where another is cheaper.
     pub route: Option<Route>,
@@ -26,6 +28,8 @@ pub struct Plan {
     pub route: Route,
     /// The share of the true results that may be missed.
     pub missed: f32,
+    /// As in the [`Demand`].
+    pub worst_rank: usize,
     /// Whether a search must keep to the route. If not, it may leave its buckets for the codes once those cost less.
     pub is_forced: bool,
 }
@@ -42,16 +46,20 @@ impl Plan {
     pub const EXACT: Plan = Plan::forced(Route::Exact, 0.0);
 
     pub const fn forced(route: Route, missed: f32) -> Plan {
-        Plan { route, missed, is_forced: true }
+        Plan { route, missed, worst_rank: 1, is_forced: true }
+    }
+
+    /// By `route`, unless the demand forces another.
+    pub fn by(route: Route, demand: Demand) -> Plan {
+        let Demand { route: forced, recall, worst_rank, .. } = demand;
+        Plan { route: forced.unwrap_or(route), missed: (1.0 - recall) as f32, worst_rank, is_forced: forced.is_some() }
     }
 
     /// The cheapest route that meets the demand, unless one is forced.
     pub fn cheapest(manifest: &Manifest, calibration: &Calibration, demand: Demand, costs: Costs) -> Plan {
         let missed = 1.0 - demand.recall;
-        if let Some(route) = demand.route {
-            return Plan::forced(route, missed as f32);
-        } else if demand.index_rows <= ALWAYS_EXACT_ROWS || missed == 0.0 {
-            return Plan::EXACT;
+        if demand.index_rows <= ALWAYS_EXACT_ROWS || missed == 0.0 {
+            return Plan::by(Route::Exact, demand);
         }
         let row = manifest.row_bytes().max(2 * manifest.dim) as f64 + 128.0;
         let measuring = 3.0 * row * (demand.rank * demand.admitted / manifest.hashed_rows().max(1)) as f64;
@@ -65,6 +73,6 @@ impl Plan {
         ];
         let cheapest =
             routes.into_iter().filter_map(|(route, cost)| Some((route, cost?))).min_by(|a, b| a.1.total_cmp(&b.1));
-        Plan { route: cheapest.map_or(Route::Exact, |(route, _)| route), missed: missed as f32, is_forced: false }
+        Plan::by(cheapest.map_or(Route::Exact, |(route, _)| route), demand)
     }
 }
