@@ -17,8 +17,8 @@ from .records import Choice, decode
 from .search import Content, Neighbour, Row, nearest, query_point
 
 KINDS = (
-    "manifest, metadata, parameters, postings, spreads, codes, vectors, ordinals, ids, id order, calibration, "
-    "id filter, column names, payloads, documents"
+    "manifest, metadata, parameters, postings, spreads, codes, vectors, ordinals, ids, id order, fixed efforts, "
+    "id filter, column names, payloads, documents, calibration"
 )
 KIND = {name: kind for kind, name in enumerate(KINDS.split(", "), 1)}
 ELEMENTS = {"u8": "u1", "i8": "i1", "f16": "<f2", "bf16": "<u2", "f32": "<f4"}
@@ -41,7 +41,9 @@ class Index:
         self.manifest = manifest = decode(records.MANIFEST, self.segment("manifest"))
         self.recipe, self.shape, self.dim = manifest.recipe, manifest.shape, manifest.dim
         self.metadata: dict[str, str] = dict(decode(records.MAP, self.segment("metadata")))
-        self.calibration = decode(records.CALIBRATION, self.segment("calibration")) if self.has("calibration") else []
+        for name, record in (("fixed efforts", records.EFFORTS), ("calibration", records.CALIBRATION)):
+            if self.has(name):
+                decode(record, self.segment(name))
         self.family = self._family()
         # The ordinals go first: their length bounds the number of rows.
         self.ordinals: list[int] = self.array("ordinals", "<u4", manifest.rows).tolist()

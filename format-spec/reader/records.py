@@ -139,8 +139,10 @@ RECIPE = record(metric=names("cosine l2 ip jaccard hamming"),
 MANIFEST = record(recipe=RECIPE, dim=uint, element=names("u8 i8 f16 bf16 f32 scaled-i8"), rows=uint, zero_rows=uint,
                   ids=choice(numbered=uint, integers=None, strings=None), next_id=uint,
                   shape=record(tables=uint, key_bits=uint, code_bits=uint, buckets=uint), is_flat=boolean)
-CALIBRATION = many(record(route=names("buckets codes exact"), k=uint,
-                          points=many(record(recall=f32, reach=f32, depth=f32, cost=f32))))
+EFFORTS = many(record(route=names("buckets codes exact"), k=uint,
+                      points=many(record(recall=f32, reach=f32, depth=f32, cost=f32))))
+CALIBRATION = record(curves=many(many(record(difficulty=f32, efforts=lambda c: [f32(c) for _ in range(30)]))),
+                     candidates=f32, offsets=f32s)
 VALUE = choice(null=None, bool=boolean, integer=signed, float=f64, text=string, bytes=raw, date=signed,
                timestamp=lambda c: (signed(c), boolean(c)), decimal=string, json=string)
 DOCUMENT = untagged(text=string, set=many(untagged(integer=signed, text=string)))

@@ -35,6 +35,8 @@ class Rung(TypedDict):
     asked: float
     recall: float
     standard_error: float
+    worst_tenth: float
+    found_nothing: float
     route: Literal["buckets", "codes", "exact"]
     buckets: float
     candidates: float

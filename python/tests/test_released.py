@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from released.make import GENES, HERE, NOTES, VECTORS, WRITTEN, YEARS
 
@@ -18,6 +19,17 @@ def test_a_file_holds_its_rows(name):
     assert len(index) == len(VECTORS)
     assert (index.get(range(len(VECTORS))) == VECTORS).all()
     assert index.search(VECTORS[:100], k=1).ids.ravel().tolist() == list(range(100))
+
+
+@pytest.mark.parametrize("name", ["versions.lsh", "versions-hyperplane.lsh"])
+def test_a_file_of_near_copies_gives_new_queries_their_recall_before_and_after_retraining(name, tmp_path, command):
+    queries = np.random.default_rng(0).normal(0, 25, (300, 32))
+    shutil.copy(HERE / name, tmp_path / name)
+    command(f"compact {name} --retrain")
+    for index in (lshdb.open(HERE / name), lshdb.open(tmp_path / name)):
+        last = index.search(queries, k=10, exact=True).distances[:, -1:]
+        assert (index.search(queries, k=10, recall=0.95).distances <= last).mean() >= 0.94
+    assert index.search(VECTORS[0], k=10, explain=True).explain["route"] != "exact"
 
 
 def test_a_file_holds_its_payloads_and_metadata():

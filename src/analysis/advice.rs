@@ -29,6 +29,7 @@ pub fn of(evaluation: &Evaluation, recipe: &Recipe) -> Vec<String> {
     };
     let mut advice = Vec::from_iter(gate(evaluation, rung));
     advice.push(recall(evaluation, rung));
+    advice.extend(spread(rung));
     advice.extend(drift(evaluation));
     advice.extend(speed(evaluation, rung));
     advice.extend(zero_rows);
@@ -68,6 +69,13 @@ fn recall(evaluation: &Evaluation, rung: &Rung) -> String {
     }
 }
 
+fn spread(rung: &Rung) -> Option<String> {
+    let (worst, percent) = (rung.worst_tenth, 100.0 * rung.found_nothing);
+    (worst < 1.0).then(|| {
+        format!("The worst tenth of the queries got {worst:.3}, and {percent:.1}% found none of their true results.")
+    })
+}
+
 fn drift(evaluation: &Evaluation) -> Vec<String> {
     let Some(drift) = &evaluation.drift else { return Vec::new() };
     let signs = drift.signs.iter().filter(|sign| sign.drifted);
@@ -79,7 +87,7 @@ fn drift(evaluation: &Evaluation) -> Vec<String> {
         }
     } else if drift.drifted {
         "These vectors differ from the stored rows. Check that the same model and scaling made both. If they are \
-         queries and recall falls short, calibrate on them. If they are new rows, build again with them included."
+         new rows, build again with them included."
     } else {
         "These vectors show no drift from the stored rows."
     };

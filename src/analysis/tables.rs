@@ -46,12 +46,13 @@ impl Plan {
     }
 }
 
-const SEARCH: [&str; 6] = [">recall", "route", ">buckets", ">candidates", ">rows read", ">µs a query"];
+const SEARCH: [&str; 8] =
+    [">recall", ">worst tenth", ">found nothing", "route", ">buckets", ">candidates", ">rows read", ">µs a query"];
 
 fn search_cells(rung: &Rung) -> impl Iterator<Item = String> {
     let counts = [rung.buckets, rung.candidates, rung.rows_read].map(|count| format!("{count:.0}"));
-    let first = [format!("{:.3}", rung.recall), rung.route.to_string()];
-    first.into_iter().chain(counts).chain([format!("{:.1}", rung.microseconds)])
+    let shares = [rung.recall, rung.worst_tenth, rung.found_nothing].map(|share| format!("{share:.3}"));
+    shares.into_iter().chain([rung.route.to_string()]).chain(counts).chain([format!("{:.1}", rung.microseconds)])
 }
 
 impl Evaluation {

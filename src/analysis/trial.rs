@@ -22,6 +22,10 @@ pub struct Rung {
     pub recall: f64,
     /// The standard error of that share.
     pub standard_error: f64,
+    /// The mean recall of the tenth of the queries that did worst.
+    pub worst_tenth: f64,
+    /// The share of the queries that found none of their true results.
+    pub found_nothing: f64,
     /// The route that most queries took.
     pub route: Route,
     /// Buckets probed.
@@ -123,16 +127,19 @@ impl<'a> Trial<'a> {
         let searched = if is_truth { Vec::new() } else { searcher.answer(queries, k, &query)? };
         let answers = if is_truth { &self.truth } else { &searched };
 
-        let recalls: Vec<f64> =
+        let mut recalls: Vec<f64> =
             answers.iter().zip(&self.truth).filter_map(|(found, truth)| recall(found, truth)).collect();
         let recall = mean(recalls.iter().copied());
         let variance = mean(recalls.iter().map(|one| (one - recall).powi(2)));
+        recalls.sort_by(f64::total_cmp);
         let work = |count: fn(&Found) -> usize| mean(answers.iter().map(|found| count(found) as f64));
         let taken = |route: &&Route| Reverse(answers.iter().filter(|found| found.work.route == **route).count());
         Ok(Rung {
             asked,
             recall,
             standard_error: (variance / (recalls.len() - 1).max(1) as f64).sqrt(),
+            worst_tenth: mean(recalls[..recalls.len().div_ceil(10)].iter().copied()),
+            found_nothing: mean(recalls.iter().map(|&one| f64::from(one == 0.0))),
             route: *Route::ALL.iter().min_by_key(taken).unwrap_or(&Route::Exact),
             buckets: work(|found| found.work.buckets),
             candidates: work(|found| found.work.candidates),

@@ -166,17 +166,18 @@ mod command {
     use crate::support::npy;
 
     #[test]
-    fn min_recall_fails_strange_queries_until_the_index_is_calibrated_on_them() {
+    fn min_recall_passes_strange_queries_and_fails_a_search_that_asks_for_less() {
         let folder = Folder::new();
         folder.index("a.lsh", &Data::clustered(8000, 32, 9), &l2());
         folder.write("strange.npy", npy::float32(&Data::gaussian(300, 32, 10)));
         assert_eq!(folder.run("eval a.lsh --min-recall 0.93 --sample 300").succeeds()[0]["passed"], true);
+        assert_eq!(folder.run("eval a.lsh strange.npy --min-recall 0.93").succeeds()[0]["passed"], true);
 
-        let failed = folder.run("eval a.lsh strange.npy --min-recall 0.93 --report failed.html");
+        let failed = folder.run("eval a.lsh strange.npy --recall 0.3 --min-recall 0.93 --report failed.html");
         assert_eq!(failed.status, Some(1), "{}", failed.stderr);
         assert_mentions(failed.stderr, &["--min-recall", "0.93"]);
-        assert_mentions(failed.stdout, &["\"passed\":false", "Calibrate", "neighbours further:"]);
-        assert!(folder.path("failed.html").exists());
+        assert_mentions(failed.stdout, &["\"passed\":false", "worst tenth", "neighbours further:"]);
+        assert_mentions(String::from_utf8(folder.read("failed.html")).unwrap(), &["worst tenth", "found nothing"]);
 
         folder.run("eval a.lsh strange.npy --calibrate").succeeds();
         folder.write("later.npy", npy::float32(&Data::gaussian(300, 32, 11)));

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use lshdb::{BuildOptions, Family, Metric, Query, Route};
+use lshdb::analysis::EvalOptions;
+use lshdb::{BuildOptions, Family, Id, Index, Metric, Query, Route, Store};
 
 use crate::support::truth::Truth;
-use crate::support::{Data, Folder, every_recipe, l2, label, recipes_for};
+use crate::support::{Data, Folder, every_recipe, l2, label, numbers, options, recipes_for, unheard};
 
 /// Asks each index for each recall at each `k`, and lists all that fall short. Where `must_hash`, an exact search
 /// does not count, for it would prove nothing.
@@ -135,4 +136,107 @@ fn a_recall_of_one_and_a_small_index_are_searched_exactly() {
         let found = folder.index("a.lsh", &data, &l2()).search(queries.row(0), &Query::nearest(1).recall(recall));
         assert_eq!(found.unwrap().work.route, Route::Exact);
     }
+}
+
+/// Each of 600 rows in twelve versions, and queries that are new.
+fn near_copies() -> (Data, Data) {
+    let (originals, queries) = Data::clustered(900, 32, 7).hold_out(300);
+    (Data::gaussian(7200, 32, 8).map(|row, column, v| originals.row(row / 12)[column] + 0.03 * v), queries)
+}
+
+fn voronoi_must_hash(family: Family, k: usize, asked: f64) -> bool {
+    family == Family::Voronoi && k <= 10 && asked <= 0.9
+}
+
+#[test]
+fn new_queries_get_their_recall_among_near_copies() {
+    assert_delivered(&every_recipe(), near_copies(), &[1, 10, 100], voronoi_must_hash);
+}
+
+#[test]
+fn queries_between_trajectories_get_their_recall() {
+    let mut walks = Data::gaussian(7200, 16, 9);
+    // Every 120th row starts a new one.
+    for at in (0..walks.values.len()).filter(|at| at / 16 % 120 > 0) {
+        walks.values[at] = walks.values[at - 16] + 0.05 * walks.values[at];
+    }
+    assert_delivered(&recipes_for(Metric::L2), (walks, Data::gaussian(300, 16, 10)), &[1, 10], voronoi_must_hash);
+}
+
+#[test]
+fn masked_shifted_and_stretched_queries_get_their_recall() {
+    let (data, queries) = Data::clustered(8300, 32, 11).hold_out(300);
+    let changes: [fn(usize, usize, f32) -> f32; 3] =
+        [|_, column, v| if column < 12 { v } else { 0.0 }, |_, _, v| v + 1.0, |_, _, v| v * 5.0];
+    let (folder, query) = (Folder::new(), Query::nearest(10).recall(0.9));
+    for options in [l2(), options(Family::Voronoi, Metric::Cosine), options(Family::Hyperplane, Metric::Cosine)] {
+        let index = folder.index("a.lsh", &data, &options);
+        for (case, queries) in changes.iter().map(|change| queries.clone().map(change)).enumerate() {
+            let answers = index.search_batch(queries.rows(), &query).unwrap();
+            let got = Truth::new(options.recipe.metric, &data, &queries, 10).recall(&answers, 10);
+            assert!(got >= 0.89, "{}, case {case}: {got}", label(&options));
+        }
+    }
+}
+
+#[test]
+fn strangers_get_their_recall_under_ip_among_skewed_lengths_up_to_a_thousand_rows() {
+    let lengths = Data::gaussian(8000, 1, 12);
+    let data = Data::clustered(8000, 32, 13).map(|row, _, v| v * (0.5 * lengths.values[row]).exp());
+    let recipes = [options(Family::Voronoi, Metric::Ip)];
+    assert_delivered(&recipes, (data, Data::gaussian(300, 32, 14)), &[1, 10, 1000], voronoi_must_hash);
+}
+
+#[test]
+fn a_store_that_lost_a_region_gives_the_recall_to_queries_in_it() {
+    let (folder, (data, queries)) = (Folder::new(), Data::clustered(12_300, 32, 15).hold_out(300));
+    // A fifth of the clusters go, which is too little to start a merge.
+    let is_lost = |row: usize| row % 50 < 10;
+    let mut options = l2();
+    options.store = true;
+    drop(folder.index("store", &data, &options));
+    let store = Store::open(folder.path("store")).unwrap();
+    let lost: Vec<Id> = (0..data.len()).filter(|&row| is_lost(row)).map(|row| Id::from(row as u64)).collect();
+    store.delete(&lost).unwrap();
+    let index = Index::open(folder.path("store")).unwrap();
+    for k in [10, 100] {
+        let search = |query: Query| index.search_batch(queries.rows(), &query).unwrap();
+        let (answers, truth) = (search(Query::nearest(k).route(Route::Buckets)), search(Query::nearest(k).exact()));
+        let in_region = answers.iter().zip(&truth).enumerate().filter(|&(query, _)| is_lost(query));
+        let hits = in_region.map(|(_, (found, truth))| found.ids.iter().filter(|id| truth.ids.contains(id)).count());
+        let got = hits.sum::<usize>() as f64 / (60 * k) as f64;
+        assert!(got >= 0.94, "k = {k}: {got}");
+    }
+}
+
+#[test]
+fn an_easy_query_takes_less_effort_than_a_hard_one() {
+    let (data, strangers) = near_copies();
+    let index = Folder::new().index("a.lsh", &data, &l2());
+    let buckets = |queries: lshdb::Rows| {
+        let answers = index.search_batch(queries, &Query::nearest(10).route(Route::Buckets)).unwrap();
+        answers.iter().map(|found| found.work.buckets).sum::<usize>()
+    };
+    let (easy, hard) = (buckets(data.clone().hold_out(300).1.rows()), buckets(strangers.rows()));
+    assert!(3 * easy < hard, "{easy} and {hard}");
+}
+
+#[test]
+fn an_evaluation_gives_the_spread_across_queries() {
+    let (data, queries) = Data::gaussian(6300, 24, 16).hold_out(300);
+    let index = Folder::new().index("a.lsh", &data, &l2());
+    let mut options = EvalOptions::default();
+    options.k = 2;
+    let rung = index.eval(Some(queries.rows().into()), &options, unheard).unwrap().ladder.remove(0);
+
+    let search = |recall| index.search_batch(queries.rows(), &Query::nearest(2).recall(recall)).unwrap();
+    let shared = |(found, truth): (lshdb::Found, lshdb::Found)| {
+        numbers(&found).iter().filter(|id| numbers(&truth).contains(id)).count()
+    };
+    let mut hits: Vec<usize> = search(rung.asked).into_iter().zip(search(1.0)).map(shared).collect();
+    hits.sort_unstable();
+    let none = hits.iter().filter(|&&count| count == 0).count();
+    assert!(none > 0);
+    assert!((rung.found_nothing - none as f64 / 300.0).abs() < 1e-9, "{rung:?}");
+    assert!((rung.worst_tenth - hits[..30].iter().sum::<usize>() as f64 / 60.0).abs() < 1e-9, "{rung:?}");
 }

@@ -42,7 +42,15 @@ fn rescue(folder: &Folder, bytes: &[u8]) -> Result<(Salvaged, Vec<Value>)> {
 fn damage_to_what_can_be_made_again_loses_nothing() {
     let folder = Folder::new();
     let (index, whole) = (sound(&folder, "a.lsh", false, false), folder.read("a.lsh"));
-    let spared = ["parameters", "postings of table 0", "postings of table 1", "ordinals", "id order", "calibration"];
+    let spared = [
+        "parameters",
+        "postings of table 0",
+        "postings of table 1",
+        "ordinals",
+        "id order",
+        "fixed efforts",
+        "calibration",
+    ];
     let places = spared.map(|segment| span(&index, segment).start + 9).into_iter();
     let places = places.chain([0, 20, span(&index, "vectors").end + 5, whole.len() - 64, whole.len() - 1]);
     for damaged in places.map(|at| flipped(&folder, &[at])).chain([[&whole[..], b"more"].concat()]) {

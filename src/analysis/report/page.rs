@@ -36,7 +36,8 @@ impl Evaluation {
     }
 
     fn measurements(&self) -> Markup {
-        const LADDER: &str = "Each point is one recall asked for. Times are of single queries on one thread.";
+        const LADDER: &str = "Each point is one recall asked for. The worst tenth is the mean recall of the queries \
+                              that did worst. Times are of single queries on one thread.";
         const CURVE: &str = "How often a query and a row share one hash value, and a whole key in any table. \
                              A search looks further where it must, so it finds more than these candidates.";
         const DRIFT: &str = "A symptom counts as drift when it is large enough to matter, and more than chance.";
