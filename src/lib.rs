@@ -21,7 +21,7 @@
 //! # }
 //! ```
 //!
-//! Opens, commits, merges, refreshes and downloads are told to the `log` crate at the level `info`, and plans at `debug`.
+//! Opens, builds, commits, merges, refreshes and downloads go to the `log` crate as `info`, and plans as `debug`.
 //!
 //! With `default-features = false` this is the engine alone. The feature `input` adds readers for users' files,
 //! `arrow` reads Arrow tables in memory, `export` writes an index's rows for other programs,

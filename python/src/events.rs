@@ -1,7 +1,7 @@
 //! The library's events, for Python's `logging`.
 //!
-//! They wait in a queue until a call hands them over. A merge that took the GIL to log would deadlock with a thread that
-//! holds the GIL and waits for that merge, as when a store is collected.
+//! They wait in a queue until a call hands them over. A merge that took the GIL to log would deadlock with a thread
+//! that holds the GIL and waits for that merge, as when a store is collected.
 
 use std::sync::Mutex;
 use std::time::SystemTime;
@@ -54,7 +54,7 @@ fn module(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     Ok(MODULE.get_or_try_init(py, || py.import("lshdb._events").map(Bound::unbind))?.bind(py))
 }
 
-/// To be called before the library is, since the logger's level may have changed. Only plans are many enough to turn off.
+/// To be called before the library is, since the level may have changed. Only plans are many enough to turn off.
 pub fn listen(py: Python) -> PyResult<()> {
     let logger = module(py)?.getattr(intern!(py, "LOGGER"))?;
     let wants_plans = logger.call_method1(intern!(py, "isEnabledFor"), (number(Level::Debug),))?.is_truthy()?;

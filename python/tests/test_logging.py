@@ -40,8 +40,10 @@ def test_opens_commits_merges_and_refreshes_are_logged_as_their_calls_return(tmp
 
 def test_plans_follow_the_level_whenever_it_is_changed(path, caplog):
     rows = np.random.default_rng(1).standard_normal((6000, 8), dtype=np.float32)
+    caplog.set_level(logging.INFO, "lshdb")
     lshdb.build(path, rows, metric="l2", payloads={"word": ["hush"] * 10 + ["other"] * 5990})
     index = lshdb.open(path)
+    assert told(caplog)[0].startswith("built an index of 6000 rows")
     for _ in range(2):
         caplog.set_level(logging.INFO, "lshdb")
         index.search(rows[0])

@@ -18,7 +18,7 @@ pub struct Common {
     /// Write JSON Lines even on a terminal
     #[arg(long, global = true)]
     pub json: bool,
-    /// Show opens, commits, merges, refreshes and downloads on standard error; twice, also each search's plan
+    /// Show opens, builds, commits, merges, refreshes and downloads on standard error; twice, also each search's plan
     #[arg(short, long, global = true, action = clap::ArgAction::Count)]
     pub verbose: u8,
 }

@@ -22,7 +22,10 @@ pub struct Arguments {
     #[arg(short, default_value_t = EvalOptions::default().k)]
     k: usize,
     #[arg(long, value_name = "SIMILARITY", allow_negative_numbers = true)]
-    #[arg(help = format!("Look only for rows of this {} [default: for texts and sets, the index's own]", lshdb::Metric::similarities()))]
+    #[arg(help = format!(
+        "Look only for rows of this {} [default: for texts and sets, the index's own]",
+        lshdb::Metric::similarities()
+    ))]
     threshold: Option<f64>,
     /// The recall to ask for
     #[arg(long, default_value_t = EvalOptions::default().recall)]

@@ -108,7 +108,9 @@ impl Builder {
     pub fn finish(self) -> Result<Built> {
         let Builder { blueprint, params, workers, progress, part, target } = self;
         let finish = params.as_ref().map_or(Finish::Indexed(None), |params| Finish::Given(params, &[]));
-        target.publish(blueprint, &progress, |writer| part.write(writer, finish, &workers, &progress))
+        let built = target.publish(blueprint, &progress, |writer| part.write(writer, finish, &workers, &progress))?;
+        log::info!("built an index of {} rows in {} bytes; digest {}", built.rows, built.bytes, built.digest);
+        Ok(built)
     }
 
     /// Only trains, and publishes an index without rows, whose [`Index::params`](crate::Index::params) other builds can
