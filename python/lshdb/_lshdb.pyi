@@ -32,6 +32,7 @@ __all__ = [
     "__version__",
     "as_id_array",
     "command",
+    "hand_over_events",
     "links",
     "matches",
     "merge",

@@ -85,8 +85,8 @@ impl Index {
     /// every row. `route` forces `"buckets"`, `"codes"` or `"exact"`, for diagnosis. A batch uses every core unless
     /// `threads` says otherwise. `explain` records what each query did.
     #[pyo3(signature = (
-        queries, k=Query::DEFAULT_K as i128, *, recall=Query::DEFAULT_RECALL, threads=None, r#where=None,
-        params=None, select=None, threshold=None, exact=false, route=None, explain=false,
+        queries, k=10, *, recall=Query::DEFAULT_RECALL, threads=None, r#where=None, params=None, select=None,
+        threshold=None, exact=false, route=None, explain=false,
     ))]
     #[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
     fn search<'py>(
@@ -176,7 +176,7 @@ impl Index {
     /// replaces one. With `threshold`, only rows that similar are looked for; for texts and sets, the default is
     /// the index's own.
     #[pyo3(signature = (
-        queries=None, k=Query::DEFAULT_K as i128, *, threshold=None, recall=Query::DEFAULT_RECALL, min_recall=None,
+        queries=None, k=10, *, threshold=None, recall=Query::DEFAULT_RECALL, min_recall=None,
         sample=EvalOptions::default().sample as i128, route=None, compare=false, report=None, force=false,
         threads=None, progress=None,
     ))]
