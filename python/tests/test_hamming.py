@@ -39,7 +39,7 @@ ARRAYS = {
 COLUMNS = {
     "bytes": [row.tobytes() for row in CODES],
     "hex": HEX,
-    "0x": ["0x" + text.upper() for text in HEX],
+    "0x": [hex(int(text, 16)) for text in HEX],
     "integers": words(CODES).ravel().tolist(),
     "uint64": words(CODES).ravel(),
     "int64": words(CODES).ravel().view(np.int64),

@@ -36,6 +36,11 @@ pub fn bytes_of(value: &Value) -> Result<Vec<u8>> {
         // Databases keep a fingerprint as a signed integer with the same bits.
         Value::Int(number) => Ok((*number as u64).to_be_bytes().into()),
         Value::Text(text) => {
+            // Programs print an integer without its leading zeros.
+            let number = text.strip_prefix("0x").filter(|digits| digits.len() <= 16);
+            if let Some(Ok(number)) = number.map(|digits| u64::from_str_radix(digits, 16)) {
+                return Ok(number.to_be_bytes().into());
+            }
             // PostgreSQL prints bytes after `\x`.
             let digits = ["0x", "\\x"].iter().find_map(|prefix| text.strip_prefix(prefix)).unwrap_or(text);
             hex::decode(digits).map_err(|_| refuse("the text is not hex, with two digits for every byte"))

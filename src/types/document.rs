@@ -178,8 +178,8 @@ impl<'a> Content<'a> {
             Content::Documents(documents) => {
                 ensure!(
                     kind == RowKind::Documents,
-                    "the index holds {} of {dim} dimensions, not texts or sets",
-                    kind.name()
+                    "the index holds {}, not texts or sets",
+                    if kind == RowKind::Bits { "bit strings".into() } else { format!("vectors of {dim} dimensions") }
                 );
                 for (bytes, row) in documents.iter().map(Document::size).zip(first_row..) {
                     ensure!(
