@@ -79,11 +79,8 @@ impl IdSpool {
         let (framed, mut order) = (self.framed.finish()?, Spill::new(room));
         let items = frames(&framed).zip(0..).map(|(bytes, tag)| {
             let start = std::array::from_fn(|i| bytes.get(i).copied().unwrap_or(0));
-            Item {
-                key: if kind == IdKind::Text { u64::from_be_bytes(start) } else { u64::from_le_bytes(start) },
-                bytes,
-                tag,
-            }
+            let key = if kind == IdKind::Text { u64::from_be_bytes(start) } else { u64::from_le_bytes(start) };
+            Item { key, bytes, tag }
         });
         let sorted = Sorted::new(room, workers, items)?;
         let repeats = sorted.iter().zip(sorted.iter().skip(1)).filter(|(a, b)| a.bytes == b.bytes);

@@ -25,7 +25,7 @@ use self::postings::RowPostings;
 pub use self::recalibrate::recalibrate;
 use self::sample::{RESERVED, Sample};
 use self::spool::{Spool, Spooled};
-use crate::format::{Digest, IdKind, Manifest, Meta, Recipe, SegmentKind};
+use crate::format::{Digest, Manifest, Meta, Recipe, SegmentKind};
 use crate::kernels::Kernel;
 use crate::kinds::{self, Trainer};
 use crate::part::Part;
@@ -70,12 +70,7 @@ impl History {
     }
 
     pub fn without_columns(manifest: &Manifest) -> Self {
-        let is_text = manifest.ids == IdKind::Text;
-        History {
-            next_id: manifest.next_id,
-            text_ids: (is_text || manifest.rows > 0).then_some(is_text),
-            columns: Vec::new(),
-        }
+        History { next_id: manifest.next_id, text_ids: manifest.text_ids(), columns: Vec::new() }
     }
 }
 
@@ -114,22 +109,14 @@ pub struct Built {
 
 impl Built {
     pub(crate) fn new(manifest: &Manifest, hashed: bool, (bytes, digest): (u64, Digest)) -> Self {
-        let shingle = manifest.recipe.as_stored().shingle.map(|shingle| shingle.to_string());
-        Built {
-            rows: manifest.rows,
-            zero_rows: manifest.zero_rows,
-            stored_as: manifest.element,
-            shingle,
-            bytes,
-            digest,
-            hashed,
-        }
+        let Manifest { recipe, rows, zero_rows, element, .. } = *manifest;
+        let shingle = recipe.as_stored().shingle.map(|shingle| shingle.to_string());
+        Built { rows, zero_rows, stored_as: element, shingle, bytes, digest, hashed }
     }
 }
 
 pub struct PartBuilder {
     blueprint: Blueprint,
-    kernel: Kernel,
     room: Room,
     spool: Spool,
     ids: IdSpool,
@@ -140,8 +127,7 @@ impl PartBuilder {
     /// Rows that come without ids are numbered from the history's next id.
     pub fn new(blueprint: &Blueprint, history: &History, room: Room) -> Result<Self> {
         Ok(PartBuilder {
-            kernel: Kernel::chosen()?,
-            spool: Spool::new(&room, blueprint.dim, blueprint.recipe),
+            spool: Spool::new(Kernel::chosen()?, &room, blueprint.dim, blueprint.recipe),
             ids: IdSpool::new(history.text_ids, history.next_id, &room),
             payloads: PayloadSpool::new(&room, history.columns.clone()),
             blueprint: blueprint.clone(),
@@ -166,7 +152,7 @@ impl PartBuilder {
         ensure!(batch.len() <= MAX_ROWS - first_row, "a file holds at most {MAX_ROWS} rows");
         self.ids.prepare(batch.len(), batch.ids)?;
         let columns = self.payloads.prepare(&batch)?;
-        self.spool.append(self.kernel, batch.content)?;
+        self.spool.append(batch.content)?;
         self.payloads.append(columns, &batch, first_row);
         self.ids.append(batch.len(), batch.ids);
         Ok(())
@@ -174,24 +160,23 @@ impl PartBuilder {
 
     /// Writes a part without rows, whose parameters are trained on these, for an index of at least `total`.
     pub fn write_params(self, total: usize, writer: Writer, workers: &Workers, progress: &Reporter) -> Result<Built> {
-        let PartBuilder { blueprint, kernel, room, spool, .. } = self;
+        let PartBuilder { blueprint, room, spool, .. } = self;
         let (rows, job) = (spool.finish()?, Job { room: &room, workers, progress });
         ensure!(rows.hashed_rows() > 0, "there are no rows to train on");
-        let (params, _) = prepare(kernel, &job, &blueprint, &rows, total, Finish::Indexed(None))?;
+        let (params, _) = train(&job, &blueprint, &rows, total, Finish::Indexed(None))?;
         let empty = PartBuilder::new(&blueprint, &History::default(), room.clone())?;
         empty.write(writer, Finish::Given(&params, &[]), workers, &Reporter::default())
     }
 
     /// Trains, hashes, writes and calibrates the part. The caller publishes it.
     pub fn write(self, mut writer: Writer, finish: Finish, workers: &Workers, progress: &Reporter) -> Result<Built> {
-        let PartBuilder { blueprint, kernel, room, spool, ids, payloads } = self;
+        let PartBuilder { blueprint, room, spool, ids, payloads } = self;
         let progress = &ScratchWatch::start().stopping(progress);
         let (ids, rows) = (ids.finish(&room, workers)?, spool.finish()?);
         // A kind that has nothing to train or to calibrate makes only full parts.
         let is_flat = matches!(finish, Finish::Flat) && kinds::of(blueprint.recipe.family).is_trained();
         let job = Job { room: &room, workers, progress };
-        let (Params { recipe, dim, shape, parameters }, held_out) =
-            prepare(kernel, &job, &blueprint, &rows, 0, finish)?;
+        let (Params { recipe, dim, shape, parameters }, held_out) = train(&job, &blueprint, &rows, 0, finish)?;
         let manifest = Manifest {
             recipe,
             dim,
@@ -210,7 +195,7 @@ impl PartBuilder {
             },
             _ => {
                 let kind = kinds::of(recipe.family);
-                let loaded = kind.load(kernel, &manifest, &parameters).zip(kind.layout(&manifest));
+                let loaded = kind.load(rows.kernel, &manifest, &parameters).zip(kind.layout(&manifest));
                 let (model, layout) =
                     loaded.ok_or_else(|| Error::Input("the parameters do not fit the index".into()))?;
                 RowPostings::hash(&*model, layout, shape.tables, &rows, &job)?
@@ -238,14 +223,7 @@ impl PartBuilder {
 }
 
 /// The parameters for an index of these rows, or of `total` if that is more, and the rows to calibrate on.
-fn prepare(
-    kernel: Kernel,
-    job: &Job,
-    blueprint: &Blueprint,
-    rows: &Spooled,
-    total: usize,
-    finish: Finish,
-) -> Result<(Params, Vec<u32>)> {
+fn train(job: &Job, blueprint: &Blueprint, rows: &Spooled, total: usize, finish: Finish) -> Result<(Params, Vec<u32>)> {
     let Job { room, workers, progress } = *job;
     let (dim, hashed, is_trained) =
         (blueprint.dim, rows.hashed_rows(), kinds::of(blueprint.recipe.family).is_trained());
@@ -265,11 +243,11 @@ fn prepare(
 
     let mut rng = ChaCha8Rng::seed_from_u64(recipe.seed);
     let sample = Sample::draw(rows, needs.training_rows, queries, &mut ChaCha8Rng::from_rng(&mut rng));
-    let train = |sample: &[&[f32]]| {
-        let trainer =
-            Trainer { kernel, workers, progress, recipe: &recipe, shape, dim, sample, memory: room.bytes() / 2 };
+    let learn = |sample: &[&[f32]]| {
+        let (kernel, memory) = (rows.kernel, room.bytes() / 2);
+        let trainer = Trainer { kernel, workers, progress, recipe: &recipe, shape, dim, sample, memory };
         Ok(Params { recipe, dim, shape, parameters: kind.train(&trainer, &mut rng)?.into() })
     };
-    let params = given.cloned().map_or_else(|| sample.with_training_rows(rows, dim, room, train), Ok)?;
+    let params = given.cloned().map_or_else(|| sample.with_training_rows(rows, room, learn), Ok)?;
     Ok((params, sample.held_out))
 }

@@ -114,12 +114,8 @@ fn each_posting(reader: &Reader, number: usize, mut take: impl FnMut(u32, &[u8])
         // Ranges that never go back cannot overlap.
         table.segment.check_range(&range)?;
         for start in range.clone().step_by(at_once) {
-            kind.read_entries(
-                postings,
-                bucket,
-                &table.segment.read(start..range.end.min(start + at_once))?,
-                &mut take,
-            )?;
+            let entries = table.segment.read(start..range.end.min(start + at_once))?;
+            kind.read_entries(postings, bucket, &entries, &mut take)?;
         }
     }
     Ok(())

@@ -8,7 +8,6 @@ use rand::{Rng, RngExt};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::spool::Spooled;
-use crate::storage::Mapping;
 use crate::storage::spill::{Room, Spill};
 use crate::types::Result;
 
@@ -53,10 +52,10 @@ impl Sample {
     pub fn with_training_rows<T>(
         &self,
         rows: &Spooled,
-        dim: usize,
         room: &Room,
         work: impl FnOnce(&[&[f32]]) -> Result<T>,
     ) -> Result<T> {
+        let dim = rows.dim;
         let ordinals = self.training.iter().map(|&ordinal| ordinal as usize);
         if rows.len() * dim * 4 <= room.bytes() {
             return work(&ordinals.map(|ordinal| rows.vector(ordinal)).collect::<Vec<_>>());
@@ -65,7 +64,7 @@ impl Sample {
         let (mut rising, mut copy) = (self.training.clone(), Spill::new(room));
         rising.sort_unstable();
         rising.iter().try_for_each(|&ordinal| copy.append(rows.bytes(ordinal as usize)))?;
-        let copy: Mapping = copy.finish()?;
+        let copy = copy.finish()?;
         let place = |ordinal: usize| rising.partition_point(|&other| (other as usize) < ordinal) * dim;
         work(&ordinals.map(|ordinal| &copy.values()[place(ordinal)..][..dim]).collect::<Vec<_>>())
     }

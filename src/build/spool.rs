@@ -10,6 +10,7 @@ use crate::types::limits::MEMORY_PER_DOCUMENT_BYTE;
 use crate::types::{Content, Document, Element, Narrowest, Result, RowKind, Rows, StoreAs};
 
 pub struct Spool {
+    kernel: Kernel,
     vectors: Spill,
     documents: BlobSpill,
     dim: usize,
@@ -21,9 +22,10 @@ pub struct Spool {
 }
 
 impl Spool {
-    pub fn new(room: &Room, dim: usize, recipe: Recipe) -> Self {
+    pub fn new(kernel: Kernel, room: &Room, dim: usize, recipe: Recipe) -> Self {
         let (vectors, documents, narrowest) = (Spill::new(room), BlobSpill::new(room), Narrowest::new());
-        Spool { vectors, documents, dim, recipe, rows: 0, narrowest, zero: RoaringBitmap::new(), longest_document: 0 }
+        let zero = RoaringBitmap::new();
+        Spool { kernel, vectors, documents, dim, recipe, rows: 0, narrowest, zero, longest_document: 0 }
     }
 
     pub fn rows(&self) -> usize {
@@ -31,7 +33,7 @@ impl Spool {
     }
 
     /// Adds all of `rows`, or none.
-    pub fn append(&mut self, kernel: Kernel, given: Content) -> Result<()> {
+    pub fn append(&mut self, given: Content) -> Result<()> {
         let rounded;
         let mut rows = given;
         if let (Content::Vectors(given), Some(smaller)) = (rows, self.recipe.store_as) {
@@ -53,28 +55,20 @@ impl Spool {
                 self.longest_document = documents.iter().map(Document::size).fold(self.longest_document, usize::max);
             }
         }
-        let zero = kernel.are_zero(self.recipe.metric, rows).zip(self.rows..);
+        let zero = self.kernel.are_zero(self.recipe.metric, rows).zip(self.rows..);
         self.zero.extend(zero.filter_map(|(is_zero, row)| is_zero.then_some(row as u32)));
         self.rows += rows.len();
         Ok(())
     }
 
     pub fn finish(self) -> Result<Spooled> {
-        let Spool { dim, rows, zero, .. } = self;
+        let Spool { kernel, dim, rows, zero, .. } = self;
         let narrowest = self.narrowest.element();
         let asked = self.recipe.store_as.map(StoreAs::element).filter(|asked| asked.size() < narrowest.size());
         let (vectors, documents) = (self.vectors.finish()?, self.documents.finish()?);
         let memory_per_thread = self.longest_document * MEMORY_PER_DOCUMENT_BYTE;
-        Ok(Spooled {
-            vectors,
-            documents,
-            kind: self.recipe.metric.row_kind(),
-            dim,
-            rows,
-            element: asked.unwrap_or(narrowest),
-            zero,
-            memory_per_thread,
-        })
+        let (kind, element) = (self.recipe.metric.row_kind(), asked.unwrap_or(narrowest));
+        Ok(Spooled { kernel, vectors, documents, kind, dim, rows, element, zero, memory_per_thread })
     }
 }
 
@@ -82,8 +76,9 @@ impl Spool {
 pub struct Spooled {
     vectors: Mapping,
     documents: Blobs,
+    pub kernel: Kernel,
     kind: RowKind,
-    dim: usize,
+    pub dim: usize,
     rows: usize,
     pub element: Element,
     /// What a thread may need to hash one row.

@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use super::Edge;
+use super::candidates::{CodeList, Codes, Sorter};
 use super::corpus::Corpus;
-use super::shelf::{Codes, Shelf, Sorter};
 use super::sketch::Sketches;
+use crate::kernels::Ahead;
 use crate::storage::Mapping;
 use crate::storage::spill::{Job, Spill, sort_records};
 use crate::types::{Result, Stage, lock};
@@ -61,10 +62,8 @@ impl Joiner {
         for start in (0..tables).step_by(4 * workers.count()) {
             progress.report(Stage::Searching, start, tables)?;
             let some = start..tables.min(start + 4 * workers.count());
-            workers
-                .map(some, 1, |table| self.join_table(table.start, most, &shared))
-                .into_iter()
-                .collect::<Result<()>>()?;
+            let joined = workers.map(some, 1, |table| self.join_table(table.start, most, &shared));
+            joined.into_iter().collect::<Result<()>>()?;
         }
         let Shared { edges, crowds: (ranks, mut places), sorters } =
             shared.into_inner().unwrap_or_else(PoisonError::into_inner);
@@ -79,11 +78,11 @@ impl Joiner {
         /// Buckets wait until they hold this many rows, whose codes come from memory meanwhile.
         const ROWS_AHEAD: usize = 128;
         let (codes, mut sorter) = (self.codes(), lock(shared).sorters.pop().unwrap_or_default());
-        let (mut shelf, mut pairs, mut edges) = (Shelf::default(), Vec::new(), Vec::new());
+        let (mut list, mut pairs, mut edges) = (CodeList::default(), Vec::new(), Vec::new());
         let mut join = |(ranks, ends): &mut (Vec<u32>, Vec<usize>)| {
             let mut start = 0;
             for bucket in ends.drain(..).map(|end| &ranks[std::mem::replace(&mut start, end)..end]) {
-                if shelf.list(codes, bucket, &mut pairs) {
+                if list.pairs(codes, bucket, &mut pairs) {
                     edges.extend(pairs.iter().filter_map(|&[earlier, later]| self.own_edge(table, earlier, later)));
                 } else {
                     let (spill, places) = &mut lock(shared).crowds;
@@ -98,7 +97,7 @@ impl Joiner {
         };
         let mut waiting = (Vec::new(), Vec::new());
         sorter.each_bucket(self.sketches.keys(table, &self.corpus), most, |bucket| {
-            bucket.iter().take(ROWS_AHEAD).for_each(|&rank| codes.prefetch(rank));
+            bucket.iter().take(ROWS_AHEAD).for_each(|&rank| Ahead::from(&codes.codes[rank as usize][..1]).fetch());
             waiting.0.extend(bucket);
             waiting.1.push(waiting.0.len());
             if waiting.0.len() < ROWS_AHEAD { Ok(()) } else { join(&mut waiting) }
@@ -108,11 +107,11 @@ impl Joiner {
     }
 
     pub fn list_crowd(&self, (table, ranks): (usize, &[u32]), take: &mut impl FnMut(Edge) -> Result<()>) -> Result<()> {
-        let mut shelf = Shelf::default();
+        let mut list = CodeList::default();
         for &rank in ranks {
-            let candidates = shelf.candidates(self.codes(), rank);
+            let candidates = list.candidates(self.codes(), rank);
             candidates.filter_map(|earlier| self.own_edge(table, earlier, rank)).try_for_each(&mut *take)?;
-            shelf.add(self.codes(), rank);
+            list.add(self.codes(), rank);
         }
         Ok(())
     }

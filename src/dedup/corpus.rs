@@ -23,7 +23,7 @@ pub fn content_hash(bytes: &[u8]) -> u64 {
 pub struct Collector {
     kernel: Kernel,
     metric: Metric,
-    dim: usize,
+    pub dim: usize,
     vectors: Spill,
     sets: BlobSpill,
     hashes: Spill,
@@ -49,9 +49,8 @@ impl Collector {
                 self.hashes.make_room()?;
                 self.vectors.append(vectors.values())?;
                 for (row, is_zero) in vectors.iter().zip(self.kernel.are_zero(self.metric, rows)) {
-                    self.hashes
-                        .buffer()
-                        .extend(if is_zero { EMPTY } else { content_hash(row.as_bytes()) }.to_ne_bytes());
+                    let hash = if is_zero { EMPTY } else { content_hash(row.as_bytes()) };
+                    self.hashes.buffer().extend(hash.to_ne_bytes());
                 }
                 Ok(())
             }
@@ -71,11 +70,8 @@ impl Collector {
     }
 
     pub fn add_hashed(&mut self, items: Vec<u64>, workers: &Workers) -> Result<()> {
-        ensure!(
-            self.metric.row_kind() == RowKind::Documents,
-            "the rows are vectors of {} dimensions, not sets",
-            self.dim
-        );
+        let are_sets = self.metric.row_kind() == RowKind::Documents;
+        ensure!(are_sets, "the rows are vectors of {} dimensions, not sets", self.dim);
         self.waiting.1 += items.len() + 4;
         self.waiting.0.push(items);
         if self.waiting.1 < 1 << 19 { Ok(()) } else { self.add_waiting(workers) }
@@ -202,15 +198,12 @@ impl Corpus {
         &self.vectors.values()[self.row(rank) * self.dim..][..self.dim]
     }
 
-    pub fn set(&self, rank: u32) -> &[u64] {
-        // A mapping starts on a page, so the cast cannot fail.
-        <[u64]>::ref_from_bytes(self.bytes(rank)).unwrap_or_default()
-    }
-
     /// The exact distance between two ranks.
     pub fn distance(&self, a: u32, b: u32) -> f32 {
         if self.metric.row_kind() == RowKind::Documents {
-            set_distance(self.set(a), self.set(b))
+            // A mapping starts on a page, so the cast cannot fail.
+            let set = |rank| <[u64]>::ref_from_bytes(self.bytes(rank)).unwrap_or_default();
+            set_distance(set(a), set(b))
         } else {
             Measure::new(self.kernel, self.metric, Element::F32, self.vector(a)).distance(self.bytes(b)) as f32
         }

@@ -2,7 +2,6 @@
 
 use super::Edge;
 use super::buckets::{Crowds, Joiner};
-use super::corpus::Corpus;
 use crate::storage::{Mapping, ScratchWatch};
 use crate::types::Result;
 
@@ -35,10 +34,6 @@ pub struct Duplicates {
 }
 
 impl Duplicates {
-    fn corpus(&self) -> &Corpus {
-        &self.joiner.corpus
-    }
-
     /// A large result is read from temporary files. This fails if their disk has, and then what was read is void.
     /// [`Duplicates::pairs`] asks by itself.
     pub fn check(&self) -> Result<()> {
@@ -47,12 +42,12 @@ impl Duplicates {
 
     /// The number of rows.
     pub fn rows(&self) -> usize {
-        self.corpus().len()
+        self.joiner.corpus.len()
     }
 
     /// Empty texts and sets, and zero rows under cosine. They are like nothing, and are kept.
     pub fn empty_rows(&self) -> impl Iterator<Item = usize> {
-        (0..self.rows()).filter(|&row| self.corpus().is_empty(row))
+        (0..self.rows()).filter(|&row| self.joiner.corpus.is_empty(row))
     }
 
     /// If `row` is dropped, the pair of the row that is kept for it and `row`.
@@ -80,7 +75,7 @@ impl Duplicates {
     }
 
     fn list_pairs(&self, mut take: impl FnMut(Pair) -> Result<()>) -> Result<()> {
-        let (corpus, copies) = (self.corpus(), self.corpus().copies());
+        let (corpus, copies) = (&self.joiner.corpus, self.joiner.corpus.copies());
         let rows_like = |rank: u32| {
             let own = copies[copies.partition_point(|copy| copy.earlier < rank)..].iter();
             let own = own.take_while(move |copy| copy.earlier == rank).map(|copy| copy.later);

@@ -1,7 +1,7 @@
 //! Which rows are kept: each in turn, unless it is near one that is kept already.
 
 use super::buckets::{Crowds, Joiner};
-use super::shelf::Shelf;
+use super::candidates::CodeList;
 use super::{Bits, Edge};
 use crate::storage::Mapping;
 use crate::storage::spill::{Item, Job, Sorted, Spill};
@@ -23,7 +23,7 @@ pub fn dropped(
     let (mut members, mut copies) = (members.iter().peekable(), corpus.copies().iter().peekable());
     let mut edges = edges.chunk_by(|a, b| a.later == b.later).peekable();
     // In a crowd, a row is compared with the kept rows alone, which are few where the rows are alike.
-    let mut shelves: Vec<Shelf> = crowds.iter().map(|_| Shelf::default()).collect();
+    let mut lists: Vec<CodeList> = crowds.iter().map(|_| CodeList::default()).collect();
     let (mut kept, mut own_crowds, mut candidates) = (Bits::new(corpus.len()), Vec::new(), Vec::new());
     for rank in 0..corpus.len() as u32 {
         if rank % 4096 == 0 {
@@ -34,7 +34,7 @@ pub fn dropped(
             members.next_if(|member| member.key == u64::from(rank)).map(|m| m.tag as usize)
         }));
         candidates.clear();
-        own_crowds.iter().for_each(|&crowd| candidates.extend(shelves[crowd].candidates(codes, rank)));
+        own_crowds.iter().for_each(|&crowd| candidates.extend(lists[crowd].candidates(codes, rank)));
         candidates.sort_unstable();
         candidates.dedup();
         let listed = edges.next_if(|edges| edges[0].later == rank).unwrap_or_default().iter().copied();
@@ -43,7 +43,7 @@ pub fn dropped(
         let nearest = near.min_by(|a, b| a.distance.total_cmp(&b.distance).then(a.earlier.cmp(&b.earlier)));
         if nearest.is_none() {
             kept.insert(rank);
-            own_crowds.iter().for_each(|&crowd| shelves[crowd].add(codes, rank));
+            own_crowds.iter().for_each(|&crowd| lists[crowd].add(codes, rank));
         }
         let (leader, distance) = nearest.map_or((rank, 0.0), |edge| (edge.earlier, edge.distance));
         let own_copies = std::iter::from_fn(|| copies.next_if(|copy| copy.earlier == rank));

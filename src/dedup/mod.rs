@@ -1,12 +1,12 @@
 //! Finding all near-duplicates among a set of rows, bucket by bucket.
 
 mod buckets;
+mod candidates;
 mod corpus;
 mod duplicates;
 mod groups;
 mod options;
 mod pieces;
-mod shelf;
 mod sketch;
 
 use std::cmp::Ordering;
@@ -39,7 +39,6 @@ use crate::types::{Content, Error, Progress, Reporter, Result, Value, Workers, e
 /// ```
 pub struct Deduper {
     options: DedupOptions,
-    dim: usize,
     room: Room,
     workers: Workers,
     progress: Reporter,
@@ -55,15 +54,7 @@ impl Deduper {
         kinds::check(&Recipe::new(options.metric), dim)?;
         let (room, workers) = (Room::temporary().within(options.memory)?, Workers::new(options.threads, usize::MAX)?);
         let collector = Collector::new(Kernel::chosen()?, options.metric, dim, &room);
-        Ok(Deduper {
-            options: options.clone(),
-            dim,
-            room,
-            workers,
-            progress: Reporter::default(),
-            collector,
-            sample: None,
-        })
+        Ok(Deduper { options: options.clone(), room, workers, progress: Reporter::default(), collector, sample: None })
     }
 
     /// Reports the stages of [`Deduper::finish`].
@@ -121,11 +112,8 @@ fn by_preference(rows: usize, values: &[Value]) -> Result<Vec<u32>> {
     if let Some(first) = known.next()
         && let Some(other) = known.find(|other| other.kind() != first.kind() && !(is_number(first) && is_number(other)))
     {
-        return Err(Error::Input(format!(
-            "rows cannot be preferred by values of two kinds, {} and {}",
-            first.kind(),
-            other.kind()
-        )));
+        let (first, other) = (first.kind(), other.kind());
+        return Err(Error::Input(format!("rows cannot be preferred by values of two kinds, {first} and {other}")));
     }
     order.sort_by(|&a, &b| {
         let (a, b) = (&values[a as usize], &values[b as usize]);

@@ -9,7 +9,7 @@ pub struct DedupOptions {
     pub metric: Metric,
     /// The largest distance between near-duplicates. [`Metric::radius_for`] gives it for a similarity.
     pub radius: f32,
-    /// The odds that a pair at that distance is found, below 1. Nearer pairs have better odds.
+    /// The probability that a pair at that distance is found, below 1. Nearer pairs are likelier to be.
     pub recall: f64,
     /// How a text becomes a set.
     pub shingle: Shingle,

@@ -9,8 +9,8 @@
 use std::convert::Infallible;
 
 use super::Deduper;
+use super::candidates::{CodeList, Codes, Sorter};
 use super::corpus::SAMPLE_ROWS;
-use super::shelf::{Codes, Shelf, Sorter};
 use super::sketch::{CODE_BYTES, Sketches};
 use crate::kernels::Kernel;
 use crate::storage::ScratchWatch;
@@ -40,7 +40,7 @@ impl Deduper {
 
     /// Hashes as a join of all pieces would, given their [sample](Deduper::sample).
     pub fn planned_on(self, sample: Rows) -> Result<Self> {
-        Content::from(sample).check(self.options.metric.row_kind(), self.dim, 0)?;
+        Content::from(sample).check(self.options.metric.row_kind(), self.collector.dim, 0)?;
         ensure!(sample.len() <= SAMPLE_ROWS, "a sample has at most {SAMPLE_ROWS} rows, not {}", sample.len());
         Ok(Deduper { sample: Some(sample.values().to_vec()), ..self })
     }
@@ -55,12 +55,8 @@ impl Deduper {
         let mut corpus = collector.finish(None, &room, &workers)?;
         let rows: Vec<u32> = (0..corpus.len() as u32).filter(|&row| !corpus.is_empty(row as usize)).collect();
         rows.iter().for_each(|&row| corpus.distinct.insert(row));
-        let sketches = Sketches::new(
-            &corpus,
-            sample.as_deref(),
-            &options,
-            &Job { room: &room, workers: &workers, progress: &progress },
-        )?;
+        let job = Job { room: &room, workers: &workers, progress: &progress };
+        let sketches = Sketches::new(&corpus, sample.as_deref(), &options, &job)?;
         let keys =
             (0..sketches.tables).map(|table| rows.iter().map(|&row| sketches.key(row, table)).collect()).collect();
         let codes = rows.iter().flat_map(|&row| sketches.codes()[row as usize]).collect();
@@ -75,9 +71,9 @@ impl Sketch {
         let fits = codes.len() == keys.len() * CODE_BYTES && u32::try_from(keys.len()).is_ok();
         ensure!(fits, "{} keys do not go with {} bytes of codes", keys.len(), codes.len());
         let codes = Codes { kernel: Kernel::chosen()?, codes: codes.as_chunks().0, limit };
-        let (mut shelf, mut pairs, mut links) = (Shelf::default(), Vec::new(), Vec::new());
+        let (mut list, mut pairs, mut links) = (CodeList::default(), Vec::new(), Vec::new());
         let Ok(()) = Sorter::default().each_bucket(keys.iter().copied().zip(0..), usize::MAX, |bucket| {
-            match shelf.list(codes, bucket, &mut pairs) {
+            match list.pairs(codes, bucket, &mut pairs) {
                 true => links.extend(&pairs),
                 false => links.extend(bucket[1..].iter().map(|&row| [bucket[0], row])),
             }

@@ -41,15 +41,11 @@ impl Sketches {
         let sketcher = kinds::sketcher(&join);
         let limit = hamming_limit(8 * CODE_BYTES, sketcher.differs, 1.0 - (1.0 - TABLES_SHARE) * missed) as u16;
         let (mut keys, mut codes) = (Spill::new(room), Spill::new(room));
-        workers.stream(
-            corpus.len(),
-            PIECE,
-            |range| hash(&sketcher, corpus, range),
-            |(more_keys, more_codes), done| {
-                keys.append(&more_keys[..]).and_then(|()| codes.append(&more_codes[..]))?;
-                progress.report(Stage::Hashing, done, corpus.len())
-            },
-        )?;
+        let hash = |piece| hash(&sketcher, corpus, piece);
+        workers.stream(corpus.len(), PIECE, hash, |(more_keys, more_codes), done| {
+            keys.append(&more_keys[..]).and_then(|()| codes.append(&more_codes[..]))?;
+            progress.report(Stage::Hashing, done, corpus.len())
+        })?;
         Ok(Sketches { tables: sketcher.tables, limit, keys: keys.finish()?, codes: codes.finish()? })
     }
 

@@ -6,6 +6,7 @@ use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{ENVELOPE_BYTES, Footer, Header, Refusal, VERSION, levels};
+use crate::types::named;
 
 const ENTRY_BYTES: usize = size_of::<Entry>();
 
@@ -13,47 +14,28 @@ const MAX_SEGMENTS: u32 = 4096;
 /// The longest directory.
 pub const DIRECTORY_BYTES: u64 = MAX_SEGMENTS as u64 * ENTRY_BYTES as u64;
 
-/// What a segment holds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum SegmentKind {
-    Manifest = 1,
-    Meta = 2,
-    Parameters = 3,
-    Postings = 4,
-    Spreads = 5,
-    Codes = 6,
-    Vectors = 7,
-    Ordinals = 8,
-    Ids = 9,
-    IdOrder = 10,
-    /// Effort by `k` alone, which is too little for some queries. Version 1 requires it, so it is written empty.
-    FixedEfforts = 11,
-    IdFilter = 12,
-    Columns = 13,
-    Payloads = 14,
-    Documents = 15,
-    Calibration = 16,
+named! {
+    /// What a segment holds. A file stores its place in this list, from 1.
+    SegmentKind as "kind of segment" {
+        Manifest = "manifest",
+        Meta = "metadata",
+        Parameters = "parameters",
+        Postings = "postings",
+        Spreads = "spreads",
+        Codes = "codes",
+        Vectors = "vectors",
+        Ordinals = "ordinals",
+        Ids = "ids",
+        IdOrder = "id order",
+        /// Effort by `k` alone, which is too little for some queries. Version 1 requires it, so it is written empty.
+        FixedEfforts = "fixed efforts",
+        IdFilter = "id filter",
+        Columns = "column names",
+        Payloads = "payloads",
+        Documents = "documents",
+        Calibration = "calibration",
+    }
 }
-
-/// In the order of their numbers.
-const NAMES: [&str; 16] = [
-    "manifest",
-    "metadata",
-    "parameters",
-    "postings",
-    "spreads",
-    "codes",
-    "vectors",
-    "ordinals",
-    "ids",
-    "id order",
-    "fixed efforts",
-    "id filter",
-    "column names",
-    "payloads",
-    "documents",
-    "calibration",
-];
 
 #[derive(Debug, Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -72,7 +54,7 @@ impl Entry {
     /// The entry of a segment that is yet to be written.
     pub fn new(kind: SegmentKind, table: usize) -> Self {
         let needs_version = u32::from(kind != SegmentKind::Calibration).into();
-        let (kind, table) = ((kind as u16).into(), (table as u16).into());
+        let (kind, table) = ((kind as u16 + 1).into(), (table as u16).into());
         Entry { kind, table, needs_version, offset: U64::ZERO, bytes: U64::ZERO, root: [0; 4], reserved: [0; 4] }
     }
 
@@ -81,7 +63,7 @@ impl Entry {
     }
 
     pub fn is(&self, kind: SegmentKind, table: usize) -> bool {
-        self.kind.get() == kind as u16 && usize::from(self.table.get()) == table
+        self.kind.get() == kind as u16 + 1 && usize::from(self.table.get()) == table
     }
 
     /// Where the data lies in the file.
@@ -100,10 +82,10 @@ impl Entry {
 
     /// What messages call the segment.
     pub fn name(&self) -> String {
-        match NAMES.get(usize::from(self.kind.get()).wrapping_sub(1)) {
-            Some(name) if self.kind.get() == SegmentKind::Postings as u16 => format!("{name} of table {}", self.table),
-            Some(name) if self.kind.get() == SegmentKind::Payloads as u16 => format!("{name} of column {}", self.table),
-            Some(name) => (*name).to_owned(),
+        match SegmentKind::ALL.get(usize::from(self.kind.get()).wrapping_sub(1)) {
+            Some(kind @ SegmentKind::Postings) => format!("{kind} of table {}", self.table),
+            Some(kind @ SegmentKind::Payloads) => format!("{kind} of column {}", self.table),
+            Some(kind) => kind.to_string(),
             None => format!("segment of kind {}", self.kind),
         }
     }
@@ -117,10 +99,6 @@ impl Footer {
         let start = start.filter(|&start| start >= ENVELOPE_BYTES as u64 && self.segments.get() <= MAX_SEGMENTS);
         start.map(|start| start..end).ok_or_else(|| Refusal::invalid("footer", end, "too many segments"))
     }
-}
-
-pub fn encode_directory(entries: &[Entry]) -> &[u8] {
-    entries.as_bytes()
 }
 
 /// The entries of the directory at `offset`. They lie in order, between the header and the directory.
@@ -167,7 +145,7 @@ fn decode_entries(bytes: &[u8], offset: u64) -> Result<Vec<Entry>, Refusal> {
         if !(free..=offset).contains(&entry.offset.get()) || entry.bytes.get() > offset || entry.end() > offset {
             return Err(Refusal::invalid("directory", offset, "a segment is out of place"));
         }
-        if entry.needs_version != 0 && !(1..=NAMES.len()).contains(&entry.kind.get().into()) {
+        if entry.needs_version != 0 && !(1..=SegmentKind::ALL.len()).contains(&entry.kind.get().into()) {
             return Err(Refusal::invalid("directory", offset, "a required segment is of no known kind"));
         }
         free = entry.end();

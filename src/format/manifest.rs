@@ -93,6 +93,11 @@ impl Manifest {
         self.rows - self.zero_rows
     }
 
+    /// Whether its ids are strings, if that is settled.
+    pub fn text_ids(&self) -> Option<bool> {
+        (self.ids == IdKind::Text || self.rows > 0).then_some(self.ids == IdKind::Text)
+    }
+
     pub fn has_spreads(&self) -> bool {
         self.metric() == Metric::Ip
     }

@@ -103,7 +103,7 @@ impl Recipe {
 named! {
     /// How the `hyperplane` family chooses its planes.
     Planes as "kind of planes" {
-        /// Random planes through the origin: the only kind whose odds are known in advance. Cosine only.
+        /// Random planes through the origin: the only kind whose collision probability is known in advance. Cosine only.
         Random = "random",
         /// Random planes through the data's mean.
         Centred = "centred",

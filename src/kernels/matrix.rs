@@ -64,6 +64,13 @@ impl Matrix {
         (0..self.width()).map(value)
     }
 
+    /// The dot products of each of `points` in turn with every row.
+    pub fn times(&self, kernel: Kernel, points: &[f32]) -> Vec<f32> {
+        let mut dots = Vec::new();
+        self.apply(kernel, self.rows(), points, &mut dots);
+        dots
+    }
+
     /// Replaces `out` with the dot products of each of `points` in turn with the first `rows` rows.
     pub fn apply(&self, kernel: Kernel, rows: usize, points: &[f32], out: &mut Vec<f32>) {
         assert!(rows <= self.rows() && points.len().is_multiple_of(self.width()));

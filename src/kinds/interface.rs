@@ -42,7 +42,9 @@ impl Advice {
 
 /// A kind of index, as far as that needs no parameters.
 pub trait Kind: Sync {
-    fn row_kind(&self) -> RowKind;
+    fn row_kind(&self) -> RowKind {
+        RowKind::Vectors
+    }
 
     /// Whether it learns from the rows, and so has its recall measured. If not, its recall follows from a formula.
     fn is_trained(&self) -> bool {
@@ -99,6 +101,9 @@ pub struct Neighbours<'a> {
     pub distances: &'a [f64],
 }
 
+/// For each way in which a search can miss a row: the difficulty of each neighbour, and the effort that would find it.
+pub type Efforts = Vec<Vec<(f32, f32)>>;
+
 /// A kind of index with its parameters.
 pub trait Model: Send + Sync {
     /// Appends, for each row, its posting in each table and then any shared code, as the [`Layout`] sizes them.
@@ -129,15 +134,8 @@ pub trait Model: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// For each way in which a search can miss a row: the difficulty of each of a query's `neighbours`, and the effort
-    /// that would find it. Nothing, if the query is one that only an exact search serves.
-    fn observe(
-        &self,
-        _: &Postings,
-        _: &Calibration,
-        _query: &[f32],
-        _neighbours: &Neighbours,
-    ) -> Result<Vec<Vec<(f32, f32)>>> {
+    /// Those of a query's true neighbours. Nothing, if the query is one that only an exact search serves.
+    fn observe(&self, _: &Postings, _: &Calibration, _query: &[f32], _neighbours: &Neighbours) -> Result<Efforts> {
         Ok(Vec::new())
     }
 

@@ -16,12 +16,8 @@ impl<'a> Copier<'a> {
     /// `names` are those of the part's columns.
     pub fn new(part: &'a Part, names: &'a [String]) -> Self {
         let payloads = names.iter().map(|name| Column { name: name.clone(), values: Vec::new() }).collect();
-        Copier {
-            part,
-            names,
-            records: Records { ids: Some(Vec::new()), payloads, ..Records::new(part.manifest.dim) },
-            bytes: 0,
-        }
+        let records = Records { ids: Some(Vec::new()), payloads, ..Records::new(part.manifest.dim) };
+        Copier { part, names, records, bytes: 0 }
     }
 
     /// Adds the whole of a row, or nothing.

@@ -48,10 +48,9 @@ impl Part {
             Ok(())
         })?;
         if positions.contains(&Position::MAX) {
-            Err(self.ordinals.invalid(0, "a row number is missing"))
-        } else {
-            Ok(positions)
+            return Err(self.ordinals.invalid(0, "a row number is missing"));
         }
+        Ok(positions)
     }
 
     #[inline]
@@ -95,8 +94,7 @@ impl Part {
     }
 
     pub fn check_id_kind(&self, id: &Id) -> Result<()> {
-        let is_text = self.manifest.ids == IdKind::Text;
-        id.check_kind((is_text || self.manifest.rows > 0).then_some(is_text))
+        id.check_kind(self.manifest.text_ids())
     }
 
     /// False only if no row has this id.

@@ -28,13 +28,8 @@ impl<'a> Search<'a> {
     pub fn new(members: &'a [Member], goal: Goal, explain: bool) -> Self {
         let bytes =
             |member: &Member| member.part().vectors.len() / member.part().manifest.rows.max(1) * member.hashed_rows();
-        Search {
-            members,
-            goal,
-            explain,
-            rows: members.iter().map(Member::hashed_rows).sum(),
-            bytes: members.iter().map(bytes).sum(),
-        }
+        let rows = members.iter().map(Member::hashed_rows).sum();
+        Search { members, goal, explain, rows, bytes: members.iter().map(bytes).sum() }
     }
 
     /// The route that the largest part will be searched by.
@@ -141,7 +136,7 @@ impl Answer {
             ids: self.ids,
             payloads: None,
             distances,
-            work: self.work.unwrap_or(Work::new(Route::Exact, 0, 0)),
+            work: self.work.unwrap_or(Work::NONE),
             timing: self.timing,
         })
     }

@@ -27,13 +27,8 @@ impl Reader {
             return Err(need(format::SegmentKind::Manifest)?.invalid(0, "not a valid record"));
         };
         let parameters = need(format::SegmentKind::Parameters)?;
-        Ok(Reader {
-            kind,
-            parameters,
-            postings: Postings::new(part, layout)?,
-            model: Lazy::new(),
-            calibration: Lazy::new(),
-        })
+        let postings = Postings::new(part, layout)?;
+        Ok(Reader { kind, parameters, postings, model: Lazy::new(), calibration: Lazy::new() })
     }
 
     #[inline]
@@ -59,19 +54,15 @@ impl Reader {
     /// Fills each of `searches` by `plan`. The results are those of searching one at a time.
     pub fn search(&self, plan: Plan, searches: &mut [Nearest]) -> Result<()> {
         let calibration = self.calibration()?;
-        self.postings
-            .part
-            .segments
-            .source
-            .paging
-            .watch(searches.len(), || self.search_with(calibration, plan, searches))
+        let paging = &self.postings.part.segments.source.paging;
+        paging.watch(searches.len(), || self.search_with(calibration, plan, searches))
     }
 
     pub fn search_with(&self, calibration: &Calibration, plan: Plan, searches: &mut [Nearest]) -> Result<()> {
+        searches.iter_mut().for_each(|nearest| nearest.work.route = plan.route);
         if plan.route == Route::Exact {
             return exact::scan(&self.postings.part, searches);
         }
-        searches.iter_mut().for_each(|nearest| nearest.work.route = plan.route);
         // Buckets can hold too few rows, and a query can lie too far out for any estimate. Neither may cost results.
         let slower = Plan { route: if plan.route == Route::Buckets { Route::Codes } else { Route::Exact }, ..plan };
         self.model()?.search(&self.postings, calibration, plan, searches)?.into_iter().try_for_each(|number| {

@@ -3,7 +3,7 @@
 use super::Nearest;
 use super::screen::Screen;
 use crate::part::Part;
-use crate::types::{Position, Result, Route, RowKind, Shingler};
+use crate::types::{Position, Result, RowKind, Shingler};
 
 /// Rows are taken this many bytes at a time, so that they stay in the cache from one query to the next.
 const TILE_BYTES: usize = 128 << 10;
@@ -39,10 +39,8 @@ pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
                 .try_for_each(|(row, position)| nearest.offer(position, row))?;
         }
     }
-    for nearest in searches {
-        // The screen depends on the company that a query keeps, so count every row as read either way.
-        (nearest.work.route, nearest.work.rows_read) = (Route::Exact, rows);
-    }
+    // The screen depends on the company that a query keeps, so count every row as read either way.
+    searches.iter_mut().for_each(|nearest| nearest.work.rows_read = rows);
     Ok(())
 }
 
@@ -55,7 +53,6 @@ fn scan_each(part: &Part, positions: impl Iterator<Item = Position> + Clone, sea
         let row = part.row(position)?;
         searches.iter_mut().try_for_each(|nearest| nearest.offer(position, &row))?;
     }
-    searches.iter_mut().for_each(|nearest| nearest.work.route = Route::Exact);
     Ok(())
 }
 
@@ -68,6 +65,5 @@ fn scan_sets(part: &Part, searches: &mut [Nearest]) -> Result<()> {
             searches.iter_mut().try_for_each(|nearest| nearest.offer_items(position, &items))?;
         }
     }
-    searches.iter_mut().for_each(|nearest| nearest.work.route = Route::Exact);
     Ok(())
 }

@@ -7,7 +7,7 @@ use super::{Timing, Work};
 use crate::format::Manifest;
 use crate::kernels::{Measure, may_be_within, set_distance};
 use crate::part::{Mask, Part};
-use crate::types::{Id, Position, Result, Route, Shingler};
+use crate::types::{Id, Position, Result, Shingler};
 
 /// A distance that orders as an integer.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -106,7 +106,7 @@ impl<'a> Nearest<'a> {
             kept: Vec::new(),
             ignored: f64::NAN,
             own: None,
-            work: Work::new(Route::Exact, 0, 0),
+            work: Work::NONE,
         };
         nearest.restart();
         nearest

@@ -17,9 +17,7 @@ pub struct Work {
 }
 
 impl Work {
-    pub(crate) fn new(route: Route, buckets: usize, candidates: usize) -> Self {
-        Work { route, buckets, candidates, rows_read: 0 }
-    }
+    pub(crate) const NONE: Work = Work { route: Route::Exact, buckets: 0, candidates: 0, rows_read: 0 };
 
     /// Adds the work in a smaller part. The route stays that of the largest.
     pub(crate) fn plus(self, other: Work) -> Self {

@@ -8,8 +8,7 @@ use zerocopy::IntoBytes;
 use super::lock::holder_note;
 use super::{File, Io, Segment, Source};
 use crate::format::{
-    BLOCK, Digest, ENVELOPE_BYTES, Entry, Footer, Header, SUM_BYTES, SegmentKind, block_sums, encode_directory,
-    encode_record,
+    BLOCK, Digest, ENVELOPE_BYTES, Entry, Footer, Header, SUM_BYTES, SegmentKind, block_sums, encode_record,
 };
 use crate::types::{IoContext, Result};
 
@@ -169,10 +168,10 @@ impl Writer {
     /// Ends the file, which needs this version of the format. Returns its size and digest.
     pub fn seal(mut self, version: u32) -> Result<(u64, Digest)> {
         let entries = std::mem::take(&mut self.entries);
-        self.append(encode_directory(&entries))?;
+        self.append(entries.as_bytes())?;
         self.hash_buffer();
         let digest = Digest(self.digest.finalize().into());
-        self.append(&Footer::encode(entries.len(), encode_directory(&entries), digest))?;
+        self.append(&Footer::encode(entries.len(), entries.as_bytes(), digest))?;
         self.write_buffer()?;
         let bytes = self.position();
         let header: [u8; ENVELOPE_BYTES] = Header::encode(version, bytes, digest);

@@ -51,10 +51,7 @@ impl Reporter {
     }
 
     pub fn report(&self, stage: Stage, done: usize, total: usize) -> Result<()> {
-        match self.0.as_ref().map(|progress| progress.report(stage, done as u64, total as u64)) {
-            Some(ControlFlow::Break(())) => Err(Error::Interrupted),
-            _ => Ok(()),
-        }
+        Progress::report(self, stage, done as u64, total as u64).continue_value().ok_or(Error::Interrupted)
     }
 }
 

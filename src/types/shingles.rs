@@ -27,7 +27,6 @@ impl Item {
 }
 
 /// Turns documents into items, and keeps its buffers from one to the next.
-#[derive(Debug, Default)]
 pub struct Shingler {
     shingle: Shingle,
     text: String,
@@ -35,7 +34,7 @@ pub struct Shingler {
 
 impl Shingler {
     pub fn new(shingle: Shingle) -> Self {
-        Shingler { shingle, ..Shingler::default() }
+        Shingler { shingle, text: String::new() }
     }
 
     /// Replaces `out` with the 64-bit hashes of the document's items, in any order and with any repeats.

@@ -17,12 +17,8 @@ impl Workers {
         ensure!(threads <= MAX_THREADS, "threads must be at most {MAX_THREADS}, not {threads}");
         let threads = if threads == 0 && jobs > 1 { cores() } else { threads }.min(jobs);
         // Results never depend on the thread count, so where the system has no threads to give, one will do.
-        Ok(Workers(
-            (threads > 1)
-                .then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok())
-                .flatten()
-                .map(Arc::new),
-        ))
+        let pool = (threads > 1).then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build());
+        Ok(Workers(pool.and_then(Result::ok).map(Arc::new)))
     }
 
     /// These workers, or fewer if there are more than `count`. There is always one.

@@ -12,7 +12,7 @@ use std::cell::RefCell;
 use rand_chacha::ChaCha8Rng;
 
 use self::centroids::Centroids;
-use super::interface::{Kind, Model, Needs, Neighbours};
+use super::interface::{Efforts, Kind, Model, Needs, Neighbours};
 use super::shared::{Code, Costs, Demand, Hashes, Key, Layout, Plan, Postings, Trainer, bits_for, check_shape};
 use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::Kernel;
@@ -89,10 +89,8 @@ impl Model for Centroids {
         self.assign(rows, |bucket, distance, code| {
             let (values, bytes) = (vec![bucket.into()], bucket.to_le_bytes().into());
             let code = Code { measures: Vec::new(), bytes: code[..self.shape.code_bits / 8].into() };
-            all.push(Hashes {
-                keys: vec![Key { measures: vec![distance.into()], values, bytes, bucket }],
-                codes: vec![code],
-            });
+            let key = Key { measures: vec![distance.into()], values, bytes, bucket };
+            all.push(Hashes { keys: vec![key], codes: vec![code] });
         });
         all
     }
@@ -109,13 +107,7 @@ impl Model for Centroids {
         searches.iter_mut().try_for_each(search).map(|()| Vec::new())
     }
 
-    fn observe(
-        &self,
-        _: &Postings,
-        _: &Calibration,
-        query: &[f32],
-        neighbours: &Neighbours,
-    ) -> Result<Vec<Vec<(f32, f32)>>> {
+    fn observe(&self, _: &Postings, _: &Calibration, query: &[f32], neighbours: &Neighbours) -> Result<Efforts> {
         Ok(vec![search::observe(self, query, neighbours)])
     }
 }

@@ -45,21 +45,19 @@ pub fn write(table: SortedTable, writer: &mut Writer) -> Result<()> {
         Ok(())
     })?;
     if table.number == 0 && table.manifest.has_spreads() {
-        writer.bytes(SegmentKind::Spreads, spreads.as_bytes())
-    } else {
-        Ok(())
+        writer.bytes(SegmentKind::Spreads, spreads.as_bytes())?;
     }
+    Ok(())
 }
 
 pub fn read(postings: &Postings, bucket: u32, entries: &[u8], take: &mut TakePosting) -> Result<()> {
     let spread = postings.spreads()?.map_or(0.0, |all| f32::from_le_bytes(all.as_chunks().0[bucket as usize]));
     let mut posting = Vec::new();
-    entries.chunks(postings.layout.entry_bytes).flat_map(block_rows).try_for_each(
-        |BlockRow { position, scalars, code }| {
-            posting.clear();
-            posting.extend(Head { bucket, scalars, spread }.as_bytes());
-            posting.extend(code);
-            take(position, &posting)
-        },
-    )
+    for BlockRow { position, scalars, code } in entries.chunks(postings.layout.entry_bytes).flat_map(block_rows) {
+        posting.clear();
+        posting.extend(Head { bucket, scalars, spread }.as_bytes());
+        posting.extend(code);
+        take(position, &posting)?;
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use crate::format::{Calibration, Manifest, Shape};
+use crate::format::{Calibration, Manifest};
 use crate::kernels::{Kernel, Panels, Points};
 use crate::kinds::shared::{Space, Trainer, kmeans};
 use crate::types::Result;
@@ -61,23 +61,17 @@ impl Centroids {
         let (kernel, width) = (trainer.kernel, trainer.shape.code_bits);
         let space = Space::fit(trainer, true);
         let signs: Vec<f32> = (0..ROTATION_ROUNDS * width).map(|_| if rng.random() { 1.0 } else { -1.0 }).collect();
-        let centres = kmeans::centres(trainer, trainer.shape.buckets, width, |row, out| {
+        let embed = |row: &[f32], out: &mut Vec<f32>| {
             space.place(kernel, row, out);
             rotate(kernel, &signs, out);
-        })?;
-        let mut points = Points::default();
-        points.reset(width);
-        let mut vector = Vec::new();
-        for row in trainer.sample.iter().take(256) {
-            space.place(kernel, row, &mut vector);
-            rotate(kernel, &signs, &mut vector);
-            points.push(kernel, &vector);
-        }
+        };
+        let centres = kmeans::centres(trainer, trainer.shape.buckets, width, embed)?;
+        let points = kmeans::points(kernel, &trainer.sample[..trainer.sample.len().min(256)], width, embed);
         let centres = round(kernel, &centres, width, &points);
         Ok(Centroids { space, signs, squares: kmeans::squares(kernel, &centres), centres })
     }
 
-    pub(super) fn fits(&self, shape: Shape, dim: usize) -> bool {
+    pub(super) fn fits(&self, &Manifest { shape, dim, .. }: &Manifest) -> bool {
         self.space.fits(dim)
             && self.signs.len() == ROTATION_ROUNDS * shape.code_bits
             && self.squares.len() == shape.buckets

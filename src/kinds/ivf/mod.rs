@@ -22,7 +22,7 @@ use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, enc
 use crate::kernels::{CODE_ALIGN, Kernel};
 use crate::storage::Writer;
 use crate::types::limits::MAX_DIM;
-use crate::types::{Result, Route, RowKind};
+use crate::types::{Result, Route};
 
 /// Its place among the format's records of parameters.
 const RECORD: u8 = 0;
@@ -34,10 +34,6 @@ const SAMPLE_PER_CENTROID: usize = 96;
 pub struct Ivf;
 
 impl Kind for Ivf {
-    fn row_kind(&self) -> RowKind {
-        RowKind::Vectors
-    }
-
     fn check(&self, recipe: &Recipe, dim: usize) -> Result<()> {
         check_shape(recipe, [1..=2, 1..=20, dim..=MAX_DIM])
     }
@@ -48,12 +44,8 @@ impl Kind for Ivf {
         // balance near a multiple of √rows. Buckets much smaller than a few blocks would be mostly padding.
         let balanced = (if code_bits > 512 { 2 } else { 4 } * rows.isqrt()).min(rows / 64);
         let buckets = recipe.key_bits.map_or(balanced, |bits| 1 << bits).min(trainable).max(1);
-        Shape {
-            tables: recipe.tables.unwrap_or(2).min(buckets),
-            key_bits: bits_for(buckets).max(1),
-            code_bits,
-            buckets,
-        }
+        let tables = recipe.tables.unwrap_or(2).min(buckets);
+        Shape { tables, key_bits: bits_for(buckets).max(1), code_bits, buckets }
     }
 
     fn needs(&self, _: &Recipe, Shape { buckets, code_bits, .. }: Shape, _: usize, rows: usize) -> Needs {
@@ -73,11 +65,8 @@ impl Kind for Ivf {
     }
 
     fn load(&self, kernel: Kernel, manifest: &Manifest, parameters: &[u8]) -> Option<Box<dyn Model>> {
-        let centroids: Centroids = decode_parameters(RECORD, parameters)?;
-        let fits = centroids.fits(manifest.shape, manifest.dim);
-        fits.then(|| {
-            Box::new(model::Trained { kernel, manifest: *manifest, centroids, centres: Default::default() }) as _
-        })
+        let centroids = decode_parameters(RECORD, parameters).filter(|it: &Centroids| it.fits(manifest))?;
+        Some(Box::new(model::Trained { kernel, manifest: *manifest, centroids, centres: Default::default() }))
     }
 
     fn layout(&self, Manifest { shape, dim, .. }: &Manifest) -> Option<Layout> {

@@ -1,7 +1,5 @@
 //! The postings of only the rows that a filter admits, so that a scan of all codes costs what they do.
 
-use std::ops::Range;
-
 use crate::format::Manifest;
 use crate::format::postings::{BlockMut, block_rows};
 use crate::kernels::{BLOCK_ROWS, Lines, block_bytes};
@@ -60,11 +58,7 @@ impl Repacked {
         Ok(Repacked { starts, blocks })
     }
 
-    fn range(&self, bucket: u32) -> Range<usize> {
-        self.starts[bucket as usize]..self.starts[bucket as usize + 1]
-    }
-
     pub fn bucket(&self, bucket: u32) -> &[u8] {
-        &self.blocks[self.range(bucket)]
+        &self.blocks[self.starts[bucket as usize]..self.starts[bucket as usize + 1]]
     }
 }

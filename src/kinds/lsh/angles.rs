@@ -67,7 +67,7 @@ impl Angle {
         self.0.cos()
     }
 
-    /// The odds that two rows at this angle fall on the same side of a random hyperplane.
+    /// The probability that two rows at this angle fall on the same side of a random hyperplane.
     pub fn odds_of_agreeing(self) -> f64 {
         1.0 - self.0 / PI
     }

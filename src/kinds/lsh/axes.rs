@@ -5,7 +5,7 @@ use rand_distr::StandardNormal;
 
 use crate::kernels::{Kernel, Matrix, norm_f64};
 use crate::kinds::shared::Trainer;
-use crate::types::Result;
+use crate::types::{Result, Stage};
 
 /// Principal axes that are ever found. Beyond this, they cost more to apply than they save.
 pub const MOST_AXES: usize = 256;
@@ -65,7 +65,8 @@ impl Axes {
         let by_column = Matrix::from_fn(dim, rows, |column, row| points[row * dim + column]);
         let mut vectors = gaussian(count * dim, rng);
         for _ in 0..ITERATIONS {
-            trainer.keep_alive()?;
+            // There is no progress to show, but the listener may want to stop.
+            trainer.progress.report(Stage::Training, 0, 1)?;
             vectors = trainer.multiply(&by_column, &trainer.multiply(&by_row, &vectors));
             orthonormalise(kernel, &mut vectors, dim, rng);
         }

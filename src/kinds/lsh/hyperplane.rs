@@ -28,9 +28,9 @@ fn along_axes(trainer: &Trainer, space: &Space, kind: Planes, rng: &mut impl ran
     let mut normals = Vec::new();
     // Each table, and the code, gets planes that are orthogonal to each other as far as the axes allow.
     let mut add = |normals: &mut Vec<f32>, count: usize, span: usize| {
-        (0..count)
-            .step_by(span)
-            .for_each(|done| normals.extend(axes.rotated(trainer, span, span.min(count - done), rng)));
+        for done in (0..count).step_by(span) {
+            normals.extend(axes.rotated(trainer, span, span.min(count - done), rng));
+        }
     };
     let (plain_code, plain_keys) = if kind == Planes::Pca { (spans[0], spans[1]) } else { (0, 0) };
     normals.extend(&axes.vectors[..plain_code * dim]);

@@ -18,7 +18,7 @@ use rand_chacha::ChaCha8Rng;
 
 pub use self::angles::{Agreement, Angle};
 use self::functions::{Functions, Hashed};
-use super::interface::{Advice, Kind, Model, Needs, Neighbours};
+use super::interface::{Advice, Efforts, Kind, Model, Needs, Neighbours};
 use super::shared::{
     Code, Costs, Demand, Hashes, Key, Layout, Plan, Postings, SMALLEST_SAMPLE, Trainer, bits_for, cannot_serve,
     check_shape,
@@ -27,7 +27,7 @@ use crate::format::{Calibration, Manifest, Planes, Recipe, Shape, decode_paramet
 use crate::kernels::Kernel;
 use crate::scoring::Nearest;
 use crate::types::limits::{MAX_CODE_BITS, MAX_KEY_BITS, MAX_TABLES};
-use crate::types::{Content, Family, Metric, Result, Route, RowKind, ensure};
+use crate::types::{Content, Family, Metric, Result, Route, ensure};
 
 /// Its place among the format's records of parameters.
 const RECORD: u8 = 1;
@@ -37,10 +37,6 @@ thread_local!(static CANDIDATES: RefCell<search::Candidates> = RefCell::default(
 pub struct Lsh;
 
 impl Kind for Lsh {
-    fn row_kind(&self) -> RowKind {
-        RowKind::Vectors
-    }
-
     fn check(&self, recipe: &Recipe, _: usize) -> Result<()> {
         let Recipe { family, metric, .. } = *recipe;
         match (family, metric) {
@@ -162,15 +158,8 @@ impl Model for Trained {
         Ok(unserved)
     }
 
-    fn observe(
-        &self,
-        postings: &Postings,
-        _: &Calibration,
-        query: &[f32],
-        neighbours: &Neighbours,
-    ) -> Result<Vec<Vec<(f32, f32)>>> {
-        Ok(CANDIDATES
-            .with_borrow_mut(|candidates| candidates.observe(&postings.part, &self.functions, query, neighbours)))
+    fn observe(&self, postings: &Postings, _: &Calibration, query: &[f32], neighbours: &Neighbours) -> Result<Efforts> {
+        Ok(CANDIDATES.with_borrow_mut(|found| found.observe(&postings.part, &self.functions, query, neighbours)))
     }
 
     fn band_width(&self) -> Option<f64> {

@@ -13,8 +13,7 @@ pub struct Step {
 
 /// A set of steps in one table, known by its last step, and the key that it leads to. It is one integer, so that the
 /// heap compares without a branch: from the top, the cost (not negative, so it orders as its bits do), table and step.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Pending(u128);
+type Pending = Reverse<u128>;
 
 /// The buckets of all tables as `(table, key)`, the likeliest to hold a neighbour first.
 #[derive(Debug, Default)]
@@ -24,7 +23,7 @@ pub struct Probes {
     /// Where each table's steps end.
     ends: Vec<usize>,
     own: Vec<(usize, u64)>,
-    pending: BinaryHeap<Reverse<Pending>>,
+    pending: BinaryHeap<Pending>,
 }
 
 impl Probes {
@@ -46,10 +45,10 @@ impl Probes {
         }
     }
 
-    fn with_step(&self, table: usize, step: usize, cost: f32, key: u64) -> Reverse<Pending> {
+    fn with_step(&self, table: usize, step: usize, cost: f32, key: u64) -> Pending {
         let Step { cost: extra, change } = self.steps[step];
         let order = u64::from((cost + extra).max(0.0).to_bits()) << 32 | (table as u64) << 16 | step as u64;
-        Reverse(Pending(u128::from(order) << 64 | u128::from(key.wrapping_add(change))))
+        Reverse(u128::from(order) << 64 | u128::from(key.wrapping_add(change)))
     }
 }
 
@@ -60,7 +59,7 @@ impl Iterator for Probes {
         if let Some(own) = self.own.pop() {
             return Some(own);
         }
-        let Reverse(Pending(top)) = self.pending.pop()?;
+        let Reverse(top) = self.pending.pop()?;
         let (cost, key) = (f32::from_bits((top >> 96) as u32), top as u64);
         let (table, last) = (usize::from((top >> 80) as u16), usize::from((top >> 64) as u16));
         // Adding the next step, or taking it in place of the last, reaches every set exactly once.

@@ -28,8 +28,8 @@ pub struct Bands {
 pub fn train(trainer: &Trainer, rng: &mut impl rand::Rng) -> (Space, Matrix, Bands) {
     let (shape, space) = (trainer.shape, Space::fit(trainer, true));
     let neighbour = neighbour_distance(trainer, &space);
-    // One band parts two neighbours with odds near 0.8 · distance / width, so a key keeps them together at about
-    // the same odds whatever its length.
+    // One band parts two neighbours with a probability near 0.8 · distance / width, so a key keeps them together about
+    // as often whatever its length.
     let found = neighbour * (shape.key_bits as f32 / 4.0).max(2.0);
     let asked = trainer.recipe.band_width.map(|width| space.squared(width).sqrt().clamp(1e-30, 1e30) as f32);
     let bands = Bands {

@@ -9,7 +9,7 @@ use super::functions::{Functions, Hashed};
 use super::probes::Probes;
 use crate::format::{Calibration, Manifest, Shape};
 use crate::kernels::Kernel;
-use crate::kinds::interface::Neighbours;
+use crate::kinds::interface::{Efforts, Neighbours};
 use crate::kinds::shared::effort::Curve;
 use crate::kinds::shared::{Plan, Postings, Table};
 use crate::part::Part;
@@ -243,13 +243,7 @@ impl Candidates {
     }
 
     /// For each neighbour, its distance with the probes until it is met; and then with the bits in which it differs.
-    pub fn observe(
-        &mut self,
-        part: &Part,
-        functions: &Functions,
-        query: &[f32],
-        neighbours: &Neighbours,
-    ) -> Vec<Vec<(f32, f32)>> {
+    pub fn observe(&mut self, part: &Part, functions: &Functions, query: &[f32], neighbours: &Neighbours) -> Efforts {
         let (shape, mut holders, mut bits) = (part.manifest.shape, Vec::new(), Vec::new());
         self.aim(part, functions, query, Route::Buckets);
         functions.hash(part.kernel, shape, neighbours.rows.iter(), &mut Hashed::default(), |hashed| {

@@ -60,11 +60,10 @@ impl Kind for Minhash {
     }
 
     fn shape(&self, recipe: &Recipe, _: usize, rows: usize, _: usize) -> Shape {
+        let threshold = recipe.threshold();
         let (key_bits, tables) = match recipe.key_bits {
-            Some(size) => {
-                (size, recipe.tables.unwrap_or(tables_for(recipe.threshold(), size, BAND_RECALL).min(MAX_TABLES)))
-            }
-            None => bands_for(recipe.threshold(), BAND_RECALL, recipe.tables),
+            Some(size) => (size, recipe.tables.unwrap_or(tables_for(threshold, size, BAND_RECALL).min(MAX_TABLES))),
+            None => bands_for(threshold, BAND_RECALL, recipe.tables),
         };
         // The code cheaply turns away the few strangers that share a list.
         Shape { tables, key_bits, code_bits: recipe.code_bits.unwrap_or(256), buckets: 1 << bits_for(rows / 4).max(1) }
@@ -78,14 +77,10 @@ impl Kind for Minhash {
         Ok(encode_record(&(RECORD, Permutations::draw(trainer.shape, rng))))
     }
 
-    fn load(
-        &self,
-        kernel: Kernel,
-        Manifest { recipe, shape, .. }: &Manifest,
-        parameters: &[u8],
-    ) -> Option<Box<dyn Model>> {
-        let permutations = decode_parameters(RECORD, parameters).filter(|drawn: &Permutations| drawn.fits(*shape))?;
-        Some(Box::new(Drawn { kernel, shape: *shape, shingle: recipe.shingle(), permutations }))
+    fn load(&self, kernel: Kernel, manifest: &Manifest, parameters: &[u8]) -> Option<Box<dyn Model>> {
+        let Manifest { recipe, shape, .. } = *manifest;
+        let permutations = decode_parameters(RECORD, parameters).filter(|drawn: &Permutations| drawn.fits(shape))?;
+        Some(Box::new(Drawn { kernel, shape, shingle: recipe.shingle(), permutations }))
     }
 
     fn layout(&self, manifest: &Manifest) -> Option<Layout> {
@@ -93,12 +88,8 @@ impl Kind for Minhash {
     }
 
     fn plan(&self, _: &Manifest, _: &Calibration, demand: Demand) -> Plan {
-        let route = if demand.recall >= 1.0 || demand.index_bytes <= ALWAYS_EXACT_BYTES {
-            Route::Exact
-        } else {
-            Route::Buckets
-        };
-        Plan::by(route, demand)
+        let is_exact = demand.recall >= 1.0 || demand.index_bytes <= ALWAYS_EXACT_BYTES;
+        Plan::by(if is_exact { Route::Exact } else { Route::Buckets }, demand)
     }
 }
 

@@ -48,11 +48,8 @@ pub fn search(
         candidates.clear();
         for &position in seen.positions().iter().filter(|&&position| nearest.admits(position)) {
             let mut distance = [0];
-            part.kernel.hamming(
-                &query.code,
-                &codes.read(position as usize * width..(position as usize + 1) * width)?,
-                &mut distance,
-            );
+            let code = codes.read(position as usize * width..(position as usize + 1) * width)?;
+            part.kernel.hamming(&query.code, &code, &mut distance);
             candidates.push((distance[0], position));
         }
         nearest.work.buckets += shape.tables;

@@ -13,7 +13,7 @@ use crate::types::limits::{MAX_KEY_BITS, MAX_TABLES};
 /// Longer bands let fewer far pairs through, but need more tables. This bounds the hash values that they take.
 const MOST_VALUES: usize = 320;
 
-/// The values in a band, and the bands, that find a pair of this similarity with odds `recall`.
+/// The values in a band, and the bands, that find a pair of this similarity with probability `recall`.
 pub fn bands_for(threshold: f64, recall: f64, tables: Option<usize>) -> (usize, usize) {
     let fits = |&(size, needed): &(usize, usize)| {
         tables.map_or(needed.saturating_mul(size) <= MOST_VALUES, |tables| needed <= tables)

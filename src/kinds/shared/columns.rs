@@ -9,9 +9,8 @@ pub struct BitColumns {
 }
 
 impl BitColumns {
-    /// No columns yet.
-    pub fn new(rows: usize) -> Self {
-        BitColumns { rows, columns: Vec::new() }
+    pub fn new(rows: usize, columns: Vec<Vec<u64>>) -> Self {
+        BitColumns { rows, columns }
     }
 
     /// The first `bits` bits of each of `codes`.
@@ -25,15 +24,11 @@ impl BitColumns {
         BitColumns { rows, columns }
     }
 
-    /// Adds a column that is 1 where a row's value is at least zero.
-    pub fn push_signs(&mut self, kernel: Kernel, values: &[f32]) {
-        let mut column = vec![0u64; self.rows.div_ceil(64)];
+    /// A column that is 1 where a row's value is at least zero.
+    pub fn signs(kernel: Kernel, values: &[f32]) -> Vec<u64> {
+        let mut column = vec![0u64; values.len().div_ceil(64)];
         kernel.pack_signs(values, column.as_mut_bytes());
-        self.columns.push(column);
-    }
-
-    pub fn append(&mut self, other: BitColumns) {
-        self.columns.extend(other.columns);
+        column
     }
 
     /// The number of rows.

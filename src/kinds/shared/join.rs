@@ -57,7 +57,7 @@ impl Join<'_> {
         let costs = (0..=32).map(|key_bits| {
             let tables = tables_for(near, key_bits, self.recall);
             let shared = together.iter().sum::<f64>() / others.len().max(1) as f64;
-            together.iter_mut().zip(others).for_each(|(together, odds)| *together *= odds);
+            together.iter_mut().zip(others).for_each(|(together, probability)| *together *= probability);
             let hashing = key_bits as f64 * (1.0 + COSTS.2 * self.dim as f64);
             (tables as f64 * (hashing + COSTS.0 + COSTS.1 * shared * self.rows / 2.0), (key_bits, tables))
         });

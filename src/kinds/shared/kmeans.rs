@@ -28,6 +28,17 @@ pub fn least(kernel: Kernel, scores: &[f32], ties: &mut Vec<u32>) -> u32 {
     ties.first().copied().unwrap_or(0)
 }
 
+/// The points of `width` values that `embed` turns some rows into.
+pub fn points(kernel: Kernel, rows: &[&[f32]], width: usize, embed: impl Fn(&[f32], &mut Vec<f32>)) -> Points {
+    let (mut points, mut vector) = (Points::default(), Vec::new());
+    points.reset(width);
+    for row in rows {
+        embed(row, &mut vector);
+        points.push(kernel, &vector);
+    }
+    points
+}
+
 /// `count` centres of `width` values for the trainer's sample, each row of which `embed` turns into a point.
 pub fn centres(
     trainer: &Trainer,
@@ -40,15 +51,7 @@ pub fn centres(
         // The points are centred already.
         return Ok(vec![0.0; width]);
     }
-    let embedded = |range: Range<usize>| {
-        let (mut points, mut vector) = (Points::default(), Vec::new());
-        points.reset(width);
-        for row in &sample[range] {
-            embed(row, &mut vector);
-            points.push(kernel, &vector);
-        }
-        points
-    };
+    let embedded = |range: Range<usize>| points(kernel, &sample[range], width, &embed);
     // The points that do not fit in memory are made again whenever they are needed.
     let (pieces, remembered) = (sample.len().div_ceil(PIECE), trainer.memory / (width + 16) / PIECE * PIECE);
     let remembered = workers.map(0..sample.len().min(remembered), PIECE, embedded);

@@ -123,11 +123,8 @@ impl Postings {
         let Part { manifest, segments, .. } = &*part;
         let (first_entry, entry_bytes) = (starts_bytes(manifest.shape.buckets), layout.entry_bytes);
         let table = |table| {
-            Ok(Table {
-                segment: segments.need(SegmentKind::Postings, table, |len| len >= first_entry)?,
-                first_entry,
-                entry_bytes,
-            })
+            let segment = segments.need(SegmentKind::Postings, table, |len| len >= first_entry)?;
+            Ok(Table { segment, first_entry, entry_bytes })
         };
         let codes = layout.code_bytes.map(|bytes| segments.exactly(SegmentKind::Codes, manifest.hashed_rows() * bytes));
         let spreads =

@@ -1,10 +1,10 @@
 //! What a kind is given to train on, and the checks of what it was asked for.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use crate::format::{Recipe, Shape};
 use crate::kernels::{Kernel, Matrix};
-use crate::types::{Error, Reporter, Result, Stage, Workers, ensure};
+use crate::types::{Error, Reporter, Result, Workers, ensure};
 
 /// Enough rows for a mean and a scale.
 pub const SMALLEST_SAMPLE: usize = 4096;
@@ -25,25 +25,11 @@ pub struct Trainer<'a> {
 }
 
 impl Trainer<'_> {
-    /// The dot products of each of `points` in turn with every row of `matrix`, on all workers.
+    /// [`Matrix::times`], on all workers.
     pub fn multiply(&self, matrix: &Matrix, points: &[f32]) -> Vec<f32> {
-        let count = points.len() / matrix.width();
-        let pieces = self.workers.map(0..count, (count / 8).clamp(16, 256).next_multiple_of(4), |range| {
-            let mut dots = Vec::new();
-            matrix.apply(
-                self.kernel,
-                matrix.rows(),
-                &points[range.start * matrix.width()..range.end * matrix.width()],
-                &mut dots,
-            );
-            dots
-        });
-        pieces.concat()
-    }
-
-    /// Lets the listener stop a step that has no progress to show.
-    pub fn keep_alive(&self) -> Result<()> {
-        self.progress.report(Stage::Training, 0, 1)
+        let (width, count) = (matrix.width(), points.len() / matrix.width());
+        let dots = |rows: Range<usize>| matrix.times(self.kernel, &points[rows.start * width..rows.end * width]);
+        self.workers.map(0..count, (count / 8).clamp(16, 256).next_multiple_of(4), dots).concat()
     }
 }
 

@@ -3,18 +3,18 @@
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
-use super::Cloud;
+use super::draw;
 use super::radii::quantile;
 use crate::format::Centres;
 use crate::kinds::shared::{Trainer, kmeans};
-use crate::types::{Reporter, Result};
+use crate::types::{Reporter, Result, Rows};
 
 /// Data with fewer distinct rows than centres cannot keep them all apart.
 const MOST_DRAWS: usize = 16;
 
 /// `count` centres for a cloud that is not empty.
-pub fn start(trainer: &Trainer, cloud: Cloud, count: usize, rng: &mut impl rand::Rng) -> Result<Vec<f32>> {
-    let (kernel, options, width) = (trainer.kernel, trainer.recipe.spheres, cloud.width);
+pub fn start(trainer: &Trainer, cloud: Rows, count: usize, rng: &mut impl rand::Rng) -> Result<Vec<f32>> {
+    let (kernel, options, width) = (trainer.kernel, trainer.recipe.spheres, cloud.dim());
     // Without the furthest thousandth on either side, so that no outlier sets the range.
     let range = |column: usize| {
         let mut values: Vec<f32> = cloud.iter().map(|point| point[column]).collect();
@@ -36,15 +36,15 @@ pub fn start(trainer: &Trainer, cloud: Cloud, count: usize, rng: &mut impl rand:
     let (mut centres, mut clusters) = (Vec::new(), clusters.chunks(width));
     for _ in 0..count {
         let mut cluster = clusters.next();
-        for draw in 1..=MOST_DRAWS {
+        for tries in 1..=MOST_DRAWS {
             let centre = match (cluster.take(), options.centres) {
                 (Some(cluster), _) => cluster.to_vec(),
                 (None, Centres::Uniform) => {
                     ranges.iter().map(|&(low, high)| low + (high - low) * rng.random::<f32>()).collect()
                 }
-                (None, _) => cloud.draw(rng).to_vec(),
+                (None, _) => draw(cloud, rng).to_vec(),
             };
-            if draw == MOST_DRAWS
+            if tries == MOST_DRAWS
                 || centres.chunks(width).all(|other| kernel.squared_gap(other, &centre) >= least_square)
             {
                 centres.extend(centre);

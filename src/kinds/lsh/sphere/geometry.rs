@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::types::Rows;
+
 /// The bit is 1 where `inner < distance ≤ outer`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Sphere {
@@ -27,29 +29,8 @@ pub fn distance(point_square: f32, dot: f32, centre_square: f32) -> f32 {
     ((point_square - 2.0 * dot) + centre_square).max(0.0).sqrt()
 }
 
-/// Rows as the spheres see them.
-#[derive(Clone, Copy)]
-pub struct Cloud<'a> {
-    pub values: &'a [f32],
-    pub width: usize,
-}
-
-impl<'a> Cloud<'a> {
-    pub fn len(self) -> usize {
-        self.values.len() / self.width
-    }
-
-    pub fn iter(self) -> std::slice::ChunksExact<'a, f32> {
-        self.values.chunks_exact(self.width)
-    }
-
-    pub fn slice(self, rows: std::ops::Range<usize>) -> Self {
-        Cloud { values: &self.values[rows.start * self.width..rows.end * self.width], ..self }
-    }
-
-    /// The cloud must not be empty.
-    pub fn draw(self, rng: &mut impl rand::Rng) -> &'a [f32] {
-        let row = rand::RngExt::random_range(rng, 0..self.len());
-        self.slice(row..row + 1).values
-    }
+/// One of some points, which must not be none.
+pub fn draw<'a>(points: Rows<'a>, rng: &mut impl rand::Rng) -> &'a [f32] {
+    let row = rand::RngExt::random_range(rng, 0..points.len());
+    points.slice(row..row + 1).values()
 }

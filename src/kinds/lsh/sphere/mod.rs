@@ -8,13 +8,13 @@ mod radii;
 
 use serde::{Deserialize, Serialize};
 
-use self::geometry::{Cloud, Sphere, distance};
+use self::geometry::{Sphere, distance, draw};
 pub use self::prepare::Preparation;
 use super::axes::MOST_AXES;
 use crate::format::{Shape, SphereOptions};
 use crate::kernels::Matrix;
 use crate::kinds::shared::{Space, Trainer};
-use crate::types::{Result, Stage, ensure};
+use crate::types::{Result, Rows, Stage, ensure};
 
 /// Rows that place and move the centres, rows that judge them, and rows that set the radii. No row has two jobs.
 const SHAPING_ROWS: usize = 8192;
@@ -53,7 +53,7 @@ pub fn train(trainer: &Trainer, rng: &mut impl rand::Rng) -> Result<(Space, Opti
     let width = preparation.as_ref().map_or(trainer.dim, prepare::Preparation::width);
     let mut values = prepare::sample(trainer, &space, preparation.as_ref());
     values.resize(values.len().max(width), 0.0);
-    let all = Cloud { values: &values, width };
+    let all = Rows::new(&values, width)?;
     let shaping = all.slice(0..(all.len() * SHAPING_ROWS).div_ceil(SAMPLE_ROWS));
     let judged = shaping.len() + all.len() * JUDGING_ROWS / SAMPLE_ROWS;
     let judge = overlap::Judge::new(trainer, &space, shaping.len(), all.slice(shaping.len()..judged));
@@ -67,13 +67,8 @@ pub fn train(trainer: &Trainer, rng: &mut impl rand::Rng) -> Result<(Space, Opti
 
     let (mut all_centres, mut spheres) = (Vec::new(), Vec::new());
     for (done, &(words, bits)) in groups.iter().enumerate() {
-        let report = |round: usize| {
-            trainer.progress.report(
-                Stage::Training,
-                done * options.rounds + round,
-                groups.len() * options.rounds.max(1),
-            )
-        };
+        let total = groups.len() * options.rounds.max(1);
+        let report = |round: usize| trainer.progress.report(Stage::Training, done * options.rounds + round, total);
         let per_word = bits.div_ceil(1 + usize::from(options.shells));
         let start = centres::start(trainer, shaping, words * per_word, rng)?;
         let mut moved = overlap::train(trainer, shaping, &judge, start, report)?;

@@ -5,11 +5,10 @@
 
 use std::ops::Range;
 
-use super::Cloud;
 use super::radii::quantile;
 use crate::kernels::{Matrix, code_bytes};
 use crate::kinds::shared::{BitColumns, Space, Trainer};
-use crate::types::Result;
+use crate::types::{Result, Rows};
 
 const ROUNDS_PER_CHECK: usize = 10;
 /// Checks without a gain before training stops.
@@ -18,25 +17,24 @@ const NEIGHBOURS: usize = 5;
 
 /// Held-out rows, and their true neighbours among the rows that shape the spheres.
 pub struct Judge<'a> {
-    queries: Cloud<'a>,
+    queries: Rows<'a>,
     truth: Vec<Vec<usize>>,
 }
 
 impl<'a> Judge<'a> {
     /// The sample starts with `rows` rows that shape the spheres; the next ones are `queries`, once prepared.
-    pub fn new(trainer: &Trainer, space: &Space, rows: usize, queries: Cloud<'a>) -> Self {
+    pub fn new(trainer: &Trainer, space: &Space, rows: usize, queries: Rows<'a>) -> Self {
         let (kernel, dim) = (trainer.kernel, trainer.dim);
         let place = |range: Range<usize>| {
             let mut placed = Vec::new();
             space.place_all(kernel, trainer.sample.get(range).unwrap_or_default().iter().copied(), &mut placed);
             placed
         };
-        let asked = place(rows..rows + queries.len());
         // By row, then by query: the squared distance, less the query's own square.
-        let asked = Matrix::pack(&asked, dim);
+        let asked = Matrix::pack(&place(rows..rows + queries.len()), dim);
         let scores = trainer.workers.map(0..rows, 64, |range| {
-            let (placed, mut dots) = (place(range), Vec::new());
-            asked.apply(kernel, asked.rows(), &placed, &mut dots);
+            let placed = place(range);
+            let mut dots = asked.times(kernel, &placed);
             for (dots, point) in dots.chunks_mut(asked.rows().max(1)).zip(placed.chunks(dim)) {
                 let square = kernel.dot(point, point);
                 dots.iter_mut().for_each(|dot| *dot = square - 2.0 * *dot);
@@ -61,12 +59,12 @@ impl<'a> Judge<'a> {
     /// It is recall, averaged over many numbers of candidates.
     fn score(&self, trainer: &Trainer, centres: &[f32], round: &Round) -> f64 {
         let (kernel, count) = (trainer.kernel, round.limits.len());
-        let (codes, mut dots) = (round.inside.rows(code_bytes(count)), Vec::new());
-        Matrix::pack(centres, self.queries.width).apply(kernel, count, self.queries.values, &mut dots);
+        let codes = round.inside.rows(code_bytes(count));
+        let dots = Matrix::pack(centres, self.queries.dim()).times(kernel, self.queries.values());
         let scores = trainer.workers.map(0..self.queries.len(), 32, |range| {
             let (mut code, mut distances) = (vec![0; code_bytes(count)], vec![0; round.inside.len()]);
             let score = |query: usize| {
-                let point = self.queries.slice(query..query + 1).values;
+                let point = self.queries.slice(query..query + 1).values();
                 let square = kernel.dot(point, point);
                 let sides = dots[query * count..][..count].iter().zip(&round.limits);
                 kernel
@@ -91,35 +89,30 @@ struct Round {
 
 pub fn train(
     trainer: &Trainer,
-    cloud: Cloud,
+    cloud: Rows,
     judge: &Judge,
     mut centres: Vec<f32>,
     report: impl Fn(usize) -> Result<()>,
 ) -> Result<Vec<f32>> {
     let (Trainer { kernel, workers, .. }, options) = (*trainer, trainer.recipe.spheres);
-    let (width, count) = (cloud.width, centres.len() / cloud.width);
-    let points = Matrix::pack(cloud.values, width);
+    let (width, count) = (cloud.dim(), centres.len() / cloud.dim());
+    let points = Matrix::pack(cloud.values(), width);
     let squares: Vec<f32> = cloud.iter().map(|point| kernel.dot(point, point)).collect();
     let mut best = (f64::MIN, 0, centres.clone());
     for done in 0..=options.rounds {
         report(done)?;
         let pieces = workers.map(0..count, 16, |range| {
-            let (mut scores, mut limits, mut inside) = (Vec::new(), Vec::new(), BitColumns::new(cloud.len()));
-            points.apply(kernel, cloud.len(), &centres[range.start * width..range.end * width], &mut scores);
-            for scores in scores.chunks_mut(cloud.len()) {
+            let mut scores = points.times(kernel, &centres[range.start * width..range.end * width]);
+            let sphere = |scores: &mut [f32]| {
                 scores.iter_mut().zip(&squares).for_each(|(score, square)| *score = square - 2.0 * *score);
                 let limit = quantile(&mut scores.to_vec(), options.share);
                 scores.iter_mut().for_each(|score| *score = limit - *score);
-                inside.push_signs(kernel, scores);
-                limits.push(limit);
-            }
-            (limits, inside)
+                (limit, BitColumns::signs(kernel, scores))
+            };
+            scores.chunks_mut(cloud.len()).map(sphere).collect::<Vec<_>>()
         });
-        let mut round = Round { limits: Vec::new(), inside: BitColumns::new(cloud.len()) };
-        for (limits, inside) in pieces {
-            round.limits.extend(limits);
-            round.inside.append(inside);
-        }
+        let (limits, columns) = pieces.into_iter().flatten().unzip();
+        let round = Round { limits, inside: BitColumns::new(cloud.len(), columns) };
         if done % ROUNDS_PER_CHECK == 0 || done == options.rounds {
             let score = judge.score(trainer, &centres, &round);
             if score > best.0 {

@@ -1,8 +1,9 @@
 //! Balancing each sphere, and replacing those that are of no use.
 
-use super::{Cloud, Sphere, distance};
+use super::{Sphere, distance, draw};
 use crate::kernels::{Kernel, Matrix};
 use crate::kinds::shared::{BitColumns, Trainer};
+use crate::types::Rows;
 
 const SHARE_TOLERANCE: f64 = 0.01;
 /// Below the 0.95 that is promised, because this is measured on a sample.
@@ -26,7 +27,7 @@ pub fn squares(kernel: Kernel, centres: &Matrix) -> Vec<f32> {
 /// balanced, or nearly repeats an earlier one.
 pub fn fit(
     trainer: &Trainer,
-    (spare, unseen): (Cloud, Cloud),
+    (spare, unseen): (Rows, Rows),
     centres: &mut [f32],
     bits: usize,
     rng: &mut impl rand::Rng,
@@ -51,17 +52,17 @@ pub fn fit(
         }
         for centre in bad {
             // Spheres about central points all hold the same central rows. Further out, they differ as planes do.
-            let line = spare.draw(rng).iter().zip(spare.draw(rng));
-            let place = &mut centres[centre * spare.width..][..spare.width];
+            let line = draw(spare, rng).iter().zip(draw(spare, rng));
+            let place = &mut centres[centre * spare.dim()..][..spare.dim()];
             place.iter_mut().zip(line).for_each(|(value, (a, b))| *value = a + (a - b) * (pass - 1) as f32);
         }
     }
 }
 
-fn balance(trainer: &Trainer, cloud: Cloud, centres: &[f32], bits: usize) -> (Vec<Sphere>, BitColumns) {
+fn balance(trainer: &Trainer, cloud: Rows, centres: &[f32], bits: usize) -> (Vec<Sphere>, BitColumns) {
     let (kernel, options) = (trainer.kernel, trainer.recipe.spheres);
-    let matrix = Matrix::pack(centres, cloud.width);
-    let (dots, centre_squares) = (trainer.multiply(&matrix, cloud.values), squares(kernel, &matrix));
+    let matrix = Matrix::pack(centres, cloud.dim());
+    let (dots, centre_squares) = (trainer.multiply(&matrix, cloud.values()), squares(kernel, &matrix));
     let point_squares: Vec<f32> = cloud.iter().map(|point| kernel.dot(point, point)).collect();
     let fitted = trainer.workers.map(0..bits, 1, |bit| {
         let (centre, is_shell) = if options.shells { (bit.start / 2, bit.start % 2 == 1) } else { (bit.start, false) };
@@ -76,14 +77,9 @@ fn balance(trainer: &Trainer, cloud: Cloud, centres: &[f32], bits: usize) -> (Ve
             if is_shell { (at(below), at(below + options.share)) } else { (f32::NEG_INFINITY, at(options.share)) };
         // From the quartiles of a normal distribution, which outliers do not move.
         let sphere = Sphere { centre: centre as u32, inner, outer, deviation: (at(0.75) - at(0.25)) / 1.349 };
-        let mut inside = BitColumns::new(cloud.len());
-        inside.push_signs(kernel, &distances.iter().map(|&distance| sphere.gap(distance)).collect::<Vec<_>>());
-        (sphere, inside)
+        let gaps: Vec<f32> = distances.iter().map(|&distance| sphere.gap(distance)).collect();
+        (sphere, BitColumns::signs(kernel, &gaps))
     });
-    let (mut spheres, mut all) = (Vec::new(), BitColumns::new(cloud.len()));
-    for (sphere, inside) in fitted {
-        spheres.push(sphere);
-        all.append(inside);
-    }
-    (spheres, all)
+    let (spheres, columns) = fitted.into_iter().unzip();
+    (spheres, BitColumns::new(cloud.len(), columns))
 }

@@ -1,7 +1,7 @@
 //! Rows that share a key, and which of them have codes near enough to be worth measuring.
 
 use super::sketch::CODE_BYTES;
-use crate::kernels::{Ahead, Kernel};
+use crate::kernels::Kernel;
 
 /// A key in the upper half, and a row in the lower.
 type Keyed = u64;
@@ -82,14 +82,14 @@ pub struct Codes<'a> {
 
 /// Rows, with their codes side by side.
 #[derive(Default)]
-pub struct Shelf {
+pub struct CodeList {
     rows: Vec<u32>,
     codes: Vec<[u8; CODE_BYTES]>,
     distances: Vec<u16>,
     near: Vec<u32>,
 }
 
-impl Shelf {
+impl CodeList {
     pub fn add(&mut self, codes: Codes, row: u32) {
         self.rows.push(row);
         self.codes.push(codes.codes[row as usize]);
@@ -110,7 +110,7 @@ impl Shelf {
 
     /// Replaces `pairs` with a bucket's pairs of candidates. Returns false for a **crowd**: a bucket with so many like
     /// rows that listing them would take quadratic time.
-    pub fn list(&mut self, codes: Codes, bucket: &[u32], pairs: &mut Vec<[u32; 2]>) -> bool {
+    pub fn pairs(&mut self, codes: Codes, bucket: &[u32], pairs: &mut Vec<[u32; 2]>) -> bool {
         self.rows.clear();
         self.codes.clear();
         pairs.clear();
@@ -122,12 +122,5 @@ impl Shelf {
                 pairs.len() <= 8 * at + 512
             })
         })
-    }
-}
-
-impl Codes<'_> {
-    #[inline]
-    pub fn prefetch(&self, row: u32) {
-        Ahead::from(&self.codes[row as usize][..1]).fetch();
     }
 }
