@@ -136,7 +136,7 @@ impl PartBuilder {
     }
 
     pub fn rows(&self) -> usize {
-        self.spool.rows()
+        self.spool.rows
     }
 
     /// As [`PartBuilder::add`], for rows that are in no index yet, and so can still be refused for their size.

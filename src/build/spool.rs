@@ -15,7 +15,7 @@ pub struct Spool {
     documents: BlobSpill,
     dim: usize,
     recipe: Recipe,
-    rows: usize,
+    pub rows: usize,
     narrowest: Narrowest,
     zero: RoaringBitmap,
     longest_document: usize,
@@ -26,10 +26,6 @@ impl Spool {
         let (vectors, documents, narrowest) = (Spill::new(room), BlobSpill::new(room), Narrowest::new());
         let zero = RoaringBitmap::new();
         Spool { kernel, vectors, documents, dim, recipe, rows: 0, narrowest, zero, longest_document: 0 }
-    }
-
-    pub fn rows(&self) -> usize {
-        self.rows
     }
 
     /// Adds all of `rows`, or none.

@@ -1,7 +1,7 @@
 //! Rows that share a key, and which of them have codes near enough to be worth measuring.
 
-use super::sketch::CODE_BYTES;
 use crate::kernels::Kernel;
+use crate::kinds::JOIN_CODE_BYTES;
 
 /// A key in the upper half, and a row in the lower.
 type Keyed = u64;
@@ -76,7 +76,7 @@ fn sort_pile(pile: &mut [Keyed], moved: &mut Vec<Keyed>) {
 #[derive(Clone, Copy)]
 pub struct Codes<'a> {
     pub kernel: Kernel,
-    pub codes: &'a [[u8; CODE_BYTES]],
+    pub codes: &'a [[u8; JOIN_CODE_BYTES]],
     pub limit: u16,
 }
 
@@ -84,7 +84,7 @@ pub struct Codes<'a> {
 #[derive(Default)]
 pub struct CodeList {
     rows: Vec<u32>,
-    codes: Vec<[u8; CODE_BYTES]>,
+    codes: Vec<[u8; JOIN_CODE_BYTES]>,
     distances: Vec<u16>,
     near: Vec<u32>,
 }

@@ -123,7 +123,8 @@ impl Collector {
         let (copies, sample) = (Spill::new(room).finish()?, Vec::new());
         let mut corpus = Corpus { kernel, metric, dim, vectors, sets, hashes, order, distinct, copies, sample };
 
-        let hashed = (0..rows as u32).map(|rank| Item { key: corpus.hash(corpus.row(rank)), bytes: &[], tag: rank });
+        let hashes = corpus.hashes.values::<u64>();
+        let hashed = (0..rows as u32).map(|rank| Item { key: hashes[corpus.row(rank)], bytes: &[], tag: rank });
         let (sorted, mut copies) = (Sorted::new(room, workers, hashed)?, Spill::new(room));
         let mut first = None::<Item>;
         for item in sorted.iter().filter(|item| item.key != EMPTY) {
@@ -171,12 +172,8 @@ impl Corpus {
         self.order.as_ref().map_or(rank, |order| order[rank as usize]) as usize
     }
 
-    fn hash(&self, row: usize) -> u64 {
-        self.hashes.values()[row]
-    }
-
     pub fn is_empty(&self, row: usize) -> bool {
-        self.hash(row) == EMPTY
+        self.hashes.values::<u64>()[row] == EMPTY
     }
 
     /// Each exact copy with its most preferred original, in the order of those.

@@ -11,8 +11,9 @@ use std::convert::Infallible;
 use super::Deduper;
 use super::candidates::{CodeList, Codes, Sorter};
 use super::corpus::SAMPLE_ROWS;
-use super::sketch::{CODE_BYTES, Sketches};
+use super::sketch::Sketches;
 use crate::kernels::Kernel;
+use crate::kinds::JOIN_CODE_BYTES;
 use crate::storage::ScratchWatch;
 use crate::storage::spill::Job;
 use crate::types::{Content, Result, Rows, ensure};
@@ -68,7 +69,7 @@ impl Sketch {
     /// Given one table's keys and the codes of some sketches, one after another: links between places in them. Any
     /// pair that this table finds is linked, directly or through others.
     pub fn links(keys: &[u32], codes: &[u8], limit: u16) -> Result<Vec<[u32; 2]>> {
-        let fits = codes.len() == keys.len() * CODE_BYTES && u32::try_from(keys.len()).is_ok();
+        let fits = codes.len() == keys.len() * JOIN_CODE_BYTES && u32::try_from(keys.len()).is_ok();
         ensure!(fits, "{} keys do not go with {} bytes of codes", keys.len(), codes.len());
         let codes = Codes { kernel: Kernel::chosen()?, codes: codes.as_chunks().0, limit };
         let (mut list, mut pairs, mut links) = (CodeList::default(), Vec::new(), Vec::new());

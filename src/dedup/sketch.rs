@@ -12,7 +12,6 @@ use crate::storage::Mapping;
 use crate::storage::spill::{Job, Spill};
 use crate::types::{Result, Stage};
 
-pub const CODE_BYTES: usize = JOIN_CODE_BYTES;
 /// Rows whose keys lie together, table by table. Not a power of two, or a row's keys would fight over one cache set.
 const PIECE: usize = 528;
 /// Of the pairs that may be missed, the share granted to the tables. The rest is granted to the codes.
@@ -39,7 +38,7 @@ impl Sketches {
         let (radius, recall) = (options.radius.into(), 1.0 - TABLES_SHARE * missed);
         let join = Join { kernel, metric, dim, radius, recall, seed: options.seed, sample, rows };
         let sketcher = kinds::sketcher(&join);
-        let limit = hamming_limit(8 * CODE_BYTES, sketcher.differs, 1.0 - (1.0 - TABLES_SHARE) * missed) as u16;
+        let limit = hamming_limit(8 * JOIN_CODE_BYTES, sketcher.differs, 1.0 - (1.0 - TABLES_SHARE) * missed) as u16;
         let (mut keys, mut codes) = (Spill::new(room), Spill::new(room));
         let hash = |piece| hash(&sketcher, corpus, piece);
         workers.stream(corpus.len(), PIECE, hash, |(more_keys, more_codes), done| {
@@ -63,14 +62,14 @@ impl Sketches {
         })
     }
 
-    pub fn codes(&self) -> &[[u8; CODE_BYTES]] {
+    pub fn codes(&self) -> &[[u8; JOIN_CODE_BYTES]] {
         self.codes.values()
     }
 }
 
 /// The keys of a piece, table by table, and its codes.
-fn hash(sketcher: &Sketcher, corpus: &Corpus, piece: Range<usize>) -> (Vec<u32>, Vec<[u8; CODE_BYTES]>) {
-    let (mut keys, mut codes) = (vec![0; sketcher.tables * PIECE], vec![[0; CODE_BYTES]; piece.len()]);
+fn hash(sketcher: &Sketcher, corpus: &Corpus, piece: Range<usize>) -> (Vec<u32>, Vec<[u8; JOIN_CODE_BYTES]>) {
+    let (mut keys, mut codes) = (vec![0; sketcher.tables * PIECE], vec![[0; JOIN_CODE_BYTES]; piece.len()]);
     let ranks = (piece.start as u32..piece.end as u32).filter(|&rank| corpus.distinct.contains(rank));
     let mut places = ranks.clone().map(|rank| rank as usize - piece.start);
     (sketcher.sketch)(&ranks.map(|rank| corpus.bytes(rank)).collect::<Vec<_>>(), &mut |row_keys, code| {

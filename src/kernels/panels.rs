@@ -120,20 +120,14 @@ impl Panels {
         let fits = |some: &[u8]| some.iter().fold(0, |all, &byte| all | nibble(byte)) < 16;
         let pack = || {
             let mut packed = Lines::filled(0, self.values.len() / 2);
-            for (out, [low, high]) in
-                packed.as_chunks_mut::<64>().0.iter_mut().zip(self.values.as_chunks::<64>().0.as_chunks().0)
-            {
-                out.iter_mut()
-                    .zip(low)
-                    .zip(high)
-                    .for_each(|((out, &low), &high)| *out = nibble(low) | nibble(high) << 4);
+            let pairs = self.values.as_chunks::<64>().0.as_chunks().0;
+            for (out, [low, high]) in packed.as_chunks_mut::<64>().0.iter_mut().zip(pairs) {
+                *out = std::array::from_fn(|i| nibble(low[i]) | nibble(high[i]) << 4);
             }
             packed
         };
-        self.nibbles
-            .0
-            .get_or_init(|| (self.width().is_multiple_of(2 * QUAD) && self.values.chunks(4096).all(fits)).then(pack))
-            .as_ref()
+        let all_fit = || self.width().is_multiple_of(2 * QUAD) && self.values.chunks(4096).all(fits);
+        self.nibbles.0.get_or_init(|| all_fit().then(pack)).as_ref()
     }
 
     fn pack_within(kernel: Kernel, vectors: &[f32], width: usize, range: f32) -> Self {
@@ -143,12 +137,9 @@ impl Panels {
         let mut integers = vec![0; padded];
         for (vector, values) in vectors.chunks_exact(width).enumerate() {
             panels.scales.push(kernel.quantise(values, range, &mut integers).0);
-            let first = panels.place(vector, 0) / QUAD;
-            for (out, quad) in panels.values.as_chunks_mut::<QUAD>().0[first..]
-                .iter_mut()
-                .step_by(LANES)
-                .zip(integers.as_chunks::<QUAD>().0)
-            {
+            let first = panels.first_quad(vector);
+            let places = panels.values.as_chunks_mut::<QUAD>().0[first..].iter_mut().step_by(LANES);
+            for (out, quad) in places.zip(integers.as_chunks::<QUAD>().0) {
                 *out = quad.map(|value| value.cast_unsigned().wrapping_add(PANEL_BIAS as u8));
             }
         }
@@ -173,7 +164,7 @@ impl Panels {
     /// Replaces `out` with the values of a vector, as they were rounded.
     pub fn rounded(&self, vector: usize, out: &mut Vec<f32>) {
         out.resize(self.width(), 0.0);
-        let quads = self.values.as_chunks::<QUAD>().0[self.place(vector, 0) / QUAD..].iter().step_by(LANES);
+        let quads = self.values.as_chunks::<QUAD>().0[self.first_quad(vector)..].iter().step_by(LANES);
         for (out, quad) in out.as_chunks_mut().0.iter_mut().zip(quads) {
             *out = quad.map(|value| (i32::from(value) - PANEL_BIAS) as f32 * self.scales[vector]);
         }
@@ -234,8 +225,9 @@ impl Panels {
         }
     }
 
-    fn place(&self, vector: usize, i: usize) -> usize {
-        vector / LANES * LANES * self.width() + i / QUAD * LANES * QUAD + vector % LANES * QUAD + i % QUAD
+    /// Where a vector starts, in quads. Its others follow at steps of [`LANES`].
+    fn first_quad(&self, vector: usize) -> usize {
+        vector / LANES * LANES * self.width() / QUAD + vector % LANES
     }
 }
 

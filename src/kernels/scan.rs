@@ -71,7 +71,7 @@ impl Hits {
             .for_each(|bytes| Ahead::from(&bytes[4 * start..]).fetch());
     }
 
-    /// Of the hits from `start` on, keeps those whose position and likely distance pass `keep`.
+    /// Of the hits from `start` on, keeps those whose position passes `keep`.
     pub fn retain_from(&mut self, start: usize, mut keep: impl FnMut(u32) -> bool) {
         let mut len = start;
         for i in start..self.positions.len() {

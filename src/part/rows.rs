@@ -138,16 +138,13 @@ impl Part {
 
     /// Appends a row's vector or document to `records`.
     pub fn copy_row(&self, position: Position, records: &mut Records) -> Result<()> {
-        match self.manifest.row_kind() {
-            RowKind::Documents => records.documents.push(self.document(position, &self.row(position)?)?),
-            _ => {
-                let vector = self.vector(position)?;
-                let at = position as usize * self.manifest.row_bytes();
-                let checked = Rows::new(&vector, vector.len())?.check(vector.len(), 0);
-                checked.map_err(|_| self.vectors.invalid(at, "a value is not finite"))?;
-                records.values.extend(vector);
-            }
+        if self.manifest.row_kind() == RowKind::Documents {
+            return self.document(position, &self.row(position)?).map(|document| records.documents.push(document));
         }
+        let (vector, at) = (self.vector(position)?, position as usize * self.manifest.row_bytes());
+        let checked = Rows::new(&vector, vector.len())?.check(vector.len(), 0);
+        checked.map_err(|_| self.vectors.invalid(at, "a value is not finite"))?;
+        records.values.extend(vector);
         Ok(())
     }
 

@@ -41,15 +41,7 @@ enum Scorer<'a> {
     Set(&'a [u64], Box<(Shingler, Vec<u64>)>),
 }
 
-impl<'a> Scorer<'a> {
-    fn new(part: &Part, query: Subject<'a>) -> Self {
-        let Manifest { recipe, element, .. } = &part.manifest;
-        match query {
-            Subject::Vector(vector) => Scorer::Vector(Measure::new(part.kernel, recipe.metric, *element, vector)),
-            Subject::Set(items) => Scorer::Set(items, Box::new((Shingler::new(recipe.shingle()), Vec::new()))),
-        }
-    }
-
+impl Scorer<'_> {
     #[inline]
     fn distance(&mut self, part: &Part, position: Position, row: &[u8]) -> Result<f64> {
         match self {
@@ -91,12 +83,17 @@ pub struct Nearest<'a> {
 impl<'a> Nearest<'a> {
     /// A search among the rows that `mask` admits for those that beat, or tie with, the results so far.
     pub fn new(part: &'a Part, mask: Option<&'a Mask>, query: Subject<'a>, k: usize, earlier: &[f64]) -> Self {
+        let Manifest { recipe, element, .. } = &part.manifest;
+        let scorer = match query {
+            Subject::Vector(vector) => Scorer::Vector(Measure::new(part.kernel, recipe.metric, *element, vector)),
+            Subject::Set(items) => Scorer::Set(items, Box::new((Shingler::new(recipe.shingle()), Vec::new()))),
+        };
         let mut nearest = Nearest {
             part,
             mask,
             earlier: earlier.to_vec(),
             sum_of_least: 0.0,
-            scorer: Scorer::new(part, query),
+            scorer,
             ceiling: f64::INFINITY,
             k: k.min(earlier.len() + mask.map_or(part.manifest.hashed_rows(), Mask::hashed_rows)),
             bound: f64::INFINITY,

@@ -97,20 +97,12 @@ impl Error {
     /// Whether the caller's options or data are at fault, not the index or the machine.
     pub fn is_bad_input(&self) -> bool {
         use Error::*;
-        if let Unsent { cause, .. } = self {
-            return cause.is_bad_input();
+        match self {
+            Unsent { cause, .. } => cause.is_bad_input(),
+            Input(_) | Dimension { .. } | NotFinite { .. } | SameId { .. } | ZeroQuery { .. } => true,
+            NotAnIndex { .. } | Unexpected { .. } | Exists { .. } => true,
+            _ => false,
         }
-        matches!(
-            self,
-            Input(_)
-                | Dimension { .. }
-                | NotFinite { .. }
-                | SameId { .. }
-                | ZeroQuery { .. }
-                | NotAnIndex { .. }
-                | Unexpected { .. }
-                | Exists { .. }
-        )
     }
 }
 

@@ -14,18 +14,12 @@ pub enum Id {
 impl Id {
     /// The id, if it is an integer.
     pub fn as_int(&self) -> Option<u64> {
-        match self {
-            Id::Int(number) => Some(*number),
-            Id::Text(_) => None,
-        }
+        if let Id::Int(number) = self { Some(*number) } else { None }
     }
 
     /// The id, if it is a string.
     pub fn as_text(&self) -> Option<&str> {
-        match self {
-            Id::Int(_) => None,
-            Id::Text(text) => Some(text),
-        }
+        if let Id::Text(text) = self { Some(text) } else { None }
     }
 
     /// The integer that prints as exactly this text: `7`, but not `007` or `+7`.

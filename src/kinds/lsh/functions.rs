@@ -14,11 +14,11 @@ use crate::types::{Family, Result};
 /// One hash function for each bit of the shared code, then one for each value of each table's key.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Functions {
-    space: Space,
+    pub(super) space: Space,
     preparation: Option<Preparation>,
     /// Normals, or centres.
     functions: Matrix,
-    cuts: Cuts,
+    pub(super) cuts: Cuts,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -72,11 +72,6 @@ impl Functions {
                 (Cuts::Bands(bands), Family::Pstable) => rows == shape.functions() && bands.fit(shape),
                 _ => false,
             }
-    }
-
-    /// For `pstable`, the width of a key's bands in the units of the rows.
-    pub fn band_width(&self) -> Option<f64> {
-        if let Cuts::Bands(bands) = &self.cuts { Some(bands.width(&self.space)) } else { None }
     }
 
     /// Hashes each of `rows` into `out`, and shows it to `visit`. A shape with no tables gives the code alone.

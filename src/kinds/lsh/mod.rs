@@ -17,7 +17,7 @@ use std::cell::RefCell;
 use rand_chacha::ChaCha8Rng;
 
 pub use self::angles::{Agreement, Angle};
-use self::functions::{Functions, Hashed};
+use self::functions::{Cuts, Functions, Hashed};
 use super::interface::{Advice, Efforts, Kind, Model, Needs, Neighbours};
 use super::shared::{
     Code, Costs, Demand, Hashes, Key, Layout, Plan, Postings, SMALLEST_SAMPLE, Trainer, bits_for, cannot_serve,
@@ -75,9 +75,8 @@ impl Kind for Lsh {
 
     fn load(&self, kernel: Kernel, manifest: &Manifest, parameters: &[u8]) -> Option<Box<dyn Model>> {
         let (functions, shape): (Functions, _) = (decode_parameters(RECORD, parameters)?, manifest.shape);
-        functions
-            .fit(manifest.recipe.family, shape, manifest.dim)
-            .then(|| Box::new(Trained { kernel, shape, functions }) as _)
+        let fits = functions.fit(manifest.recipe.family, shape, manifest.dim);
+        fits.then(|| Box::new(Trained { kernel, shape, functions }) as _)
     }
 
     fn layout(&self, manifest: &Manifest) -> Option<Layout> {
@@ -133,10 +132,8 @@ impl Model for Trained {
                 bucket: shape.bucket_of(key),
             });
             let (measures, bytes) = (&hashed.values[..shape.code_bits], &hashed.code[..shape.code_bits.div_ceil(8)]);
-            all.push(Hashes {
-                keys: keys.collect(),
-                codes: vec![Code { measures: measures.into(), bytes: bytes.into() }],
-            });
+            let code = Code { measures: measures.into(), bytes: bytes.into() };
+            all.push(Hashes { keys: keys.collect(), codes: vec![code] });
         });
         all
     }
@@ -163,7 +160,7 @@ impl Model for Trained {
     }
 
     fn band_width(&self) -> Option<f64> {
-        self.functions.band_width()
+        if let Cuts::Bands(bands) = &self.functions.cuts { Some(bands.width(&self.functions.space)) } else { None }
     }
 
     fn has_bit_keys(&self) -> bool {
