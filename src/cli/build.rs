@@ -6,7 +6,7 @@ use std::time::Instant;
 use indicatif::{HumanBytes, HumanCount};
 use lshdb::{BuildOptions, Builder, Built, Index, Metric, Result, RowKind, without_secrets};
 
-use crate::cli::output::{Output, note};
+use crate::cli::output::{note, summary};
 use crate::cli::reading::{ReadArguments, first_path};
 use crate::cli::recipe::RecipeArguments;
 use crate::cli::signals::Interruptible;
@@ -74,7 +74,7 @@ impl Shared {
         own: impl FnOnce(&mut BuildOptions),
     ) -> Result<(Builder, (Metric, usize))> {
         let asked = self.metric.or(implied);
-        let files = self.source.for_build(&self.reading, &self.output, asked)?;
+        let files = self.source.open(self.reading.options(asked.map(RowKind::from)), &self.output)?;
         let metric = metric_for(&files.source, asked)?;
         let dim = files.source.dim().or((metric.row_kind() == RowKind::Documents).then_some(0));
         let dim =
@@ -108,7 +108,7 @@ pub fn train(arguments: TrainArguments, common: &Common) -> Result<()> {
         "{}: parameters for build --params; {bytes}, trained in {seconds:.1} s",
         without_secrets(&shared.output)
     ));
-    Output::new(common).summary(&built, common)
+    summary(&built, common)
 }
 
 pub fn summarise(
@@ -135,5 +135,5 @@ pub fn summarise(
             "note: zero rows: {zero_rows}. They have no cosine, so no search returns them; did their embedding fail?"
         ));
     }
-    Output::new(common).summary(built, common)
+    summary(built, common)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use indicatif::{HumanBytes, HumanCount};
 use lshdb::{ExportFormat, ExportOptions, Index, Result};
 
-use crate::cli::output::{Output, note};
+use crate::cli::output::{note, summary};
 use crate::cli::signals::Interruptible;
 use crate::cli::source::check_paths;
 use crate::cli::{Common, one_of};
@@ -26,11 +26,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
-    let (Arguments { index, output: path, format, force }, mut options) = (arguments, ExportOptions::default());
-    (options.format, options.force) = (format, force);
+    let Arguments { index, output: path, format, force } = arguments;
     check_paths([&index].into_iter(), &path)?;
-    let exported = Index::open(&index)?.export(&path, &options, Interruptible::install())?;
+    let exported = Index::open(&index)?.export(&path, &ExportOptions { format, force }, Interruptible::install())?;
     note(format_args!("{}: {} rows; {}", path.display(), HumanCount(exported.rows as u64), HumanBytes(exported.bytes)));
     exported.notes.iter().for_each(|text| note(format_args!("note: {text}")));
-    Output::new(common).summary(&exported, common)
+    summary(&exported, common)
 }

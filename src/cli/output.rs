@@ -53,11 +53,6 @@ impl Output {
         self.flush()
     }
 
-    /// A command that has only a summary, on standard error, repeats it here if `--json` asks.
-    pub fn summary(mut self, summary: &impl Serialize, common: &Common) -> Result<()> {
-        if common.json { self.json(summary).and_then(|()| self.flush()) } else { Ok(()) }
-    }
-
     pub fn bytes(mut self, bytes: &[u8]) -> Result<()> {
         checked(self.stdout.write_all(bytes)).and_then(|()| self.flush())
     }
@@ -65,6 +60,11 @@ impl Output {
     pub fn flush(&mut self) -> Result<()> {
         checked(self.stdout.flush())
     }
+}
+
+/// A command that has only a summary, on standard error, repeats it on standard output if `--json` asks.
+pub fn summary(summary: &impl Serialize, common: &Common) -> Result<()> {
+    if common.json { Output::new(common).analysis(summary, Vec::new(), &[]) } else { Ok(()) }
 }
 
 fn checked(written: io::Result<()>) -> Result<()> {

@@ -38,10 +38,7 @@ pub struct Arguments {
 }
 
 pub fn run(asked: Arguments, common: &Common) -> Result<()> {
-    let mut options = PlanOptions::default();
-    (options.family, options.threshold, options.radius) = (asked.family, asked.threshold, asked.radius);
-    (options.recall, options.far, options.rows) = (asked.recall, asked.far, asked.rows);
-    (options.key_bits, options.tables, options.band_width) = (asked.key_bits, asked.tables, asked.band_width);
-    let plan = plan(&options)?;
+    let Arguments { threshold, radius, recall, far, rows, family, key_bits, tables, band_width } = asked;
+    let plan = plan(&PlanOptions { threshold, radius, recall, far, rows, family, key_bits, tables, band_width })?;
     Output::new(common).analysis(&plan, plan.tables(), &[])
 }

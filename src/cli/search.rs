@@ -92,9 +92,8 @@ struct Session {
 }
 
 pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
-    let mut options = OpenOptions::default();
-    (options.warm, options.io, options.expect) = (arguments.warm, arguments.io, to_meta(&arguments.expect)?);
-    let index = options.open(&arguments.index)?;
+    let (warm, io, expect) = (arguments.warm, arguments.io, to_meta(&arguments.expect)?);
+    let index = OpenOptions { warm, io, expect, ..OpenOptions::default() }.open(&arguments.index)?;
     let mut query = Query::default().recall(arguments.recall).threads(common.threads);
     (query.k, query.radius, query.threshold) = (arguments.k, arguments.radius, arguments.threshold);
     (query.exact, query.route, query.explain) = (arguments.exact, arguments.route, arguments.explain);
@@ -110,17 +109,15 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     match &arguments.queries {
         Some(path) => session.answer_file(&arguments.reading.queries(path, &session.index)?),
         None if !arguments.hex.is_empty() => arguments.hex.iter().try_for_each(|text| session.answer_hex(text)),
-        None if arguments.text.is_empty() => session.answer_ids(&arguments.id),
+        None if arguments.text.is_empty() => {
+            let ids: Vec<Id> = arguments.id.iter().map(|text| session.index.id_from_text(text)).collect();
+            session.answer(session.index.stored_queries(&ids)?.batch()?.content(), None)
+        }
         None => session.answer(arguments.text.into_iter().map(Document::Text).collect::<Vec<_>>()[..].into(), None),
     }
 }
 
 impl Session {
-    fn answer_ids(&mut self, ids: &[String]) -> Result<()> {
-        let ids: Vec<Id> = ids.iter().map(|text| self.index.id_from_text(text)).collect();
-        self.answer(self.index.stored_queries(&ids)?.batch()?.content(), None)
-    }
-
     fn answer_hex(&mut self, text: &str) -> Result<()> {
         let metric = self.index.metric();
         if metric.row_kind() != lshdb::RowKind::Bits {

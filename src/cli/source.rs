@@ -25,11 +25,6 @@ pub struct SourceArguments {
 }
 
 impl SourceArguments {
-    /// The rows for a new index.
-    pub fn for_build(&self, reading: &ReadArguments, output: &Path, metric: Option<Metric>) -> Result<Files> {
-        self.open(reading.options(metric.map(Kind::from)), output)
-    }
-
     /// More rows for an index.
     pub fn for_index(&self, reading: &ReadArguments, index: &Index) -> Result<Files> {
         let mut options = reading.options(None);
@@ -37,7 +32,7 @@ impl SourceArguments {
         self.open(options, index.path()).and_then(|files| check_fit(&files.source, index).map(|()| files))
     }
 
-    fn open(&self, mut options: ReadOptions, output: &Path) -> Result<Files> {
+    pub fn open(&self, mut options: ReadOptions, output: &Path) -> Result<Files> {
         check_paths(self.inputs.iter().chain(&self.ids), output)?;
         match &self.payload[..] {
             [] => {}
@@ -45,7 +40,7 @@ impl SourceArguments {
             names => options.columns.payloads = Payloads::Named(names.to_vec()),
         }
         let files = Files::open(&self.inputs, self.ids.as_deref(), options)?;
-        check_paths(files.source.paths().filter(|path| !is_dash(path)), output)?;
+        check_paths(files.source.paths().filter(|path| *path != Path::new("-")), output)?;
         if let Some(names) = files.source.left_out() {
             note(format_args!("note: columns left out: {names}; --payload stores them"));
         }
@@ -128,8 +123,4 @@ pub fn metric_for(source: &Source, asked: Option<Metric>) -> Result<Metric> {
         }
     };
     Err(in_file(first_path(source), problem))
-}
-
-fn is_dash(path: &Path) -> bool {
-    path == Path::new("-")
 }

@@ -11,7 +11,7 @@ use lshdb::{Committed, Error, Filter, Id, Index, Result, SaveOptions, Store, Tra
 use crate::cli::Common;
 use crate::cli::build::summarise;
 use crate::cli::filter::FilterArguments;
-use crate::cli::output::{Output, note};
+use crate::cli::output::{note, summary};
 use crate::cli::reading::ReadArguments;
 use crate::cli::signals::Interruptible;
 use crate::cli::source::{SourceArguments, check_paths};
@@ -85,9 +85,7 @@ pub struct Destination {
 
 impl Destination {
     pub fn options(&self, common: &Common) -> SaveOptions {
-        let mut options = SaveOptions::default();
-        (options.force, options.threads, options.memory) = (self.force, common.threads, common.memory);
-        options
+        SaveOptions { force: self.force, retrain: false, threads: common.threads, memory: common.memory }
     }
 }
 
@@ -105,11 +103,7 @@ fn commit(
 ) -> Result<()> {
     let committed = store.commit(transaction)?;
     note(describe(&committed));
-    let mut output = Output::new(common);
-    if common.json {
-        output.json(&committed)?;
-    }
-    output.flush()?;
+    summary(&committed, common)?;
     match store.close() {
         Err(error @ Error::Corrupt { .. }) => return Err(error),
         Err(Error::Interrupted) => {
@@ -176,9 +170,8 @@ pub fn save(arguments: SaveArguments, as_store: bool, common: &Common) -> Result
 pub fn merge(arguments: MergeArguments, common: &Common) -> Result<()> {
     let (started, MergeArguments { indexes, retrain, destination }) = (Instant::now(), arguments);
     check_paths(indexes.iter(), &destination.output)?;
-    let (indexes, mut options) =
-        (indexes.iter().map(Index::open).collect::<Result<Vec<_>>>()?, destination.options(common));
-    options.retrain = retrain;
+    let indexes = indexes.iter().map(Index::open).collect::<Result<Vec<_>>>()?;
+    let options = SaveOptions { retrain, ..destination.options(common) };
     let built = Index::merge(&indexes, &destination.output, &options, Interruptible::install())?;
     if built.hashed && !retrain {
         note("note: trained and hashed again, because the parameters differ or the rows have outgrown them");

@@ -64,17 +64,12 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    fn open(&self, against: Option<&Index>) -> Result<Rows> {
-        let mut options = self.reading.options(self.metric.or(against.map(Index::metric)).map(Into::into));
-        options.columns.payloads = self.prefer.clone().map_or(Payloads::None, |name| Payloads::Named(vec![name]));
-        Rows::open(&self.inputs, self.ids.as_deref(), options)
-    }
-
     fn options(&self, rows: &Rows, against: Option<&Index>, common: &Common) -> Result<DedupOptions> {
         let recipe = against.or(rows.index()).map(Index::recipe);
+        let asked = self.metric.or(recipe.map(|recipe| recipe.metric));
         let metric = match rows {
-            Rows::Files(files) => metric_for(&files.source, self.metric.or(recipe.map(|recipe| recipe.metric)))?,
-            Rows::Index(index, _) => self.metric.or(recipe.map(|recipe| recipe.metric)).unwrap_or(index.metric()),
+            Rows::Files(files) => metric_for(&files.source, asked)?,
+            Rows::Index(index, _) => asked.unwrap_or(index.metric()),
         };
         let radius = self.threshold.map_or(Ok(self.radius.unwrap_or_default()), |least| metric.radius_for(least))?;
         if self.shingle.is_some() && metric.row_kind() != lshdb::RowKind::Documents {
@@ -103,7 +98,10 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
         check_paths(arguments.inputs.iter().chain(&arguments.ids).chain(&arguments.against), output)?;
     }
     let against = arguments.against.as_ref().map(Index::open).transpose()?;
-    let rows = arguments.open(against.as_ref())?;
+    let mut reading =
+        arguments.reading.options(arguments.metric.or(against.as_ref().map(Index::metric)).map(Into::into));
+    reading.columns.payloads = arguments.prefer.clone().map_or(Payloads::None, |name| Payloads::Named(vec![name]));
+    let rows = Rows::open(&arguments.inputs, arguments.ids.as_deref(), reading)?;
     let options = arguments.options(&rows, against.as_ref(), common)?;
     if let (Rows::Files(files), Some(index)) = (&rows, &against) {
         check_fit(&files.source, index)?;
@@ -122,10 +120,9 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
         None => among_themselves(&rows, &options, &mut report, progress, keep)?,
     }
     report.finish(started)?;
-    arguments
-        .keep
-        .iter()
-        .for_each(|path| note(format_args!("the rows that are kept are in {}", without_secrets(path))));
+    if let Some(path) = &arguments.keep {
+        note(format_args!("the rows that are kept are in {}", without_secrets(path)));
+    }
     Ok(())
 }
 

@@ -99,7 +99,7 @@ impl Report {
     /// A row of an index, and one of the rows.
     pub fn across(&mut self, index: &Index, id: &Id, row: usize, distance: f32) -> Result<()> {
         if self.is_example(distance) {
-            let document = if index.metric().row_kind() == RowKind::Documents { index.get_document(id)? } else { None };
+            let document = if index.holds_documents() { index.get_document(id)? } else { None };
             self.add_example(distance, [shown(id, document.as_ref().map(excerpt).as_ref()), self.labels.shown(row)?]);
         }
         self.line(JsonIds::of(index).value(id), row, distance)

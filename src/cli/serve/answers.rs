@@ -61,20 +61,11 @@ struct Budget {
 }
 
 impl Budget {
-    fn of(service: &Service) -> Self {
-        Budget { spent: 0, most: service.limits.max_response }
-    }
-
     fn write(&mut self, piece: &impl Serialize) -> Result<Box<RawValue>> {
         let written = to_raw_value(piece).map_err(unwritable)?;
         self.spent += written.get().len();
-        if self.spent > self.most {
-            let most = self.most;
-            return Err(Failure::bad_request(format!(
-                "the answer is over {most} bytes; ask for fewer rows or columns"
-            )));
-        }
-        Ok(written)
+        let refusal = || format!("the answer is over {} bytes; ask for fewer rows or columns", self.most);
+        if self.spent > self.most { Err(Failure::bad_request(refusal())) } else { Ok(written) }
     }
 }
 
@@ -87,7 +78,7 @@ pub fn search(service: &Service, Served { index, .. }: &Served, body: &[u8]) -> 
     let (queries, is_list) = asked.take_queries(index)?;
     let (query, cut) = asked.query(index, queries.len(), &service.limits)?;
     let columns = asked.select.map(|select| requests::columns(index, select)).transpose()?;
-    let (json_ids, mut budget) = (JsonIds::of(index), Budget::of(service));
+    let (json_ids, mut budget) = (JsonIds::of(index), Budget { spent: 0, most: service.limits.max_response });
     let answer = |mut found: Found| {
         let truncated = cut.map(|most| found.ids.len() > most);
         found.ids.truncate(cut.unwrap_or(usize::MAX));
@@ -128,7 +119,7 @@ pub fn get(service: &Service, Served { index, .. }: &Served, body: &[u8]) -> Res
     let Get { ids, select } = parse(body)?;
     at_most("the number of ids", ids.len(), service.limits.max_results)?;
     let columns = requests::columns(index, select.unwrap_or("all".into()))?;
-    let (json_ids, mut budget) = (JsonIds::of(index), Budget::of(service));
+    let (json_ids, mut budget) = (JsonIds::of(index), Budget { spent: 0, most: service.limits.max_response });
     let row = |id: &Json| {
         let id = requests::id(index, id)?;
         let Some(content) = content(index, &id)? else { return Ok(None) };

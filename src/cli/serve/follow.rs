@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use lshdb::{Error, Index, Result};
 use tokio::sync::watch;
 
-use super::service::{Service, publish};
+use super::service::Service;
 use crate::cli::output::note;
 
 /// Verifies the index, serves it, and leaves a thread to follow its path.
@@ -18,7 +18,7 @@ pub fn start(service: &Arc<Service>, index: Index, poll: Duration, stopped: watc
         Err(Error::Interrupted) => return Ok(()),
         verified => verified?,
     }
-    publish(service, &index);
+    service.publish(&index);
     note(format_args!("ready: {} rows; digest {}", index.len(), index.digest()));
     let service = service.clone();
     std::thread::spawn(move || follow(&service, index, poll));
@@ -33,7 +33,7 @@ fn follow(service: &Service, mut index: Index, poll: Duration) {
         // A large damaged file would otherwise be verified without a break.
         pause = if refreshed.is_ok() { poll } else { poll.max(4 * started.elapsed()) };
         if matches!(refreshed, Ok(true)) {
-            publish(service, &index);
+            service.publish(&index);
             service.metrics.refreshes.inc();
             if !index.is_store() {
                 note(format_args!("moved to a new file: {} rows; digest {}", index.len(), index.digest()));

@@ -20,7 +20,7 @@ use tokio::sync::{Semaphore, watch};
 
 use self::access::Access;
 use self::metrics::Metrics;
-use self::service::{Current, Limits, Service, positive};
+use self::service::{Limits, Service, positive};
 use crate::cli::output::note;
 use crate::cli::{Common, key_value, one_of, to_meta};
 
@@ -51,15 +51,14 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     let Arguments { listen, limits, .. } = arguments;
     let failed = |source| Error::Io { action: "listen on", path: listen.to_string().into(), source };
     let access = Access::new(listen, arguments.token_file.as_deref())?;
-    let mut options = OpenOptions::default();
-    (options.io, options.expect) = (arguments.io, to_meta(&arguments.expect)?);
+    let options = OpenOptions { io: arguments.io, expect: to_meta(&arguments.expect)?, ..OpenOptions::default() };
     let index = options.open(&arguments.index)?;
     let threads = match common.threads {
         0 => std::thread::available_parallelism().map_or(1, usize::from),
         threads => threads.min(lshdb::limits::MAX_THREADS),
     };
     let [admitted, running] = [limits.max_requests, threads].map(|permits| Arc::new(Semaphore::new(permits)));
-    let (current, metrics) = (Current::default(), Metrics::new());
+    let (current, metrics) = (Default::default(), Metrics::new());
     let service = Arc::new(Service { current, access, limits, metrics, admitted, running });
 
     let stop = watch::Sender::new(false);

@@ -69,14 +69,14 @@ async fn run(service: Arc<Service>, request: Request, work: Work) -> Reply {
     let answer = tokio::task::spawn_blocking(move || {
         // The work goes on if the client leaves, so the permits stay with the work.
         let _permits = (admitted, running);
-        work(&service, &*service.current.get()?, &body)
+        work(&service, &*service.served()?, &body)
     });
     Ok((JSON, answer.await.map_err(|error| Failure::internal("the request failed", error))??).into_response())
 }
 
 async fn ready(State(service): Shared) -> Reply {
     // It fails once the file has been overwritten in place.
-    service.current.get()?.index.columns()?;
+    service.served()?.index.columns()?;
     Ok(Json(json!({"status": "ready"})).into_response())
 }
 

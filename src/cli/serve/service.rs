@@ -12,7 +12,8 @@ use super::failure::Failure;
 use super::metrics::Metrics;
 
 pub struct Service {
-    pub current: Current,
+    /// None until the first has been verified.
+    pub current: RwLock<Option<Arc<Served>>>,
     pub access: Access,
     pub limits: Limits,
     pub metrics: Metrics,
@@ -73,20 +74,17 @@ impl Served {
     }
 }
 
-#[derive(Default)]
-pub struct Current(RwLock<Option<Arc<Served>>>);
-
-impl Current {
-    pub fn get(&self) -> Result<Arc<Served>, Failure> {
-        let served = self.0.read().unwrap_or_else(PoisonError::into_inner).clone();
+impl Service {
+    pub fn served(&self) -> Result<Arc<Served>, Failure> {
+        let served = self.current.read().unwrap_or_else(PoisonError::into_inner).clone();
         served.ok_or_else(|| Failure::unavailable("the index is being verified"))
     }
-}
 
-pub fn publish(service: &Service, index: &Index) {
-    let served = Arc::new(Served { index: index.clone(), info: OnceLock::new() });
-    // Unmapping the old one takes time, so it is dropped outside the lock.
-    let old = service.current.0.write().unwrap_or_else(PoisonError::into_inner).replace(served);
-    drop(old);
-    service.metrics.rows.set(index.len() as i64);
+    pub fn publish(&self, index: &Index) {
+        let served = Arc::new(Served { index: index.clone(), info: OnceLock::new() });
+        // Unmapping the old one takes time, so it is dropped outside the lock.
+        let old = self.current.write().unwrap_or_else(PoisonError::into_inner).replace(served);
+        drop(old);
+        self.metrics.rows.set(index.len() as i64);
+    }
 }
