@@ -41,11 +41,8 @@ impl Vectors {
     fn copy<T: Element + Into<f32>>(vectors: &Bound<PyAny>) -> Option<Self> {
         let array = vectors.cast_exact::<PyArrayDyn<T>>().ok().filter(|array| array.is_c_contiguous())?;
         let (&[dim] | &[_, dim]) = array.shape() else { return None };
-        Some(Vectors {
-            values: array.to_vec().ok()?.into_iter().map(Into::into).collect(),
-            dim,
-            is_flat: array.ndim() == 1,
-        })
+        let values = array.to_vec().ok()?.into_iter().map(Into::into).collect();
+        Some(Vectors { values, dim, is_flat: array.ndim() == 1 })
     }
 }
 

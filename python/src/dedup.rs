@@ -1,6 +1,6 @@
 //! The native half of `lshdb.dedup`.
 
-use lshdb::{DedupOptions, Id, Item, Metric, Rows, Sketch};
+use lshdb::{DedupOptions, Item, Metric, Rows, Sketch};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::IntoPyObjectExt;
@@ -11,7 +11,7 @@ use crate::arrays::{Vectors, array, id_array};
 use crate::documents::{extract_document, extract_items};
 use crate::errors::{InputError, OrRaise, count};
 use crate::index::Index;
-use crate::options::{Keywords, radius_of};
+use crate::options::Keywords;
 use crate::progress::Watcher;
 use crate::records::Batch;
 use crate::values::{extract_column, located};
@@ -21,7 +21,11 @@ type Links<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<f32>>);
 
 fn dedup_options(metric: Metric, keywords: &Bound<PyDict>) -> PyResult<DedupOptions> {
     let keywords = Keywords(keywords.copy()?);
-    let radius = radius_of(metric, keywords.value("threshold")?, keywords.value("radius")?)?;
+    let radius = match (keywords.value("threshold")?, keywords.value("radius")?) {
+        (Some(threshold), None) => metric.radius_for(threshold).or_raise()?,
+        (None, Some(radius)) => radius,
+        _ => return Err(InputError::new_err("give either a threshold or a radius")),
+    };
     let mut options = DedupOptions::new(metric, radius);
     options.shingle = keywords.word("shingle")?.unwrap_or(options.shingle);
     keywords.set("recall", &mut options.recall)?;
@@ -166,8 +170,7 @@ pub fn matches<'py>(
     let options = dedup_options(index.metric(), options)?;
     let found = py.detach(|| index.matches(records.batch()?.content(), first_row, &options, false)).or_raise()?;
     let (rows, distances): (Vec<i64>, Vec<f32>) = found.rows.iter().map(|one| (one.row as i64, one.distance)).unzip();
-    let ids: Vec<&Id> = found.rows.iter().map(|one| &one.id).collect();
-    let ids = id_array(py, &[ids.len()], ids.into_iter(), index.has_text_ids())?;
+    let ids = id_array(py, &[rows.len()], found.rows.iter().map(|one| &one.id), index.has_text_ids())?;
     Ok(((rows.into_pyarray(py), distances.into_pyarray(py)), ids, found.empty_rows))
 }
 

@@ -21,9 +21,8 @@ pub fn exception(error: Error) -> PyErr {
     match error {
         Error::Corrupt { .. } | Error::Unsalvageable { .. } => CorruptError::new_err(message),
         Error::Changed { .. } => ChangedError::new_err(message),
-        Error::Locked { .. } => LockedError::new_err(message),
+        Error::Locked { .. } | Error::Refused { .. } => LockedError::new_err(message),
         Error::OutcomeUnknown { .. } => OutcomeUnknownError::new_err(message),
-        Error::Refused { .. } => LockedError::new_err(message),
         Error::Unsupported { .. } => UnsupportedError::new_err(message),
         Error::Exists { path } => {
             ExistsError::new_err(format!("{} already exists; pass force=True to replace it", path.display()))

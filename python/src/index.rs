@@ -25,20 +25,17 @@ pub type Shared = Arc<Mutex<Option<lshdb::Store>>>;
 
 /// A snapshot of a file or a store, made by `lshdb.open`. Any number of threads may search it at once.
 #[pyclass(frozen, subclass, module = "lshdb")]
-pub struct Index(Source);
+pub struct Index(pub Source);
 
 /// Its locks are held only while the GIL is, so a fork cannot happen inside one.
-enum Source {
+pub enum Source {
     Snapshot(Mutex<lshdb::Index>),
     Writer(Shared),
 }
 
 pub fn writer_of(shared: &Shared) -> PyResult<lshdb::Store> {
-    shared
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .clone()
-        .ok_or_else(|| InputError::new_err("the store is closed"))
+    let store = shared.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    store.ok_or_else(|| InputError::new_err("the store is closed"))
 }
 
 impl From<lshdb::Index> for Index {
@@ -55,10 +52,6 @@ impl Index {
         }
         let path: PathBuf = index.extract()?;
         logged(index.py(), || lshdb::Index::open(path))
-    }
-
-    pub fn following(writer: Shared) -> Self {
-        Index(Source::Writer(writer))
     }
 
     pub fn snapshot(&self) -> PyResult<lshdb::Index> {
@@ -320,24 +313,14 @@ impl Index {
 
     /// Writes this snapshot as one file: to ship, to back up, or to publish at a URL. A store may be written to meanwhile.
     #[pyo3(signature = (path, **options))]
-    fn pack<'py>(
-        &self,
-        py: Python<'py>,
-        path: PathBuf,
-        options: Option<&Bound<PyDict>>,
-    ) -> PyResult<Bound<'py, PyAny>> {
+    fn pack(&self, py: Python, path: PathBuf, options: Option<&Bound<PyDict>>) -> PyResult<Py<PyAny>> {
         let index = self.snapshot()?;
         built(py, &saving(py, options, |options, watcher| index.pack(path, options, watcher))?)
     }
 
     /// Writes this snapshot as a new store.
     #[pyo3(signature = (path, **options))]
-    fn unpack<'py>(
-        &self,
-        py: Python<'py>,
-        path: PathBuf,
-        options: Option<&Bound<PyDict>>,
-    ) -> PyResult<Bound<'py, PyAny>> {
+    fn unpack(&self, py: Python, path: PathBuf, options: Option<&Bound<PyDict>>) -> PyResult<Py<PyAny>> {
         let index = self.snapshot()?;
         built(py, &saving(py, options, |options, watcher| index.unpack(path, options, watcher))?)
     }

@@ -25,33 +25,22 @@ mod values;
 #[pyo3::pymodule]
 mod _lshdb {
     #[pymodule_export]
-    use crate::agreement::Agreement;
-    #[pymodule_export]
-    use crate::arrays::as_id_array;
-    #[pymodule_export]
-    use crate::bits::{bit_strings, pack_bits};
-    #[pymodule_export]
-    use crate::build::Builder;
-    #[pymodule_export]
-    use crate::dedup::{Deduper, Joined, links, matches};
-    #[pymodule_export]
-    use crate::events::hand_over_events;
-    #[pymodule_export]
-    use crate::filter::Filter;
-    #[pymodule_export]
-    use crate::index::Index;
-    #[pymodule_export]
-    use crate::open::open;
-    #[pymodule_export]
-    use crate::options::plan;
-    #[pymodule_export]
-    use crate::save::{merge, salvage};
-    #[pymodule_export]
-    use crate::search::Found;
-    #[pymodule_export]
-    use crate::store::{Changes, Writer};
-    #[pymodule_export]
-    use crate::table::{Table, parquet_files, read_payloads};
+    use crate::{
+        agreement::Agreement,
+        arrays::as_id_array,
+        bits::{bit_strings, pack_bits},
+        build::Builder,
+        dedup::{Deduper, Joined, links, matches},
+        events::hand_over_events,
+        filter::Filter,
+        index::Index,
+        open::open,
+        options::plan,
+        save::{merge, salvage},
+        search::Found,
+        store::{Changes, Writer},
+        table::{Table, parquet_files, read_payloads},
+    };
 
     #[pymodule_export]
     const UNREADABLE_KEY: &str = lshdb::table::UNREADABLE_KEY;

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use lshdb::analysis::PlanOptions;
-use lshdb::{BuildOptions, Meta, Metric};
+use lshdb::{BuildOptions, Meta};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -110,14 +110,6 @@ pub fn plan<'py>(
     options.key_bits = key_bits.map(|bits| count("key_bits", bits)).transpose()?;
     options.tables = tables.map(|tables| count("tables", tables)).transpose()?;
     Ok(pythonize::pythonize(py, &py.detach(|| lshdb::analysis::plan(&options)).or_raise()?)?)
-}
-
-pub fn radius_of(metric: Metric, threshold: Option<f64>, radius: Option<f32>) -> PyResult<f32> {
-    match (threshold, radius) {
-        (Some(threshold), None) => metric.radius_for(threshold).or_raise(),
-        (None, Some(radius)) => Ok(radius),
-        _ => Err(InputError::new_err("give either a threshold or a radius")),
-    }
 }
 
 pub fn extract_meta(name: &str, meta: Option<&Bound<PyAny>>) -> PyResult<Meta> {

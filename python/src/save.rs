@@ -27,16 +27,12 @@ pub fn saving<T: Send>(
     watcher.outcome(py.detach(|| save(&options, watcher.clone())))
 }
 
-pub fn built<'py>(py: Python<'py>, built: &lshdb::Built) -> PyResult<Bound<'py, PyAny>> {
-    py.import("lshdb._build")?.call_method("Built", (), Some(pythonize::pythonize(py, built)?.cast()?))
+pub fn built(py: Python, built: &lshdb::Built) -> PyResult<Py<PyAny>> {
+    Ok(py.import("lshdb._build")?.call_method("Built", (), Some(pythonize::pythonize(py, built)?.cast()?))?.unbind())
 }
 
 #[pyfunction]
-pub fn merge<'py>(
-    indexes: Vec<Bound<PyAny>>,
-    output: PathBuf,
-    options: &Bound<'py, PyDict>,
-) -> PyResult<Bound<'py, PyAny>> {
+pub fn merge(indexes: Vec<Bound<PyAny>>, output: PathBuf, options: &Bound<PyDict>) -> PyResult<Py<PyAny>> {
     let (py, indexes) = (options.py(), indexes.iter().map(Index::or_open).collect::<PyResult<Vec<_>>>()?);
     built(py, &saving(py, Some(options), |options, watcher| lshdb::Index::merge(&indexes, output, options, watcher))?)
 }

@@ -50,14 +50,12 @@ impl Found {
     /// Joins answers that together fill `shape`.
     pub fn new(py: Python, index: &lshdb::Index, found: &[lshdb::Found], shape: &[usize]) -> PyResult<Self> {
         let explained: Vec<_> = found.iter().filter_map(lshdb::Found::explanation).collect();
+        let explain = (!explained.is_empty()).then(|| pythonize::pythonize(py, &explained)).transpose()?;
         Ok(Found {
             ids: id_array(py, shape, found.iter().flat_map(|found| &found.ids), index.has_text_ids())?.unbind(),
             distances: array(py, shape, found.iter().flat_map(|found| &found.distances).copied().collect())?.unbind(),
             payloads: payloads(py, found, shape.len() == 1)?,
-            explain: (!explained.is_empty())
-                .then(|| pythonize::pythonize(py, &explained))
-                .transpose()?
-                .map(Bound::unbind),
+            explain: explain.map(Bound::unbind),
         })
     }
 }

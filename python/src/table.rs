@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use lshdb::input::{Cursor, DataFile, Format, Listing, ReadOptions, Source, check_paths};
-use lshdb::table::{ArrowReader, Columns, Payloads, payload_columns};
+use lshdb::table::{ArrowReader, Payloads, payload_columns};
 use lshdb::{Column, Content, Document, Metric, Records};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString};
@@ -74,8 +74,9 @@ impl Reading {
     }
 }
 
-fn columns(metric: Option<&str>, keywords: &Keywords) -> PyResult<Columns> {
-    let mut columns = Columns::default();
+fn read_options(metric: Option<&str>, keywords: &Bound<PyDict>) -> PyResult<ReadOptions> {
+    let (keywords, mut options) = (Keywords(keywords.copy()?), ReadOptions::default());
+    let columns = &mut options.columns;
     (columns.id, columns.vector) = (keywords.value("id_column")?, keywords.value("vector_column")?);
     (columns.text, columns.set) = (keywords.value("text_column")?, keywords.value("set_column")?);
     columns.id_type = keywords.word("id_type")?;
@@ -85,18 +86,10 @@ fn columns(metric: Option<&str>, keywords: &Keywords) -> PyResult<Columns> {
         Some(true) => Payloads::All,
         _ => keywords.value("payloads")?.map_or(Payloads::None, Payloads::Named),
     };
-    Ok(columns)
-}
-
-fn read_options(metric: Option<&str>, keywords: &Keywords) -> PyResult<ReadOptions> {
-    let mut options = ReadOptions::default();
-    (options.columns, options.format) = (columns(metric, keywords)?, keywords.word("format")?);
+    options.format = keywords.word("format")?;
     (options.header, options.encoding) = (keywords.value("header")?, keywords.value("encoding")?);
-    options.delimiter = keywords
-        .value::<String>("delimiter")?
-        .map(|text| ReadOptions::parse_delimiter(&text))
-        .transpose()
-        .or_raise()?;
+    let delimiter: Option<String> = keywords.value("delimiter")?;
+    options.delimiter = delimiter.as_deref().map(ReadOptions::parse_delimiter).transpose().or_raise()?;
     if let Some(index) = keywords.take("append_to")? {
         options.append_to(&Index::or_open(&index)?).or_raise()?;
     }
@@ -119,7 +112,7 @@ impl Table {
 impl Table {
     #[new]
     fn new(table: &Bound<PyAny>, metric: Option<&str>, options: &Bound<PyDict>) -> PyResult<Self> {
-        let columns = read_options(metric, &Keywords(options.copy()?))?.columns;
+        let columns = read_options(metric, options)?.columns;
         let mut stream = Stream::open(table)?;
         let mut reader = ArrowReader::new(&stream.schema, &columns).or_raise()?;
         stream.select(reader.project()).or_raise()?;
@@ -134,7 +127,7 @@ impl Table {
         options: &Bound<PyDict>,
         output: Option<PathBuf>,
     ) -> PyResult<Self> {
-        let (py, options) = (options.py(), read_options(metric, &Keywords(options.copy()?))?);
+        let (py, options) = (options.py(), read_options(metric, options)?);
         let open = || {
             let source = Source::open(&paths, &options)?;
             let inputs = paths.iter().map(AsRef::as_ref).chain(source.paths().filter(|path| path.is_file()));

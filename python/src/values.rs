@@ -28,10 +28,6 @@ pub fn to_cell(py: Python, value: Value) -> PyResult<Bound<PyAny>> {
     }
 }
 
-pub fn extract_value(value: &Bound<PyAny>) -> PyResult<Value> {
-    extract_within(value, 0, |item| item)
-}
-
 /// A filter's parameter. The items of a list keep their types, for `IN`.
 pub fn extract_parameter(value: &Bound<PyAny>) -> PyResult<Value> {
     extract_within(value, 0, |item| match item {
@@ -94,7 +90,8 @@ pub fn extract_column(name: String, values: &Bound<PyAny>, first_row: usize) -> 
         return Ok(Column::new(name, floats.iter().copied()));
     }
     let extract = |(value, row): (PyResult<Bound<PyAny>>, usize)| {
-        extract_value(&value?).map_err(|error| located(values.py(), error, format_args!("row {row} of {name:?}")))
+        extract_within(&value?, 0, |item| item)
+            .map_err(|error| located(values.py(), error, format_args!("row {row} of {name:?}")))
     };
     Ok(Column { values: values.try_iter()?.zip(first_row..).map(extract).collect::<PyResult<_>>()?, name })
 }
