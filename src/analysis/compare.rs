@@ -65,13 +65,8 @@ pub fn measure(trial: &Trial, recall: f64) -> Result<Comparison> {
         let searcher = Searcher { index: &Index::open(&path)?, ..trial.searcher };
         let Some(trial) = Trial::new(searcher, trial.queries, trial.k)? else { continue };
         for route in [Route::Buckets, Route::Codes] {
-            contenders.push(Contender {
-                family,
-                planes,
-                build_seconds,
-                bytes,
-                search: trial.rung(recall, Some(route))?,
-            });
+            let search = trial.rung(recall, Some(route))?;
+            contenders.push(Contender { family, planes, build_seconds, bytes, search });
         }
     }
     contenders.sort_by(|a, b| a.search.microseconds.total_cmp(&b.search.microseconds));

@@ -85,11 +85,8 @@ impl Pool {
         let mut sorted = [stored, new].concat();
         sorted.sort_unstable_by(f64::total_cmp);
         let rank = |value| sorted.partition_point(|x| x < value) + sorted.partition_point(|x| x <= value);
-        Pool {
-            values: stored.iter().chain(new).map(|x| rank(x) as f32 / 2.0).collect(),
-            width: 1,
-            stored: stored.len(),
-        }
+        let values = stored.iter().chain(new).map(|x| rank(x) as f32 / 2.0).collect();
+        Pool { values, width: 1, stored: stored.len() }
     }
 
     fn len(&self) -> usize {

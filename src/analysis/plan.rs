@@ -124,7 +124,6 @@ impl Formula {
 struct Problem {
     formula: Formula,
     measure: &'static str,
-    to_distance: fn(f64) -> f64,
     band_width: Option<f64>,
     near: Option<f64>,
     far: Option<f64>,
@@ -133,15 +132,6 @@ struct Problem {
 }
 
 impl Problem {
-    fn hyperplane(options: &PlanOptions) -> Result<Self> {
-        let twice_the_angle = |near: f64| if near > 0.0 { (2.0 * near * near - 1.0).max(0.0) } else { -1.0 };
-        Self::by_similarity(options, Formula::Hyperplane, ("cosine", -1.0), twice_the_angle)
-    }
-
-    fn minhash(options: &PlanOptions) -> Result<Self> {
-        Self::by_similarity(options, Formula::Minhash, ("jaccard", 0.0), |near| near / 2.0)
-    }
-
     /// For a similarity that runs from `least` to 1.
     fn by_similarity(
         options: &PlanOptions,
@@ -161,8 +151,7 @@ impl Problem {
             let near = near.unwrap_or(1.0);
             ensure!((least..near).contains(&far), "far must be a similarity from {least} to below {near}, not {far}");
         }
-        let to_distance = |similarity| 1.0 - similarity;
-        Ok(Problem { formula, measure, to_distance, band_width: None, near, far, span: (1.0, least) })
+        Ok(Problem { formula, measure, band_width: None, near, far, span: (1.0, least) })
     }
 
     fn pstable(options: &PlanOptions) -> Result<Self> {
@@ -182,19 +171,13 @@ impl Problem {
         if let Some((near, far)) = near.zip(far) {
             ensure!(far > near, "far must be a distance above the radius, {near}, not {far}");
         }
-        Ok(Problem {
-            formula: Formula::Pstable { band_width },
-            measure: "distance",
-            to_distance: |distance| distance,
-            band_width: Some(band_width),
-            near,
-            far,
-            span: (0.0, far.map_or(band_width, |far| 2.0 * far)),
-        })
+        let (formula, span) = (Formula::Pstable { band_width }, (0.0, far.map_or(band_width, |far| 2.0 * far)));
+        Ok(Problem { formula, measure: "distance", band_width: Some(band_width), near, far, span })
     }
 
     fn odds(&self, at: f64, (key_bits, tables): (usize, usize)) -> Odds {
-        let one_value = self.formula.one_value((self.to_distance)(at));
+        let distance = if matches!(self.formula, Formula::Pstable { .. }) { at } else { 1.0 - at };
+        let one_value = self.formula.one_value(distance);
         let [one_table, candidate] = [1, tables].map(|tables| candidate_probability(one_value, key_bits, tables));
         Odds { at, one_value, one_table, candidate }
     }
@@ -237,10 +220,11 @@ pub fn plan(options: &PlanOptions) -> Result<Plan> {
     }
     let implied = if options.radius.or(options.band_width).is_some() { Family::Pstable } else { Family::Hyperplane };
     let family = options.family.unwrap_or(implied);
+    let twice_the_angle = |near: f64| if near > 0.0 { (2.0 * near * near - 1.0).max(0.0) } else { -1.0 };
     let problem = match family {
-        Family::Hyperplane => Problem::hyperplane(options)?,
+        Family::Hyperplane => Problem::by_similarity(options, Formula::Hyperplane, ("cosine", -1.0), twice_the_angle)?,
         Family::Pstable => Problem::pstable(options)?,
-        Family::Minhash => Problem::minhash(options)?,
+        Family::Minhash => Problem::by_similarity(options, Formula::Minhash, ("jaccard", 0.0), |near| near / 2.0)?,
         _ => {
             return Err(Error::Input(format!(
                 "the {family} family is trained on the data, so no formula gives its odds; \

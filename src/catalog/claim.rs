@@ -19,7 +19,7 @@ pub(super) const REMOVED: &str = "its files were removed or replaced while it wa
 /// Every file that is made under a claim takes the owner, the group and the mode of the catalog, if there is one yet.
 pub struct Claim {
     pub directory: Arc<dyn Directory>,
-    lock: Lock,
+    pub(super) lock: Lock,
     /// Whether this is a first build, which has marked the directory as unfinished.
     is_first: bool,
     /// Dropped after the lock, whose file is in the directory.
@@ -44,7 +44,7 @@ impl Drop for Claim {
         // A part that could not be removed still needs the mark.
         if self.is_first
             && !self.is_inherited()
-            && self.is_held().unwrap_or(false)
+            && self.lock.is_held().unwrap_or(false)
             && survey(&*self.directory).is_ok_and(|found| found.is_unfinished && !found.has_parts)
         {
             let _ = self.directory.remove(UNFINISHED.as_ref());
@@ -115,13 +115,9 @@ impl Claim {
         self.lock.is_inherited()
     }
 
-    pub(super) fn is_held(&self) -> io::Result<bool> {
-        self.lock.is_held()
-    }
-
     /// Refuses to go on if the lock, or a part of `state`, is no longer in the directory.
     pub(super) fn check_holds(&self, state: &State) -> Result<()> {
-        let mut is_whole = self.is_held().doing("write", self.path())?;
+        let mut is_whole = self.lock.is_held().doing("write", self.path())?;
         for StoredPart { name, opened } in state.parts() {
             is_whole &=
                 self.directory.holds(&name.file_name(), opened.file.source.file()).doing("write", self.path())?;

@@ -169,10 +169,8 @@ impl Copied {
                 .get(&age)
                 .map_or(Some(RoaringBitmap::new()), |bytes| RoaringBitmap::deserialize_from(&bytes[..]).ok());
             let rows = rows.filter(|rows| rows.max().is_none_or(|last| (last as usize) < unit.rows()));
-            Ok(Some(Unit {
-                tombstones: Arc::new(rows.ok_or_else(|| invalid("a list of deleted rows is"))?.into()),
-                ..unit
-            }))
+            let rows = rows.ok_or_else(|| invalid("a list of deleted rows is"))?;
+            Ok(Some(Unit { tombstones: Arc::new(rows.into()), ..unit }))
         };
         let units = units.iter().map(&mut unit).filter_map(Result::transpose).collect::<Result<_>>()?;
         let queries = queries.map(open).transpose()?.flatten();

@@ -30,15 +30,12 @@ struct Open {
 }
 
 /// A catalog's size, and its first sector, in which redb keeps the number and the checksum of the last commit.
-#[derive(PartialEq)]
-struct Fingerprint(u64, Vec<u8>);
+type Fingerprint = (u64, Vec<u8>);
 
-impl Fingerprint {
-    fn of(file: &dyn File) -> io::Result<Self> {
-        let bytes = file.stamp()?.bytes;
-        let mut sector = vec![0; bytes.min(512) as usize];
-        file.read_at(0, &mut sector).map(|()| Fingerprint(bytes, sector))
-    }
+fn fingerprint(file: &dyn File) -> io::Result<Fingerprint> {
+    let bytes = file.stamp()?.bytes;
+    let mut sector = vec![0; bytes.min(512) as usize];
+    file.read_at(0, &mut sector).map(|()| (bytes, sector))
 }
 
 impl Open {
@@ -47,12 +44,12 @@ impl Open {
         let file = directory.open(CATALOG.as_ref()).doing("open", &path)?;
         let database = directory.write_database(&checked(ConcurrencyMode::SingleWriter), CATALOG.as_ref());
         let database = database.map_err(|error| unreadable(directory.path(), error.into()))?;
-        Ok(Open { database, fingerprint: Fingerprint::of(&*file).doing("open", &path)?, file })
+        Ok(Open { database, fingerprint: fingerprint(&*file).doing("open", &path)?, file })
     }
 
     /// Whether a reader would find this file. If not, a commit would succeed and yet be lost.
     fn is_in_place(&self, claim: &Claim) -> io::Result<bool> {
-        Ok(claim.is_held()? && claim.directory.holds(CATALOG.as_ref(), &*self.file)?)
+        Ok(claim.lock.is_held()? && claim.directory.holds(CATALOG.as_ref(), &*self.file)?)
     }
 }
 
@@ -66,7 +63,7 @@ impl Drop for Catalog {
     /// Closing a database writes to it, which would damage a backup that was copied over the file. So that one stays
     /// open, and locked, until the process ends.
     fn drop(&mut self) {
-        let is_overwritten = |open: &mut Open| Fingerprint::of(&*open.file).is_ok_and(|now| now != open.fingerprint);
+        let is_overwritten = |open: &mut Open| fingerprint(&*open.file).is_ok_and(|now| now != open.fingerprint);
         std::mem::forget(self.open.take_if(is_overwritten));
     }
 }
@@ -87,7 +84,7 @@ impl Catalog {
 
     pub fn check_writable(&self) -> Result<()> {
         let Some(open) = &self.open else { return Err(self.claim.refusal(DISK_FAILED)) };
-        let is_untouched = || Ok(open.is_in_place(&self.claim)? && Fingerprint::of(&*open.file)? == open.fingerprint);
+        let is_untouched = || Ok(open.is_in_place(&self.claim)? && fingerprint(&*open.file)? == open.fingerprint);
         if is_untouched().doing("write", self.claim.path())? { Ok(()) } else { Err(self.claim.refusal(REMOVED)) }
     }
 
@@ -112,7 +109,7 @@ impl Catalog {
         self.claim.check_holds(new)?;
         let mut open = self.take()?;
         let committed = commit(&open.database, Some(old), new).map_err(io_error).and_then(|()| {
-            open.fingerprint = Fingerprint::of(&*open.file)?;
+            open.fingerprint = fingerprint(&*open.file)?;
             // The store may have been removed during the syncs.
             open.is_in_place(&self.claim)?.then_some(()).ok_or_else(|| io::Error::other(REMOVED))
         });

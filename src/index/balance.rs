@@ -33,13 +33,15 @@ impl Index {
     /// Hashes each of some [`Rows`](crate::Rows) or documents, as the builder would.
     pub fn hash<'a>(&self, rows: impl Into<Content<'a>>) -> Result<Vec<Hashes>> {
         let rows = rows.into();
-        Ok(hash(self.hashing_part(rows)?, rows)?.collect())
+        self.largest().check_queries(rows)?;
+        Ok(hash(self.trained_part()?, rows)?.collect())
     }
 
     /// The balance of the bits over `rows`: that of the code, then that of each key which is made of bits.
     pub fn bit_balance<'a>(&self, rows: impl Into<Content<'a>>) -> Result<Vec<BitBalance>> {
         let rows = rows.into();
-        balance(self.hashing_part(rows)?, rows)
+        self.largest().check_queries(rows)?;
+        balance(self.trained_part()?, rows)
     }
 }
 

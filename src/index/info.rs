@@ -139,7 +139,7 @@ impl Index {
 
     fn describe(&self) -> Result<Info> {
         let Opened { file, part, reader } = &*self.0.by_size[0].opened;
-        let parts: Vec<PartInfo> = self.0.store.iter().flat_map(|store| &store.units).filter_map(part_info).collect();
+        let units = || self.0.store.iter().flat_map(|store| &store.units);
         let (manifest, recipe) = (part.manifest, self.recipe());
         let row_bytes = part.vectors.len() / manifest.rows.max(1);
         let sample = self.sample(SAMPLE_ROWS.min(SAMPLE_BYTES / row_bytes.max(1)))?;
@@ -174,9 +174,8 @@ impl Index {
             digest: self.digest(),
             kernel: part.kernel.name(),
             segments: segments.collect(),
-            unsealed_rows: self.len()
-                - if self.is_store() { parts.iter().map(|part| part.rows).sum() } else { self.len() },
-            parts,
+            unsealed_rows: units().filter(|unit| unit.part().is_none()).map(Unit::live_rows).sum(),
+            parts: units().filter_map(part_info).collect(),
             is_store: self.is_store(),
         })
     }

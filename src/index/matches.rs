@@ -55,12 +55,8 @@ impl Index {
             records.retain(|row| !is_empty(row));
             self.search_batch(records.batch()?.content(), &query)?
         };
-        let near = asked.into_iter().zip(found).flat_map(|(row, found)| {
-            found.ids.into_iter().zip(found.distances).map(move |(id, distance)| Match {
-                row: first_row + row,
-                id,
-                distance,
-            })
+        let near = asked.into_iter().map(|row| first_row + row).zip(found).flat_map(|(row, found)| {
+            found.ids.into_iter().zip(found.distances).map(move |(id, distance)| Match { row, id, distance })
         });
         Ok(Matches { rows: near.collect(), empty_rows: empty.into_iter().map(|row| first_row + row).collect() })
     }

@@ -217,12 +217,17 @@ impl Index {
 
     /// Reads every byte of every part from the disk and checks it; for a store, its catalog too.
     pub fn verify(&self) -> Result<()> {
-        self.verify_reporting(&Reporter::default())
+        self.verify_with_progress(Reporter::default())
     }
 
     /// As [`Index::verify`], reporting each part's bytes as they are checked.
     pub fn verify_with_progress(&self, progress: impl Progress + 'static) -> Result<()> {
-        self.verify_reporting(&Reporter::new(progress))
+        let progress = &Reporter::new(progress);
+        if let Some(directory) = &self.0.directory {
+            let latest = catalog::load(&**directory, self.0.options.io, &[])?;
+            latest.queries.iter().try_for_each(|queries| queries.opened.verify(progress))?;
+        }
+        self.0.members.iter().try_for_each(|member| member.opened.verify(progress))
     }
 
     /// As [`Index::verify`], and then that the segments agree with each other: every row is hashed again and compared
@@ -236,7 +241,7 @@ impl Index {
     ) -> Result<()> {
         let room = Room::temporary().within(memory)?;
         let (workers, progress) = (Workers::new(threads, usize::MAX)?, Reporter::new(progress));
-        self.verify_reporting(&progress)?;
+        self.verify_with_progress(progress.clone())?;
         let verify = |member: &Member| {
             verify_deeply(&member.opened, &Job { room: &room, workers: &workers, progress: &progress })
         };
@@ -247,14 +252,6 @@ impl Index {
     /// largest part.
     pub fn params(&self) -> Result<Params> {
         Params::of(self.trained_part()?)
-    }
-
-    fn verify_reporting(&self, progress: &Reporter) -> Result<()> {
-        if let Some(directory) = &self.0.directory {
-            let latest = catalog::load(&**directory, self.0.options.io, &[])?;
-            latest.queries.iter().try_for_each(|queries| queries.opened.verify(progress))?;
-        }
-        self.0.members.iter().try_for_each(|member| member.opened.verify(progress))
     }
 
     pub(crate) fn blueprint(&self) -> Result<Blueprint> {
@@ -300,11 +297,7 @@ impl Index {
         Ok((goal, filtered, query.select.as_ref().map(|select| self.selected_columns(select)).transpose()?))
     }
 
-    /// The part whose hashes stand for the index, once `rows` are known to be fit for it.
-    fn hashing_part(&self, rows: Content) -> Result<&Reader> {
-        self.largest().check_queries(rows).and_then(|()| self.trained_part())
-    }
-
+    /// The part whose hashes stand for the index.
     fn trained_part(&self) -> Result<&Reader> {
         self.check_unchanged()?;
         ensure!(!self.largest().manifest.is_flat, "{} has no hash tables yet; compact it first", self.path().display());

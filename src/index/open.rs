@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::{Index, OpenOptions, Snapshot};
 use crate::catalog::{self, State};
@@ -100,24 +100,6 @@ impl OpenOptions {
     }
 }
 
-impl Snapshot {
-    fn new(root: Arc<dyn Directory>, path: PathBuf, options: OpenOptions, members: Vec<Member>) -> Self {
-        let mut by_size = members.clone();
-        by_size.sort_by_key(|member| Reverse(member.hashed_rows()));
-        Snapshot {
-            root,
-            path,
-            url: None,
-            options,
-            members,
-            by_size,
-            store: None,
-            directory: None,
-            recent: Default::default(),
-        }
-    }
-}
-
 impl Index {
     pub(crate) fn of_file(
         root: Arc<dyn Directory>,
@@ -127,7 +109,9 @@ impl Index {
         file: Sealed,
     ) -> Result<Self> {
         let members = vec![Member::whole(Opened::new(file)?)];
-        Ok(Index(Arc::new(Snapshot { url, ..Snapshot::new(root, path, options, members) })))
+        let (by_size, recent) = (members.clone(), Mutex::default());
+        let snapshot = Snapshot { root, path, url, options, members, by_size, store: None, directory: None, recent };
+        Ok(Index(Arc::new(snapshot)))
     }
 
     pub(crate) fn of_store(
@@ -136,8 +120,11 @@ impl Index {
         options: OpenOptions,
         state: Arc<State>,
     ) -> Result<Self> {
-        let snapshot = Snapshot::new(root, directory.path().to_owned(), options, state.members(directory.path())?);
-        Ok(Index(Arc::new(Snapshot { store: Some(state), directory: Some(directory), ..snapshot })))
+        let (path, members) = (directory.path().to_owned(), state.members(directory.path())?);
+        let mut by_size = members.clone();
+        by_size.sort_by_key(|member| Reverse(member.hashed_rows()));
+        let (store, directory, recent) = (Some(state), Some(directory), Mutex::default());
+        Ok(Index(Arc::new(Snapshot { root, path, url: None, options, members, by_size, store, directory, recent })))
     }
 
     /// Moves to the file or the commit that is now at the path, if it is another. Returns whether it moved.

@@ -2,7 +2,6 @@
 
 use super::Index;
 use crate::part::Part;
-use crate::reader::Member;
 use crate::types::{Document, Error, Id, Position, Records, Result, ensure};
 
 impl Index {
@@ -77,8 +76,8 @@ impl Index {
         let mut wanted =
             (0..count).map(|i| ((2 * i + 1) as u128 * rows as u128 / (2 * count) as u128) as usize).peekable();
         let (mut ids, mut records, mut start) = (Vec::new(), Records::new(self.dim()), 0);
-        for member @ Member { mask, .. } in &self.0.members {
-            let admitted: Option<Vec<Position>> = mask.as_ref().map(|mask| mask.positions().collect());
+        for member in &self.0.members {
+            let admitted: Option<Vec<Position>> = member.mask.as_ref().map(|mask| mask.positions().collect());
             while let Some(row) = wanted.next_if(|&row| row < start + member.hashed_rows()) {
                 let position = admitted.as_ref().map_or((row - start) as Position, |admitted| admitted[row - start]);
                 ids.push(member.part().id(position)?);

@@ -74,12 +74,7 @@ impl Mapping {
     /// Reads the whole file in, in huge pages where the system has them.
     pub fn warm(&self) {
         #[cfg(target_os = "linux")]
-        if self
-            .map
-            .advise(memmap2::Advice::HugePage)
-            .and_then(|()| self.map.advise(memmap2::Advice::PopulateRead))
-            .is_ok()
-        {
+        if [memmap2::Advice::HugePage, memmap2::Advice::PopulateRead].iter().all(|&how| self.map.advise(how).is_ok()) {
             return;
         }
         self.read_ahead(0..self.len());

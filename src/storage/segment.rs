@@ -82,12 +82,8 @@ impl Segment {
             let len = (range.end - range.start) as usize;
             let checked = <[AtomicU64]>::new_box_zeroed_with_elems(len / BLOCK / 64 + 1);
             let checked = checked.map_err(|_| std::io::ErrorKind::OutOfMemory.into()).doing("open", source.path())?;
-            Ok(Level {
-                start: range.start as usize,
-                len,
-                checked,
-                unchecked: AtomicIsize::new(len.div_ceil(BLOCK) as isize),
-            })
+            let unchecked = AtomicIsize::new(len.div_ceil(BLOCK) as isize);
+            Ok(Level { start: range.start as usize, len, checked, unchecked })
         };
         let (data, sums) = (level(entry.data())?, levels(entry.data()).skip(1).map(level).collect::<Result<_>>()?);
         Ok(Segment { source, entry, data, sums, own: None })

@@ -9,8 +9,7 @@ use super::conditions::{Conditions, Touched};
 use super::inherit::{Inheritance, Stored};
 use crate::build::{Blueprint, History};
 use crate::filter::Filter;
-use crate::format::Recipe;
-use crate::format::{decode_record, encode_record};
+use crate::format::{Recipe, decode_record, encode_record};
 use crate::index::Index;
 use crate::storage::spill::{Room, Spill};
 use crate::storage::{Directory, HERE, Identity, Mapping, ScratchWatch};
@@ -249,9 +248,7 @@ impl Transaction {
                         committed.replaced += 1;
                         self.inheritance.replace(row, earlier);
                     }
-                    Some(Some(earlier)) => {
-                        return Err(Error::SameId { rows: [earlier as u64, row as u64], id });
-                    }
+                    Some(Some(earlier)) => return Err(Error::SameId { rows: [earlier as u64, row as u64], id }),
                     Some(None) => {
                         return Err(Error::Input(format!(
                             "the id of row {row}, {}, is in the index already; upsert to replace its row",

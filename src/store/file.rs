@@ -22,7 +22,7 @@ pub struct FileWriter {
     pub path: PathBuf,
     pub memory: Budget,
     /// The file as it was last seen, which remembers the blocks that have been checked.
-    seen: Mutex<Index>,
+    pub seen: Mutex<Index>,
     /// The last file that this writer began. It is no stranger, even if a hard link gives the one before it a name.
     own_draft: Mutex<Option<Identity>>,
     /// Whether a sync has failed. Held through each write, so that threads take turns.
@@ -40,25 +40,13 @@ fn file_of(index: &Index) -> &Sealed {
 }
 
 impl FileWriter {
-    /// Also returns the file as it now is.
-    pub fn open(root: Arc<dyn Directory>, path: &Path) -> Result<(Self, Index)> {
+    pub fn open(root: Arc<dyn Directory>, path: &Path) -> Result<Self> {
         let place = Place::find(&*root, path).doing("open", path)?;
         ensure!(!is_part(place.name.as_os_str()), "{} is a part of a store; write to the store", path.display());
         let path = std::path::absolute(path).doing("open", path)?;
-        let index = open_at(root, &place, &path)?;
-        let (seen, process) = (Mutex::new(index.clone()), std::process::id());
-        Ok((
-            FileWriter {
-                place,
-                path,
-                memory: Budget::default(),
-                seen,
-                own_draft: Mutex::new(None),
-                has_failed: Mutex::new(false),
-                process,
-            },
-            index,
-        ))
+        let (seen, process) = (Mutex::new(open_at(root, &place, &path)?), std::process::id());
+        let (memory, own_draft, has_failed) = Default::default();
+        Ok(FileWriter { place, path, memory, seen, own_draft, has_failed, process })
     }
 
     pub fn origin(&self) -> Result<Origin> {

@@ -210,10 +210,7 @@ impl DirectoryWriter {
             drop(self.release(&job));
             merged
         });
-        let compacted = merged.and_then(|()| {
-            let mut catalog = lock(&self.catalog);
-            catalog.rewrite(&self.state())
-        });
+        let compacted = merged.and_then(|()| lock(&self.catalog).rewrite(&self.state()));
         if compacted.is_ok() {
             lock(&self.jobs).backoffs = Default::default();
         }

@@ -17,12 +17,12 @@ pub enum Target {
 
 impl Target {
     pub fn claim(root: &dyn Directory, path: &Path, is_store: bool, force: bool) -> Result<Self> {
-        match is_store {
-            true => Claim::for_new_store(root, path, force).map(Target::Store),
-            false if is_url(path) => {
-                Upload::claim(path, force).map(|(upload, draft)| Target::Remote(upload.into(), draft))
-            }
-            false => Draft::create(root, path, force).map(Target::File),
+        if is_store {
+            Claim::for_new_store(root, path, force).map(Target::Store)
+        } else if is_url(path) {
+            Upload::claim(path, force).map(|(upload, draft)| Target::Remote(upload.into(), draft))
+        } else {
+            Draft::create(root, path, force).map(Target::File)
         }
     }
 

@@ -110,7 +110,8 @@ impl Store {
         if root.kind(path).doing("open", path)? == PathKind::Directory {
             return Store::in_directory(root.clone(), root.open_directory(path).doing("open", path)?, policy);
         }
-        let (file, index) = FileWriter::open(root, path)?;
+        let file = FileWriter::open(root, path)?;
+        let index = lock(&file.seen).clone();
         Ok(Store::new(file.origin()?, index.dim(), index.recipe(), Writer::File(file)))
     }
 

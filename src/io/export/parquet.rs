@@ -122,14 +122,11 @@ pub(super) fn write(export: &mut Export, sink: &mut Sink) -> Result<()> {
     let (id_name, row_name) = (export.name_for("id"), export.name_for(role));
     let payloads =
         export.columns.iter().zip(&types.payloads).map(|(name, &own)| (name, "payload", own == ColumnType::Json));
-    let mixed: Vec<_> = payloads
-        .clone()
-        .zip(&types.has_plain)
-        .filter(|&((.., is_json), &has_plain)| is_json && has_plain)
-        .map(|((name, ..), _)| name)
-        .collect();
-    let note = (!mixed.is_empty())
-        .then(|| format!("no one type holds the values of {}, so they are JSON texts", listed(mixed)));
+    let is_mixed = |&column: &usize| types.payloads[column] == ColumnType::Json && types.has_plain[column];
+    let mixed: Vec<_> = (0..export.columns.len()).filter(is_mixed).map(|column| &export.columns[column]).collect();
+    if !mixed.is_empty() {
+        export.notes.push(format!("no one type holds the values of {}, so they are JSON texts", listed(mixed)));
+    }
 
     let empty = types.arrays(kind, &Records::new(dim), &vec![Vec::new(); export.columns.len()]).map_err(unwritten)?;
     let columns = [(&id_name, "id", false), (&row_name, role, types.are_rows_json())].into_iter().chain(payloads);
@@ -140,7 +137,6 @@ pub(super) fn write(export: &mut Export, sink: &mut Sink) -> Result<()> {
         Field::new(name, array.data_type().clone(), role == "payload").with_metadata(metadata)
     });
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-    export.notes.extend(note);
 
     // The values of vectors rarely repeat.
     let values = ColumnPath::new(vec![row_name, "list".into(), "element".into()]);

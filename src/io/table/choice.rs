@@ -292,9 +292,7 @@ impl Table<'_> {
             first.or_else(|| self.likely_vectors(&free, &resorts)).or_else(|| other().map(Holds::Vectors))
         };
         let (found, what, options) = match kind {
-            Some(Kind::Bits) => {
-                (self.likely_bits(&[free.clone(), resorts.clone()].concat()), "bit strings", "--vector-column")
-            }
+            Some(Kind::Bits) => (self.likely_bits(&[&free[..], &resorts].concat()), "bit strings", "--vector-column"),
             Some(Kind::Vectors) => (vectors(), "vectors", "--vector-column, as NAME, A,B,C or FIRST..LAST"),
             Some(Kind::Documents) => (documents(), "texts or sets", "--text-column or --set-column"),
             None => {

@@ -147,6 +147,7 @@ impl File for fs::File {
         platform::identity(self)
     }
 
+    #[cfg(unix)]
     fn grant(&self, access: &Access) -> io::Result<()> {
         platform::grant(self, access)
     }

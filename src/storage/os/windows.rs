@@ -98,10 +98,6 @@ pub fn identity(file: &File) -> io::Result<Identity> {
     same_file::Handle::from_file(file.try_clone()?).map(identity_of)
 }
 
-pub fn grant(_: &File, _: &Access) -> io::Result<()> {
-    Ok(())
-}
-
 pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
     until_done(buffer.len(), |done| file.seek_read(&mut buffer[done..], offset + done as u64))
 }

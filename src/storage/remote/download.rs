@@ -9,7 +9,6 @@ use std::time::Duration;
 use futures_util::{FutureExt, TryStreamExt};
 use zerocopy::IntoBytes;
 
-use super::cache::Entry;
 use super::location::Location;
 use super::retry::Backoff;
 use crate::format::{ENVELOPE_BYTES, Header};
@@ -31,7 +30,7 @@ pub fn fetch(
     progress: &Reporter,
 ) -> Result<(Sealed, PathBuf)> {
     let location = Location::new(url, false)?;
-    let (entry, mut header) = (Entry::new(&location.shown, location.query())?, None);
+    let (entry, mut header) = (location.cache()?, None);
     let read_header = || {
         let read = Backoff::brief().retry(|| location.header());
         location.wait(progress, read.map(|read| read.map_err(|error| location.failed("fetch", error))).boxed())

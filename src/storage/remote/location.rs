@@ -13,6 +13,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use tokio::runtime::Runtime;
 use url::Url;
 
+use super::cache::Entry;
 use super::s3::S3Object;
 use super::transport::{Gauge, Reply, Transport};
 use super::web::WebFile;
@@ -56,13 +57,6 @@ impl Location {
         Ok(Location { server, shown, gauge, runtime: Some(runtime) })
     }
 
-    pub fn query(&self) -> Option<&str> {
-        match &self.server {
-            Server::S3(_) => None,
-            Server::Web(file) => file.url.query(),
-        }
-    }
-
     /// The file from `start` on, in one try. The body may run past `end`.
     pub async fn get(&self, start: usize, end: Option<usize>) -> io::Result<Reply> {
         let reply = match &self.server {
@@ -93,6 +87,11 @@ impl Location {
     /// A header holds the digest of its file, so it names one version, whatever the server's clock and tags.
     pub async fn header(&self) -> io::Result<Excerpt> {
         self.excerpt(0..ENVELOPE_BYTES).await
+    }
+
+    /// Where its files are kept on this machine.
+    pub fn cache(&self) -> Result<Entry> {
+        Entry::new(&self.shown, if let Server::Web(file) = &self.server { file.url.query() } else { None })
     }
 
     pub fn failed(&self, action: &'static str, source: io::Error) -> Error {

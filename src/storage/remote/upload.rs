@@ -7,7 +7,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use futures_util::FutureExt;
 
-use super::cache::Entry;
 use super::location::{Location, Server};
 use super::retry::Backoff;
 use crate::format::ENVELOPE_BYTES;
@@ -27,7 +26,7 @@ impl Upload {
         let location = &upload.location;
         let check = upload.check_is_free().map(|free| free.map_err(|error| location.failed("publish", error)));
         location.wait(&Reporter::default(), check.boxed())?;
-        let entry = Entry::new(&location.shown, location.query())?;
+        let entry = location.cache()?;
         Ok((upload, Draft::create(&*entry.directory, &entry.own("upload"), true)?))
     }
 

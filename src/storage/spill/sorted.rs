@@ -82,10 +82,9 @@ impl<'a> Sorted<'a> {
 /// The items in turn, while the start of a later one comes from memory.
 fn gather<'a>(items: &[Item<'a>]) -> impl Iterator<Item = Item<'a>> + Clone {
     items.iter().enumerate().map(|(at, &item)| {
-        items
-            .get(at + 12)
-            .into_iter()
-            .for_each(|later| Ahead::from(&later.bytes[..later.bytes.len().min(128)]).fetch());
+        if let Some(later) = items.get(at + 12) {
+            Ahead::from(&later.bytes[..later.bytes.len().min(128)]).fetch();
+        }
         item
     })
 }
