@@ -72,7 +72,11 @@ pub fn write(reader: &Reader, given: &[Given], job: &Job, writer: &mut Writer) -
     let tried = &given[..if calibration.curves.is_empty() { 0 } else { given.len().min(48) }];
     for &query in tried {
         let mut nearest = [start(reader, query, 10)?];
-        reader.search_with(&calibration, Plan::forced(Route::Buckets, 0.05), &mut nearest)?;
+        reader.search_with(
+            &calibration,
+            Plan { worst_rank: 10, ..Plan::forced(Route::Buckets, 0.05) },
+            &mut nearest,
+        )?;
         calibration.candidates += nearest[0].work.candidates as f32 / tried.len() as f32;
     }
     job.progress.report(Stage::Calibrating, 1, 1)?;

@@ -18,7 +18,7 @@ pub struct Band {
 /// It is empty in a part that was not measured: a flat one, one with few rows, or one that 0.1.0 wrote.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Calibration {
-    /// For each way in which the kind of index can miss a row, bands by rising difficulty and effort.
+    /// For each way in which the kind of index can miss a row, bands by rising difficulty.
     pub curves: Vec<Vec<Band>>,
     /// The candidates of a mean search of the buckets, for 10 rows at recall 0.95.
     pub candidates: f32,

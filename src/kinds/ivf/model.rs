@@ -86,7 +86,7 @@ impl Model for Trained {
     /// penalty for those, tight buckets would be probed after vague ones that hold nothing as near.
     fn bucket_offsets(&self, postings: &Postings) -> Result<Vec<f32>> {
         /// Less than all, because the rows that are sought are those whose residuals point toward the query.
-        const SHARE: f32 = 0.35;
+        const SHARE: f32 = 0.3;
         const SAMPLE: usize = 256;
         let (table, bits) = (&postings.tables[0], self.manifest.shape.code_bits);
         let offset = |(square, bucket): (&f32, u32)| {

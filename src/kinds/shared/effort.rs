@@ -4,6 +4,8 @@
 //! Pairs of one difficulty need about the same, however dense the rows are there. So a search judges the results that
 //! it has, and goes on until rows as far as those would have been found.
 
+use std::collections::BTreeMap;
+
 use super::plan::Plan;
 use crate::format::{Band, Calibration, MISSED, TIERS};
 
@@ -32,30 +34,34 @@ pub fn fit(mut all: Vec<Observation>) -> Vec<Band> {
     const ONE_IN: usize = 5;
     all.sort_by(|a, b| a.difficulty.total_cmp(&b.difficulty));
     let per_band = all.len().div_ceil((all.len() / PER_BAND).clamp(1, MOST_BANDS));
-    let (mut efforts, mut difficulty) = ([[0.0; MISSED.len()]; TIERS.len()], 0.0);
+    let (mut difficulty, mut easier) = (0.0, BTreeMap::<_, Vec<f32>>::new());
     let band = |band: &mut [Observation]| {
         let start = std::mem::replace(&mut difficulty, band[band.len() - 1].difficulty.clamp(0.0, f32::MAX));
         band.sort_by_key(|pair| (pair.tier, pair.sort));
-        let least_tier = band[band.len() / ONE_IN].tier;
+        let (least_tier, mut efforts) = (band[band.len() / ONE_IN].tier, [[0.0; MISSED.len()]; TIERS.len()]);
+        band.iter().for_each(|pair| easier.entry((pair.tier, pair.sort)).or_default().push(pair.effort));
         for (tier, efforts) in efforts.iter_mut().enumerate() {
             let pairs = &band[..band.partition_point(|pair| pair.tier <= tier.max(least_tier))];
-            raise(efforts, pairs, 0.0);
+            let needs = |pairs: &[Observation]| pairs.iter().map(|pair| pair.effort).collect::<Vec<_>>();
+            raise(efforts, &mut needs(pairs), 0.0);
             // The most demanding group counts, where it is large enough to tell.
-            pairs.chunk_by(|a, b| (a.tier, a.sort) == (b.tier, b.sort)).for_each(|group| raise(efforts, group, 4.0));
+            let groups = pairs.chunk_by(|a, b| (a.tier, a.sort) == (b.tier, b.sort));
+            groups.for_each(|group| raise(efforts, &mut needs(group), 4.0));
+            // A search that has missed an easier row sees a harder query, so it must find those rows too.
+            easier.range_mut(..(tier.max(least_tier) + 1, 0)).for_each(|(_, needs)| raise(efforts, needs, 4.0));
         }
         Band { difficulty: start, efforts }
     };
     all.chunks_mut(per_band).map(band).collect()
 }
 
-/// Raises `efforts` to what `pairs` need, as far as a share of them comes to at least `fewest_missed`.
-fn raise(efforts: &mut [f32; MISSED.len()], pairs: &[Observation], fewest_missed: f32) {
-    let mut needed: Vec<f32> = pairs.iter().map(|pair| pair.effort.min(f32::MAX)).collect();
+/// Raises `efforts` to meet those `needed`, as far as a share of them comes to at least `fewest_missed`.
+fn raise(efforts: &mut [f32; MISSED.len()], needed: &mut [f32], fewest_missed: f32) {
     needed.sort_by(|a, b| b.total_cmp(a));
     let mut least = 0.0;
     for (effort, share) in efforts.iter_mut().zip(MISSED) {
         let missed = needed.len() as f32 * share;
-        least = if missed >= fewest_missed { needed[missed as usize] } else { least };
+        least = if missed >= fewest_missed { needed[missed as usize].min(f32::MAX) } else { least };
         *effort = effort.max(least);
     }
 }
@@ -65,6 +71,8 @@ fn raise(efforts: &mut [f32; MISSED.len()], pairs: &[Observation], fewest_missed
 pub struct Curve<'a> {
     bands: &'a [Band],
     tier: usize,
+    /// Whether every result may be an easier row that was missed, so that no band's effort may be below an earlier one's.
+    is_rising: bool,
     /// The share lies between this one of [`MISSED`] and the one before, which has this weight.
     level: usize,
     weight: f32,
@@ -78,7 +86,9 @@ impl<'a> Curve<'a> {
         let level = MISSED.iter().position(|&share| share <= missed)?.max(1);
         // Effort is convex in the share, so a straight line errs on the safe side.
         let weight = ((missed - MISSED[level]) / (MISSED[level - 1] - MISSED[level])).min(1.0);
-        Some(Curve { bands: calibration.curves.get(number)?, tier: tier_of(plan.worst_rank), level, weight })
+        let tier = tier_of(plan.worst_rank);
+        let is_rising = plan.worst_rank <= 3 || tier == TIERS.len() - 1;
+        Some(Curve { bands: calibration.curves.get(number)?, tier, is_rising, level, weight })
     }
 
     fn point(&self, Band { difficulty, efforts }: &Band) -> (f32, f32) {
@@ -86,7 +96,7 @@ impl<'a> Curve<'a> {
         (*difficulty, efforts[self.level] + (efforts[self.level - 1] - efforts[self.level]) * self.weight)
     }
 
-    /// A band's effort is due where it starts, and rises to the next one's. Beyond the last, where nothing was
+    /// A band's effort is due where it starts, and moves to the next one's. Beyond the last, where nothing was
     /// measured, it grows in proportion, and by at least `slope` for each unit of difficulty.
     #[inline]
     pub fn at(&self, difficulty: f32, slope: f32) -> f32 {
@@ -96,6 +106,7 @@ impl<'a> Curve<'a> {
             Some((end, more)) => (more - effort) / (end - start),
             None => slope.max(effort / start),
         };
-        if difficulty > start { effort + slope * (difficulty - start) } else { effort }
+        let easier = self.bands[..if self.is_rising { next } else { 0 }].iter().map(|band| self.point(band).1);
+        easier.fold(if difficulty > start { effort + slope * (difficulty - start) } else { effort }, f32::max)
     }
 }
