@@ -79,17 +79,14 @@ fn spread(rung: &Rung) -> Option<String> {
 fn drift(evaluation: &Evaluation) -> Vec<String> {
     let Some(drift) = &evaluation.drift else { return Vec::new() };
     let signs = drift.signs.iter().filter(|sign| sign.drifted);
-    let conclusion = if evaluation.info.metric.row_kind() != RowKind::Vectors {
-        if drift.drifted {
-            "These rows differ from the stored ones."
-        } else {
-            "These rows show no drift from the stored ones."
+    let conclusion = match (evaluation.info.metric.row_kind() == RowKind::Vectors, drift.drifted) {
+        (false, true) => "These rows differ from the stored ones.",
+        (false, false) => "These rows show no drift from the stored ones.",
+        (true, true) => {
+            "These vectors differ from the stored rows. Check that the same model and scaling made both. If they are \
+             new rows, build again with them included."
         }
-    } else if drift.drifted {
-        "These vectors differ from the stored rows. Check that the same model and scaling made both. If they are \
-         new rows, build again with them included."
-    } else {
-        "These vectors show no drift from the stored rows."
+        (true, false) => "These vectors show no drift from the stored rows.",
     };
     signs.map(|sign| format!("Drift, {}: {}.", sign.symptom, sign.finding)).chain([conclusion.to_owned()]).collect()
 }

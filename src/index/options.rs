@@ -2,7 +2,7 @@ use crate::format::{Digest, Meta};
 use crate::storage::Io;
 
 /// How to open an index.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct OpenOptions {
     /// Check every byte now. Without it, each block is checked when it is first used.
@@ -17,10 +17,4 @@ pub struct OpenOptions {
     pub digest: Option<Digest>,
     /// Fetch a file at a URL although the cached copy is current, to learn whether the server's is still sound.
     pub refetch: bool,
-}
-
-impl Default for OpenOptions {
-    fn default() -> Self {
-        OpenOptions { verify: false, warm: false, io: Io::Mmap, expect: Meta::new(), digest: None, refetch: false }
-    }
 }

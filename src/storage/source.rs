@@ -10,8 +10,10 @@ use crate::types::{Damage, Error, IoContext, Result, named};
 
 named! {
     /// How an index is read.
+    #[derive(Default)]
     Io as "I/O mode" {
         /// Mapped, with each block checked on first use. The default, and much the faster.
+        #[default]
         Mmap = "mmap",
         /// Copied and checked on every read. Nothing is mapped.
         Pread = "pread",

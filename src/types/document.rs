@@ -46,17 +46,7 @@ impl Document {
     }
 }
 
-impl From<String> for Document {
-    fn from(text: String) -> Self {
-        Document::Text(text)
-    }
-}
-
-impl From<&str> for Document {
-    fn from(text: &str) -> Self {
-        Document::Text(text.to_owned())
-    }
-}
+conversions!(Document: String => Text, &str => Text);
 
 /// How a text becomes a set, once it is normalised (NFKC), case-folded, and has single spaces between its words.
 /// A text shorter than one shingle is one item.
@@ -122,17 +112,7 @@ pub enum Content<'a> {
     Documents(&'a [Document]),
 }
 
-impl<'a> From<Rows<'a>> for Content<'a> {
-    fn from(rows: Rows<'a>) -> Self {
-        Content::Vectors(rows)
-    }
-}
-
-impl<'a> From<&'a [Document]> for Content<'a> {
-    fn from(documents: &'a [Document]) -> Self {
-        Content::Documents(documents)
-    }
-}
+conversions!(Content<'a>: Rows<'a> => Vectors, &'a [Document] => Documents);
 
 impl<'a> Content<'a> {
     /// Each vector; none of texts or sets.

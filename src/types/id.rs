@@ -46,20 +46,4 @@ impl fmt::Display for Id {
     }
 }
 
-impl From<u64> for Id {
-    fn from(number: u64) -> Self {
-        Id::Int(number)
-    }
-}
-
-impl From<String> for Id {
-    fn from(text: String) -> Self {
-        Id::Text(text)
-    }
-}
-
-impl From<&str> for Id {
-    fn from(text: &str) -> Self {
-        Id::Text(text.to_owned())
-    }
-}
+conversions!(Id: u64 => Int, String => Text, &str => Text);

@@ -1,5 +1,16 @@
 //! The vocabulary that every other module shares.
 
+/// Implements `From` for an enum, for each type with the variant that holds it.
+macro_rules! conversions {
+    ($enum:ty: $($type:ty => $variant:ident),+) => {$(
+        impl<'a> From<$type> for $enum {
+            fn from(value: $type) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )+};
+}
+
 mod batch;
 pub mod bits;
 mod document;

@@ -63,25 +63,7 @@ impl Value {
     }
 }
 
-macro_rules! conversions {
-    ($($type:ty => $variant:ident,)+) => {$(
-        impl From<$type> for Value {
-            fn from(value: $type) -> Self {
-                Value::$variant(value.into())
-            }
-        }
-    )+};
-}
-
-conversions! {
-    bool => Bool,
-    i32 => Int,
-    i64 => Int,
-    u64 => Int,
-    f64 => Float,
-    &str => Text,
-    String => Text,
-}
+conversions!(Value: bool => Bool, i32 => Int, i64 => Int, u64 => Int, f64 => Float, &str => Text, String => Text);
 
 /// The number that it prints as, which is the one that was meant: 0.1 and not 0.10000000149011612.
 impl From<f32> for Value {
