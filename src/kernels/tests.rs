@@ -42,11 +42,8 @@ fn blocks(codes: &[u8], code_bits: usize, scalars: &[f32]) -> Vec<u8> {
     let mut out = Vec::new();
     for (block, (codes, scalars)) in codes.chunks(code_bits * 2).zip(scalars.chunks(32)).enumerate() {
         out.extend(codes);
-        out.extend(
-            (0..16).flat_map(|row| {
-                (scalars[row].to_bits() & 0xffff_0000 | scalars[16 + row].to_bits() >> 16).to_le_bytes()
-            }),
-        );
+        let both = |row: usize| scalars[row].to_bits() & 0xffff_0000 | scalars[16 + row].to_bits() >> 16;
+        out.extend((0..16).map(both).flat_map(u32::to_le_bytes));
         out.extend((0..16).flat_map(|row| (block as u32 * 16 + row).to_le_bytes()));
     }
     out
@@ -55,13 +52,8 @@ fn blocks(codes: &[u8], code_bits: usize, scalars: &[f32]) -> Vec<u8> {
 fn scanned(kernel: Kernel, query: &[f32], blocks: &[u8], (weight, margin): (f32, f32), limit: f32) -> Hits {
     let (mut table, mut hits) = (SignTable::default(), Hits::default());
     table.fill(kernel, query);
-    table.scan(
-        kernel,
-        blocks,
-        blocks.into(),
-        Cutoff { weight, base: margin / 3.0, margin, slack: margin / 7.0, limit },
-        &mut hits,
-    );
+    let cutoff = Cutoff { weight, base: margin / 3.0, margin, slack: margin / 7.0, limit };
+    table.scan(kernel, blocks, blocks.into(), cutoff, &mut hits);
     hits
 }
 

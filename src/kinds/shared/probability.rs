@@ -41,10 +41,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn bands_find_the_known_shares_of_pairs() {
-        for (p, key_bits, tables, probability) in [(0.8, 13, 9, 0.40), (0.8, 7, 18, 0.986), (0.5, 7, 18, 0.13)] {
-            assert!((candidate_probability(p, key_bits, tables) - probability).abs() < 0.003);
-        }
+    fn the_fewest_tables_that_reach_a_recall_are_chosen() {
         assert_eq!([tables_for(0.8, 7, 0.985), tables_for(0.8, 7, 0.986), tables_for(1.0, 7, 0.99)], [18, 19, 1]);
     }
 

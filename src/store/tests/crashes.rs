@@ -60,11 +60,8 @@ impl<'a> Judge<'a> {
             driver.run(&Op::Build(Vec::new())).map_err(failed)?;
         }
         driver.run(&Op::Open).map_err(failed)?;
-        one_of(
-            driver.store().index().and_then(|index| Model::of(&index)).map(Some),
-            &driver.allowed,
-            "the next writer",
-        )?;
+        let own = driver.store().index().and_then(|index| Model::of(&index));
+        one_of(own.map(Some), &driver.allowed, "the next writer")?;
         // Until a write is acknowledged, a commit that was in flight may still go either way.
         let mut opening = std::mem::take(&mut driver.moments);
         opening.iter_mut().for_each(|moment| moment.allowed.extend(allowed.iter().cloned()));

@@ -171,14 +171,11 @@ impl Driver {
 
     fn commit(&mut self, changes: &[Change]) -> Result<()> {
         let (expected, mut transaction) = (self.model().after(changes), self.store().transaction());
+        let records = |rows, ids| records(self.options.recipe.metric, rows, ids);
         for change in changes {
             match change {
-                Change::Append(rows, ids) => {
-                    transaction.append(records(self.options.recipe.metric, rows, ids.clone()).batch()?)?
-                }
-                Change::Upsert(rows, ids) => {
-                    transaction.upsert(records(self.options.recipe.metric, rows, Some(ids.clone())).batch()?)?
-                }
+                Change::Append(rows, ids) => transaction.append(records(rows, ids.clone()).batch()?)?,
+                Change::Upsert(rows, ids) => transaction.upsert(records(rows, Some(ids.clone())).batch()?)?,
                 Change::Delete(ids) => transaction.delete(ids),
             }
         }

@@ -59,20 +59,14 @@ impl Row {
 
 /// Rows for an index under `metric`, with only the columns that they use.
 pub fn records(metric: Metric, rows: &[Row], ids: Option<Vec<Id>>) -> Records {
-    let mut records = match metric.row_kind() {
-        RowKind::Documents => {
-            Records { ids, documents: rows.iter().map(Row::document).collect(), ..Records::default() }
-        }
-        _ => {
-            Records { ids, values: rows.iter().flat_map(|row| row.values.clone()).collect(), ..Records::new(Row::DIM) }
-        }
-    };
-    for name in COLUMNS.into_iter().filter(|&name| rows.iter().any(|row| row.payload.contains_key(name))) {
-        records
-            .payloads
-            .push(Column::new(name, rows.iter().map(|row| row.payload.get(name).cloned().unwrap_or_default())));
+    let column =
+        |name: &str| Column::new(name, rows.iter().map(|row| row.payload.get(name).cloned().unwrap_or_default()));
+    let used = COLUMNS.into_iter().filter(|&name| rows.iter().any(|row| row.payload.contains_key(name)));
+    let rest = Records { ids, payloads: used.map(column).collect(), ..Records::default() };
+    match metric.row_kind() {
+        RowKind::Documents => Records { documents: rows.iter().map(Row::document).collect(), ..rest },
+        _ => Records { dim: Row::DIM, values: rows.iter().flat_map(|row| row.values.clone()).collect(), ..rest },
     }
-    records
 }
 
 #[derive(Debug, Clone)]
