@@ -1,6 +1,7 @@
 //! Between Python's strings and sets and the library's documents.
 
 use lshdb::{Document, Item};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyFrozenSet, PySet, PyString, PyTuple};
 
@@ -70,20 +71,18 @@ pub fn extract_documents(documents: &Bound<PyAny>, first_row: usize) -> PyResult
     rows.zip(first_row..).map(extract).collect()
 }
 
-pub fn item_object<'py>(py: Python<'py>, item: &Item) -> PyResult<Bound<'py, PyAny>> {
-    match item {
-        Item::Text(text) => Ok(PyString::new(py, text).into_any()),
-        Item::Int(number) => Ok(number.into_pyobject(py)?.into_any()),
-    }
-}
-
-/// A `str` or a `frozenset`.
-pub fn document_object<'py>(py: Python<'py>, document: &Document) -> PyResult<Bound<'py, PyAny>> {
-    let item = |item| item_object(py, item);
+/// A `str`, or what `collect` makes of a set's items.
+pub fn document_object<'py, T>(
+    py: Python<'py>,
+    document: &Document,
+    collect: impl Fn(Python<'py>, Vec<Bound<'py, PyAny>>) -> PyResult<Bound<'py, T>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let item = |item: &Item| match item {
+        Item::Text(text) => text.into_bound_py_any(py),
+        Item::Int(number) => number.into_bound_py_any(py),
+    };
     match document {
-        Document::Text(text) => Ok(PyString::new(py, text).into_any()),
-        Document::Set(items) => {
-            Ok(PyFrozenSet::new(py, items.iter().map(item).collect::<PyResult<Vec<_>>>()?)?.into_any())
-        }
+        Document::Text(text) => text.into_bound_py_any(py),
+        Document::Set(items) => Ok(collect(py, items.iter().map(item).collect::<PyResult<_>>()?)?.into_any()),
     }
 }

@@ -2,17 +2,16 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use lshdb::analysis::{EvalOptions, Report};
-use lshdb::{Query, Rows, Select};
+use lshdb::{Id, Query, Rows, Select};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyFrozenSet};
 
 use crate::arrays::{Vectors, array, extract_id, extract_shaped_ids, id_array};
 use crate::documents::document_object;
-use crate::errors::{InputError, OrRaise, count, integer, optional_integer};
+use crate::errors::{InputError, MissingIdError, OrRaise, count, integer, optional_integer};
 use crate::events::logged;
 use crate::filter::{extract_filter, extract_select};
-use crate::lookup::{look_up, nested};
 use crate::options::extract_memory;
 use crate::progress::Watcher;
 use crate::records::Queries;
@@ -236,7 +235,8 @@ impl Index {
         let (py, index, (ids, mut shape)) = (ids.py(), self.snapshot()?, extract_shaped_ids(ids)?);
         if index.holds_documents() {
             let documents = look_up(py, &index, &ids, |id| index.get_document(id))?;
-            return nested(py, &shape, documents.iter().map(|document| document_object(py, document)));
+            let objects = documents.iter().map(|document| document_object(py, document, PyFrozenSet::new));
+            return nested(py, &shape, objects);
         }
         shape.push(index.dim());
         let values = look_up(py, &index, &ids, |id| index.get(id))?.concat();
@@ -390,4 +390,29 @@ impl Index {
     fn __reduce__(&self) -> PyResult<()> {
         Err(InputError::new_err("an index cannot be pickled; pass its path, and open it in the other process"))
     }
+}
+
+/// What `read` finds for each id, without the GIL. An id that no row has is an error.
+fn look_up<T: Send>(
+    py: Python,
+    index: &lshdb::Index,
+    ids: &[Id],
+    read: impl Fn(&Id) -> lshdb::Result<Option<T>> + Sync,
+) -> PyResult<Vec<T>> {
+    let found = py.detach(|| ids.iter().map(&read).collect::<lshdb::Result<Vec<_>>>()).or_raise()?;
+    let missing = |id: &Id| {
+        let is_of_kind = index.has_text_ids() == id.as_text().is_some();
+        let kind = if is_of_kind { "" } else { ", which is not of the index's kind" };
+        MissingIdError::new_err(format!("no row has the id {id}{kind}"))
+    };
+    ids.iter().zip(found).map(|(id, row)| row.ok_or_else(|| missing(id))).collect()
+}
+
+/// Objects in lists of this shape. With no axis, the one object itself.
+fn nested<'py>(
+    py: Python<'py>,
+    shape: &[usize],
+    objects: impl Iterator<Item = PyResult<Bound<'py, PyAny>>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    array(py, shape, objects.map(|object| object.map(Bound::unbind)).collect::<PyResult<_>>()?)?.call_method0("tolist")
 }

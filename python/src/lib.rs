@@ -2,7 +2,6 @@
 
 mod agreement;
 mod arrays;
-mod bits;
 mod build;
 mod dedup;
 mod documents;
@@ -10,8 +9,6 @@ mod errors;
 mod events;
 mod filter;
 mod index;
-mod lookup;
-mod open;
 mod options;
 mod progress;
 mod records;
@@ -28,14 +25,13 @@ mod _lshdb {
     use crate::{
         agreement::Agreement,
         arrays::as_id_array,
-        bits::{bit_strings, pack_bits},
         build::Builder,
         dedup::{Deduper, Joined, links, matches},
         events::hand_over_events,
         filter::Filter,
         index::Index,
-        open::open,
-        options::plan,
+        options::{open, plan},
+        records::{bit_strings, pack_bits},
         save::{merge, salvage},
         search::Found,
         store::{Changes, Writer},

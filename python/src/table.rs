@@ -6,12 +6,12 @@ use std::sync::Mutex;
 
 use lshdb::input::{Cursor, DataFile, Format, Listing, ReadOptions, Source, check_paths};
 use lshdb::table::{ArrowReader, Payloads, payload_columns};
-use lshdb::{Column, Content, Document, Metric, Records};
+use lshdb::{Column, Content, Metric, Records};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyString};
+use pyo3::types::{PyDict, PyList};
 
 use crate::arrays::{array, id_objects};
-use crate::documents::item_object;
+use crate::documents::document_object;
 use crate::errors::{InputError, OrRaise};
 use crate::index::Index;
 use crate::options::Keywords;
@@ -166,13 +166,7 @@ impl Table {
         let reading = self.reading();
         let Some((records, rounded)) = py.detach(|| reading.next()).or_raise()? else { return Ok(None) };
         // A set is a list here, as it is stored in the order in which it came.
-        let document = |document: &Document| match document {
-            Document::Text(text) => Ok(PyString::new(py, text).into_any()),
-            Document::Set(items) => {
-                let items = items.iter().map(|item| item_object(py, item)).collect::<PyResult<Vec<_>>>()?;
-                Ok(PyList::new(py, items)?.into_any())
-            }
-        };
+        let document = |document| document_object(py, document, PyList::new);
         let rows = match records.batch().or_raise()?.content() {
             Content::Documents(documents) => {
                 PyList::new(py, documents.iter().map(document).collect::<PyResult<Vec<_>>>()?)?.into_any()

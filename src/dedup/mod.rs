@@ -4,7 +4,6 @@ mod buckets;
 mod candidates;
 mod corpus;
 mod duplicates;
-mod groups;
 mod options;
 mod pieces;
 mod sketch;
@@ -97,7 +96,7 @@ impl Deduper {
         let sketches = Sketches::new(&corpus, sample.as_deref(), &options, job)?;
         let joiner = Joiner { corpus, sketches, radius: options.radius };
         let (edges, crowds) = joiner.join(job)?;
-        let dropped = groups::dropped(&joiner, edges.values(), &crowds, job)?;
+        let dropped = duplicates::dropped(&joiner, edges.values(), &crowds, job)?;
         let by_dropped = sort_records(&room, &workers, dropped.values(), |edge: &Edge| (edge.later, 0))?;
         let by_kept = sort_records(&room, &workers, dropped.values(), |edge: &Edge| (edge.earlier, edge.later))?;
         Ok(Duplicates { joiner, edges, crowds, by_dropped, by_kept, scratch })

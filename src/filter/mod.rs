@@ -2,8 +2,6 @@
 
 mod compare;
 #[cfg(feature = "sql")]
-mod names;
-#[cfg(feature = "sql")]
 mod sql;
 
 use std::sync::Arc;

@@ -1,10 +1,8 @@
 //! A request, its plan for each part, and the merge of their results.
 
-mod found;
 mod request;
 mod search;
 
-pub use found::{Explanation, Found};
 pub(crate) use request::Goal;
-pub use request::{Query, Select};
+pub use request::{Explanation, Found, Query, Select};
 pub use search::Search;

@@ -1,8 +1,9 @@
-//! The one request that every interface fills in, with its defaults and checks.
+//! The one request that every interface fills in, with its defaults and checks, and the answer to it.
 
 use crate::filter::Filter;
+use crate::scoring::{Timing, Work};
 use crate::types::limits::MAX_ROWS;
-use crate::types::{Metric, Progress, Reporter, Result, Route, ensure};
+use crate::types::{Id, Metric, Payload, Progress, Reporter, Result, Route, ensure};
 
 /// The options of a search. Chain its methods, or fill in the fields of a default one.
 ///
@@ -146,5 +147,39 @@ impl Query {
         ensure!(recall > 0.0 && recall <= 1.0, "recall must be above 0 and at most 1, not {recall}");
         let route = if self.exact { Some(Route::Exact) } else { self.route };
         Ok(Goal { k: self.most_results(), radius, recall, route })
+    }
+}
+
+/// The answer to one query: nearest first, and equal distances in the order of their ids.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Found {
+    /// The rows' ids.
+    pub ids: Vec<Id>,
+    /// The exact distance to each.
+    pub distances: Vec<f32>,
+    /// The selected columns of each, if the query selected any.
+    pub payloads: Option<Vec<Payload>>,
+    /// What the search had to do.
+    pub work: Work,
+    /// Where its time went, if the query asked for that.
+    pub timing: Option<Timing>,
+}
+
+/// A search's work and its timing, side by side.
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// What it did.
+    #[serde(flatten)]
+    pub work: Work,
+    /// Where its time went.
+    pub microseconds: Timing,
+}
+
+impl Found {
+    /// The work and the timing, if the query asked for an explanation.
+    pub fn explanation(&self) -> Option<Explanation> {
+        self.timing.map(|microseconds| Explanation { work: self.work, microseconds })
     }
 }

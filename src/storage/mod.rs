@@ -6,7 +6,6 @@ mod fetch;
 mod lock;
 mod mapping;
 mod memory;
-mod mend;
 mod os;
 mod paging;
 mod place;

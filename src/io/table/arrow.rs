@@ -8,8 +8,7 @@ use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Schema};
 
 use super::arrow_fields::{Place, check_readable, describe};
-use super::arrow_values::{cell, list_at, value_at};
-use super::arrow_vectors::{packed_bits, push_numbers, push_vector};
+use super::arrow_values::{cell, list_at, packed_bits, push_numbers, push_vector, value_at};
 use super::assembler::{Assembler, Row};
 use super::cells::{self, Cell, Vectors, shown};
 use super::pandas::RangeIndex;

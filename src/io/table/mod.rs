@@ -16,7 +16,6 @@
 mod arrow;
 mod arrow_fields;
 mod arrow_values;
-mod arrow_vectors;
 pub(crate) mod assembler;
 pub(crate) mod cells;
 pub(crate) mod choice;

@@ -10,7 +10,7 @@ use futures_util::{FutureExt, TryStreamExt};
 use zerocopy::IntoBytes;
 
 use super::location::Location;
-use super::retry::Backoff;
+use super::transport::Backoff;
 use crate::format::{ENVELOPE_BYTES, Header};
 use crate::storage::fetch::Verify;
 use crate::storage::{Cached, Fetch, File, Io, Lock, Place, Sealed};

@@ -3,7 +3,6 @@
 mod cache;
 mod download;
 mod location;
-mod retry;
 mod s3;
 mod s3_settings;
 mod transport;

@@ -20,9 +20,8 @@ use object_store::{
 };
 use url::Url;
 
-use super::retry::Backoff;
 use super::s3_settings::{from_environment, is_name};
-use super::transport::{Reply, Request, Transport, causes};
+use super::transport::{Backoff, Reply, Request, Transport, causes};
 use crate::types::{Error, Result, ensure};
 
 pub struct S3Object {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 
 use super::location::{Location, Server};
-use super::retry::Backoff;
+use super::transport::Backoff;
 use crate::format::ENVELOPE_BYTES;
 use crate::storage::Draft;
 use crate::types::{Error, IoContext, Reporter, Result};

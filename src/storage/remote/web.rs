@@ -8,8 +8,7 @@ use http::header::{self, HeaderValue};
 use http::{Method, StatusCode};
 use url::Url;
 
-use super::retry::Backoff;
-use super::transport::{Reply, Transport};
+use super::transport::{Backoff, Reply, Transport};
 
 pub struct WebFile {
     pub transport: Transport,
