@@ -208,7 +208,7 @@ impl Index {
 
     /// Measures recall against effort on 100 or more of your own queries, stores that in the index, and moves to it.
     ///
-    /// For queries that differ from the rows. The file is rewritten and renamed into place, so its digest changes.
+    /// It can spare effort if they are all of one sort. The file is rewritten and renamed into place, so its digest changes.
     #[pyo3(signature = (queries, *, threads=None, progress=None))]
     fn calibrate(
         &self,

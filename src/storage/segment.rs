@@ -119,7 +119,7 @@ impl Segment {
     }
 
     /// Reads in place if the file is mapped, checking only the blocks that were not checked before.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, range: Range<usize>) -> Result<Verified<'_>> {
         if let Some(bytes) = self.unchecked(&range)
             && (self.is_all_checked()

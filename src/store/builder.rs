@@ -72,8 +72,9 @@ impl Builder {
             (options.params.as_ref().map_or(options.recipe.for_new_index(), Params::recipe), options.params.clone());
         let asked = options.recipe.metric;
         ensure!(asked == recipe.metric, "the parameters were trained for {}, not for {asked}", recipe.metric);
-        let is_same = Recipe { shingle: options.recipe.shingle.or(recipe.shingle), ..options.recipe } == recipe;
-        let is_left_open = is_same || options.recipe == Recipe::new(asked);
+        let is_same = Recipe { shingle: recipe.shingle, ..options.recipe } == recipe
+            && options.recipe.shingle.is_none_or(|shingle| shingle == recipe.shingle());
+        let is_left_open = params.is_none() || is_same || options.recipe == Recipe::new(asked);
         ensure!(is_left_open, "the parameters settle the family, its sizes and its seed; give those when training");
         if let Some(params) = params.as_ref().filter(|params| params.dim != dim) {
             return Err(Error::Dimension { expected: params.dim, found: dim });

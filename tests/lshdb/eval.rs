@@ -32,7 +32,7 @@ fn the_ladder_is_what_searches_deliver_and_cost() {
 #[test]
 fn a_stored_row_is_not_counted_as_its_own_neighbour() {
     let (folder, data) = (Folder::new(), Data::gaussian(3000, 32, 2));
-    let index = folder.index("a.lsh", &data, &options(Family::Hyperplane, Metric::Cosine));
+    let index = folder.index("a.lsh", &data, &sized(options(Family::Hyperplane, Metric::Cosine), 16, 8, 24));
     let evaluation = evaluate(&index, None, |o| (o.k, o.sample, o.route) = (1, 300, Some(Route::Codes))).unwrap();
     assert!(evaluation.stored_queries && evaluation.queries == 300 && evaluation.drift.is_none());
     // A row always finds itself, at a distance of 0.

@@ -211,7 +211,7 @@ fn a_store_that_lost_a_region_gives_the_recall_to_queries_in_it() {
 
 #[test]
 fn an_easy_query_takes_less_effort_than_a_hard_one() {
-    let (data, strangers) = near_copies();
+    let (data, strangers) = (near_copies().0, Data::gaussian(300, 32, 17));
     let index = Folder::new().index("a.lsh", &data, &l2());
     let buckets = |queries: lshdb::Rows| {
         let answers = index.search_batch(queries, &Query::nearest(10).route(Route::Buckets)).unwrap();

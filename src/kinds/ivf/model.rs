@@ -5,6 +5,7 @@ use std::f32::consts::FRAC_2_PI;
 use std::sync::OnceLock;
 
 use half::bf16;
+use xxhash_rust::xxh3::xxh3_64;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::blocks::{Head, layout};
@@ -121,21 +122,22 @@ impl Model for Trained {
         let first = kernel.nth_lane_minimum(&scores, 1);
         let nearest = to_nearest(&points, 0, first);
         self.encoder().assign(neighbours.rows.iter(), manifest.shape.tables, |bucket, _| buckets.push(bucket as usize));
-        let pair = |((own, &rank), &distance): ((&[usize], &usize), &f64)| {
-            let distance = centroids.in_space(scale, distance);
-            let least =
-                |effort: &dyn Fn(usize) -> f32| own.iter().map(|&bucket| effort(bucket)).fold(f32::MAX, f32::min);
-            let Some(spreads) = &spreads else {
-                return (distance / nearest, least(&|bucket| (scores[bucket] - first) / nearest));
-            };
-            let share = |bucket: usize| {
-                (scores[bucket] - distance).max(0.0)
-                    / f32::from_le_bytes(spreads.as_chunks().0[bucket]).max(f32::MIN_POSITIVE)
-            };
-            (difficulty_of_rank(rank + 1), least(&share).min(1.0))
+        let least = |at: usize, effort: &dyn Fn(usize) -> f32| {
+            let tables = manifest.shape.tables;
+            buckets[at * tables..][..tables].iter().map(|&bucket| effort(bucket)).fold(f32::MAX, f32::min)
         };
-        Ok(vec![
-            buckets.chunks(manifest.shape.tables).zip(neighbours.ranks).zip(neighbours.distances).map(pair).collect(),
-        ])
+        let pair = |(at, (&rank, &distance)): (usize, (&usize, &f64))| {
+            let bound = centroids.in_space(scale, distance);
+            let Some(spreads) = &spreads else {
+                return (bound / nearest, least(at, &|bucket| (scores[bucket] - first) / nearest));
+            };
+            // A search that ends at this rank must find all rows up to it. A hash draws one of them.
+            let drawn = xxh3_64(distance.as_bytes()) as usize % (rank + 1);
+            let spread = |bucket: usize| f32::from_le_bytes(spreads.as_chunks().0[bucket]).max(f32::MIN_POSITIVE);
+            let share = |bucket: usize| (scores[bucket] - bound).max(0.0) / spread(bucket);
+            let at = neighbours.ranks.partition_point(|&rank| rank < drawn);
+            (difficulty_of_rank(rank + 1), least(at, &share).min(1.0))
+        };
+        Ok(vec![neighbours.ranks.iter().zip(neighbours.distances).enumerate().map(pair).collect()])
     }
 }

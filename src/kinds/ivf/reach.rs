@@ -2,7 +2,7 @@
 //!
 //! Under l2 and cosine, lengths are squared and counted in the squared distance to the nearest centroid. A row's
 //! difficulty is its distance, and its effort how much further than that centroid its own lies. Under inner product,
-//! the effort is the share of its bucket's longest residual by which a row beats its centroid, which falls with its rank.
+//! the effort is the share of its bucket's longest residual by which its centroid misses the bound, which falls as `k` grows.
 
 use super::plan::normal_quantile;
 use crate::format::{Calibration, Manifest};

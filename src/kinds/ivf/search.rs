@@ -10,7 +10,7 @@ use super::plan::{codes_scanned, standard_errors};
 use super::reach::Reach;
 use super::walk::{Buffers, Probe, Searcher, Walk};
 use crate::format::Calibration;
-use crate::kernels::Points;
+use crate::kernels::{Points, prefetch_all};
 use crate::kinds::shared::{Plan, Postings};
 use crate::scoring::Nearest;
 use crate::types::{Result, Route, grouped};
@@ -164,6 +164,7 @@ impl Searcher<'_> {
             let lists = self.lists.of(bucket)?;
             // The next bucket comes from memory while this one is scanned.
             let mut following = next.map_or(Ok(Default::default()), |(next, _)| self.lists.ahead(next.bucket))?;
+            next.iter().for_each(|(next, _)| prefetch_all(&self.centroids.squares[next.bucket as usize]));
             for (turn, &(probe, number)) in sharers.iter().enumerate() {
                 done += 1;
                 if !self.is_alone {

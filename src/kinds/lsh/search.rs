@@ -213,9 +213,14 @@ impl Candidates {
             let done = self.probe(postings, due)?;
             (probed, nearest.work.buckets) =
                 (if done < due { most_probes } else { probed + done }, nearest.work.buckets + done);
-            // The best few give a bound, which says how much further to go.
-            let limit = self.limit_for(part.kernel, all_bits, 3 * nearest.k().min(manifest.hashed_rows()) + 8);
-            self.measure(part, nearest, limit.min(bits(nearest)), bits)?;
+            // The best few give a bound, which says how much further to go. One row may be met in every table.
+            for count in [1, tables].map(|times| times * (3 * nearest.k().min(manifest.hashed_rows()) + 8)) {
+                let limit = self.limit_for(part.kernel, all_bits, count);
+                self.measure(part, nearest, limit.min(bits(nearest)), bits)?;
+                if nearest.lacking() == 0 {
+                    break;
+                }
+            }
             wanted = effort.map_or(usize::MAX, |effort| at(effort.probes, nearest).ceil() as usize);
             let spent = (4096 * probed + (manifest.shape.code_bytes() + 96) * self.met.len()) as f64;
             let scan = manifest.hashed_rows() as f64 * scanning_cost(manifest);
