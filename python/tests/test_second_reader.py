@@ -17,12 +17,11 @@ import lshdb
 SPEC = Path(__file__).resolve().parents[2] / "format-spec"
 sys.path.insert(0, str(SPEC))
 
+from reader import FormatError, Index, Store, verify  # noqa: E402
 from reader.arithmetic import distance  # noqa: E402
 from reader.index import KIND  # noqa: E402
 from reader.records import decode  # noqa: E402
 from reader.roaring import bitmap  # noqa: E402
-
-from reader import FormatError, Index, Store, verify  # noqa: E402
 
 GOLDEN = SPEC / "golden" / "v1"
 NAMES = sorted(path.stem for path in GOLDEN.glob("*.json"))

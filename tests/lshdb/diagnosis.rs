@@ -13,7 +13,7 @@ fn an_explanation_shows_the_route_and_its_work_and_changes_no_answer() {
     for options in recipes_for(Metric::L2) {
         let index = folder.index("a.lsh", &data, &options);
         for &route in Route::ALL {
-            let query = Query::nearest(5).recall(0.8).route(route);
+            let query = Query::nearest(5).recall(0.5).route(route);
             let plain = index.search_batch(queries.rows(), &query).unwrap();
             for (found, plain) in index.search_batch(queries.rows(), &query.explain()).unwrap().iter().zip(plain) {
                 let (explanation, case) = (found.explanation().unwrap(), format!("{}: {found:?}", label(&options)));
