@@ -32,9 +32,8 @@ fn the_ladder_is_what_searches_deliver_and_cost() {
 #[test]
 fn a_stored_row_is_not_counted_as_its_own_neighbour() {
     let (folder, data) = (Folder::new(), Data::gaussian(3000, 32, 2));
-    let index = folder.index("a.lsh", &data, &sized(options(Family::Hyperplane, Metric::Cosine), 16, 8, 24));
-    let loosely = |o: &mut EvalOptions| (o.k, o.sample, o.recall, o.route) = (1, 300, 0.2, Some(Route::Codes));
-    let evaluation = evaluate(&index, None, loosely).unwrap();
+    let index = folder.index("a.lsh", &data, &options(Family::Voronoi, Metric::Cosine));
+    let evaluation = evaluate(&index, None, |o| (o.k, o.sample, o.route) = (1, 300, Some(Route::Buckets))).unwrap();
     assert!(evaluation.stored_queries && evaluation.queries == 300 && evaluation.drift.is_none());
     // A row always finds itself, at a distance of 0.
     assert!((0.45..0.8).contains(&evaluation.ladder[0].recall), "{:?}", evaluation.ladder[0]);
