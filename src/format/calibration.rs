@@ -22,7 +22,7 @@ pub struct Calibration {
     pub curves: Vec<Vec<Band>>,
     /// The candidates of a mean search of the buckets, for 10 rows at recall 0.95.
     pub candidates: f32,
-    /// What the kind adds to each bucket's score when it ranks them, if anything. The curves hold for that ranking.
+    /// What the kind knows of each bucket for ranking them, if anything. The curves hold for that ranking.
     pub offsets: Vec<f32>,
 }
 

@@ -3,7 +3,7 @@
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use crate::format::{Calibration, Manifest};
+use crate::format::Manifest;
 use crate::kernels::{Kernel, Panels, Points};
 use crate::kinds::shared::{Space, Trainer, kmeans};
 use crate::types::Result;
@@ -50,11 +50,6 @@ impl Centroids {
             Scale::Linear(slope, intercept) => (slope * distance + intercept) as f32,
             Scale::Squared => self.space.squared(distance) as f32,
         }
-    }
-
-    /// The part of each centre's score that no query changes.
-    pub fn offsets<'a>(&'a self, calibration: &'a Calibration) -> &'a [f32] {
-        if calibration.offsets.len() == self.squares.len() { &calibration.offsets } else { &self.squares }
     }
 
     pub(super) fn train(trainer: &Trainer, rng: &mut impl rand::Rng) -> Result<Self> {

@@ -17,7 +17,7 @@ use super::walk::to_nearest;
 use crate::format::postings::block_rows;
 use crate::format::{Calibration, Manifest};
 use crate::kernels::{Kernel, Points};
-use crate::kinds::interface::{Model, Neighbours};
+use crate::kinds::interface::{Efforts, Model, Neighbours};
 use crate::kinds::shared::{Code, Hashes, Key, Plan, Postings};
 use crate::scoring::Nearest;
 use crate::types::{Content, Result};
@@ -84,40 +84,45 @@ impl Model for Trained {
     }
 
     /// A bucket's rows lie further from a query than its centroid does, by about their squared residuals. Without a
-    /// penalty for those, tight buckets would be probed after vague ones that hold nothing as near.
+    /// penalty for those, tight buckets would be probed after vague ones that hold nothing as near. Under inner product
+    /// it is a bucket's width instead: its longest residual alone is a noisy measure of that.
     fn bucket_offsets(&self, postings: &Postings) -> Result<Vec<f32>> {
         /// Less than all, because the rows that are sought are those whose residuals point toward the query.
         const SHARE: f32 = 0.3;
         const SAMPLE: usize = 256;
         let (table, bits) = (&postings.tables[0], self.manifest.shape.code_bits);
-        let offset = |(square, bucket): (&f32, u32)| {
-            let blocks = table.segment.read(table.bucket(bucket)?)?;
+        let spreads = postings.spreads()?;
+        let offset = |(bucket, square): (usize, &f32)| {
+            let blocks = table.segment.read(table.bucket(bucket as u32)?)?;
             let rows = blocks.chunks(postings.layout.entry_bytes).flat_map(block_rows).take(SAMPLE);
-            let mut factors: Vec<f32> =
-                rows.map(|row| bf16::from_le_bytes([row.scalars[0], row.scalars[1]]).to_f32()).collect();
-            factors.sort_by(f32::total_cmp);
-            // A low quantile, so that outliers hide no bucket. A factor is a residual's length over √(2 · bits / π).
-            let factor = factors.get(factors.len() / 4).map_or(0.0, |factor| factor.min(1e9));
-            Ok(square + SHARE * factor * factor * bits as f32 * FRAC_2_PI)
+            let factors = rows.map(|row| bf16::from_le_bytes([row.scalars[0], row.scalars[1]]).to_f32().min(1e9));
+            // A factor is a residual's length over √(2 · bits / π).
+            let mut residuals: Vec<f32> = factors.map(|factor| factor * factor * bits as f32 * FRAC_2_PI).collect();
+            if let Some(spreads) = &spreads {
+                let mean = residuals.iter().sum::<f32>() / residuals.len().max(1) as f32;
+                return Ok((2.0 * mean.sqrt()).max(f32::from_le_bytes(spreads.as_chunks().0[bucket])));
+            }
+            residuals.sort_by(f32::total_cmp);
+            // A low quantile, so that outliers hide no bucket.
+            Ok(square + SHARE * residuals.get(residuals.len() / 4).unwrap_or(&0.0))
         };
-        let has_penalties = !self.manifest.has_spreads();
-        self.centroids.squares.iter().zip(0..).filter(|_| has_penalties).map(offset).collect()
+        self.centroids.squares.iter().enumerate().map(offset).collect()
     }
 
     fn observe(
         &self,
-        postings: &Postings,
+        _: &Postings,
         calibration: &Calibration,
         query: &[f32],
         neighbours: &Neighbours,
-    ) -> Result<Vec<Vec<(f32, f32)>>> {
-        let (Trained { kernel, manifest, centroids, .. }, spreads) = (self, postings.spreads()?);
+    ) -> Result<Efforts> {
+        let (Trained { kernel, manifest, centroids, .. }, offsets) = (self, &calibration.offsets[..]);
         let (mut vector, mut points, mut scores, mut buckets) = (Vec::new(), Points::default(), Vec::new(), Vec::new());
         let Some(scale) = centroids.embed(*kernel, manifest, query, &mut vector) else { return Ok(Vec::new()) };
         points.reset(vector.len());
         points.push(*kernel, &vector);
         let zeros = vec![0.0; manifest.shape.buckets];
-        let terms = if spreads.is_some() { (&zeros[..], -1.0) } else { (centroids.offsets(calibration), -2.0) };
+        let terms = if manifest.has_spreads() { (&zeros[..], -1.0) } else { (offsets, -2.0) };
         centroids.centres.score_all(*kernel, &points, terms, &mut Vec::new(), &mut scores);
         let first = kernel.nth_lane_minimum(&scores, 1);
         let nearest = to_nearest(&points, 0, first);
@@ -128,13 +133,12 @@ impl Model for Trained {
         };
         let pair = |(at, (&rank, &distance)): (usize, (&usize, &f64))| {
             let bound = centroids.in_space(scale, distance);
-            let Some(spreads) = &spreads else {
+            if !manifest.has_spreads() {
                 return (bound / nearest, least(at, &|bucket| (scores[bucket] - first) / nearest));
-            };
+            }
             // A search that ends at this rank must find all rows up to it. A hash draws one of them.
             let drawn = xxh3_64(distance.as_bytes()) as usize % (rank + 1);
-            let spread = |bucket: usize| f32::from_le_bytes(spreads.as_chunks().0[bucket]).max(f32::MIN_POSITIVE);
-            let share = |bucket: usize| (scores[bucket] - bound).max(0.0) / spread(bucket);
+            let share = |bucket: usize| (scores[bucket] - bound).max(0.0) / offsets[bucket].max(f32::MIN_POSITIVE);
             let at = neighbours.ranks.partition_point(|&rank| rank < drawn);
             (difficulty_of_rank(rank + 1), least(at, &share).min(1.0))
         };

@@ -2,7 +2,7 @@
 //!
 //! Under l2 and cosine, lengths are squared and counted in the squared distance to the nearest centroid. A row's
 //! difficulty is its distance, and its effort how much further than that centroid its own lies. Under inner product,
-//! the effort is the share of its bucket's longest residual by which its centroid misses the bound, which falls as `k` grows.
+//! the effort is the share of its bucket's width by which its centroid misses the bound, which falls as `k` grows.
 
 use super::plan::normal_quantile;
 use crate::format::{Calibration, Manifest};
@@ -38,7 +38,7 @@ impl<'a> Reach<'a> {
         if measured >= 0.0 { measured.max(self.least * distance) } else { f32::INFINITY }
     }
 
-    /// Under inner product: the share of its longest residual to allow each bucket, in a search for `k` rows.
+    /// Under inner product: the share of its width to allow each bucket, in a search for `k` rows.
     pub fn allowance(&self, k: usize) -> f32 {
         self.curve.map_or(1.0, |curve| curve.at(difficulty_of_rank(k), 0.0).max(self.least / 2.0).min(1.0))
     }

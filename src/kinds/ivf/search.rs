@@ -48,11 +48,17 @@ pub fn search(
     let part = &*postings.part;
     let Some(first) = searches.first() else { return Ok(Vec::new()) };
     let reach = Reach::new(&part.manifest, calibration, plan);
+    let is_measured = calibration.offsets.len() == centroids.squares.len();
+    let offsets = if is_measured { &calibration.offsets } else { &centroids.squares };
     allowances.clear();
-    if let Some(spreads) = postings.spreads()? {
-        // Within a radius, a result may be the best row of all.
-        let share = reach.allowance(if first.has_ceiling() { 1 } else { first.k() });
-        allowances.extend(spreads.as_chunks().0.iter().map(|&spread| -share * f32::from_le_bytes(spread)));
+    match postings.spreads()? {
+        Some(_) if is_measured => {
+            // Within a radius, a result may be the best row of all.
+            let share = reach.allowance(if first.has_ceiling() { 1 } else { first.k() });
+            allowances.extend(offsets.iter().map(|width| -share * width));
+        }
+        Some(spreads) => allowances.extend(spreads.as_chunks().0.iter().map(|&spread| -f32::from_le_bytes(spread))),
+        None => {}
     }
     // A filter that admits only far rows makes the buckets a long way round.
     let shortest_scan = first.mask().map(|mask| codes_scanned(&part.manifest, mask.hashed_rows()));
@@ -67,7 +73,7 @@ pub fn search(
         standard_errors: standard_errors(&part.manifest, plan),
         lists: Lists::new(postings, plan.route, first.mask())?,
         allowances,
-        offsets: centroids.offsets(calibration),
+        offsets,
         is_alone: searches.len() == 1,
         rows_ahead: (BYTES_AHEAD / part.manifest.row_bytes()).clamp(4, 24),
     };
