@@ -1,5 +1,6 @@
 """A storage engine for locality-sensitive hash indexes: one checksummed file, mapped and searched at once."""
 
+from lshdb import _events  # noqa: F401  A process may lose the right to import before its first event.
 from lshdb._build import Builder, BuildOptions, Built, IndexOptions, build, train
 from lshdb._dedup import Duplicates, dedup
 from lshdb._lshdb import Agreement, Filter, Found, Index, __version__, open, plan

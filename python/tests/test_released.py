@@ -29,7 +29,7 @@ def test_a_file_of_near_copies_gives_new_queries_their_recall_before_and_after_r
     for index in (lshdb.open(HERE / name), lshdb.open(tmp_path / name)):
         last = index.search(queries, k=10, exact=True).distances[:, -1:]
         assert (index.search(queries, k=10, recall=0.95).distances <= last).mean() >= 0.94
-    assert index.search(VECTORS[0], k=10, explain=True).explain["route"] != "exact"
+    assert index.search(VECTORS[0], k=10, explain=True).explain[0]["route"] != "exact"
 
 
 def test_a_file_holds_its_payloads_and_metadata():
