@@ -156,7 +156,7 @@ impl Model for Trained {
     }
 
     fn observe(&self, postings: &Postings, _: &Calibration, query: &[f32], neighbours: &Neighbours) -> Result<Efforts> {
-        Ok(CANDIDATES.with_borrow_mut(|found| found.observe(&postings.part, &self.functions, query, neighbours)))
+        CANDIDATES.with_borrow_mut(|found| found.observe(postings, &self.functions, query, neighbours))
     }
 
     fn band_width(&self) -> Option<f64> {

@@ -24,6 +24,8 @@ const ROWS_AHEAD: usize = 4;
 const MOST_PROBES: usize = 1 << 13;
 /// Each round may probe this many times the buckets of those before.
 const GROWTH: usize = 4;
+/// The codes that a query's relative bits are counted against.
+const NEAREST_CODES: usize = 32;
 /// The distance that stands for the results is at least this share of the last one's.
 const OF_LAST: f64 = 0.93;
 
@@ -31,6 +33,9 @@ const OF_LAST: f64 = 0.93;
 pub struct Effort<'a> {
     probes: Curve<'a>,
     bits: Curve<'a>,
+    /// The same bits, over those of the query's own nearest codes. A step crosses more planes in some places than in
+    /// others, and this takes that out.
+    relative_bits: Curve<'a>,
 }
 
 impl<'a> Effort<'a> {
@@ -38,7 +43,7 @@ impl<'a> Effort<'a> {
     pub fn new(calibration: &'a Calibration, plan: Plan) -> Option<Self> {
         // A row that one misses, the other often does too.
         let curve = |number| Curve::new(calibration, number, plan, 0.6);
-        Some(Effort { probes: curve(0)?, bits: curve(1)? })
+        Some(Effort { probes: curve(0)?, bits: curve(1)?, relative_bits: curve(2)? })
     }
 }
 
@@ -125,8 +130,8 @@ impl Candidates {
         Ok(probed)
     }
 
-    /// Makes every row a candidate.
-    fn take_all(&mut self, postings @ Postings { part, .. }: &Postings) -> Result<()> {
+    /// Makes every row a candidate. Returns the bits that the nearest codes are within.
+    fn take_all(&mut self, postings @ Postings { part, .. }: &Postings) -> Result<f32> {
         const ROWS_AT_ONCE: usize = 8192;
         let (codes, width) = (postings.codes()?, part.manifest.shape.code_bytes());
         self.everything = true;
@@ -135,7 +140,8 @@ impl Candidates {
             let start = i * ROWS_AT_ONCE * width;
             part.kernel.hamming(&self.query.code, &codes.read(start..start + out.len() * width)?, out);
         }
-        Ok(())
+        let is_enough = |limit| part.kernel.count_codes(&self.distances, limit) >= NEAREST_CODES;
+        Ok(least_where(1..part.manifest.shape.code_bits as u16, is_enough).into())
     }
 
     #[inline]
@@ -230,11 +236,16 @@ impl Candidates {
             }
         }
         nearest.work.candidates += self.met.len();
+        let mut unit = None;
         if plan.route == Route::Codes || nearest.lacking() > 0 || (probed < wanted && !plan.is_forced) {
             nearest.work.route = Route::Codes;
             nearest.work.candidates += manifest.hashed_rows();
-            self.take_all(postings)?;
+            unit = Some(self.take_all(postings)?);
         }
+        let bits = |nearest: &Nearest| {
+            let relative = effort.zip(unit).map(|(effort, unit)| (unit * at(effort.relative_bits, nearest)).ceil());
+            bits(nearest).min(relative.map_or(all_bits, |bits| bits as u16))
+        };
         let mut count = 4 * nearest.k() + 64;
         loop {
             // In a few steps, since the bound that the nearest codes give spares ranking most of the others.
@@ -247,8 +258,15 @@ impl Candidates {
         }
     }
 
-    /// For each neighbour, its distance with the probes until it is met; and then with the bits in which it differs.
-    pub fn observe(&mut self, part: &Part, functions: &Functions, query: &[f32], neighbours: &Neighbours) -> Efforts {
+    /// For each neighbour, its distance with the probes until it is met; with the bits in which it differs; and with
+    /// those as relative bits.
+    pub fn observe(
+        &mut self,
+        postings @ Postings { part, .. }: &Postings,
+        functions: &Functions,
+        query: &[f32],
+        neighbours: &Neighbours,
+    ) -> Result<Efforts> {
         let (shape, mut holders, mut bits) = (part.manifest.shape, Vec::new(), Vec::new());
         self.aim(part, functions, query, Route::Buckets);
         functions.hash(part.kernel, shape, neighbours.rows.iter(), &mut Hashed::default(), |hashed| {
@@ -271,9 +289,10 @@ impl Candidates {
                 break;
             }
         }
-        [probes, bits]
-            .map(|efforts| neighbours.distances.iter().map(|&distance| distance as f32).zip(efforts).collect())
-            .into()
+        let unit = self.take_all(postings)?;
+        let relative = bits.iter().map(|bits| bits / unit).collect();
+        let paired = |efforts| neighbours.distances.iter().map(|&distance| distance as f32).zip(efforts).collect();
+        Ok([probes, bits, relative].map(paired).into())
     }
 }
 
