@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::functions::{Functions, Hashed};
 use super::probes::Probes;
-use crate::format::{Calibration, Manifest, Shape};
+use crate::format::{Calibration, Manifest, Shape, TIERS};
 use crate::kernels::Kernel;
 use crate::kinds::interface::{Efforts, Neighbours};
 use crate::kinds::shared::effort::Curve;
@@ -240,7 +240,8 @@ impl Candidates {
         if plan.route == Route::Codes || nearest.lacking() > 0 || (probed < wanted && !plan.is_forced) {
             nearest.work.route = Route::Codes;
             nearest.work.candidates += manifest.hashed_rows();
-            unit = Some(self.take_all(postings)?);
+            // Relative bits grow with the rank, so they say nothing of ranks beyond those measured.
+            unit = Some(self.take_all(postings)?).filter(|_| plan.worst_rank <= TIERS[TIERS.len() - 1]);
         }
         let bits = |nearest: &Nearest| {
             let relative = effort.zip(unit).map(|(effort, unit)| (unit * at(effort.relative_bits, nearest)).ceil());
