@@ -35,7 +35,7 @@ class IndexOptions(TypedDict, total=False):
     shells: bool
     shingle: str | None
     threshold: float | None
-    store_as: Literal["f16", "i8"] | None
+    store_as: Literal["f16", "i8", "q4"] | None
     meta: Mapping[str, str] | None
     first_id: int
     force: bool

@@ -60,7 +60,8 @@ impl Spool {
     pub fn finish(self) -> Result<Spooled> {
         let Spool { kernel, dim, rows, zero, .. } = self;
         let narrowest = self.narrowest.element();
-        let asked = self.recipe.store_as.map(StoreAs::element).filter(|asked| asked.size() < narrowest.size());
+        let is_smaller = |asked: &Element| asked.row_bytes(dim) < narrowest.row_bytes(dim);
+        let asked = self.recipe.store_as.map(StoreAs::element).filter(is_smaller);
         let (vectors, documents) = (self.vectors.finish()?, self.documents.finish()?);
         let memory_per_thread = self.longest_document * MEMORY_PER_DOCUMENT_BYTE;
         let (kind, element) = (self.recipe.metric.row_kind(), asked.unwrap_or(narrowest));

@@ -15,7 +15,7 @@ pub struct Recipe {
     pub metric: Metric,
     /// How rows are sorted into buckets.
     pub family: Family,
-    /// The number of tables. `voronoi` takes 1 or 2.
+    /// The number of tables. `voronoi` takes 1 or 2; its default is 2, or 1 for rows that are stored as `q4`.
     pub tables: Option<usize>,
     /// Hash values in a bucket key. For `voronoi`, there are at most 2 to this power centres.
     pub key_bits: Option<usize>,
@@ -83,7 +83,8 @@ impl Recipe {
 
     /// The lowest version of the format that has all of its choices.
     pub(crate) fn format_version(&self) -> u32 {
-        if self.metric == Metric::Hamming || matches!(self.shingle, Some(Shingle::Growing(_))) { 2 } else { 1 }
+        let is_growing = matches!(self.shingle, Some(Shingle::Growing(_)));
+        if self.metric == Metric::Hamming || is_growing || self.store_as == Some(StoreAs::Q4) { 2 } else { 1 }
     }
 
     pub(crate) fn threshold(&self) -> f64 {

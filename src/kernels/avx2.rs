@@ -4,13 +4,13 @@ use std::arch::x86_64::*;
 
 use zerocopy::{IntoBytes, transmute};
 
-use super::distance::{add_tail, element_of, sum};
+use super::distance::{add_tail, each_group, element_of, sum};
 use super::hamming::each_code;
 use super::panels::{QUAD, tile_operands, tiled_dots};
 use super::rotation::{self, Lanes};
 use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
 use super::{Ahead, LANES, load, push_set_bits, scalar};
-use crate::types::Element;
+use crate::types::{Element, q4};
 
 #[inline]
 #[target_feature(enable = "avx2,f16c")]
@@ -22,7 +22,19 @@ fn widen<const ELEMENT: u8>(bytes: &[u8], scale: f32) -> __m256 {
         Element::Bf16 => _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(load(bytes)))),
         Element::F32 => load(bytes),
         Element::ScaledI8 => _mm256_mul_ps(widen::<1>(bytes, 1.0), _mm256_set1_ps(scale)),
+        Element::Q4 => unreachable!("it is widened a block at a time"),
     }
+}
+
+#[inline]
+#[target_feature(enable = "avx2,f16c")]
+fn widen_block(block: &q4::Block) -> [[__m256; 2]; 2] {
+    let ((step, levels), numbers) = (q4::step_and_levels(block), load(block));
+    let sixteen = |numbers| {
+        let chosen = _mm_shuffle_epi8(load(levels.as_bytes()), _mm_and_si128(numbers, _mm_set1_epi8(15)));
+        [widen::<5>(chosen.as_bytes(), step), widen::<5>(&chosen.as_bytes()[8..], step)]
+    };
+    [sixteen(numbers), sixteen(_mm_srli_epi16::<4>(numbers))]
 }
 
 #[inline]
@@ -36,19 +48,20 @@ pub(super) fn fold_lanes([low, high]: [__m256; 2]) -> f32 {
 
 #[target_feature(enable = "avx2,f16c")]
 pub fn sums<const SUM: u8, const ELEMENT: u8>(query: &[f32], row: &[u8]) -> [f32; 2] {
-    let scale = element_of(ELEMENT).scale(row);
     let size = element_of(ELEMENT).size();
     let [mut first, mut second] = [[_mm256_setzero_ps(); 2]; 2];
-    for (query, row) in query.as_chunks::<LANES>().0.iter().zip(row.chunks_exact(LANES * size)) {
+    let add = |query: &[f32; LANES], row: [__m256; 2]| {
         for half in 0..2 {
-            let (q, x) = (load(query[half * 8..].as_bytes()), widen::<ELEMENT>(&row[half * 8 * size..], scale));
+            let (q, x) = (load(query[half * 8..].as_bytes()), row[half]);
             let (a, b) = if SUM == sum::SQUARED_GAP { (_mm256_sub_ps(q, x), _mm256_sub_ps(q, x)) } else { (q, x) };
             first[half] = _mm256_add_ps(first[half], _mm256_mul_ps(a, b));
             if SUM == sum::DOT_AND_SQUARE {
                 second[half] = _mm256_add_ps(second[half], _mm256_mul_ps(x, x));
             }
         }
-    }
+    };
+    let halves = |bytes: &[u8], scale| [widen::<ELEMENT>(bytes, scale), widen::<ELEMENT>(&bytes[8 * size..], scale)];
+    each_group::<ELEMENT, _>(query, row, halves, |block| widen_block(block), add);
     add_tail::<SUM, ELEMENT>([fold_lanes(first), fold_lanes(second)], query, row)
 }
 

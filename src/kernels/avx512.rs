@@ -6,13 +6,13 @@ use zerocopy::{FromBytes, IntoBytes, transmute};
 
 pub use super::avx2::pack_signs;
 use super::avx2::{fold_lanes, sums_by_row};
-use super::distance::{add_tail, element_of, sum};
+use super::distance::{add_tail, each_group, element_of, sum};
 use super::hamming::each_code;
 use super::panels::{QUAD, tile_operands, tiled_dots};
 use super::rotation::{self, Lanes};
 use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
 use super::{Ahead, LANES, load, scalar};
-use crate::types::Element;
+use crate::types::{Element, q4};
 
 #[inline]
 #[target_feature(enable = "avx512f")]
@@ -24,21 +24,36 @@ fn widen<const ELEMENT: u8>(bytes: &[u8], scale: f32) -> __m512 {
         Element::Bf16 => _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(load(bytes)))),
         Element::F32 => load(bytes),
         Element::ScaledI8 => _mm512_mul_ps(widen::<1>(bytes, 1.0), _mm512_set1_ps(scale)),
+        Element::Q4 => unreachable!("it is widened a block at a time"),
     }
+}
+
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn widen_block(block: &q4::Block) -> [__m512; 2] {
+    let (step, levels) = q4::step_and_levels(block);
+    let (levels, numbers) = (widen::<5>(levels.as_bytes(), step), _mm512_cvtepu8_epi32(load(block)));
+    [_mm512_permutexvar_ps(numbers, levels), _mm512_permutexvar_ps(_mm512_srli_epi32::<4>(numbers), levels)]
 }
 
 #[target_feature(enable = "avx512f")]
 pub fn sums<const SUM: u8, const ELEMENT: u8>(query: &[f32], row: &[u8]) -> [f32; 2] {
-    let scale = element_of(ELEMENT).scale(row);
     let [mut first, mut second] = [_mm512_setzero_ps(); 2];
-    for (query, row) in query.as_chunks::<LANES>().0.iter().zip(row.chunks_exact(LANES * element_of(ELEMENT).size())) {
-        let (q, x) = (load(query.as_bytes()), widen::<ELEMENT>(row, scale));
+    let add = |query: &[f32; LANES], x| {
+        let q = load(query.as_bytes());
         let (a, b) = if SUM == sum::SQUARED_GAP { (_mm512_sub_ps(q, x), _mm512_sub_ps(q, x)) } else { (q, x) };
         first = _mm512_add_ps(first, _mm512_mul_ps(a, b));
         if SUM == sum::DOT_AND_SQUARE {
             second = _mm512_add_ps(second, _mm512_mul_ps(x, x));
         }
-    }
+    };
+    each_group::<ELEMENT, _>(
+        query,
+        row,
+        |bytes, scale| widen::<ELEMENT>(bytes, scale),
+        |block| widen_block(block),
+        add,
+    );
     add_tail::<SUM, ELEMENT>([fold_lanes(transmute!(first)), fold_lanes(transmute!(second))], query, row)
 }
 

@@ -52,6 +52,7 @@ impl Kernel {
             Element::Bf16 => dispatch!(self, sums::<SUM, 3>(query, row)),
             Element::F32 => dispatch!(self, sums::<SUM, 4>(query, row)),
             Element::ScaledI8 => dispatch!(self, sums::<SUM, 5>(query, row)),
+            Element::Q4 => dispatch!(self, sums::<SUM, 6>(query, row)),
         }
     }
 

@@ -3,7 +3,7 @@
 use zerocopy::IntoBytes;
 
 use super::{Kernel, LANES};
-use crate::types::{Element, Metric};
+use crate::types::{Element, Metric, q4};
 
 /// What a kernel sums over a query `q` and a row `x`. Const generics take integers, not enums.
 pub(super) mod sum {
@@ -27,6 +27,34 @@ pub(super) fn add_term<const SUM: u8>(sums: [f32; 2], q: f32, x: f32) -> [f32; 2
         sum::DOT => [sums[0] + q * x, 0.0],
         sum::SQUARED_GAP => [sums[0] + (q - x) * (q - x), 0.0],
         _ => [sums[0] + q * x, sums[1] + x * x],
+    }
+}
+
+/// Hands `add` each full set of lanes of a query, with the row's values for them. `widen` makes those from their bytes and the
+/// row's scale, and `widen_block` two sets from a block of `q4`.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(always)]
+pub(super) fn each_group<const ELEMENT: u8, T>(
+    query: &[f32],
+    row: &[u8],
+    widen: impl Fn(&[u8], f32) -> T,
+    widen_block: impl Fn(&q4::Block) -> [T; 2],
+    mut add: impl FnMut(&[f32; LANES], T),
+) {
+    let (element, groups) = (element_of(ELEMENT), query.as_chunks::<LANES>().0);
+    if element == Element::Q4 {
+        for (groups, block) in groups.chunks(2).zip(row.as_chunks().0) {
+            let [front, back] = widen_block(block);
+            add(&groups[0], front);
+            if let Some(group) = groups.get(1) {
+                add(group, back);
+            }
+        }
+    } else {
+        let scale = element.scale(row);
+        for (group, bytes) in groups.iter().zip(row.chunks_exact(LANES * element.size())) {
+            add(group, widen(bytes, scale));
+        }
     }
 }
 

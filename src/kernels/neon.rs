@@ -4,13 +4,13 @@ use std::arch::aarch64::*;
 
 use zerocopy::{IntoBytes, transmute};
 
-use super::distance::{add_tail, element_of, sum};
+use super::distance::{add_tail, each_group, element_of, sum};
 use super::panels::{QUAD, tile_operands, tiled_dots};
 use super::rotation::{self, Lanes};
 pub use super::scalar::{hamming, pack_signs};
 use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
 use super::{Ahead, LANES, load, push_set_bits, scalar};
-use crate::types::Element;
+use crate::types::{Element, q4};
 
 /// Sixteen values of a row.
 #[inline]
@@ -33,7 +33,16 @@ fn widen<const ELEMENT: u8>(bytes: &[u8], scale: f32) -> [float32x4_t; 4] {
         }),
         Element::Bf16 => [0, 8, 16, 24].map(|at| vreinterpretq_f32_u32(vshll_n_u16::<16>(load(&bytes[at..])))),
         Element::F32 => load(bytes),
+        Element::Q4 => unreachable!("it is widened a block at a time"),
     }
+}
+
+#[inline]
+#[target_feature(enable = "neon")]
+fn widen_block(block: &q4::Block) -> [[float32x4_t; 4]; 2] {
+    let ((step, levels), numbers) = (q4::step_and_levels(block), load(block));
+    let sixteen = |numbers| widen::<5>(vqtbl1q_u8(load(levels.as_bytes()), numbers).as_bytes(), step);
+    [sixteen(vandq_u8(numbers, vdupq_n_u8(15))), sixteen(vshrq_n_u8::<4>(numbers))]
 }
 
 #[inline]
@@ -45,18 +54,23 @@ fn fold_lanes([a, b, c, d]: [float32x4_t; 4]) -> f32 {
 
 #[target_feature(enable = "neon")]
 pub fn sums<const SUM: u8, const ELEMENT: u8>(query: &[f32], row: &[u8]) -> [f32; 2] {
-    let (element, [mut first, mut second]) = (element_of(ELEMENT), [[vdupq_n_f32(0.0); 4]; 2]);
-    let scale = element.scale(row);
-    for (query, row) in query.as_chunks::<LANES>().0.iter().zip(row.chunks_exact(LANES * element.size())) {
-        let (query, row): ([float32x4_t; 4], _) = (load(query.as_bytes()), widen::<ELEMENT>(row, scale));
-        for (i, (q, x)) in query.into_iter().zip(row).enumerate() {
+    let [mut first, mut second] = [[vdupq_n_f32(0.0); 4]; 2];
+    let add = |query: &[f32; LANES], row: [float32x4_t; 4]| {
+        for (i, (q, x)) in load::<[float32x4_t; 4]>(query.as_bytes()).into_iter().zip(row).enumerate() {
             let (a, b) = if SUM == sum::SQUARED_GAP { (vsubq_f32(q, x), vsubq_f32(q, x)) } else { (q, x) };
             first[i] = vaddq_f32(first[i], vmulq_f32(a, b));
             if SUM == sum::DOT_AND_SQUARE {
                 second[i] = vaddq_f32(second[i], vmulq_f32(x, x));
             }
         }
-    }
+    };
+    each_group::<ELEMENT, _>(
+        query,
+        row,
+        |bytes, scale| widen::<ELEMENT>(bytes, scale),
+        |block| widen_block(block),
+        add,
+    );
     add_tail::<SUM, ELEMENT>([fold_lanes(first), fold_lanes(second)], query, row)
 }
 

@@ -151,7 +151,7 @@ impl Part {
     /// A row's values, as they were given.
     pub fn vector(&self, position: Position) -> Result<Vec<f32>> {
         let mut values = Vec::new();
-        self.manifest.element.decode(&self.row(position)?, &mut values);
+        self.manifest.element.decode(&self.row(position)?, self.manifest.dim, &mut values);
         Ok(values)
     }
 

@@ -1,9 +1,7 @@
 use half::{bf16, f16};
 
+use super::q4::{self, ROUNDER};
 use super::{Result, Rows, ensure, named};
-
-/// Adding and subtracting this rounds a small float to an integer, and vectorises where a cast does not.
-const ROUNDER: f32 = 12_582_912.0;
 
 named! {
     /// The type in which a file keeps the values of its rows. Each widens to float32 without loss.
@@ -20,6 +18,8 @@ named! {
         F32 = "f32",
         /// Signed bytes, times one float32 for each row.
         ScaledI8 = "scaled-i8",
+        /// Half bytes, in blocks of 32 that each have a scale and a set of levels.
+        Q4 = "q4",
     }
 }
 
@@ -30,12 +30,18 @@ named! {
         F16 = "f16",
         /// 255 steps across each row's range.
         I8 = "i8",
+        /// Four bits a value, and two bytes for every 32 of them: a seventh of float32.
+        Q4 = "q4",
     }
 }
 
 impl StoreAs {
     pub(crate) fn element(self) -> Element {
-        if self == StoreAs::F16 { Element::F16 } else { Element::ScaledI8 }
+        match self {
+            StoreAs::F16 => Element::F16,
+            StoreAs::I8 => Element::ScaledI8,
+            StoreAs::Q4 => Element::Q4,
+        }
     }
 
     /// The rows as they will be stored. Rounding them again changes nothing. Errors count rows from `first_row`.
@@ -44,10 +50,10 @@ impl StoreAs {
         for (row, number) in rows.iter().zip(first_row..) {
             bytes.clear();
             self.element().encode(row, &mut bytes);
-            self.element().decode(&bytes, &mut values);
+            self.element().decode(&bytes, row.len(), &mut values);
             let (before, after) = (largest(row), largest(&values));
             ensure!(
-                (after - before).abs() <= before / 64.0,
+                (after - before).abs() <= before / if self == StoreAs::Q4 { 8.0 } else { 64.0 },
                 "row {number} reaches {before:e}, which {self} cannot hold; store it as it is"
             );
             rounded.extend(&values);
@@ -70,10 +76,10 @@ fn scale_for(row: &[f32]) -> f32 {
 }
 
 impl Element {
-    /// Bytes for one value.
+    /// Bytes for one value, rounded up.
     pub const fn size(self) -> usize {
         match self {
-            Element::U8 | Element::I8 | Element::ScaledI8 => 1,
+            Element::U8 | Element::I8 | Element::ScaledI8 | Element::Q4 => 1,
             Element::F16 | Element::Bf16 => 2,
             Element::F32 => 4,
         }
@@ -81,7 +87,11 @@ impl Element {
 
     /// Bytes for a row of `dim` values.
     pub const fn row_bytes(self, dim: usize) -> usize {
-        dim * self.size() + if matches!(self, Element::ScaledI8) { 4 } else { 0 }
+        match self {
+            Element::Q4 => dim.div_ceil(q4::BLOCK_VALUES) * q4::BLOCK_BYTES,
+            Element::ScaledI8 => dim + 4,
+            _ => dim * self.size(),
+        }
     }
 
     /// What a row's stored numbers are multiplied by.
@@ -100,13 +110,15 @@ impl Element {
             Element::Bf16 => bf16::from_le_bytes(bytes.as_chunks().0[index]).to_f32(),
             Element::ScaledI8 => f32::from(bytes[index].cast_signed()) * self.scale(bytes),
             Element::F32 => f32::from_le_bytes(bytes.as_chunks().0[index]),
+            Element::Q4 => q4::value(&bytes.as_chunks().0[index / q4::BLOCK_VALUES], index % q4::BLOCK_VALUES),
         }
     }
 
-    /// Replaces the content of `out` with the values of a row.
-    pub(crate) fn decode(self, bytes: &[u8], out: &mut Vec<f32>) {
+    /// Replaces the content of `out` with the `dim` values of a row.
+    pub(crate) fn decode(self, bytes: &[u8], dim: usize, out: &mut Vec<f32>) {
         out.clear();
-        let values = 0..(bytes.len() - self.row_bytes(0)) / self.size();
+        // A bound that follows from the bytes spares each loop its checks.
+        let values = 0..dim.min(bytes.len() / self.size());
         // One arm a type, so that each loop is compiled without the match inside it.
         match self {
             Element::U8 => out.extend(values.map(|i| Element::U8.get(bytes, i))),
@@ -115,6 +127,10 @@ impl Element {
             Element::Bf16 => out.extend(values.map(|i| Element::Bf16.get(bytes, i))),
             Element::F32 => out.extend(values.map(|i| Element::F32.get(bytes, i))),
             Element::ScaledI8 => out.extend(values.map(|i| Element::ScaledI8.get(bytes, i))),
+            Element::Q4 => {
+                bytes.as_chunks().0.iter().for_each(|block| out.extend(q4::decode(block)));
+                out.truncate(dim);
+            }
         }
     }
 
@@ -130,6 +146,7 @@ impl Element {
                 out.extend(values.iter().map(|&v| ((v / scale + ROUNDER - ROUNDER) as i8).cast_unsigned()));
                 out.extend(scale.to_le_bytes());
             }
+            Element::Q4 => values.chunks(q4::BLOCK_VALUES).for_each(|block| out.extend(q4::encode(block))),
         }
     }
 
@@ -146,8 +163,8 @@ impl Element {
             Element::F16 => survive(values, |v| f16::from_f32(v).to_f32()),
             Element::Bf16 => survive(values, |v| f32::from_bits(v.to_bits() & 0xffff_0000)),
             Element::F32 => true,
-            // Only rows that were rounded to it are stored so.
-            Element::ScaledI8 => false,
+            // Only rows that were rounded to these are stored so.
+            Element::ScaledI8 | Element::Q4 => false,
         }
     }
 }

@@ -22,6 +22,7 @@ pub(crate) mod json_text;
 pub mod limits;
 mod names;
 mod progress;
+pub(crate) mod q4;
 mod rows;
 mod shingles;
 mod url;

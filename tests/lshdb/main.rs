@@ -22,6 +22,7 @@ mod minhash;
 mod payloads;
 mod pieces;
 mod plan;
+mod q4;
 mod radius;
 mod random_damage;
 mod recall;

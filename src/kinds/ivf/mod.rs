@@ -22,7 +22,7 @@ use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, enc
 use crate::kernels::{CODE_ALIGN, Kernel};
 use crate::storage::Writer;
 use crate::types::limits::MAX_DIM;
-use crate::types::{Result, Route};
+use crate::types::{Result, Route, StoreAs};
 
 /// Its place among the format's records of parameters.
 const RECORD: u8 = 0;
@@ -44,7 +44,8 @@ impl Kind for Ivf {
         // balance near a multiple of √rows. Buckets much smaller than a few blocks would be mostly padding.
         let balanced = (if code_bits > 512 { 2 } else { 4 } * rows.isqrt()).min(rows / 64);
         let buckets = recipe.key_bits.map_or(balanced, |bits| 1 << bits).min(trainable).max(1);
-        let tables = recipe.tables.unwrap_or(2).min(buckets);
+        // Beside rows of four bits a value, a second table would add a fifth to a file that is meant to be small.
+        let tables = recipe.tables.unwrap_or(if recipe.store_as == Some(StoreAs::Q4) { 1 } else { 2 }).min(buckets);
         Shape { tables, key_bits: bits_for(buckets).max(1), code_bits, buckets }
     }
 
