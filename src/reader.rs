@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::format::{self, Calibration};
-use crate::kinds::{self, Demand, Kind, Model, Plan, Postings};
+use crate::kinds::{self, Demand, Kind, Model, Plan, Postings, Task};
 use crate::part::{Copier, Lazy, Mask, Part};
 use crate::scoring::{Nearest, exact};
 use crate::storage::{Sealed, Segment, Source};
@@ -65,10 +65,12 @@ impl Reader {
         }
         // Buckets can hold too few rows, and a query can lie too far out for any estimate. Neither may cost results.
         let slower = Plan { route: if plan.route == Route::Buckets { Route::Codes } else { Route::Exact }, ..plan };
-        self.model()?.search(&self.postings, calibration, plan, searches)?.into_iter().try_for_each(|number| {
-            searches[number].restart();
-            self.search_with(calibration, slower, &mut searches[number..=number])
-        })
+        self.model()?.search(Task { postings: &self.postings, calibration, plan }, searches)?.into_iter().try_for_each(
+            |number| {
+                searches[number].restart();
+                self.search_with(calibration, slower, &mut searches[number..=number])
+            },
+        )
     }
 }
 

@@ -2,13 +2,14 @@
 
 use rand::RngExt;
 use serde::Serialize;
+use zerocopy::IntoBytes;
 
 use super::mean;
 use super::plan::Formula;
 use super::trial::Trial;
-use crate::kernels::set_distance;
+use crate::kernels::{Measure, set_distance};
 use crate::kinds::probability::candidate_probability;
-use crate::types::Shingler;
+use crate::types::{Element, Shingler};
 use crate::{Batch, Content, Hashes, Index, Info, Metric, Records, Result, RowKind, Stage};
 
 const QUERIES: usize = 200;
@@ -52,26 +53,16 @@ impl Pair {
     }
 }
 
-/// Between two vectors or bit strings. In float64, in which no row overflows.
-pub fn distance(metric: Metric, a: &[f32], b: &[f32]) -> f64 {
-    let sum = |term: fn(f64, f64) -> f64| a.iter().zip(b).map(|(&a, &b)| term(a.into(), b.into())).sum::<f64>();
-    match metric {
-        Metric::Hamming => sum(|a, b| (a as u8 ^ b as u8).count_ones().into()),
-        Metric::L2 => sum(|a, b| (a - b) * (a - b)).sqrt(),
-        Metric::Ip => -sum(|a, b| a * b),
-        _ => (1.0 - sum(|a, b| a * b) / (sum(|a, _| a * a) * sum(|_, b| b * b)).sqrt()).max(0.0),
-    }
-}
-
 /// From the first of `rows` to each of the others.
 fn distances_from_first(index: &Index, rows: Content) -> Vec<f64> {
     match rows {
         Content::Vectors(rows) => {
-            rows.iter().skip(1).map(|row| distance(index.metric(), &rows.values()[..rows.dim()], row)).collect()
+            let first =
+                Measure::new(index.largest().kernel, index.metric(), Element::F32, &rows.values()[..rows.dim()]);
+            rows.iter().skip(1).map(|row| first.distance(row.as_bytes())).collect()
         }
         Content::Documents(documents) => {
-            let mut shingler = Shingler::new(index.recipe().shingle());
-            let mut sets = vec![Vec::new(); documents.len()];
+            let (mut shingler, mut sets) = (Shingler::new(index.recipe().shingle()), vec![Vec::new(); documents.len()]);
             documents.iter().zip(&mut sets).for_each(|(document, set)| shingler.set(document, set));
             sets.iter().skip(1).map(|set| set_distance(&sets[0], set).into()).collect()
         }

@@ -6,7 +6,6 @@
 use rand::seq::SliceRandom;
 use serde::Serialize;
 
-use super::collisions::distance;
 use super::trial::{Queries, Trial};
 use super::{figure, has_tables, mean};
 use crate::types::named;
@@ -123,8 +122,8 @@ impl Pool {
     }
 }
 
-fn squared_gap<T: Copy + Into<f64>>(a: &[T], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(&a, b)| (a.into() - b).powi(2)).sum()
+fn squared_gap(a: &[impl Copy + Into<f64>], b: &[impl Copy + Into<f64>]) -> f64 {
+    a.iter().zip(b).map(|(&a, &b)| (a.into() - b.into()).powi(2)).sum()
 }
 
 fn median(mut values: Vec<f64>) -> f64 {
@@ -151,7 +150,7 @@ fn changed_spread(vectors: &Pool, rng: &mut impl rand::Rng) -> Option<Sign> {
     let [stored, new] = [0..vectors.stored, vectors.stored..vectors.len()].map(|rows| {
         let mut rows: Vec<usize> = rows.collect();
         rows.shuffle(rng);
-        let gap = |&[a, b]: &[usize; 2]| distance(Metric::L2, vectors.row(a), vectors.row(b));
+        let gap = |&[a, b]: &[usize; 2]| squared_gap(vectors.row(a), vectors.row(b)).sqrt();
         rows.as_chunks().0.iter().map(gap).collect::<Vec<_>>()
     });
     if stored.is_empty() || new.is_empty() {

@@ -9,7 +9,7 @@ use zerocopy::IntoBytes;
 
 use crate::format::{Calibration, Manifest, SegmentKind, TIERS};
 use crate::kinds::effort::{self, Observation};
-use crate::kinds::{Neighbours, Plan};
+use crate::kinds::{Neighbours, Plan, Task};
 use crate::reader::Reader;
 use crate::scoring::{Nearest, Subject};
 use crate::storage::Writer;
@@ -25,6 +25,8 @@ const FAR_RANKS: usize = TIERS[TIERS.len() - 1];
 /// With fewer pairs, nothing is known well enough to leave a row out.
 const FEWEST_PAIRS: usize = 1000;
 
+/// An observation, after the number of its curve.
+type Numbered = (usize, Observation);
 /// A query, and its position if it is a row of the index.
 pub type Given<'a> = (Option<Position>, &'a [f32]);
 
@@ -57,8 +59,8 @@ pub fn write(reader: &Reader, given: &[Given], job: &Job, writer: &mut Writer) -
     let mut calibration = Calibration { offsets, ..Calibration::default() };
     let mut observed: Vec<Vec<Observation>> = Vec::new();
     for (done, (queries, ranks, sort)) in sorts.into_iter().enumerate() {
-        let observe =
-            |some: std::ops::Range<usize>| observe(reader, &calibration, needs.truth, &queries[some], ranks, sort);
+        let truth = Task { postings: &reader.postings, calibration: &calibration, plan: needs.truth };
+        let observe = |some: std::ops::Range<usize>| observe(reader, truth, &queries[some], ranks, sort);
         workers.stream(queries.len(), at_once, observe, |pairs, end| {
             for (curve, pair) in pairs? {
                 observed.resize_with(observed.len().max(curve + 1), Vec::new);
@@ -72,11 +74,8 @@ pub fn write(reader: &Reader, given: &[Given], job: &Job, writer: &mut Writer) -
     let tried = &given[..if calibration.curves.is_empty() { 0 } else { given.len().min(48) }];
     for &query in tried {
         let mut nearest = [start(reader, query, 10)?];
-        reader.search_with(
-            &calibration,
-            Plan { worst_rank: 10, ..Plan::forced(Route::Buckets, 0.05) },
-            &mut nearest,
-        )?;
+        let plan = Plan { worst_rank: 10, ..Plan::forced(Route::Buckets, 0.05) };
+        reader.search_with(&calibration, plan, &mut nearest)?;
         calibration.candidates += nearest[0].work.candidates as f32 / tried.len() as f32;
     }
     job.progress.report(Stage::Calibrating, 1, 1)?;
@@ -101,18 +100,11 @@ fn start<'a>(reader: &'a Reader, (position, query): Given<'a>, k: usize) -> Resu
     Nearest::new(&reader.postings.part, None, Subject::Vector(query), k, &[]).without(position)
 }
 
-/// The pairs of each query and its true neighbours of up to `k` ranks, each after the number of its curve.
-fn observe(
-    reader: &Reader,
-    calibration: &Calibration,
-    truth: Plan,
-    queries: &[Given],
-    k: usize,
-    sort: usize,
-) -> Result<Vec<(usize, Observation)>> {
+/// The pairs of each query and its true neighbours of up to `k` ranks.
+fn observe(reader: &Reader, truth: Task, queries: &[Given], k: usize, sort: usize) -> Result<Vec<Numbered>> {
     let (part, mut observed) = (&reader.postings.part, Vec::new());
     let mut searches = queries.iter().map(|&query| start(reader, query, k)).collect::<Result<Vec<_>>>()?;
-    reader.search_with(calibration, truth, &mut searches)?;
+    reader.search_with(truth.calibration, truth.plan, &mut searches)?;
     for (nearest, &(_, query)) in searches.iter_mut().zip(queries) {
         let found = nearest.ranked()?;
         // Neighbouring ranks are much alike, so far ones are thinned.
@@ -122,9 +114,7 @@ fn observe(
         let values = ranks.iter().map(|&rank| part.vector(found[rank].1)).collect::<Result<Vec<_>>>()?.concat();
         let distances = &ranks.iter().map(|&rank| found[rank].0).collect::<Vec<_>>();
         let neighbours = Neighbours { rows: Rows::new(&values, query.len())?, ranks: &ranks, distances };
-        for (curve, pairs) in
-            reader.model()?.observe(&reader.postings, calibration, query, &neighbours)?.into_iter().enumerate()
-        {
+        for (curve, pairs) in reader.model()?.observe(truth, query, &neighbours)?.into_iter().enumerate() {
             observed.extend(pairs.into_iter().zip(&ranks).map(|((difficulty, effort), &rank)| {
                 (curve, Observation { difficulty, effort, tier: effort::tier_of(rank + 1), sort })
             }));

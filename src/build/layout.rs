@@ -31,12 +31,8 @@ fn count_rows(postings: &RowPostings, manifest: &Manifest, table: usize) -> Vec<
 
 impl<'a> Placement<'a> {
     /// There must be postings for each hashed row.
-    pub fn new(
-        &Job { room, workers, .. }: &Job<'a>,
-        manifest: &'a Manifest,
-        rows: &'a Spooled,
-        postings: RowPostings,
-    ) -> Result<Self> {
+    pub fn new(job: &Job<'a>, manifest: &'a Manifest, rows: &'a Spooled, postings: RowPostings) -> Result<Self> {
+        let Job { room, workers, .. } = *job;
         let (mut next, mut next_zero) = (count_rows(&postings, manifest, 0), 0);
         next.iter_mut().for_each(|slot| next_zero += std::mem::replace(slot, next_zero));
         let (mut positions, mut buckets) = (Spill::new(room), postings.of_table(0).map(bucket_of));

@@ -248,6 +248,6 @@ fn train(job: &Job, blueprint: &Blueprint, rows: &Spooled, total: usize, finish:
         let trainer = Trainer { kernel, workers, progress, recipe: &recipe, shape, dim, sample, memory };
         Ok(Params { recipe, dim, shape, parameters: kind.train(&trainer, &mut rng)?.into() })
     };
-    let params = given.cloned().map_or_else(|| sample.with_training_rows(rows, room, learn), Ok)?;
+    let params = given.cloned().map_or_else(|| sample.lend(rows, room, learn), Ok)?;
     Ok((params, sample.held_out))
 }

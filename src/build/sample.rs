@@ -49,12 +49,7 @@ impl Sample {
     }
 
     /// Lends `work` the rows to train on.
-    pub fn with_training_rows<T>(
-        &self,
-        rows: &Spooled,
-        room: &Room,
-        work: impl FnOnce(&[&[f32]]) -> Result<T>,
-    ) -> Result<T> {
+    pub fn lend<T>(&self, rows: &Spooled, room: &Room, work: impl FnOnce(&[&[f32]]) -> Result<T>) -> Result<T> {
         let dim = rows.dim;
         let ordinals = self.training.iter().map(|&ordinal| ordinal as usize);
         if rows.len() * dim * 4 <= room.bytes() {

@@ -97,12 +97,8 @@ impl Duplicates {
 }
 
 /// An edge from a kept row to each row that is dropped for it. These are between rows, not ranks.
-pub fn dropped(
-    joiner: &Joiner,
-    edges: &[Edge],
-    crowds: &Crowds,
-    &Job { room, workers, progress }: &Job,
-) -> Result<Mapping> {
+pub fn dropped(joiner: &Joiner, edges: &[Edge], crowds: &Crowds, job: &Job) -> Result<Mapping> {
+    let Job { room, workers, progress } = *job;
     let (corpus, codes, mut dropped) = (&joiner.corpus, joiner.codes(), Spill::new(room));
     let members = crowds
         .iter()

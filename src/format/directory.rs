@@ -50,14 +50,16 @@ pub struct Entry {
     reserved: [u8; 4],
 }
 
-impl Entry {
-    /// The entry of a segment that is yet to be written.
-    pub fn new(kind: SegmentKind, table: usize) -> Self {
+/// The entry of a segment that is yet to be written, by its kind and its table.
+impl From<(SegmentKind, usize)> for Entry {
+    fn from((kind, table): (SegmentKind, usize)) -> Self {
         let needs_version = u32::from(kind != SegmentKind::Calibration).into();
         let (kind, table) = ((kind as u16 + 1).into(), (table as u16).into());
         Entry { kind, table, needs_version, offset: U64::ZERO, bytes: U64::ZERO, root: [0; 4], reserved: [0; 4] }
     }
+}
 
+impl Entry {
     pub fn placed(self, data: Range<u64>, root: [u8; 4]) -> Self {
         Entry { offset: data.start.into(), bytes: (data.end - data.start).into(), root, ..self }
     }

@@ -43,20 +43,13 @@ impl<'a> BlockMut<'a> {
         BlockMut { codes, scalars }
     }
 
-    pub fn set<'c>(
-        &mut self,
-        row: usize,
-        position: Position,
-        scalars: [u8; 4],
-        code: impl IntoIterator<Item = &'c u8>,
-    ) {
-        self.codes.as_chunks_mut::<BLOCK_ROWS>().0.iter_mut().zip(code).for_each(|(out, &byte)| out[row] = byte);
-        self.scalars[row] = scalars;
-        self.scalars[BLOCK_ROWS + row] = position.to_le_bytes();
+    pub fn set<'c>(&mut self, at: usize, row: BlockRow<impl IntoIterator<Item = &'c u8>>) {
+        self.codes.as_chunks_mut::<BLOCK_ROWS>().0.iter_mut().zip(row.code).for_each(|(out, &byte)| out[at] = byte);
+        (self.scalars[at], self.scalars[BLOCK_ROWS + at]) = (row.scalars, row.position.to_le_bytes());
     }
 }
 
-/// One row of a finished block.
+/// One row of a block.
 pub struct BlockRow<C> {
     pub position: Position,
     /// The factor and the offset.

@@ -3,7 +3,7 @@
 use super::Index;
 use crate::dedup::DedupOptions;
 use crate::query::Query;
-use crate::types::{Content, Id, Metric, Records, Result, ensure};
+use crate::types::{Content, Id, Records, Result, ensure};
 
 /// What [`Index::matches`] found.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -41,18 +41,15 @@ impl Index {
         ensure!(options.metric == metric, "the index measures by {metric}, not by {}", options.metric);
         options.check()?;
         rows.check(self.metric().row_kind(), self.dim(), first_row)?;
-        let is_empty = |row: usize| match rows.slice(row..row + 1) {
-            Content::Vectors(one) => metric == Metric::Cosine && one.values().iter().all(|&value| value == 0.0),
-            Content::Documents(one) => one[0].is_empty(),
-        };
-        let (empty, asked): (Vec<usize>, Vec<usize>) = (0..rows.len()).partition(|&row| is_empty(row));
+        let are_empty: Vec<bool> = self.largest().kernel.are_zero(metric, rows).collect();
+        let (empty, asked): (Vec<usize>, Vec<usize>) = (0..rows.len()).partition(|&row| are_empty[row]);
         let query = Query::within(options.radius).recall(options.recall).threads(options.threads);
         let query = Query { k: (!all_pairs).then_some(1), ..query };
         let found = if empty.is_empty() {
             self.search_batch(rows, &query)?
         } else {
             let mut records = Records::from(crate::Batch::from(rows));
-            records.retain(|row| !is_empty(row));
+            records.retain(|row| !are_empty[row]);
             self.search_batch(records.batch()?.content(), &query)?
         };
         let near = asked.into_iter().map(|row| first_row + row).zip(found).flat_map(|(row, found)| {

@@ -6,7 +6,7 @@ use zerocopy::{IntoBytes, transmute};
 
 use super::distance::{add_tail, each_group, element_of, sum};
 use super::hamming::each_code;
-use super::panels::{QUAD, tile_operands, tiled_dots};
+use super::panels::{QUAD, Tile, tiled_dots};
 use super::rotation::{self, Lanes};
 use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
 use super::{Ahead, LANES, load, push_set_bits, scalar};
@@ -67,16 +67,10 @@ pub fn sums<const SUM: u8, const ELEMENT: u8>(query: &[f32], row: &[u8]) -> [f32
 
 #[inline]
 #[target_feature(enable = "avx2")]
-fn tile<const POINTS: usize, const PANELS: usize>(
-    points: &[i8],
-    panels: &[u8],
-    width: usize,
-) -> [[[i32; LANES]; PANELS]; POINTS] {
-    let quads = width / QUAD;
-    let (points, panels) = tile_operands::<POINTS, PANELS>(points, panels, width);
+fn tile<const N: usize, const PANELS: usize>((points, panels): Tile<N, PANELS>) -> [[[i32; LANES]; PANELS]; N] {
     let ones = _mm256_set1_epi16(1);
-    let mut sums = [[[_mm256_setzero_si256(); 2]; PANELS]; POINTS];
-    for quad in 0..quads {
+    let mut sums = [[[_mm256_setzero_si256(); 2]; PANELS]; N];
+    for quad in 0..points[0].len() {
         for (point, sums) in points.iter().zip(&mut sums) {
             let values = _mm256_set1_epi32(i32::from_le_bytes(point[quad]));
             for (panel, sums) in panels.iter().zip(sums) {
@@ -107,7 +101,7 @@ pub(super) fn sums_by_row(both: __m256i, odd: __m256i) -> [__m256i; 2] {
 }
 
 #[target_feature(enable = "avx2")]
-pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
+pub fn scan(blocks: &[u8], ahead: &mut Ahead, terms @ &Terms { table, .. }: &Terms, hits: &mut Hits) {
     let nibble = _mm256_set1_epi8(15);
     let look_up = |codes: __m256i, low: &[u8], high: &[u8]| {
         let low = _mm256_shuffle_epi8(load(low), _mm256_and_si256(codes, nibble));

@@ -8,7 +8,7 @@ pub use super::avx2::pack_signs;
 use super::avx2::{fold_lanes, sums_by_row};
 use super::distance::{add_tail, each_group, element_of, sum};
 use super::hamming::each_code;
-use super::panels::{QUAD, tile_operands, tiled_dots};
+use super::panels::{QUAD, Tile, tiled_dots};
 use super::rotation::{self, Lanes};
 use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
 use super::{Ahead, LANES, load, scalar};
@@ -59,15 +59,9 @@ pub fn sums<const SUM: u8, const ELEMENT: u8>(query: &[f32], row: &[u8]) -> [f32
 
 #[inline]
 #[target_feature(enable = "avx512f,avx512vnni")]
-fn tile<const POINTS: usize, const PANELS: usize>(
-    points: &[i8],
-    panels: &[u8],
-    width: usize,
-) -> [[[i32; LANES]; PANELS]; POINTS] {
-    let quads = width / QUAD;
-    let (points, panels) = tile_operands::<POINTS, PANELS>(points, panels, width);
-    let mut sums = [[_mm512_setzero_si512(); PANELS]; POINTS];
-    for quad in 0..quads {
+fn tile<const N: usize, const PANELS: usize>((points, panels): Tile<N, PANELS>) -> [[[i32; LANES]; PANELS]; N] {
+    let mut sums = [[_mm512_setzero_si512(); PANELS]; N];
+    for quad in 0..points[0].len() {
         for (point, sums) in points.iter().zip(&mut sums) {
             let values = _mm512_set1_epi32(i32::from_le_bytes(point[quad]));
             for (panel, sum) in panels.iter().zip(sums) {
@@ -139,30 +133,24 @@ fn push_lanes<T: FromBytes + Copy>(bits: u16, lanes: __m512i, out: &mut Vec<T>) 
 }
 
 #[target_feature(enable = "avx512f,avx512bw,popcnt")]
-pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
+pub fn scan(blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
     // The table of a short code stays in registers.
-    match table.len() {
-        2 => scan_lines::<2>(table, blocks, ahead, terms, hits),
-        3 => scan_lines::<3>(table, blocks, ahead, terms, hits),
-        4 => scan_lines::<4>(table, blocks, ahead, terms, hits),
-        6 => scan_lines::<6>(table, blocks, ahead, terms, hits),
-        8 => scan_lines::<8>(table, blocks, ahead, terms, hits),
-        12 => scan_lines::<12>(table, blocks, ahead, terms, hits),
-        _ => scan_lines::<0>(table, blocks, ahead, terms, hits),
+    match terms.table.len() {
+        2 => scan_lines::<2>(blocks, ahead, terms, hits),
+        3 => scan_lines::<3>(blocks, ahead, terms, hits),
+        4 => scan_lines::<4>(blocks, ahead, terms, hits),
+        6 => scan_lines::<6>(blocks, ahead, terms, hits),
+        8 => scan_lines::<8>(blocks, ahead, terms, hits),
+        12 => scan_lines::<12>(blocks, ahead, terms, hits),
+        _ => scan_lines::<0>(blocks, ahead, terms, hits),
     }
 }
 
 /// `LINES` is the table's length, or 0 for any.
 #[target_feature(enable = "avx512f,avx512bw,popcnt")]
-fn scan_lines<const LINES: usize>(
-    table: &[[[u8; 64]; 2]],
-    blocks: &[u8],
-    ahead: &mut Ahead,
-    terms: &Terms,
-    hits: &mut Hits,
-) {
-    let (table, Terms { slope, intercept, base, margin, slack, limit }) =
-        (if LINES == 0 { table } else { &table[..LINES] }, *terms);
+fn scan_lines<const LINES: usize>(blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
+    let Terms { table, slope, intercept, base, margin, slack, limit } = *terms;
+    let table = if LINES == 0 { table } else { &table[..LINES] };
     let factors = |block: &Block| _mm512_castsi512_ps(_mm512_slli_epi32::<16>(load(block.scalars)));
     let estimate = |block: &Block| {
         let sums = if LINES > 0 || table.len() <= LINES_PER_FLUSH {

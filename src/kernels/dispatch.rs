@@ -1,10 +1,9 @@
 //! The entry to each hand-written kernel: it checks the operands, and calls the version for this CPU.
 
 use super::hamming::code_bytes;
-use super::lines::Lines;
 #[cfg(target_arch = "aarch64")]
 use super::neon;
-use super::panels::QUAD;
+use super::panels::{Panels, QUAD};
 use super::scan::{Hits, Terms};
 use super::{Ahead, Kernel, LANES, Level, scalar};
 #[cfg(target_arch = "x86_64")]
@@ -78,17 +77,12 @@ impl Kernel {
     /// One point's dot product with every vector of the packed panels. Returns false if there are none, or if this
     /// kernel would gain nothing by them.
     #[allow(unused_variables, clippy::match_single_binding, reason = "only AVX-512 is quick enough to gain")]
-    pub(super) fn nibble_dots<'a>(
-        self,
-        panels: impl FnOnce() -> Option<&'a Lines>,
-        point: &[i8],
-        out: &mut [i32],
-    ) -> bool {
+    pub(super) fn nibble_dots(self, panels: &Panels, point: &[i8], out: &mut [i32]) -> bool {
         match self.level() {
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => {
                 // SAFETY: a `Kernel` of this level exists only if the CPU has the function's features.
-                panels().map(|panels| unsafe { avx512::nibble_dots(panels, point, out) }).is_some()
+                panels.nibbles().map(|panels| unsafe { avx512::nibble_dots(panels, point, out) }).is_some()
             }
             _ => false,
         }
@@ -102,15 +96,8 @@ impl Kernel {
     }
 
     #[inline]
-    pub(super) fn scan(
-        self,
-        table: &[[[u8; 64]; 2]],
-        blocks: &[u8],
-        ahead: &mut Ahead,
-        terms: &Terms,
-        hits: &mut Hits,
-    ) {
-        debug_assert!(table.as_ptr().addr().is_multiple_of(64), "a load from the table would straddle two lines");
-        dispatch!(self, scan(table, blocks, ahead, terms, hits))
+    pub(super) fn scan(self, blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
+        debug_assert!(terms.table.as_ptr().addr().is_multiple_of(64), "a load from the table would straddle two lines");
+        dispatch!(self, scan(blocks, ahead, terms, hits))
     }
 }

@@ -5,7 +5,7 @@ use std::arch::aarch64::*;
 use zerocopy::{IntoBytes, transmute};
 
 use super::distance::{add_tail, each_group, element_of, sum};
-use super::panels::{QUAD, tile_operands, tiled_dots};
+use super::panels::{QUAD, Tile, tiled_dots};
 use super::rotation::{self, Lanes};
 pub use super::scalar::{hamming, pack_signs};
 use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
@@ -76,14 +76,9 @@ pub fn sums<const SUM: u8, const ELEMENT: u8>(query: &[f32], row: &[u8]) -> [f32
 
 #[inline]
 #[target_feature(enable = "neon")]
-fn tile<const POINTS: usize, const PANELS: usize>(
-    points: &[i8],
-    panels: &[u8],
-    width: usize,
-) -> [[[i32; LANES]; PANELS]; POINTS] {
-    let (points, panels) = tile_operands::<POINTS, PANELS>(points, panels, width);
-    let mut sums = [[[vdupq_n_s32(0); 4]; PANELS]; POINTS];
-    for quad in 0..width / QUAD {
+fn tile<const N: usize, const PANELS: usize>((points, panels): Tile<N, PANELS>) -> [[[i32; LANES]; PANELS]; N] {
+    let mut sums = [[[vdupq_n_s32(0); 4]; PANELS]; N];
+    for quad in 0..points[0].len() {
         for (point, sums) in points.iter().zip(&mut sums) {
             let values = vreinterpretq_s8_s32(vdupq_n_s32(i32::from_le_bytes(point[quad])));
             for (panel, sums) in panels.iter().zip(sums) {
@@ -114,7 +109,7 @@ fn within(values: [float32x4_t; 4], limit: f32) -> u32 {
 }
 
 #[target_feature(enable = "neon")]
-pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
+pub fn scan(blocks: &[u8], ahead: &mut Ahead, terms @ &Terms { table, .. }: &Terms, hits: &mut Hits) {
     let estimate = |block: &Block| {
         let mut sums = [vdupq_n_u32(0); 4];
         for (lines, table) in block.lines.chunks(LINES_PER_FLUSH).zip(table.chunks(LINES_PER_FLUSH)) {

@@ -75,25 +75,15 @@ impl Points {
 }
 
 /// Vectors rounded to 7 bits a value, each with its own scale, interleaved sixteen to a panel.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Panels {
     width: u32,
     scales: Vec<f32>,
     values: Lines,
+    /// The same values two to a byte, if they fit: each two lines as one, the first in the low halves. Scoring one
+    /// point is bound by reading the panels, so this about halves its time.
     #[serde(skip)]
-    nibbles: Nibbles,
-}
-
-/// The same values two to a byte, if they fit: each two lines as one, the first in the low halves. Scoring one point
-/// is bound by reading the panels, so this about halves its time.
-#[derive(Debug, Clone, Default)]
-struct Nibbles(OnceLock<Option<Lines>>);
-
-/// They follow from the values.
-impl PartialEq for Nibbles {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
+    nibbles: OnceLock<Option<Lines>>,
 }
 
 impl Panels {
@@ -115,7 +105,8 @@ impl Panels {
     /// The squared length of the error, as a share of the vector's own.
     pub const COARSE_ERROR: f32 = 0.0135;
 
-    fn nibbles(&self) -> Option<&Lines> {
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    pub(super) fn nibbles(&self) -> Option<&Lines> {
         let nibble = |byte: u8| byte.wrapping_sub((PANEL_BIAS - NIBBLE_BIAS) as u8);
         let fits = |some: &[u8]| some.iter().fold(0, |all, &byte| all | nibble(byte)) < 16;
         let pack = || {
@@ -127,13 +118,13 @@ impl Panels {
             packed
         };
         let all_fit = || self.width().is_multiple_of(2 * QUAD) && self.values.chunks(4096).all(fits);
-        self.nibbles.0.get_or_init(|| all_fit().then(pack)).as_ref()
+        self.nibbles.get_or_init(|| all_fit().then(pack)).as_ref()
     }
 
     fn pack_within(kernel: Kernel, vectors: &[f32], width: usize, range: f32) -> Self {
         let padded = width.next_multiple_of(QUAD);
         let values = Lines::filled(PANEL_BIAS as u8, (vectors.len() / width).next_multiple_of(LANES) * padded);
-        let mut panels = Panels { width: padded as u32, scales: Vec::new(), values, nibbles: Nibbles::default() };
+        let mut panels = Panels { width: padded as u32, scales: Vec::new(), values, nibbles: OnceLock::new() };
         let mut integers = vec![0; padded];
         for (vector, values) in vectors.chunks_exact(width).enumerate() {
             panels.scales.push(kernel.quantise(values, range, &mut integers).0);
@@ -177,44 +168,32 @@ impl Panels {
         kernel: Kernel,
         points: &Points,
         terms: (&[f32], f32),
-        (dots, scores): &mut (Vec<i32>, Vec<f32>),
+        buffers: &mut (Vec<i32>, Vec<f32>),
         mut visit: impl FnMut(usize, &[f32]),
     ) {
         /// Points a pass: enough to pay for reading the panels, few enough for their dot products to stay in cache.
         const GROUP: usize = 16;
         for start in (0..points.count()).step_by(GROUP) {
-            self.score_some(kernel, points, start..points.count().min(start + GROUP), terms, dots, scores);
+            let scores = self.score_some(kernel, points, start..points.count().min(start + GROUP), terms, buffers);
             scores.chunks(self.count()).zip(start..).for_each(|(scores, point)| visit(point, scores));
         }
     }
 
-    /// Replaces `scores` with those of [`Panels::score`] for each of a few points in turn.
-    pub fn score_all(
-        &self,
-        kernel: Kernel,
-        points: &Points,
-        terms: (&[f32], f32),
-        dots: &mut Vec<i32>,
-        scores: &mut Vec<f32>,
-    ) {
-        self.score_some(kernel, points, 0..points.count(), terms, dots, scores);
-    }
-
-    fn score_some(
+    /// The scores of [`Panels::score`] for each of a few points in turn.
+    pub fn score_some<'a>(
         &self,
         kernel: Kernel,
         points: &Points,
         some: Range<usize>,
         (offsets, weight): (&[f32], f32),
-        dots: &mut Vec<i32>,
-        scores: &mut Vec<f32>,
-    ) {
+        (dots, scores): &'a mut (Vec<i32>, Vec<f32>),
+    ) -> &'a mut [f32] {
         let (width, stride) = (self.width(), self.count().next_multiple_of(LANES));
         assert_eq!(points.width, width);
         scores.resize(some.len() * self.count(), 0.0);
         dots.resize(some.len() * stride, 0);
         let integers = &points.values[some.start * width..some.end * width];
-        let is_packed = some.len() == 1 && kernel.nibble_dots(|| self.nibbles(), integers, dots);
+        let is_packed = some.len() == 1 && kernel.nibble_dots(self, integers, dots);
         if !is_packed {
             kernel.byte_dots(&self.values, integers, width, dots);
         }
@@ -223,6 +202,7 @@ impl Panels {
             let (scale, sum, _) = points.sizes[point];
             kernel.scale_dots(dots, bias.wrapping_mul(sum), weight * scale, &self.scales, offsets, scores);
         }
+        scores
     }
 
     /// Where a vector starts, in quads. Its others follow at steps of [`LANES`].
@@ -232,18 +212,20 @@ impl Panels {
 }
 
 /// Covers all points and panels with tiles, each small enough for its sums to stay in registers.
-/// `$tile::<POINTS, PANELS>` takes their bytes, and returns the dot products by point and panel.
+/// `$tile` takes a [`Tile`], and returns the dot products by point and panel.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! tiled_dots {
     ($tile:ident, $many:literal by $few:literal, $panels:ident, $points:ident, $width:ident, $out:ident) => {{
         let (panel_count, point_count) = ($panels.len() / $width / LANES, $points.len() / $width);
-        let out = $out.as_chunks_mut::<LANES>().0;
+        let (points, lines) = ($points.as_bytes().as_chunks::<QUAD>().0, $panels.as_chunks::<64>().0);
+        let (out, quads) = ($out.as_chunks_mut::<LANES>().0, $width / QUAD);
         macro_rules! cover {
             ($point_range:expr, $P:literal, $panel_range:expr, $N:literal) => {
                 for panel in $panel_range.step_by($N) {
-                    let panels = &$panels[panel * $width * LANES..][..$N * $width * LANES];
+                    let panels = std::array::from_fn(|i| &lines[(panel + i) * quads..][..quads]);
                     for point in $point_range.step_by($P) {
-                        let dots = $tile::<$P, $N>(&$points[point * $width..][..$P * $width], panels, $width);
+                        let points = std::array::from_fn(|i| &points[(point + i) * quads..][..quads]);
+                        let dots = $tile::<$P, $N>((points, panels));
                         for (i, dots) in dots.iter().enumerate() {
                             out[(point + i) * panel_count + panel..][..$N].copy_from_slice(dots);
                         }
@@ -261,21 +243,7 @@ macro_rules! tiled_dots {
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(super) use tiled_dots;
 
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-type Runs<'a, const BYTES: usize, const COUNT: usize> = [&'a [[u8; BYTES]]; COUNT];
-
 /// A tile's points as quads and its panels as lines, all of one length, so that its loop needs no bounds checks.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-#[inline(always)]
-pub(super) fn tile_operands<'a, const POINTS: usize, const PANELS: usize>(
-    points: &'a [i8],
-    panels: &'a [u8],
-    width: usize,
-) -> (Runs<'a, QUAD, POINTS>, Runs<'a, 64, PANELS>) {
-    debug_assert!(points.len() == POINTS * width && panels.len() == PANELS * LANES * width);
-    let (points, quads) = (zerocopy::IntoBytes::as_bytes(points), width / QUAD);
-    (
-        std::array::from_fn(|i| &points[i * width..].as_chunks().0[..quads]),
-        std::array::from_fn(|i| &panels[i * width * LANES..].as_chunks().0[..quads]),
-    )
-}
+pub(super) type Tile<'a, const POINTS: usize, const PANELS: usize> =
+    ([&'a [[u8; QUAD]]; POINTS], [&'a [[u8; 64]]; PANELS]);

@@ -44,7 +44,7 @@ pub fn byte_dots(panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
     }
 }
 
-pub fn scan(table: &[[[u8; 64]; 2]], blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
+pub fn scan(blocks: &[u8], ahead: &mut Ahead, terms @ &Terms { table, .. }: &Terms, hits: &mut Hits) {
     let estimate = |block: &Block| {
         let mut sums = [0u32; BLOCK_ROWS];
         for (line, [low, high]) in block.lines.iter().zip(table) {

@@ -98,7 +98,8 @@ pub struct Cutoff {
 /// The same for the kernels: `least = (offset + base) + factor · (slope · sum of entries + intercept)`, and
 /// `likely = least + (factor · margin + slack)`.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Terms {
+pub(super) struct Terms<'a> {
+    pub table: &'a [[[u8; 64]; 2]],
     pub slope: f32,
     pub intercept: f32,
     pub base: f32,
@@ -132,8 +133,9 @@ impl SignTable {
     pub fn scan(&self, kernel: Kernel, blocks: &[u8], mut ahead: Ahead, cutoff: Cutoff, hits: &mut Hits) {
         let Cutoff { weight, base, margin, slack, limit } = cutoff;
         let (slope, intercept) = (weight * (2.0 * self.step), -margin - weight * self.magnitude);
-        let terms = Terms { slope, intercept, base: base - slack, margin, slack, limit: limit.min(f32::MAX) };
-        kernel.scan(self.entries.as_chunks().0.as_chunks().0, blocks, &mut ahead, &terms, hits);
+        let table = self.entries.as_chunks().0.as_chunks().0;
+        let terms = Terms { table, slope, intercept, base: base - slack, margin, slack, limit: limit.min(f32::MAX) };
+        kernel.scan(blocks, &mut ahead, &terms, hits);
         ahead.fetch();
     }
 }

@@ -52,26 +52,23 @@ pub fn may_be_within(a: &[u64], b: &[u64], bound: f64) -> bool {
     let (Some(spare_a), Some(spare_b)) = (a.len().checked_sub(needed), b.len().checked_sub(needed)) else {
         return false;
     };
-    let (mut i, mut j, mut shared) = (0, 0, 0);
-    while let (Some(x), Some(y)) = (a.get(i), b.get(j)) {
-        shared += usize::from(x == y);
-        i += usize::from(x <= y);
-        j += usize::from(y <= x);
-        if i - shared > spare_a || j - shared > spare_b {
-            return false;
-        }
-    }
-    true
+    count_shared(a, b, |only_a, only_b| only_a <= spare_a && only_b <= spare_b).is_some()
 }
 
 /// `1 − |a ∩ b| / |a ∪ b|` for sorted sets, rounded to float32. Not finite if both are empty.
 pub fn set_distance(a: &[u64], b: &[u64]) -> f32 {
+    let shared = count_shared(a, b, |_, _| true).unwrap_or(0);
+    (1.0 - shared as f64 / (a.len() + b.len() - shared) as f64) as f32
+}
+
+/// The items in both sorted sets, unless `goes_on` stops at the counts of those so far that are in one alone.
+#[inline(always)]
+fn count_shared(a: &[u64], b: &[u64], goes_on: impl Fn(usize, usize) -> bool) -> Option<usize> {
     let (mut i, mut j, mut shared) = (0, 0, 0);
     // Without a branch on the order, which cannot be predicted.
     while let (Some(x), Some(y)) = (a.get(i), b.get(j)) {
-        shared += usize::from(x == y);
-        i += usize::from(x <= y);
-        j += usize::from(y <= x);
+        (shared, i, j) = (shared + usize::from(x == y), i + usize::from(x <= y), j + usize::from(y <= x));
+        goes_on(i - shared, j - shared).then_some(())?;
     }
-    (1.0 - shared as f64 / (a.len() + b.len() - shared) as f64) as f32
+    Some(shared)
 }

@@ -93,6 +93,14 @@ pub trait Kind: Sync {
 
 pub type TakePosting<'a> = dyn FnMut(Position, &[u8]) -> Result<()> + 'a;
 
+/// What the searches of one call work on, and how.
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    pub postings: &'a Postings,
+    pub calibration: &'a Calibration,
+    pub plan: Plan,
+}
+
 /// Some of a query's true neighbours.
 pub struct Neighbours<'a> {
     pub rows: Rows<'a>,
@@ -121,13 +129,7 @@ pub trait Model: Send + Sync {
 
     /// Fills each of `searches` through buckets or codes, with the results of searching one at a time. Returns the
     /// numbers of those that it could not serve, which then take the next slower route.
-    fn search(
-        &self,
-        postings: &Postings,
-        calibration: &Calibration,
-        plan: Plan,
-        searches: &mut [Nearest],
-    ) -> Result<Vec<usize>>;
+    fn search(&self, task: Task, searches: &mut [Nearest]) -> Result<Vec<usize>>;
 
     /// For [`Calibration::offsets`].
     fn bucket_offsets(&self, _: &Postings) -> Result<Vec<f32>> {
@@ -135,7 +137,7 @@ pub trait Model: Send + Sync {
     }
 
     /// Those of a query's true neighbours. Nothing, if the query is one that only an exact search serves.
-    fn observe(&self, _: &Postings, _: &Calibration, _query: &[f32], _neighbours: &Neighbours) -> Result<Efforts> {
+    fn observe(&self, _: Task, _query: &[f32], _neighbours: &Neighbours) -> Result<Efforts> {
         Ok(Vec::new())
     }
 

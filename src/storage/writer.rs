@@ -83,25 +83,16 @@ impl Writer {
         self.file.write_at(self.flushed, &self.buffer).doing("write", &self.path)
     }
 
-    /// Adds a segment of about `size_hint` bytes, whose data `fill` writes.
-    pub fn segment(
-        &mut self,
-        (kind, table): (SegmentKind, usize),
-        size_hint: usize,
-        fill: impl FnOnce(&mut SegmentWriter) -> Result<()>,
-    ) -> Result<()> {
-        self.add(Entry::new(kind, table), size_hint, fill)
-    }
-
     /// Adds a copy of another file's segment, checked as it is read.
     pub fn copy(&mut self, from: &Segment) -> Result<()> {
         let mut pieces = (0..from.len()).step_by(CHUNK).map(|start| start..from.len().min(start + CHUNK));
-        self.add(*from.entry(), from.len(), |segment| pieces.try_for_each(|piece| segment.write(&from.copy(piece)?)))
+        self.segment(*from.entry(), from.len(), |out| pieces.try_for_each(|piece| out.write(&from.copy(piece)?)))
     }
 
-    fn add(
+    /// Adds a segment of about `size_hint` bytes, whose data `fill` writes.
+    pub fn segment(
         &mut self,
-        entry: Entry,
+        entry: impl Into<Entry>,
         size_hint: usize,
         fill: impl FnOnce(&mut SegmentWriter) -> Result<()>,
     ) -> Result<()> {
@@ -117,7 +108,7 @@ impl Writer {
             self.append(&sums)?;
             sums = block_sums(&sums).flatten().collect();
         }
-        self.entries.push(entry.placed(data, sums.try_into().unwrap_or_default()));
+        self.entries.push(entry.into().placed(data, sums.try_into().unwrap_or_default()));
         Ok(())
     }
 

@@ -13,6 +13,7 @@ use super::{Committed, Transaction};
 use crate::build::{Finish, PartBuilder, recalibrate};
 use crate::catalog::{DISK_FAILED, FORKED, ends_writing, is_part};
 use crate::index::{Index, OpenOptions};
+use crate::storage::spill::{Job, Room};
 use crate::storage::{DISPLACED, Directory, Draft, Identity, Io, Place, Sealed, read_unchanged};
 use crate::types::{Error, Id, IoContext, Reporter, Result, Rows, Workers, ensure, lock};
 
@@ -128,10 +129,8 @@ impl FileWriter {
     pub fn calibrate(&self, queries: Rows, workers: &Workers, progress: &Reporter) -> Result<()> {
         self.write(|draft, index| {
             index.largest().check_queries(queries)?;
-            let opened = &index.0.members[0].opened;
-            read_unchanged(index.files(), || {
-                draft.fill(|writer| recalibrate(opened, writer, queries, workers, progress))
-            })?;
+            let (opened, job) = (&index.0.members[0].opened, Job { room: &Room::default(), workers, progress });
+            read_unchanged(index.files(), || draft.fill(|writer| recalibrate(opened, writer, queries, &job)))?;
             draft.publish()
         })
     }

@@ -12,8 +12,8 @@ use std::cell::RefCell;
 use rand_chacha::ChaCha8Rng;
 
 use self::centroids::Centroids;
-use super::interface::{Efforts, Kind, Model, Needs, Neighbours};
-use super::shared::{Code, Costs, Demand, Hashes, Key, Layout, Plan, Postings, Trainer, bits_for, check_shape};
+use super::interface::{Efforts, Kind, Model, Needs, Neighbours, Task};
+use super::shared::{Code, Costs, Demand, Hashes, Key, Layout, Plan, Trainer, bits_for, check_shape};
 use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::Kernel;
 use crate::scoring::Nearest;
@@ -95,19 +95,12 @@ impl Model for Centroids {
         all
     }
 
-    fn search(
-        &self,
-        postings: &Postings,
-        calibration: &Calibration,
-        plan: Plan,
-        searches: &mut [Nearest],
-    ) -> Result<Vec<usize>> {
-        let search =
-            |nearest| SCRATCH.with_borrow_mut(|scratch| scratch.search(self, postings, calibration, plan, nearest));
+    fn search(&self, task: Task, searches: &mut [Nearest]) -> Result<Vec<usize>> {
+        let search = |nearest| SCRATCH.with_borrow_mut(|scratch| scratch.search(self, task, nearest));
         searches.iter_mut().try_for_each(search).map(|()| Vec::new())
     }
 
-    fn observe(&self, _: &Postings, _: &Calibration, query: &[f32], neighbours: &Neighbours) -> Result<Efforts> {
+    fn observe(&self, _: Task, query: &[f32], neighbours: &Neighbours) -> Result<Efforts> {
         Ok(vec![search::observe(self, query, neighbours)])
     }
 }

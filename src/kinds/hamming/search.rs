@@ -6,11 +6,10 @@
 use std::ops::Range;
 
 use super::centroids::{Centroids, pack};
-use crate::format::Calibration;
 use crate::kernels::Ahead;
-use crate::kinds::interface::Neighbours;
+use crate::kinds::interface::{Neighbours, Task};
+use crate::kinds::shared::Postings;
 use crate::kinds::shared::effort::Curve;
-use crate::kinds::shared::{Plan, Postings};
 use crate::scoring::Nearest;
 use crate::types::{Position, Result, Route};
 
@@ -33,14 +32,8 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub fn search(
-        &mut self,
-        centroids: &Centroids,
-        postings: &Postings,
-        calibration: &Calibration,
-        plan: Plan,
-        nearest: &mut Nearest,
-    ) -> Result<()> {
+    pub fn search(&mut self, centroids: &Centroids, task: Task, nearest: &mut Nearest) -> Result<()> {
+        let Task { postings, calibration, plan } = task;
         let (kernel, width, codes) = (centroids.kernel, centroids.shape.code_bytes(), postings.codes()?);
         self.query.clear();
         pack(centroids.shape, nearest.query(), &mut self.query);

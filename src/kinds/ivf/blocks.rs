@@ -35,7 +35,7 @@ pub fn write(table: SortedTable, writer: &mut Writer) -> Result<()> {
                 let mut block = BlockMut::append(&mut bytes, table.manifest.shape.code_bits);
                 for (row, item) in items.by_ref().take(BLOCK_ROWS.min(count as usize - start)).enumerate() {
                     let Ok((Head { scalars, spread, .. }, code)) = Head::read_from_prefix(item.bytes) else { break };
-                    block.set(row, item.tag, scalars, code);
+                    block.set(row, BlockRow { position: item.tag, scalars, code });
                     longest = longest.max(spread);
                 }
                 segment.write(&bytes)?;

@@ -10,7 +10,7 @@ use crate::types::Result;
 
 const ROTATION_ROUNDS: usize = 4;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Centroids {
     pub space: Space,
     /// ±1 for each coordinate of each round of the rotation.

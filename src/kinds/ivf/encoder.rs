@@ -4,6 +4,8 @@
 //! (Gao and Long, RaBitQ, 2024). A second table puts each row under a centroid whose residual is nearly orthogonal to
 //! the first (Sun et al., SOAR, 2023), so that a query which misses one bucket tends to hit the other.
 
+use std::slice::ChunksExact;
+
 use half::bf16;
 
 use super::centroids::Centroids;
@@ -49,12 +51,7 @@ impl Encoder<'_> {
     }
 
     /// Hands `take` the bucket and the posting of each row in turn, in each of `tables` tables.
-    pub fn assign<'r>(
-        &self,
-        rows: impl Iterator<Item = &'r [f32]>,
-        tables: usize,
-        mut take: impl FnMut(u32, &Posting),
-    ) {
+    pub fn assign(&self, rows: ChunksExact<f32>, tables: usize, mut take: impl FnMut(u32, &Posting)) {
         let (width, mut posting) = (self.centroids.centres.width(), Posting::default());
         let (mut vectors, mut are_faithful) = (Vec::new(), Vec::new());
         for row in rows {

@@ -14,11 +14,11 @@ use super::encoder::{Encoder, Posting};
 use super::reach::difficulty_of_rank;
 use super::search;
 use super::walk::to_nearest;
+use crate::format::Manifest;
 use crate::format::postings::block_rows;
-use crate::format::{Calibration, Manifest};
 use crate::kernels::{Kernel, Points};
-use crate::kinds::interface::{Efforts, Model, Neighbours};
-use crate::kinds::shared::{Code, Hashes, Key, Plan, Postings};
+use crate::kinds::interface::{Efforts, Model, Neighbours, Task};
+use crate::kinds::shared::{Code, Hashes, Key, Postings};
 use crate::scoring::Nearest;
 use crate::types::{Content, Result};
 
@@ -72,15 +72,8 @@ impl Model for Trained {
         all.chunks(tables).map(|row| row.iter().cloned().unzip()).map(|(keys, codes)| Hashes { keys, codes }).collect()
     }
 
-    fn search(
-        &self,
-        postings: &Postings,
-        calibration: &Calibration,
-        plan: Plan,
-        searches: &mut [Nearest],
-    ) -> Result<Vec<usize>> {
-        SCRATCH
-            .with_borrow_mut(|scratch| search::search(postings, &self.centroids, calibration, plan, searches, scratch))
+    fn search(&self, task: Task, searches: &mut [Nearest]) -> Result<Vec<usize>> {
+        SCRATCH.with_borrow_mut(|scratch| search::search(task, &self.centroids, searches, scratch))
     }
 
     /// A bucket's rows lie further from a query than its centroid does, by about their squared residuals. Without a
@@ -109,22 +102,17 @@ impl Model for Trained {
         self.centroids.squares.iter().enumerate().map(offset).collect()
     }
 
-    fn observe(
-        &self,
-        _: &Postings,
-        calibration: &Calibration,
-        query: &[f32],
-        neighbours: &Neighbours,
-    ) -> Result<Efforts> {
-        let (Trained { kernel, manifest, centroids, .. }, offsets) = (self, &calibration.offsets[..]);
-        let (mut vector, mut points, mut scores, mut buckets) = (Vec::new(), Points::default(), Vec::new(), Vec::new());
+    fn observe(&self, task: Task, query: &[f32], neighbours: &Neighbours) -> Result<Efforts> {
+        let (Trained { kernel, manifest, centroids, .. }, offsets) = (self, &task.calibration.offsets[..]);
+        let (mut vector, mut points, mut buckets) = (Vec::new(), Points::default(), Vec::new());
         let Some(scale) = centroids.embed(*kernel, manifest, query, &mut vector) else { return Ok(Vec::new()) };
         points.reset(vector.len());
         points.push(*kernel, &vector);
         let zeros = vec![0.0; manifest.shape.buckets];
         let terms = if manifest.has_spreads() { (&zeros[..], -1.0) } else { (offsets, -2.0) };
-        centroids.centres.score_all(*kernel, &points, terms, &mut Vec::new(), &mut scores);
-        let first = kernel.nth_lane_minimum(&scores, 1);
+        let mut buffers = Default::default();
+        let scores = centroids.centres.score_some(*kernel, &points, 0..1, terms, &mut buffers);
+        let first = kernel.nth_lane_minimum(scores, 1);
         let nearest = to_nearest(&points, 0, first);
         self.encoder().assign(neighbours.rows.iter(), manifest.shape.tables, |bucket, _| buckets.push(bucket as usize));
         let least = |at: usize, effort: &dyn Fn(usize) -> f32| {

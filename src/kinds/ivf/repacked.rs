@@ -43,9 +43,7 @@ impl Repacked {
             let mut rows = rows.filter(|row| is_admitted(row.position)).peekable();
             while rows.peek().is_some() {
                 let mut block = BlockMut::append(&mut bytes, shape.code_bits);
-                for (at, row) in rows.by_ref().take(BLOCK_ROWS).enumerate() {
-                    block.set(at, row.position, row.scalars, row.code);
-                }
+                rows.by_ref().take(BLOCK_ROWS).enumerate().for_each(|(at, row)| block.set(at, row));
             }
             starts.push(bytes.len());
             // Buckets of a forged file may overlap.

@@ -9,9 +9,8 @@ use super::lists::Lists;
 use super::plan::{codes_scanned, standard_errors};
 use super::reach::Reach;
 use super::walk::{Buffers, Probe, Searcher, Walk};
-use crate::format::Calibration;
 use crate::kernels::{Points, prefetch_all};
-use crate::kinds::shared::{Plan, Postings};
+use crate::kinds::interface::Task;
 use crate::scoring::Nearest;
 use crate::types::{Result, Route, grouped};
 
@@ -35,17 +34,15 @@ pub struct Scratch {
 
 /// Returns the numbers of the searches that could not be served this way.
 pub fn search(
-    postings: &Postings,
+    task: Task,
     centroids: &Centroids,
-    calibration: &Calibration,
-    plan: Plan,
     searches: &mut [Nearest],
     scratch: &mut Scratch,
 ) -> Result<Vec<usize>> {
     /// A thread keeps the buffers of this many searches between calls.
     const MOST_KEPT: usize = 1024;
     let Scratch { walks: kept, vector, points, allowances, scores, visits, buffers } = scratch;
-    let part = &*postings.part;
+    let (Task { postings, calibration, plan }, part) = (task, &*task.postings.part);
     let Some(first) = searches.first() else { return Ok(Vec::new()) };
     let reach = Reach::new(&part.manifest, calibration, plan);
     let is_measured = calibration.offsets.len() == centroids.squares.len();
@@ -120,12 +117,12 @@ impl Searcher<'_> {
         walks: &mut [Walk],
         searches: &mut [Nearest],
         points: &Points,
-        (dots, scores): &mut (Vec<i32>, Vec<f32>),
+        scores: &mut (Vec<i32>, Vec<f32>),
         visits: &mut Vec<(Probe, u32)>,
         buffers: &mut Buffers,
     ) -> Result<()> {
         let terms = if self.allowances.is_empty() { (self.offsets, -2.0) } else { (self.allowances, -1.0) };
-        self.centroids.centres.score_all(self.part.kernel, points, terms, dots, scores);
+        let scores = self.centroids.centres.score_some(self.part.kernel, points, 0..walks.len(), terms, scores);
         let buckets = self.part.manifest.shape.buckets;
         visits.clear();
         for (((walk, nearest), scores), number) in

@@ -18,10 +18,9 @@ use rand_chacha::ChaCha8Rng;
 
 pub use self::angles::{Agreement, Angle};
 use self::functions::{Cuts, Functions, Hashed};
-use super::interface::{Advice, Efforts, Kind, Model, Needs, Neighbours};
+use super::interface::{Advice, Efforts, Kind, Model, Needs, Neighbours, Task};
 use super::shared::{
-    Code, Costs, Demand, Hashes, Key, Layout, Plan, Postings, SMALLEST_SAMPLE, Trainer, bits_for, cannot_serve,
-    check_shape,
+    Code, Costs, Demand, Hashes, Key, Layout, Plan, SMALLEST_SAMPLE, Trainer, bits_for, cannot_serve, check_shape,
 };
 use crate::format::{Calibration, Manifest, Planes, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::Kernel;
@@ -138,25 +137,17 @@ impl Model for Trained {
         all
     }
 
-    fn search(
-        &self,
-        postings: &Postings,
-        calibration: &Calibration,
-        plan: Plan,
-        searches: &mut [Nearest],
-    ) -> Result<Vec<usize>> {
-        let effort = search::Effort::new(calibration, plan);
+    fn search(&self, task: Task, searches: &mut [Nearest]) -> Result<Vec<usize>> {
         let mut unserved = Vec::new();
         for (number, nearest) in searches.iter_mut().enumerate() {
-            let is_served =
-                CANDIDATES.with_borrow_mut(|found| found.search(postings, &self.functions, effort, plan, nearest))?;
+            let is_served = CANDIDATES.with_borrow_mut(|found| found.search(task, &self.functions, nearest))?;
             unserved.extend((!is_served).then_some(number));
         }
         Ok(unserved)
     }
 
-    fn observe(&self, postings: &Postings, _: &Calibration, query: &[f32], neighbours: &Neighbours) -> Result<Efforts> {
-        CANDIDATES.with_borrow_mut(|found| found.observe(postings, &self.functions, query, neighbours))
+    fn observe(&self, task: Task, query: &[f32], neighbours: &Neighbours) -> Result<Efforts> {
+        CANDIDATES.with_borrow_mut(|found| found.observe(task, &self.functions, query, neighbours))
     }
 
     fn band_width(&self) -> Option<f64> {

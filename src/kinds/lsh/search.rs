@@ -9,7 +9,7 @@ use super::functions::{Functions, Hashed};
 use super::probes::Probes;
 use crate::format::{Calibration, Manifest, Shape, TIERS};
 use crate::kernels::Kernel;
-use crate::kinds::interface::{Efforts, Neighbours};
+use crate::kinds::interface::{Efforts, Neighbours, Task};
 use crate::kinds::shared::effort::Curve;
 use crate::kinds::shared::{Plan, Postings, Table};
 use crate::part::Part;
@@ -194,14 +194,8 @@ impl Candidates {
     }
 
     /// Returns false if the query could not be served this way.
-    pub fn search(
-        &mut self,
-        postings: &Postings,
-        functions: &Functions,
-        effort: Option<Effort>,
-        plan: Plan,
-        nearest: &mut Nearest,
-    ) -> Result<bool> {
+    pub fn search(&mut self, task: Task, functions: &Functions, nearest: &mut Nearest) -> Result<bool> {
+        let (Task { postings, plan, .. }, effort) = (task, Effort::new(task.calibration, task.plan));
         let (part, manifest) = (&postings.part, &postings.part.manifest);
         let (all_bits, tables) = (manifest.shape.code_bits as u16, manifest.shape.tables);
         let at = |curve: Curve, nearest: &Nearest| curve.at(nearest.typical(OF_LAST) as f32, 0.0).min(f32::MAX);
@@ -261,16 +255,11 @@ impl Candidates {
 
     /// For each neighbour, its distance with the probes until it is met; with the bits in which it differs; and with
     /// those as relative bits.
-    pub fn observe(
-        &mut self,
-        postings @ Postings { part, .. }: &Postings,
-        functions: &Functions,
-        query: &[f32],
-        neighbours: &Neighbours,
-    ) -> Result<Efforts> {
+    pub fn observe(&mut self, task: Task, functions: &Functions, query: &[f32], near: &Neighbours) -> Result<Efforts> {
+        let postings @ Postings { part, .. } = task.postings;
         let (shape, mut holders, mut bits) = (part.manifest.shape, Vec::new(), Vec::new());
         self.aim(part, functions, query, Route::Buckets);
-        functions.hash(part.kernel, shape, neighbours.rows.iter(), &mut Hashed::default(), |hashed| {
+        functions.hash(part.kernel, shape, near.rows.iter(), &mut Hashed::default(), |hashed| {
             holders
                 .extend(hashed.keys.iter().enumerate().map(|(table, &key)| (table, shape.bucket_of(key), bits.len())));
             let mut differing = [0];
@@ -292,7 +281,7 @@ impl Candidates {
         }
         let unit = self.take_all(postings)?;
         let relative = bits.iter().map(|bits| bits / unit).collect();
-        let paired = |efforts| neighbours.distances.iter().map(|&distance| distance as f32).zip(efforts).collect();
+        let paired = |efforts| near.distances.iter().map(|&distance| distance as f32).zip(efforts).collect();
         Ok([probes, bits, relative].map(paired).into())
     }
 }

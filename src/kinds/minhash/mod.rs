@@ -11,10 +11,10 @@ use rand_chacha::ChaCha8Rng;
 use zerocopy::FromBytes;
 
 use self::signature::{Permutations, Signature, bands_for};
-use super::interface::{Kind, Model, Needs};
+use super::interface::{Kind, Model, Needs, Task};
 use super::shared::probability::tables_for;
 use super::shared::{
-    Code, Demand, Hashes, JOIN_CODE_BYTES, Join, KeepSketch, Key, Layout, Plan, Postings, Sketcher, Trainer, bits_for,
+    Code, Demand, Hashes, JOIN_CODE_BYTES, Join, KeepSketch, Key, Layout, Plan, Sketcher, Trainer, bits_for,
     check_shape,
 };
 use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, encode_record};
@@ -134,10 +134,9 @@ impl Model for Drawn {
         all
     }
 
-    fn search(&self, postings: &Postings, _: &Calibration, plan: Plan, searches: &mut [Nearest]) -> Result<Vec<usize>> {
-        let search = |nearest| {
-            SCRATCH.with_borrow_mut(|scratch| search::search(postings, &self.permutations, plan, nearest, scratch))
-        };
+    fn search(&self, task: Task, searches: &mut [Nearest]) -> Result<Vec<usize>> {
+        let search =
+            |nearest| SCRATCH.with_borrow_mut(|scratch| search::search(task, &self.permutations, nearest, scratch));
         searches.iter_mut().try_for_each(search).map(|()| Vec::new())
     }
 }

@@ -4,8 +4,9 @@
 //! scanned, and each row whose code could belong to such a neighbour is measured.
 
 use super::signature::{Permutations, Signature};
+use crate::kinds::interface::Task;
+use crate::kinds::shared::Table;
 use crate::kinds::shared::probability::{candidate_probability, hamming_limit};
-use crate::kinds::shared::{Plan, Postings, Table};
 use crate::part::Part;
 use crate::scoring::{Nearest, Seen};
 use crate::types::{Position, Result, Route};
@@ -20,14 +21,8 @@ pub struct Scratch {
     candidates: Vec<(u16, Position)>,
 }
 
-pub fn search(
-    postings: &Postings,
-    permutations: &Permutations,
-    plan: Plan,
-    nearest: &mut Nearest,
-    scratch: &mut Scratch,
-) -> Result<()> {
-    let part = &*postings.part;
+pub fn search(task: Task, permutations: &Permutations, nearest: &mut Nearest, scratch: &mut Scratch) -> Result<()> {
+    let (Task { postings, plan, .. }, part) = (task, &*task.postings.part);
     let (shape, rows, codes) = (part.manifest.shape, part.manifest.hashed_rows(), postings.codes()?);
     let (width, missed) = (shape.code_bytes(), f64::from(plan.missed));
     let Scratch { query, seen, distances, near, candidates } = scratch;

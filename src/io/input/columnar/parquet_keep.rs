@@ -19,6 +19,9 @@ use crate::io::input::unreadable;
 use crate::io::table::pandas::{self, RangeIndex};
 use crate::types::{Error, Result};
 
+type Batches<'a> = std::slice::Chunks<'a, bool>;
+type Copied = Result<(), ParquetError>;
+
 pub fn keep(file: File, rows: Rows, sink: &mut Sink) -> Result<()> {
     let file = Parquet::open(file)?;
     let (stored, groups) = (file.metadata.file_metadata(), file.metadata.row_groups());
@@ -55,7 +58,7 @@ pub fn keep(file: File, rows: Rows, sink: &mut Sink) -> Result<()> {
             let (mut columns, mut leaf) = (writer.next_row_group()?, 0);
             while let Some(mut column) = columns.next_column()? {
                 if let Some(&step) = steps.get(leaf) {
-                    copy_column(&file, (number, leaf), &rows[span.clone()], step, column.untyped())?;
+                    copy_column(&file, (number, leaf), rows[span.clone()].chunks(step), column.untyped())?;
                 } else if let Some(range) = &range {
                     let labels = span.clone().filter(|&row| rows[row]).map(|row| range.label(row as u64) as i64);
                     column.typed::<Int64Type>().write_batch(&labels.collect::<Vec<_>>(), None, None)?;
@@ -79,34 +82,23 @@ fn with_labels(root: &Type, name: &str) -> Result<TypePtr, ParquetError> {
         .map(Arc::new)
 }
 
-fn copy_column(
-    file: &Parquet,
-    (group, leaf): (usize, usize),
-    rows: Rows,
-    step: usize,
-    to: &mut ColumnWriter,
-) -> Result<(), ParquetError> {
+fn copy_column(file: &Parquet, (group, leaf): (usize, usize), rows: Batches, to: &mut ColumnWriter) -> Copied {
     use ColumnWriter::*;
     match to {
-        BoolColumnWriter(to) => copy(file.column(group, leaf)?, rows, step, to),
-        Int32ColumnWriter(to) => copy(file.column(group, leaf)?, rows, step, to),
-        Int64ColumnWriter(to) => copy(file.column(group, leaf)?, rows, step, to),
-        Int96ColumnWriter(to) => copy(file.column(group, leaf)?, rows, step, to),
-        FloatColumnWriter(to) => copy(file.column(group, leaf)?, rows, step, to),
-        DoubleColumnWriter(to) => copy(file.column(group, leaf)?, rows, step, to),
-        ByteArrayColumnWriter(to) => copy(file.column(group, leaf)?, rows, step, to),
-        FixedLenByteArrayColumnWriter(to) => copy(file.column(group, leaf)?, rows, step, to),
+        BoolColumnWriter(to) => copy(file.column(group, leaf)?, rows, to),
+        Int32ColumnWriter(to) => copy(file.column(group, leaf)?, rows, to),
+        Int64ColumnWriter(to) => copy(file.column(group, leaf)?, rows, to),
+        Int96ColumnWriter(to) => copy(file.column(group, leaf)?, rows, to),
+        FloatColumnWriter(to) => copy(file.column(group, leaf)?, rows, to),
+        DoubleColumnWriter(to) => copy(file.column(group, leaf)?, rows, to),
+        ByteArrayColumnWriter(to) => copy(file.column(group, leaf)?, rows, to),
+        FixedLenByteArrayColumnWriter(to) => copy(file.column(group, leaf)?, rows, to),
     }
 }
 
-fn copy<T: DataType>(
-    mut from: ColumnReaderImpl<T>,
-    rows: Rows,
-    step: usize,
-    to: &mut ColumnWriterImpl<T>,
-) -> Result<(), ParquetError> {
+fn copy<T: DataType>(mut from: ColumnReaderImpl<T>, rows: Batches, to: &mut ColumnWriterImpl<T>) -> Copied {
     let (has_levels, has_repeats) = (to.get_descriptor().max_def_level() > 0, to.get_descriptor().max_rep_level() > 0);
-    for rows in rows.chunks(step) {
+    for rows in rows {
         let (mut values, mut levels, mut repeats) = Default::default();
         for run in rows.chunk_by(|a, b| a == b) {
             let passed = match run[0] {
