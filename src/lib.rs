@@ -86,15 +86,15 @@ pub use dedup::{DedupOptions, Deduper, Duplicates, Pair, Sketch};
 pub use filter::Filter;
 pub use format::recipe::*;
 pub use format::{Digest, Meta};
-pub use index::{BitBalance, BucketSizes, Index, Info, Match, Matches, OpenOptions, PartInfo, SegmentInfo};
+pub use index::{BitBalance, BucketSizes, Index, Info, Match, Matches, Neighbors, OpenOptions, PartInfo, SegmentInfo};
 #[cfg(feature = "export")]
-pub use io::export::{ExportFormat, ExportOptions, Exported};
+pub use io::export::{ExportFormat, ExportOptions, Exported, Scan, ScanFormat};
 #[cfg(feature = "input")]
 pub use io::input;
 #[cfg(feature = "arrow")]
 pub use io::table;
 pub use kinds::{Agreement, Angle, Code, Hashes, Key};
-pub use query::{Explanation, Found, Query, Select};
+pub use query::{Cursor, Explanation, Found, Query, Select};
 pub use scoring::{Timing, Work};
 pub use storage::Io;
 pub use store::{BuildOptions, Builder, Committed, Lost, Salvaged, SaveOptions, Store, Transaction, salvage};

@@ -89,8 +89,13 @@ impl Opened {
 
     /// The reader again, but with every read checked on its own copy, so that damage never gets a new checksum.
     pub fn strict(&self) -> Result<Reader> {
+        self.strict_holding(0)
+    }
+
+    /// The same, with this many more bytes of memory for copies of whole segments.
+    pub fn strict_holding(&self, bytes: usize) -> Result<Reader> {
         self.file.check_unchanged()?;
-        Reader::new(&self.file.source, &self.file.strict_segments()?)
+        Reader::new(&self.file.source, &self.file.strict_segments(bytes)?)
     }
 
     /// Reads every byte afresh, and checks it.

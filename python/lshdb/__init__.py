@@ -3,7 +3,7 @@
 from lshdb import _events  # noqa: F401  A process may lose the right to import before its first event.
 from lshdb._build import Builder, BuildOptions, Built, IndexOptions, build, train
 from lshdb._dedup import Duplicates, dedup
-from lshdb._lshdb import Agreement, Filter, Found, Index, __version__, open, plan
+from lshdb._lshdb import Agreement, Filter, Found, Index, Scan, __version__, open, plan
 from lshdb._save import Lost, Salvaged, SaveOptions, merge, salvage
 from lshdb._store import Committed, Store, Transaction
 from lshdb._tables import Columns
@@ -49,6 +49,7 @@ __all__ = [
     "Plan",
     "Salvaged",
     "SaveOptions",
+    "Scan",
     "Store",
     "Transaction",
     "UnsupportedError",

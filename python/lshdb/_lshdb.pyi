@@ -27,6 +27,7 @@ __all__ = [
     "Found",
     "Index",
     "Joined",
+    "Scan",
     "Table",
     "Writer",
     "__version__",
@@ -57,6 +58,18 @@ class Found:
     def payloads(self) -> list[Any] | None: ...
     @property
     def explain(self) -> list[dict[str, Any]] | None: ...
+    @property
+    def groups(self) -> list[Any] | None: ...
+    @property
+    def query_ids(self) -> NDArray[Any] | None: ...
+    @property
+    def cursor(self) -> Any: ...
+
+@final
+class Scan:
+    def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
+    @property
+    def columns(self) -> list[str]: ...
 
 @final
 class Filter:
@@ -70,7 +83,7 @@ class Filter:
 class Index:
     def search(
         self,
-        queries: Rows | Document,
+        queries: Rows | Document | None = None,
         k: int = 10,
         *,
         recall: float = ...,
@@ -82,10 +95,15 @@ class Index:
         route: Literal["buckets", "codes", "exact"] | None = None,
         threads: int | None = None,
         explain: bool = False,
+        id: int | str | Ids | None = None,
+        include_self: bool = False,
+        group_by: str | None = None,
+        group_size: int | None = None,
+        after: str | Sequence[str] | None = None,
     ) -> Found: ...
     def range_search(
         self,
-        queries: Rows | Document,
+        queries: Rows | Document | None = None,
         radius: float | None = None,
         *,
         threshold: float | None = None,
@@ -98,7 +116,32 @@ class Index:
         route: Literal["buckets", "codes", "exact"] | None = None,
         threads: int | None = None,
         explain: bool = False,
+        id: int | str | Ids | None = None,
+        include_self: bool = False,
+        group_by: str | None = None,
+        group_size: int | None = None,
+        after: str | Sequence[str] | None = None,
     ) -> list[Found]: ...
+    def neighbors(
+        self,
+        k: int | None = None,
+        *,
+        radius: float | None = None,
+        threshold: float | None = None,
+        recall: float = ...,
+        where: str | Filter | None = None,
+        params: _Params = None,
+        select: str | Sequence[str] | None = None,
+        include_self: bool = False,
+        group_by: str | None = None,
+        group_size: int | None = None,
+        exact: bool = False,
+        threads: int | None = None,
+        progress: _Progress = None,
+    ) -> Found: ...
+    def scan(
+        self, where: str | Filter | None = None, params: _Params = None, *, select: str | Sequence[str] | None = None
+    ) -> Scan: ...
     def hash(self, rows: Rows | Document) -> list[dict[str, Any]]: ...
     def bit_balance(self, rows: Rows | Document) -> list[dict[str, Any]]: ...
     def eval(
@@ -156,6 +199,9 @@ class Index:
         format: Literal["parquet", "jsonl", "npy"] | None = None,
         force: bool = False,
         progress: _Progress = None,
+        where: str | Filter | None = None,
+        params: _Params = None,
+        select: str | Sequence[str] | None = None,
     ) -> dict[str, Any]: ...
     def __contains__(self, id: int | str, /) -> bool: ...
     def __len__(self) -> int: ...

@@ -16,7 +16,10 @@ ABSENT = ...
 """Stands for a key that a row's dict lacks. An upsert keeps the value that the row had."""
 
 _EPOCH = datetime(1970, 1, 1)
+_UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+# `json.loads` would spend most of its time looking for white space.
+_read_json = json.JSONDecoder().raw_decode
 
 
 def typed_column(values: Any) -> Any:
@@ -89,7 +92,7 @@ def encode(value: object) -> tuple[str, object]:
         return "plain", bytes(value)
     if isinstance(value, datetime):
         is_utc = value.utcoffset() is not None
-        elapsed = value - (_EPOCH.replace(tzinfo=UTC) if is_utc else _EPOCH)
+        elapsed = value - (_UTC_EPOCH if is_utc else _EPOCH)
         return "utc" if is_utc else "local", elapsed // _MICROSECOND * 1000 + getattr(value, "nanosecond", 0)
     if isinstance(value, date):
         return "date", (value - _EPOCH.date()).days
@@ -115,7 +118,7 @@ def encode(value: object) -> tuple[str, object]:
 def decode(kind: str, data: Any) -> object:
     """The reverse of `encode`. A time that `datetime` cannot hold exactly comes back as numpy's."""
     if kind == "json":
-        return json.loads(data)
+        return _read_json(data)[0]
     if kind == "decimal":
         return Decimal(data)
     if kind == "date":
@@ -123,6 +126,6 @@ def decode(kind: str, data: Any) -> object:
     if data % 1000 and abs(data) < 2**63:
         return np.datetime64(data, "ns")
     try:
-        return (_EPOCH + data // 1000 * _MICROSECOND).replace(tzinfo=UTC if kind == "utc" else None)
+        return (_UTC_EPOCH if kind == "utc" else _EPOCH) + data // 1000 * _MICROSECOND
     except OverflowError:
         return np.datetime64(data // 1000, "us")

@@ -9,15 +9,16 @@ use pyo3::types::{PyDict, PyFrozenSet};
 
 use crate::arrays::{Vectors, array, extract_id, extract_shaped_ids, id_array};
 use crate::documents::document_object;
-use crate::errors::{InputError, MissingIdError, OrRaise, count, integer, optional_integer};
+use crate::errors::{InputError, OrRaise, count, integer, optional_integer};
 use crate::events::logged;
 use crate::filter::{extract_filter, extract_select};
 use crate::options::extract_memory;
 use crate::progress::Watcher;
 use crate::records::Queries;
 use crate::save::{built, saving};
-use crate::search::{Found, answer};
-use crate::values::payload_dict;
+use crate::scan::Scan;
+use crate::search::{Answers, Found, Options, Subjects, missing_id};
+use crate::values::PayloadDicts;
 
 /// A writer, until it is closed.
 pub type Shared = Arc<Mutex<Option<lshdb::Store>>>;
@@ -71,19 +72,24 @@ impl Index {
 impl Index {
     /// The `k` rows nearest to one query, or to each of many. If fewer rows qualify, all of them.
     ///
+    /// In place of queries, `id` names a stored row or several. Each is left out of its own results, unless `include_self`.
     /// `recall` is the expected share of the true results that come back. `where` is a `Filter`, or SQL text with
-    /// `params`. `select` names the payload columns to return, or is `"all"`. For one query, `threshold` leaves out rows
+    /// `params`. `select` names the payload columns to return, or is `"all"`. With `group_by`, `k` counts groups of rows
+    /// that share a value in that column, and each gives its nearest `group_size`. `after` takes the `cursor` of an answer,
+    /// and gives the next page. For one query, `threshold` leaves out rows
     /// of less similarity: of vectors their cosine, of texts and sets their intersection over union. `exact` measures
     /// every row. `route` forces `"buckets"`, `"codes"` or `"exact"`, for diagnosis. A batch uses every core unless
     /// `threads` says otherwise. `explain` records what each query did.
     #[pyo3(signature = (
-        queries, k=10, *, recall=Query::DEFAULT_RECALL, threads=None, r#where=None, params=None, select=None,
-        threshold=None, exact=false, route=None, explain=false,
+        queries=None, k=10, *, recall=Query::DEFAULT_RECALL, threads=None, r#where=None, params=None, select=None,
+        threshold=None, exact=false, route=None, explain=false, id=None, include_self=false, group_by=None,
+        group_size=None, after=None,
     ))]
     #[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
     fn search<'py>(
         &self,
-        queries: &Bound<'py, PyAny>,
+        py: Python<'py>,
+        queries: Option<&Bound<'py, PyAny>>,
         #[pyo3(from_py_with = integer)] k: i128,
         recall: f64,
         #[pyo3(from_py_with = optional_integer)] threads: Option<i128>,
@@ -94,31 +100,45 @@ impl Index {
         exact: bool,
         route: Option<&str>,
         explain: bool,
+        id: Option<&Bound<'py, PyAny>>,
+        include_self: bool,
+        group_by: Option<String>,
+        group_size: Option<i128>,
+        after: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Found> {
-        let (py, index, k) = (queries.py(), self.snapshot()?, count("k", k)?);
-        let queries = Queries::extract(queries, &index)?;
-        if threshold.is_some() && !queries.is_flat() {
+        let index = self.snapshot()?;
+        let subjects = Subjects::extract(queries, id, &index)?;
+        if threshold.is_some() && !subjects.is_flat() {
             return Err(InputError::new_err("a threshold leaves each query its own count; use range_search"));
         }
-        let mut query = Query::nearest(k).recall(recall).threads(count("threads", threads.unwrap_or(0))?);
-        (query.threshold, query.exact, query.explain) = (threshold, exact, explain);
-        query.route = route.map(str::parse).transpose().or_raise()?;
-        (query.filter, query.select) = (extract_filter(r#where, params)?, select.map(extract_select).transpose()?);
-        let found = answer(py, &index, &queries, query)?;
-        let each = found.first().map_or_else(|| k.min(index.searchable_rows()), |found| found.ids.len());
-        Found::new(py, &index, &found, &[found.len(), each][usize::from(queries.is_flat())..])
+        let (k, radius) = (Some(k), None);
+        #[rustfmt::skip]
+        let query = Options {
+            k, radius, threshold, recall, r#where, params, select, group_by, group_size, after, include_self, exact, route,
+            threads, explain,
+        }.query()?;
+        let k = query.k.unwrap_or(0);
+        let mut found = subjects.answer(py, &index, query)?;
+        if let Some(only) = found.pop_if(|_| subjects.is_flat()) {
+            return Found::of_one(py, &index, only);
+        }
+        let mut answers = Answers::default();
+        found.into_iter().for_each(|found| answers.push(found));
+        answers.finish(py, &index, k, None)
     }
 
     /// The rows at a distance of `radius` or less, or of a similarity of `threshold` or more; or only the nearest `k` of
     /// them. It returns a list with one result a query. The other options are those of `search`.
     #[pyo3(signature = (
-        queries, radius=None, *, threshold=None, k=None, recall=Query::DEFAULT_RECALL, r#where=None, params=None,
-        select=None, exact=false, route=None, threads=None, explain=false,
+        queries=None, radius=None, *, threshold=None, k=None, recall=Query::DEFAULT_RECALL, r#where=None, params=None,
+        select=None, exact=false, route=None, threads=None, explain=false, id=None, include_self=false, group_by=None,
+        group_size=None, after=None,
     ))]
     #[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
     fn range_search<'py>(
         &self,
-        queries: &Bound<'py, PyAny>,
+        py: Python<'py>,
+        queries: Option<&Bound<'py, PyAny>>,
         radius: Option<f32>,
         threshold: Option<f64>,
         k: Option<i128>,
@@ -130,18 +150,78 @@ impl Index {
         route: Option<&str>,
         threads: Option<i128>,
         explain: bool,
+        id: Option<&Bound<'py, PyAny>>,
+        include_self: bool,
+        group_by: Option<String>,
+        group_size: Option<i128>,
+        after: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Vec<Found>> {
         if radius.is_none() && threshold.is_none() {
             return Err(InputError::new_err("give either a threshold or a radius"));
         }
-        let (py, index) = (queries.py(), self.snapshot()?);
-        let mut query = Query::default().recall(recall).threads(count("threads", threads.unwrap_or(0))?);
-        (query.k, query.radius) = (k.map(|k| count("k", k)).transpose()?, radius);
-        (query.threshold, query.exact, query.explain) = (threshold, exact, explain);
-        query.route = route.map(str::parse).transpose().or_raise()?;
-        (query.filter, query.select) = (extract_filter(r#where, params)?, select.map(extract_select).transpose()?);
-        let found = answer(py, &index, &Queries::extract(queries, &index)?, query)?;
-        found.chunks(1).map(|one| Found::new(py, &index, one, &[one[0].ids.len()])).collect()
+        #[rustfmt::skip]
+        let query = Options {
+            k, radius, threshold, recall, r#where, params, select, group_by, group_size, after, include_self, exact, route,
+            threads, explain,
+        }.query()?;
+        let index = self.snapshot()?;
+        let found = Subjects::extract(queries, id, &index)?.answer(py, &index, query)?;
+        found.into_iter().map(|one| Found::of_one(py, &index, one)).collect()
+    }
+
+    /// Every row's `k` nearest others, in the order in which the rows came: 10, or with `radius` or `threshold`, all.
+    ///
+    /// `query_ids` in the result names the rows. `where` chooses both them and their neighbours. Zero rows and empty texts
+    /// are like nothing, and are passed over. The other options are those of `search`.
+    #[pyo3(signature = (
+        k=None, *, radius=None, threshold=None, recall=Query::DEFAULT_RECALL, r#where=None, params=None, select=None,
+        include_self=false, group_by=None, group_size=None, exact=false, threads=None, progress=None,
+    ))]
+    #[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
+    fn neighbors<'py>(
+        &self,
+        py: Python<'py>,
+        k: Option<i128>,
+        radius: Option<f32>,
+        threshold: Option<f64>,
+        recall: f64,
+        r#where: Option<&Bound<'py, PyAny>>,
+        params: Option<&Bound<'py, PyAny>>,
+        select: Option<&Bound<'py, PyAny>>,
+        include_self: bool,
+        group_by: Option<String>,
+        group_size: Option<i128>,
+        exact: bool,
+        threads: Option<i128>,
+        progress: Option<&Bound<PyAny>>,
+    ) -> PyResult<Found> {
+        let (index, watcher) = (self.snapshot()?, Watcher::new(progress)?);
+        #[rustfmt::skip]
+        let query = Options {
+            k, radius, threshold, recall, r#where, params, select, group_by, group_size, after: None, include_self, exact,
+            route: None, threads, explain: false,
+        }.query()?.progress(watcher.clone());
+        let (mut ids, mut answers) = (Vec::new(), Answers::default());
+        watcher.outcome(py.detach(|| {
+            index.neighbors(&query)?.try_for_each(|row| row.map(|(id, found)| (ids.push(id), answers.push(found)).1))
+        }))?;
+        answers.finish(py, &index, query.most_results().unwrap_or(0), Some(&ids))
+    }
+
+    /// The rows that `where` admits, in the order in which they came, as an Arrow stream for DuckDB, polars, pandas or pyarrow.
+    ///
+    /// `select` names the columns that follow `id`: payloads, and `vector`, `bits`, `text` or `set` for the rows themselves.
+    #[pyo3(signature = (r#where=None, params=None, *, select=None))]
+    fn scan(
+        &self,
+        py: Python,
+        r#where: Option<&Bound<PyAny>>,
+        params: Option<&Bound<PyAny>>,
+        select: Option<&Bound<PyAny>>,
+    ) -> PyResult<Scan> {
+        let (index, filter) = (self.snapshot()?, extract_filter(r#where, params)?);
+        let select = select.map_or(Ok(Select::All), extract_select)?;
+        py.detach(|| index.scan(filter.as_ref(), &select)).map(Scan).or_raise()
     }
 
     /// For each row, what the index makes of it: each table's key and the code, with what each function measured.
@@ -234,12 +314,12 @@ impl Index {
     fn get<'py>(&self, ids: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, index, (ids, mut shape)) = (ids.py(), self.snapshot()?, extract_shaped_ids(ids)?);
         if index.holds_documents() {
-            let documents = look_up(py, &index, &ids, |id| index.get_document(id))?;
+            let documents = all_found(&index, &ids, py.detach(|| index.get_each_document(&ids).collect()))?;
             let objects = documents.iter().map(|document| document_object(py, document, PyFrozenSet::new));
             return nested(py, &shape, objects);
         }
         shape.push(index.dim());
-        let values = look_up(py, &index, &ids, |id| index.get(id))?.concat();
+        let values = all_found(&index, &ids, py.detach(|| index.get_each(&ids).collect()))?.concat();
         match index.metric().row_kind() {
             lshdb::RowKind::Bits => array(py, &shape, lshdb::bits::to_bytes(&values)),
             _ => array(py, &shape, values),
@@ -251,8 +331,9 @@ impl Index {
     fn payloads<'py>(&self, ids: &Bound<'py, PyAny>, select: Option<&Bound<PyAny>>) -> PyResult<Bound<'py, PyAny>> {
         let (py, index, (ids, shape)) = (ids.py(), self.snapshot()?, extract_shaped_ids(ids)?);
         let columns = index.selected_columns(&select.map_or(Ok(Select::All), extract_select)?).or_raise()?;
-        let payloads = look_up(py, &index, &ids, |id| index.payload(id, &columns))?;
-        nested(py, &shape, payloads.iter().map(|payload| payload_dict(py, payload)?.into_bound_py_any(py)))
+        let payloads = all_found(&index, &ids, py.detach(|| index.each_payload(&ids, &columns).collect()))?;
+        let mut dicts = PayloadDicts::new(py);
+        nested(py, &shape, payloads.iter().map(|payload| dicts.dict(payload)?.into_bound_py_any(py)))
     }
 
     /// The ids of the rows that a filter admits, in order.
@@ -328,8 +409,9 @@ impl Index {
     /// Writes every row with its id and payload, in the order in which they came, as Parquet, JSON Lines or `.npy`.
     ///
     /// The format follows from the name unless it is given. It returns `rows`, `bytes`, and `notes` on what the format
-    /// could not hold.
-    #[pyo3(signature = (path, *, format=None, force=false, progress=None))]
+    /// could not hold. `where`, `params` and `select` are those of `scan`.
+    #[pyo3(signature = (path, *, format=None, force=false, progress=None, r#where=None, params=None, select=None))]
+    #[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
     fn export<'py>(
         &self,
         py: Python<'py>,
@@ -337,11 +419,14 @@ impl Index {
         format: Option<&str>,
         force: bool,
         progress: Option<&Bound<PyAny>>,
+        r#where: Option<&Bound<PyAny>>,
+        params: Option<&Bound<PyAny>>,
+        select: Option<&Bound<PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (index, watcher, mut options) =
-            (self.snapshot()?, Watcher::new(progress)?, lshdb::ExportOptions::default());
+        let (Scan(scan), watcher) = (self.scan(py, r#where, params, select)?, Watcher::new(progress)?);
+        let mut options = lshdb::ExportOptions::default();
         (options.format, options.force) = (format.map(str::parse).transpose().or_raise()?, force);
-        Ok(pythonize::pythonize(py, &watcher.outcome(py.detach(|| index.export(path, &options, watcher.clone())))?)?)
+        Ok(pythonize::pythonize(py, &watcher.outcome(py.detach(|| scan.export(path, &options, watcher.clone())))?)?)
     }
 
     fn __contains__(&self, id: &Bound<PyAny>) -> PyResult<bool> {
@@ -392,20 +477,9 @@ impl Index {
     }
 }
 
-/// What `read` finds for each id, without the GIL. An id that no row has is an error.
-fn look_up<T: Send>(
-    py: Python,
-    index: &lshdb::Index,
-    ids: &[Id],
-    read: impl Fn(&Id) -> lshdb::Result<Option<T>> + Sync,
-) -> PyResult<Vec<T>> {
-    let found = py.detach(|| ids.iter().map(&read).collect::<lshdb::Result<Vec<_>>>()).or_raise()?;
-    let missing = |id: &Id| {
-        let is_of_kind = index.has_text_ids() == id.as_text().is_some();
-        let kind = if is_of_kind { "" } else { ", which is not of the index's kind" };
-        MissingIdError::new_err(format!("no row has the id {id}{kind}"))
-    };
-    ids.iter().zip(found).map(|(id, row)| row.ok_or_else(|| missing(id))).collect()
+/// What was `found` for each id. An id that no row has is an error.
+fn all_found<T>(index: &lshdb::Index, ids: &[Id], found: lshdb::Result<Vec<Option<T>>>) -> PyResult<Vec<T>> {
+    ids.iter().zip(found.or_raise()?).map(|(id, row)| row.ok_or_else(|| missing_id(index, id))).collect()
 }
 
 /// Objects in lists of this shape. With no axis, the one object itself.

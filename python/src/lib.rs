@@ -13,6 +13,7 @@ mod options;
 mod progress;
 mod records;
 mod save;
+mod scan;
 mod search;
 mod store;
 mod stream;
@@ -33,6 +34,7 @@ mod _lshdb {
         options::{open, plan},
         records::{bit_strings, pack_bits},
         save::{merge, salvage},
+        scan::Scan,
         search::Found,
         store::{Changes, Writer},
         table::{Table, parquet_files, read_payloads},

@@ -4,6 +4,7 @@ use lshdb::{Column, Payload, Value};
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
 use crate::errors::{InputError, OrRaise};
@@ -105,8 +106,10 @@ pub fn located(py: Python, error: PyErr, place: std::fmt::Arguments) -> PyErr {
     }
 }
 
-fn to_object<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {
-    let decode = |kind: &str, data: Bound<'py, PyAny>| py.import("lshdb._values")?.call_method1("decode", (kind, data));
+pub fn to_object<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {
+    static DECODE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let decode =
+        |kind: &str, data: Bound<'py, PyAny>| DECODE.import(py, "lshdb._values", "decode")?.call1((kind, data));
     match value {
         Value::Null | Value::Absent => Ok(py.None().into_bound(py)),
         Value::Bool(truth) => truth.into_bound_py_any(py),
@@ -122,13 +125,30 @@ fn to_object<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>>
             decode(if *is_utc { "utc" } else { "local" }, nanos.into_bound_py_any(py)?)
         }
         Value::Decimal(digits) => decode("decimal", digits.into_bound_py_any(py)?),
-        Value::Json(text) => decode("json", text.into_bound_py_any(py)?),
+        Value::Json(text) => decode("json", text.trim_start().into_bound_py_any(py)?),
         other => other.to_string().into_bound_py_any(py),
     }
 }
 
-pub fn payload_dict<'py>(py: Python<'py>, payload: &Payload) -> PyResult<Bound<'py, PyDict>> {
-    let dict = PyDict::new(py);
-    payload.iter().try_for_each(|(name, value)| dict.set_item(name, to_object(py, value)?))?;
-    Ok(dict)
+/// Makes dicts of payloads that have the same columns, and share their keys.
+pub struct PayloadDicts<'py> {
+    py: Python<'py>,
+    keys: Vec<Bound<'py, PyString>>,
+}
+
+impl<'py> PayloadDicts<'py> {
+    pub fn new(py: Python<'py>) -> Self {
+        PayloadDicts { py, keys: Vec::new() }
+    }
+
+    pub fn dict(&mut self, payload: &Payload) -> PyResult<Bound<'py, PyDict>> {
+        let (py, dict) = (self.py, PyDict::new(self.py));
+        self.keys.extend(payload.iter().skip(self.keys.len()).map(|(name, _)| PyString::new(py, name)));
+        payload.iter().zip(&self.keys).try_for_each(|((_, value), key)| dict.set_item(key, to_object(py, value)?))?;
+        Ok(dict)
+    }
+
+    pub fn list(&mut self, payloads: &[Payload]) -> PyResult<Py<PyAny>> {
+        payloads.iter().map(|payload| self.dict(payload)).collect::<PyResult<Vec<_>>>()?.into_py_any(self.py)
+    }
 }

@@ -130,7 +130,7 @@ def test_nested_payloads_are_json(command, tmp_path):
     nested = {"tags": ["a", "b"], "place": {"city": "Oslo", "visits": [2**60]}}
     pq.write_table(pa.Table.from_pylist([{"text": "hello", **nested}]), tmp_path / "a.parquet")
     command("build a.parquet -o a.lsh --payload all")
-    assert json.loads(command("search a.lsh --id 0 --select all").stdout)["payloads"] == [nested]
+    assert json.loads(command("search a.lsh --id 0 --include-self --select all").stdout)["payloads"] == [nested]
     command("export a.lsh -o out.parquet")
     assert json.loads(pd.read_parquet(tmp_path / "out.parquet")["place"][0]) == nested["place"]
     assert json.loads(pl.read_parquet(tmp_path / "out.parquet")["tags"][0]) == nested["tags"]

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use lshdb::{Error, Meta};
+use lshdb::{Error, Meta, Select};
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command")]
@@ -37,6 +37,15 @@ fn size(text: &str) -> Result<usize, &'static str> {
         .parse_size(text)
         .map(|bytes| bytes as usize)
         .map_err(|_| "expected a size such as 512M or 8G")
+}
+
+/// What the words of `--select` ask for, if there are any.
+pub fn selection(words: &[String]) -> Option<Select> {
+    match words {
+        [] => None,
+        [word] => Some(word.as_str().into()),
+        names => Some(Select::Named(names.to_vec())),
+    }
 }
 
 pub fn key_value(pair: &str) -> Result<(String, String), &'static str> {

@@ -48,6 +48,10 @@ enum Command {
     Build(build::Arguments),
     /// Find the rows nearest to each query
     Search(search::Arguments),
+    /// Find every row's nearest others
+    Neighbors(search::NeighborsArguments),
+    /// Write the rows that meet a condition to standard output, as JSON Lines or an Arrow stream
+    Scan(export::ScanArguments),
     /// Add rows to an index
     Append(write::AppendArguments),
     /// Remove rows from an index
@@ -93,6 +97,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let result = match command {
         Command::Build(arguments) => build::run(arguments, &common),
         Command::Search(arguments) => search::run(arguments, &common),
+        Command::Neighbors(arguments) => search::neighbors(arguments, &common),
+        Command::Scan(arguments) => export::scan(arguments, &common),
         Command::Append(arguments) => write::append(arguments, &common),
         Command::Delete(arguments) => write::delete(arguments, &common),
         Command::Compact(arguments) => write::compact(arguments, &common),
@@ -116,7 +122,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "lshdb", &mut script);
-            output::Output::new(&common).bytes(&script)
+            output::Output::new(&common).bytes([Ok(script)])
         }
     };
     let Err(error) = result else { return 0 };

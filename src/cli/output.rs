@@ -53,8 +53,8 @@ impl Output {
         self.flush()
     }
 
-    pub fn bytes(mut self, bytes: &[u8]) -> Result<()> {
-        checked(self.stdout.write_all(bytes)).and_then(|()| self.flush())
+    pub fn bytes(mut self, chunks: impl IntoIterator<Item = Result<Vec<u8>>>) -> Result<()> {
+        chunks.into_iter().try_for_each(|chunk| checked(self.stdout.write_all(&chunk?))).and_then(|()| self.flush())
     }
 
     pub fn flush(&mut self) -> Result<()> {

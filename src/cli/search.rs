@@ -1,17 +1,18 @@
-//! `lshdb search`
+//! `lshdb search` and `lshdb neighbors`
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use lshdb::input::Source;
 use lshdb::{
-    Content, Document, Explanation, Found, Id, Index, Io, Metric, OpenOptions, Payload, Progress, ProgressBars, Query,
-    Records, Result, Route, Select, Stage,
+    Content, Cursor, Document, Explanation, Found, Id, Index, Io, Metric, OpenOptions, Payload, Progress, ProgressBars,
+    Query, Records, Result, Route, Stage,
 };
 use serde::Serialize;
 
+use crate::cli::common::selection;
 use crate::cli::filter::FilterArguments;
-use crate::cli::output::{JsonIds, Output, excerpt};
+use crate::cli::output::{JsonIds, Output, excerpt, note};
 use crate::cli::reading::{ReadArguments, placed};
 use crate::cli::{Common, key_value, one_of, to_meta};
 
@@ -22,7 +23,7 @@ pub struct Arguments {
     /// A file or folder of one query or many, or - for standard input
     #[arg(required_unless_present_any = ["id", "text", "hex"])]
     queries: Option<PathBuf>,
-    /// Use the stored row with this id as the query; may be repeated
+    /// Use the stored row with this id as the query, and leave it out of the results; may be repeated
     #[arg(long, conflicts_with = "queries")]
     id: Vec<String>,
     /// Use this text as the query; may be repeated
@@ -31,6 +32,25 @@ pub struct Arguments {
     /// Use this bit string as the query; may be repeated
     #[arg(long, conflicts_with_all = ["queries", "id", "text"])]
     hex: Vec<String>,
+    /// Give the page that follows this cursor, which a search with the same query and options gave
+    #[arg(long, value_name = "CURSOR")]
+    after: Option<Cursor>,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    reading: ReadArguments,
+}
+
+#[derive(clap::Args)]
+pub struct NeighborsArguments {
+    /// The file or store
+    index: PathBuf,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+struct Options {
     /// Results for each query [default: 10, or with --radius or --threshold, all]
     #[arg(short)]
     k: Option<usize>,
@@ -42,6 +62,15 @@ pub struct Arguments {
     threshold: Option<f64>,
     #[command(flatten)]
     filter: FilterArguments,
+    /// Give the nearest rows of each of the nearest groups of rows that share a value in this column; -k counts groups
+    #[arg(long, value_name = "COLUMN")]
+    group_by: Option<String>,
+    /// Rows for each group [default: 1]
+    #[arg(long, value_name = "N", requires = "group_by")]
+    group_size: Option<usize>,
+    /// Let a stored row that is the query be among its own results
+    #[arg(long)]
+    include_self: bool,
     /// Payload columns to show with each result, or all
     #[arg(long, value_name = "COLUMNS|all", value_delimiter = ',')]
     select: Vec<String>,
@@ -66,8 +95,6 @@ pub struct Arguments {
     /// Map the file, or copy and check every read
     #[arg(long, default_value_t = Io::Mmap, value_parser = one_of(Io::ALL, Io::name))]
     io: Io,
-    #[command(flatten)]
-    reading: ReadArguments,
 }
 
 #[derive(Serialize)]
@@ -80,6 +107,10 @@ struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     payloads: Option<Vec<serde_json::Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    groups: Option<Vec<serde_json::Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cursor: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     explain: Option<Explanation>,
 }
 
@@ -89,21 +120,13 @@ struct Session {
     output: Output,
     json_ids: JsonIds,
     answered: u64,
+    /// Whether the queries are all the index's rows. Their ids are then written as its own, and they get no cursors.
+    is_graph: bool,
 }
 
 pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
-    let (warm, io, expect) = (arguments.warm, arguments.io, to_meta(&arguments.expect)?);
-    let index = OpenOptions { warm, io, expect, ..OpenOptions::default() }.open(&arguments.index)?;
-    let mut query = Query::default().recall(arguments.recall).threads(common.threads);
-    (query.k, query.radius, query.threshold) = (arguments.k, arguments.radius, arguments.threshold);
-    (query.exact, query.route, query.explain) = (arguments.exact, arguments.route, arguments.explain);
-    query.filter = arguments.filter.filter()?;
-    query.select = match &arguments.select[..] {
-        [] => None,
-        [word] => Some(word.as_str().into()),
-        names => Some(Select::Named(names.to_vec())),
-    };
-    let mut session = Session { json_ids: JsonIds::of(&index), index, query, output: Output::new(common), answered: 0 };
+    let mut session = Session::new(&arguments.index, &arguments.options, common)?;
+    session.query.after.extend(arguments.after);
     // An empty batch has the options checked, even if there are no queries.
     session.answer(Records::new(session.index.dim()).batch()?.content(), None)?;
     match &arguments.queries {
@@ -111,13 +134,45 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
         None if !arguments.hex.is_empty() => arguments.hex.iter().try_for_each(|text| session.answer_hex(text)),
         None if arguments.text.is_empty() => {
             let ids: Vec<Id> = arguments.id.iter().map(|text| session.index.id_from_text(text)).collect();
-            session.answer(session.index.stored_queries(&ids)?.batch()?.content(), None)
+            session.write(&session.index.search_ids(&ids, &session.query)?, None)
         }
         None => session.answer(arguments.text.into_iter().map(Document::Text).collect::<Vec<_>>()[..].into(), None),
     }
 }
 
+pub fn neighbors(arguments: NeighborsArguments, common: &Common) -> Result<()> {
+    /// Rows whose answers are written together.
+    const AT_ONCE: usize = 1024;
+    let mut session = Session::new(&arguments.index, &arguments.options, common)?;
+    // A bar would be drawn into the middle of results that go to the same terminal.
+    if !std::io::stdout().is_terminal() {
+        session.query = session.query.progress(ProgressBars::default());
+    }
+    let mut neighbors = session.index.neighbors(&session.query)?;
+    session.is_graph = true;
+    loop {
+        let (ids, found): (Vec<Id>, Vec<Found>) = neighbors.by_ref().take(AT_ONCE).collect::<Result<_>>()?;
+        if ids.is_empty() {
+            return Ok(());
+        }
+        session.write(&found, Some(&ids))?;
+    }
+}
+
 impl Session {
+    fn new(path: &Path, options: &Options, common: &Common) -> Result<Self> {
+        let (warm, io, expect) = (options.warm, options.io, to_meta(&options.expect)?);
+        let index = OpenOptions { warm, io, expect, ..OpenOptions::default() }.open(path)?;
+        let mut query = Query::default().recall(options.recall).threads(common.threads);
+        (query.k, query.radius, query.threshold) = (options.k, options.radius, options.threshold);
+        (query.exact, query.route, query.explain) = (options.exact, options.route, options.explain);
+        (query.group_by, query.group_size) = (options.group_by.clone(), options.group_size);
+        (query.filter, query.select) = (options.filter.filter()?, selection(&options.select));
+        query.include_self = options.include_self;
+        let (json_ids, output) = (JsonIds::of(&index), Output::new(common));
+        Ok(Session { index, query, output, json_ids, answered: 0, is_graph: false })
+    }
+
     fn answer_hex(&mut self, text: &str) -> Result<()> {
         let metric = self.index.metric();
         if metric.row_kind() != lshdb::RowKind::Bits {
@@ -130,7 +185,12 @@ impl Session {
     fn answer_file(&mut self, source: &Source) -> Result<()> {
         /// Results held in memory before they are written.
         const RESULTS_AT_ONCE: usize = 1 << 20;
-        let each = self.query.most_results().unwrap_or(usize::MAX).clamp(1, self.index.len().max(1));
+        let each = self
+            .query
+            .most_results()
+            .unwrap_or(usize::MAX)
+            .saturating_mul(self.query.group_size.unwrap_or(1))
+            .clamp(1, self.index.len().max(1));
         let at_once = (RESULTS_AT_ONCE / each).max(64);
         let (bars, total, mut before) = (ProgressBars::default(), source.bytes(), 0);
         let answer = |records: Records, place: lshdb::input::Place| {
@@ -154,8 +214,18 @@ impl Session {
     }
 
     fn answer(&mut self, queries: Content, ids: Option<&[Id]>) -> Result<()> {
-        let (found, first) = (self.index.search_batch(queries, &self.query)?, self.answered);
-        self.answered += queries.len() as u64;
+        let is_several = self.answered + queries.len() as u64 > 1;
+        if is_several && !self.query.after.is_empty() {
+            return Err(lshdb::Error::Input("a cursor belongs to one query, but there are several".into()));
+        }
+        self.write(&self.index.search_batch(queries, &self.query)?, ids)
+    }
+
+    /// `ids` are those of the queries.
+    fn write(&mut self, found: &[Found], ids: Option<&[Id]>) -> Result<()> {
+        let (first, is_graph) = (self.answered, self.is_graph);
+        self.answered += found.len() as u64;
+        let cursor = |found: &Found| found.cursor().filter(|_| !is_graph).map(|it| it.to_string());
         let id_of = |query: u64| ids.map(|ids| &ids[(query - first) as usize]);
         if self.output.is_json {
             let object =
@@ -163,10 +233,15 @@ impl Session {
             for (found, query) in found.iter().zip(first..) {
                 self.output.json(&Line {
                     query,
-                    query_id: id_of(query).map(|id| lshdb::Value::from(id.clone()).to_json()),
+                    query_id: id_of(query).map(|id| match is_graph {
+                        false => lshdb::Value::from(id.clone()).to_json(),
+                        true => self.json_ids.value(id),
+                    }),
                     ids: found.ids.iter().map(|id| self.json_ids.value(id)).collect(),
                     distances: &found.distances,
                     payloads: found.payloads.as_ref().map(|payloads| payloads.iter().map(object).collect()),
+                    groups: found.groups.as_ref().map(|groups| groups.iter().map(lshdb::Value::to_json).collect()),
+                    cursor: cursor(found),
                     explain: found.explanation(),
                 })?;
             }
@@ -174,7 +249,11 @@ impl Session {
             let names = (first..).map(|query| id_of(query).map_or(query.to_string(), Id::to_string));
             self.tables(&found.iter().zip(names).collect::<Vec<_>>())?;
         }
-        self.output.flush()
+        self.output.flush()?;
+        if let ([only], 0, false) = (found, first, self.output.is_json) {
+            cursor(only).into_iter().for_each(|cursor| note(format_args!("for the next page: --after {cursor}")));
+        }
+        Ok(())
     }
 
     fn tables(&mut self, answers: &[(&Found, String)]) -> Result<()> {
@@ -182,6 +261,7 @@ impl Session {
         for (found, query) in answers {
             for (rank, (id, distance)) in found.ids.iter().zip(&found.distances).enumerate() {
                 let mut line = vec![query.clone(), (rank + 1).to_string(), id.to_string(), format!("{distance:?}")];
+                line.extend(found.groups.iter().map(|groups| groups[rank].to_string()));
                 if self.index.holds_documents() {
                     line.push(self.index.get_document(id)?.as_ref().map(excerpt).unwrap_or_default());
                 }
@@ -191,7 +271,8 @@ impl Session {
         }
         let payload = answers.iter().find_map(|(found, _)| found.payloads.as_ref()?.first());
         let headings =
-            [">query", ">rank", "id", "distance"].into_iter().chain(self.index.holds_documents().then_some("row"));
+            [">query", ">rank", "id", "distance"].into_iter().chain(self.query.group_by.as_ref().map(|_| "group"));
+        let headings = headings.chain(self.index.holds_documents().then_some("row"));
         let headings: Vec<&str> = headings.chain(payload.into_iter().flatten().map(|(name, _)| &**name)).collect();
         self.output.table(&headings, lines)?;
         let explained: Vec<_> =

@@ -1,33 +1,18 @@
 //! How much each bit tells: its share of ones, and whether another bit repeats it.
 
-use serde::Serialize;
-
 use super::Index;
+use super::statistics::BitBalance;
+use crate::format::Manifest;
 use crate::kinds::{BitColumns, Hashes};
-use crate::reader::Reader;
-use crate::types::{Content, Result};
+use crate::part::Part;
+use crate::reader::{Member, Reader};
+use crate::types::{Content, Position, Result};
 
 /// Two bits that correlate more than this say nearly the same.
 const CORRELATED: f64 = 0.95;
 /// The work grows with the square of the bits, so only this many of a long code are compared.
 const MOST_COMPARED: usize = 1024;
 const MOST_LISTED: usize = 100;
-
-/// The bits of one key or code, over a set of rows.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct BitBalance {
-    /// The table whose key this is, or `None` for the code.
-    pub table: Option<usize>,
-    /// The rows that were hashed.
-    pub rows: usize,
-    /// Each bit's share of ones. A bit tells most at a half.
-    pub shares: Vec<f32>,
-    /// The largest magnitude of a correlation between two bits.
-    pub largest_correlation: f32,
-    /// The first pairs of bits that correlate above 0.95.
-    pub correlated: Vec<(usize, usize)>,
-}
 
 impl Index {
     /// Hashes each of some [`Rows`](crate::Rows) or documents, as the builder would.
@@ -54,6 +39,31 @@ fn hash(reader: &Reader, rows: Content) -> Result<impl Iterator<Item = Hashes>> 
         .flat_map(move |start| model.describe(rows.slice(start..rows.len().min(start + PIECE)))))
 }
 
+/// The balance of the code over about `count` rows, spread evenly, as the part stores it. That spares hashing them.
+pub(super) fn stored_balance(member: &Member, count: usize) -> Result<Vec<BitBalance>> {
+    /// Neighbours in the file share a block, and so its check.
+    const RUN: usize = 8;
+    let Reader { kind, postings, .. } = &member.opened.reader;
+    let (Manifest { shape, .. }, rows) = (postings.part.manifest, postings.part.manifest.hashed_rows());
+    let (width, step, mut codes) = (shape.code_bits.div_ceil(8), rows.div_ceil(count).max(1), Vec::new());
+    if let Some(stored) = postings.layout.code_bytes {
+        let positions = (0..rows).step_by(step * RUN).flat_map(|start| start..rows.min(start + RUN));
+        for position in positions.filter(|&position| member.admits(position as Position)) {
+            codes.extend(&postings.codes()?.read(position * stored..(position + 1) * stored)?[..width]);
+        }
+    } else {
+        let (table, size) = (&postings.tables[0], postings.layout.entry_bytes);
+        for start in table.all_entries().step_by(step * size) {
+            kind.read_entries(postings, 0, &table.segment.read(start..start + size)?, &mut |position, posting| {
+                let is_live = (position as usize) < rows && member.admits(position);
+                codes.extend(&posting[posting.len() - if is_live { width } else { 0 }..]);
+                Ok(())
+            })?;
+        }
+    }
+    Ok(describe(&postings.part, &[codes]))
+}
+
 pub(super) fn balance(reader: &Reader, rows: Content) -> Result<Vec<BitBalance>> {
     let (part, shape) = (&reader.postings.part, reader.postings.part.manifest.shape);
     let mut words = vec![Vec::new(); 1 + if reader.model()?.has_bit_keys() { shape.tables } else { 0 }];
@@ -61,22 +71,28 @@ pub(super) fn balance(reader: &Reader, rows: Content) -> Result<Vec<BitBalance>>
         words[0].extend(&codes[0].bytes);
         words[1..].iter_mut().zip(keys).for_each(|(word, key)| word.extend(key.bytes));
     }
+    Ok(describe(part, &words))
+}
+
+/// `words` are the codes of some rows, and then their keys in each table.
+fn describe(Part { manifest: Manifest { shape, .. }, kernel, .. }: &Part, words: &[Vec<u8>]) -> Vec<BitBalance> {
     let describe = |(word, bytes): (usize, &Vec<u8>)| {
         let bits = if word == 0 { shape.code_bits } else { shape.key_bits };
         let columns = BitColumns::of_codes(bytes.chunks(bits.div_ceil(8)), bits);
+        let shares: Vec<f64> = (0..bits).map(|bit| columns.share(bit)).collect();
         let (mut largest, mut correlated) = (0.0, Vec::new());
         for (a, b) in (0..bits.min(MOST_COMPARED)).flat_map(|b| (0..b).map(move |a| (a, b))) {
-            let correlation = columns.correlation(part.kernel, a, b).abs();
+            let correlation = columns.correlation_given(*kernel, (a, shares[a]), (b, shares[b])).abs();
             largest = correlation.max(largest);
             correlated.extend((correlation > CORRELATED && correlated.len() < MOST_LISTED).then_some((a, b)));
         }
         BitBalance {
             table: word.checked_sub(1),
-            rows: rows.len(),
-            shares: (0..bits).map(|bit| columns.share(bit) as f32).collect(),
+            rows: columns.len(),
+            shares: shares.iter().map(|&share| share as f32).collect(),
             largest_correlation: largest as f32,
             correlated,
         }
     };
-    Ok(words.iter().enumerate().map(describe).collect())
+    words.iter().enumerate().map(describe).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{Admitted, Index};
 use crate::filter::{Filter, resolve};
-use crate::part::Part;
+use crate::part::{Part, Selected};
 use crate::query::{Found, Select};
 use crate::reader::Member;
 use crate::types::limits::MAX_COLUMNS;
@@ -20,11 +20,7 @@ pub fn admitted_ids(member: &Member) -> impl Iterator<Item = Result<Id>> {
 
 /// The named columns of a row. One that its part lacks is null.
 pub fn payload_at(part: &Part, position: Position, columns: &[String]) -> Result<Payload> {
-    let value = |name: &String| {
-        let column = part.columns()?.iter().position(|own| own == name);
-        Ok((name.clone(), column.map_or(Ok(Value::Null), |column| part.value(column, position))?))
-    };
-    columns.iter().map(value).collect()
+    Selected::new(part, columns)?.payload(position)
 }
 
 impl Index {

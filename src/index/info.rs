@@ -3,16 +3,17 @@
 use serde::Serialize;
 
 use super::Index;
-use super::balance::{BitBalance, balance};
+use super::balance::{balance, stored_balance};
+use super::statistics::{BitBalance, BucketSizes, bucket_sizes};
 use crate::catalog::Unit;
 use crate::format::{Digest, Meta, Planes, SphereOptions};
-use crate::kinds::Postings;
+use crate::part::Part;
 use crate::reader::Opened;
 use crate::types::{Element, Family, Metric, Result};
 
 /// Enough to know a share within about 0.01.
-const SAMPLE_ROWS: usize = 20_000;
-const SAMPLE_BYTES: usize = 32 << 20;
+const SAMPLE_ROWS: usize = 8192;
+const SAMPLE_BYTES: usize = 8 << 20;
 
 /// What an index holds, and how.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -102,22 +103,6 @@ fn part_info(unit: &Unit) -> Option<PartInfo> {
     })
 }
 
-/// How evenly rows fill the buckets.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct BucketSizes {
-    /// Buckets in each table.
-    pub per_table: usize,
-    /// Buckets without a row.
-    pub empty: usize,
-    /// Rows in the middle one of the others.
-    pub median: usize,
-    /// Rows in the largest.
-    pub largest: usize,
-    /// Element `i` counts the buckets with 2^`i` rows or more, but fewer than twice that.
-    pub histogram: Vec<usize>,
-}
-
 /// One checksummed segment of a file.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -131,18 +116,27 @@ pub struct SegmentInfo {
 }
 
 impl Index {
-    /// Describes the index. This reads the postings, to count the rows in each bucket, and hashes a sample of
-    /// the rows.
+    /// Describes the index. The first call on a snapshot counts the rows in each bucket, and reads a sample of the codes.
     pub fn info(&self) -> Result<Info> {
-        self.read(|| self.describe())
+        let measure = || Ok((self.balance()?, bucket_sizes(&self.0.by_size[0].opened.reader.postings)?));
+        let (bits, buckets) = self.0.statistics.get(|| self.read(measure))?;
+        self.read(|| self.describe(bits, buckets))
     }
 
-    fn describe(&self) -> Result<Info> {
+    fn balance(&self) -> Result<Vec<BitBalance>> {
+        let (largest, Part { vectors, manifest, .. }) = (&self.0.by_size[0], self.largest());
+        // A file does not store a row's keys.
+        if !largest.opened.reader.model()?.has_bit_keys() {
+            return stored_balance(largest, SAMPLE_ROWS);
+        }
+        let sample = self.sample(SAMPLE_ROWS.min(SAMPLE_BYTES / (vectors.len() / manifest.rows.max(1)).max(1)))?;
+        balance(&largest.opened.reader, sample.batch()?.content())
+    }
+
+    fn describe(&self, bits: &[BitBalance], buckets: &BucketSizes) -> Result<Info> {
         let Opened { file, part, reader } = &*self.0.by_size[0].opened;
         let units = || self.0.store.iter().flat_map(|store| &store.units);
         let (manifest, recipe) = (part.manifest, self.recipe());
-        let row_bytes = part.vectors.len() / manifest.rows.max(1);
-        let sample = self.sample(SAMPLE_ROWS.min(SAMPLE_BYTES / row_bytes.max(1)))?;
         let segments = file.segments.iter().map(|segment| SegmentInfo {
             name: segment.entry().name(),
             offset: segment.entry().data().start,
@@ -162,8 +156,8 @@ impl Index {
             spheres: (recipe.family == Family::Sphere).then_some(recipe.spheres),
             shingle: recipe.shingle.map(|shingle| shingle.to_string()),
             threshold: recipe.own_threshold(),
-            bits: balance(reader, sample.batch()?.content())?,
-            buckets: bucket_sizes(&reader.postings)?,
+            bits: bits.to_vec(),
+            buckets: buckets.clone(),
             stored_as: manifest.element,
             ids: if self.has_text_ids() { "string" } else { "integer" },
             seed: manifest.recipe.seed,
@@ -179,24 +173,4 @@ impl Index {
             is_store: self.is_store(),
         })
     }
-}
-
-fn bucket_sizes(postings: &Postings) -> Result<BucketSizes> {
-    let shape = postings.part.manifest.shape;
-    let mut sizes = Vec::new();
-    for table in &postings.tables {
-        for bucket in 0..shape.buckets {
-            let rows = postings.count_rows(table, bucket as u32)?;
-            sizes.extend((rows > 0).then_some(rows));
-        }
-    }
-    sizes.sort_unstable();
-    let powers = 0..sizes.last().map_or(0, |largest| largest.ilog2() + 1);
-    Ok(BucketSizes {
-        histogram: powers.map(|power| sizes.iter().filter(|size| size.ilog2() == power).count()).collect(),
-        per_table: shape.buckets,
-        empty: shape.buckets * shape.tables - sizes.len(),
-        median: sizes.get(sizes.len() / 2).copied().unwrap_or(0),
-        largest: sizes.last().copied().unwrap_or(0),
-    })
 }

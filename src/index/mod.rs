@@ -2,34 +2,38 @@
 
 mod balance;
 mod filtering;
+mod grouping;
 mod info;
 mod matches;
+mod neighbors;
 mod open;
 mod options;
 mod rows;
+mod searching;
+mod statistics;
+mod traversal;
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-pub use balance::BitBalance;
 pub(crate) use filtering::{admitted_ids, payload_at};
-pub use info::{BucketSizes, Info, PartInfo, SegmentInfo};
+pub use info::{Info, PartInfo, SegmentInfo};
 pub use matches::{Match, Matches};
+pub use neighbors::Neighbors;
 pub use options::OpenOptions;
+pub use statistics::{BitBalance, BucketSizes};
+#[cfg(feature = "export")]
+pub(crate) use traversal::{Piece, Reading, Traversal};
 
 use crate::build::{Blueprint, History, Params, verify_deeply};
 use crate::catalog::{self, State};
 use crate::format::{Digest, IdKind, Meta, Recipe};
-use crate::part::Part;
-use crate::query::{Found, Goal, Query, Search};
+use crate::part::{Lazy, Part};
 use crate::reader::{Member, Reader};
 use crate::storage::spill::{Job, Room};
 use crate::storage::{Directory, ScratchWatch, Sealed, read_if_untouched, read_unchanged};
-use crate::types::{
-    Content, Document, Error, Metric, Progress, Reporter, Result, Route, RowKind, Rows, Stage, Workers, ensure,
-};
+use crate::types::{Error, Metric, Progress, Reporter, Result, RowKind, Workers, ensure};
 
 /// A snapshot of an index: a file, or a store as one commit left it. It is cheap to clone, and any number of threads
 /// may search it at once.
@@ -55,6 +59,7 @@ pub(crate) struct Snapshot {
     directory: Option<Arc<dyn Directory>>,
     /// What the last few filters admit, by their keys, the most recently used first.
     recent: Mutex<VecDeque<([u8; 32], Admitted)>>,
+    statistics: Lazy<(Vec<BitBalance>, BucketSizes)>,
 }
 
 /// The members as a filter leaves them, largest first.
@@ -147,74 +152,6 @@ impl Index {
         self.0.store.as_ref().map_or_else(|| self.largest().meta(), |store| Ok(store.blueprint.meta.clone()))
     }
 
-    /// The rows nearest to `vector`.
-    pub fn search(&self, vector: &[f32], query: &Query) -> Result<Found> {
-        if vector.len() != self.dim() && !self.holds_documents() {
-            return Err(Error::Dimension { expected: self.dim(), found: vector.len() });
-        }
-        self.search_one(Rows::new(vector, vector.len())?.into(), query)
-    }
-
-    /// The rows nearest to a text or a set.
-    pub fn search_document(&self, document: &Document, query: &Query) -> Result<Found> {
-        self.search_one(std::slice::from_ref(document).into(), query)
-    }
-
-    #[inline]
-    fn search_one(&self, subject: Content, query: &Query) -> Result<Found> {
-        let search = || {
-            let (goal, filtered, columns) = self.prepare_search(query)?;
-            self.largest().check_queries(subject)?;
-            let search = Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), goal, query.explain);
-            search.log_plans(1)?;
-            let mut found = search.answer(subject)?;
-            self.add_payloads(&mut found, columns.as_deref())?;
-            Ok(found.remove(0))
-        };
-        read_if_untouched(self.files(), search).unwrap_or_else(|| self.read(search))
-    }
-
-    /// The rows nearest to each of some [`Rows`] or documents, on every core. The answers are those of searching one at
-    /// a time.
-    pub fn search_batch<'a>(&self, queries: impl Into<Content<'a>>, query: &Query) -> Result<Vec<Found>> {
-        let queries = queries.into();
-        self.read(|| self.search_many(queries, query))
-    }
-
-    fn search_many(&self, queries: Content, query: &Query) -> Result<Vec<Found>> {
-        let (goal, filtered, columns) = self.prepare_search(query)?;
-        self.largest().check_queries(queries.slice(0..0))?;
-        let search = Search::new(filtered.as_deref().unwrap_or(&self.0.by_size), goal, query.explain);
-        search.log_plans(queries.len())?;
-        let route = search.route()?;
-        // Starting a thread costs about as much as a few quick queries.
-        let is_slow = route != Route::Buckets && self.largest().vectors.len() > 1 << 20;
-        let workers = Workers::new(query.threads, if is_slow { queries.len() } else { queries.len() / 16 }.max(1))?;
-        // Searches share the rows and buckets that they read, so they go in large groups.
-        let most = if route == Route::Buckets && !self.holds_documents() {
-            (1 << 13) / goal.k.unwrap_or(0).clamp(16, 1 << 10)
-        } else {
-            256
-        };
-        let piece =
-            queries.len().div_ceil(queries.len().div_ceil(most).next_multiple_of(workers.count()).max(1)).max(1);
-        // A search that shared its rows with others could not be timed by itself.
-        let piece = if query.explain { 1 } else { piece };
-        let answer = |range: Range<usize>| {
-            // Each thread checks its own queries, as it first reads them. A refusal counts from the batch's start.
-            let (part, own) = (self.largest(), queries.slice(range));
-            part.check_queries(own).or_else(|_| part.check_queries(queries))?;
-            let mut found = search.answer(own)?;
-            self.add_payloads(&mut found, columns.as_deref()).map(|()| found)
-        };
-        let mut found = Vec::with_capacity(queries.len());
-        workers.stream(queries.len(), piece, answer, |more, done| {
-            found.extend(more?);
-            query.progress.report(Stage::Searching, done, queries.len())
-        })?;
-        Ok(found)
-    }
-
     /// Reads every byte of every part from the disk and checks it; for a store, its catalog too.
     pub fn verify(&self) -> Result<()> {
         self.verify_with_progress(Reporter::default())
@@ -289,12 +226,10 @@ impl Index {
         }
     }
 
-    /// The query's goal; and the members that its filter leaves and the columns that it selects, if it has either.
+    /// As [`Index::read`], for work so short that a system call counts.
     #[inline]
-    fn prepare_search(&self, query: &Query) -> Result<(Goal, Option<Admitted>, Option<Vec<String>>)> {
-        let goal = query.goal(self.metric())?;
-        let filtered = query.filter.as_ref().map(|filter| self.filtered(filter)).transpose()?;
-        Ok((goal, filtered, query.select.as_ref().map(|select| self.selected_columns(select)).transpose()?))
+    fn read_briefly<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
+        read_if_untouched(self.files(), &work).unwrap_or_else(|| self.read(work))
     }
 
     /// The part whose hashes stand for the index.

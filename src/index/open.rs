@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::{Index, OpenOptions, Snapshot};
 use crate::catalog::{self, State};
 use crate::format::Meta;
+use crate::part::Lazy;
 use crate::reader::{Member, Opened};
 use crate::storage::{Cached, Directory, Fetch, OsDirectory, PathKind, Sealed, remote};
 use crate::types::{Error, IoContext, Progress, Reporter, Result, is_url};
@@ -110,7 +111,18 @@ impl Index {
     ) -> Result<Self> {
         let members = vec![Member::whole(Opened::new(file)?)];
         let (by_size, recent) = (members.clone(), Mutex::default());
-        let snapshot = Snapshot { root, path, url, options, members, by_size, store: None, directory: None, recent };
+        let snapshot = Snapshot {
+            root,
+            path,
+            url,
+            options,
+            members,
+            by_size,
+            store: None,
+            directory: None,
+            recent,
+            statistics: Lazy::new(),
+        };
         Ok(Index(Arc::new(snapshot)))
     }
 
@@ -124,7 +136,18 @@ impl Index {
         let mut by_size = members.clone();
         by_size.sort_by_key(|member| Reverse(member.hashed_rows()));
         let (store, directory, recent) = (Some(state), Some(directory), Mutex::default());
-        Ok(Index(Arc::new(Snapshot { root, path, url: None, options, members, by_size, store, directory, recent })))
+        Ok(Index(Arc::new(Snapshot {
+            root,
+            path,
+            url: None,
+            options,
+            members,
+            by_size,
+            store,
+            directory,
+            recent,
+            statistics: Lazy::new(),
+        })))
     }
 
     /// Moves to the file or the commit that is now at the path, if it is another. Returns whether it moved.

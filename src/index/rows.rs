@@ -2,36 +2,94 @@
 
 use super::Index;
 use crate::part::Part;
-use crate::types::{Document, Error, Id, Position, Records, Result, ensure};
+use crate::types::{Document, Error, Id, Payload, Position, Records, Result, ensure};
 
 impl Index {
     /// The row with this id, exactly as it was given.
     pub fn get(&self, id: &Id) -> Result<Option<Vec<f32>>> {
         ensure!(!self.holds_documents(), "the index holds texts or sets, not vectors");
-        self.read(|| self.locate(id)?.map(|(part, position)| part.vector(position)).transpose())
+        self.get_each(std::slice::from_ref(id)).next().unwrap_or(Ok(None))
     }
 
     /// The text or set with this id, exactly as it was given.
     pub fn get_document(&self, id: &Id) -> Result<Option<Document>> {
         ensure!(self.holds_documents(), "the index holds vectors, not texts or sets");
-        self.read(|| self.locate(id)?.map(|(part, position)| part.document(position, &part.row(position)?)).transpose())
+        self.get_each_document(std::slice::from_ref(id)).next().unwrap_or(Ok(None))
+    }
+
+    /// [`Index::get`] for each of some ids, at less cost a row.
+    pub fn get_each<'a>(&'a self, ids: &'a [Id]) -> impl Iterator<Item = Result<Option<Vec<f32>>>> {
+        self.look_up(ids, |part, position| {
+            ensure!(!self.holds_documents(), "the index holds texts or sets, not vectors");
+            Ok((part.vector(position)?, 4 * self.dim()))
+        })
+    }
+
+    /// [`Index::get_document`] for each of some ids, at less cost a row.
+    pub fn get_each_document<'a>(&'a self, ids: &'a [Id]) -> impl Iterator<Item = Result<Option<Document>>> {
+        self.look_up(ids, |part, position| {
+            ensure!(self.holds_documents(), "the index holds vectors, not texts or sets");
+            let row = part.row(position)?;
+            Ok((part.document(position, &row)?, row.len()))
+        })
+    }
+
+    /// [`Index::payload`] for each of some ids, at less cost a row. `columns` are spelled as [`Index::selected_columns`] gives them.
+    pub fn each_payload<'a>(
+        &'a self,
+        ids: &'a [Id],
+        columns: &'a [String],
+    ) -> impl Iterator<Item = Result<Option<Payload>>> {
+        self.look_up(ids, move |part, position| {
+            let payload = super::payload_at(part, position, columns)?;
+            let bytes = payload.iter().map(|(name, value)| name.len() + value.size()).sum();
+            Ok((payload, bytes))
+        })
+    }
+
+    /// What `read` makes of each row, which also says how many bytes that takes. The files are checked once for many rows.
+    fn look_up<'a, T: 'a>(
+        &'a self,
+        mut ids: &'a [Id],
+        read: impl Fn(&Part, Position) -> Result<(T, usize)> + 'a,
+    ) -> impl Iterator<Item = Result<Option<T>>> {
+        const BYTES_AT_ONCE: usize = 1 << 20;
+        let some = move |ids: &[Id]| {
+            let (mut rows, mut bytes) = (Vec::new(), 0);
+            while let Some(id) = ids.get(rows.len()).filter(|_| bytes < BYTES_AT_ONCE) {
+                let row = self.locate(id)?.map(|(part, position)| read(part, position)).transpose()?;
+                bytes += size_of::<T>() + row.as_ref().map_or(0, |row| row.1);
+                rows.push(Ok(row.map(|row| row.0)));
+            }
+            Ok(rows)
+        };
+        let pieces = std::iter::from_fn(move || {
+            let rows = (!ids.is_empty()).then(|| self.read_briefly(|| some(ids)))?;
+            ids = &ids[rows.as_ref().map_or(ids.len(), Vec::len)..];
+            Some(rows.unwrap_or_else(|error| vec![Err(error)]))
+        });
+        pieces.flatten()
     }
 
     /// The rows with these ids, to search with. An id that no row has is an error, as is a row that is like nothing.
     pub fn stored_queries(&self, ids: &[Id]) -> Result<Records> {
+        self.read(|| self.copy_queries(ids))
+    }
+
+    pub(super) fn copy_queries(&self, ids: &[Id]) -> Result<Records> {
         let problem =
             if self.holds_documents() { "empty, so it is like nothing" } else { "all zeros, so it has no cosine" };
-        self.read(|| {
-            let mut rows = Records::new(self.dim());
-            for id in ids {
-                let name = id.to_string();
-                let (part, position) =
-                    self.locate(id)?.ok_or_else(|| Error::Input(format!("no row has the id {name:?}")))?;
-                ensure!((position as usize) < part.manifest.hashed_rows(), "the row with the id {name:?} is {problem}");
-                part.copy_row(position, &mut rows)?;
-            }
-            Ok(rows)
-        })
+        let mut rows = Records::new(self.dim());
+        for id in ids {
+            let missing = || Error::Input(format!("no row has the id {:?}", id.to_string()));
+            let Some((part, position)) = self.locate(id)? else {
+                return id.check_kind((!self.is_empty()).then(|| self.has_text_ids())).and(Err(missing()));
+            };
+            let is_hashed = (position as usize) < part.manifest.hashed_rows();
+            ensure!(is_hashed, "the row with the id {:?} is {problem}", id.to_string());
+            part.copy_row(position, &mut rows)?;
+        }
+        Ok(rows)
     }
 
     /// The id that this text names here: an integer if it is one in plain spelling, unless the index's ids are strings.
@@ -41,7 +99,7 @@ impl Index {
 
     /// Whether a row has this id.
     pub fn contains(&self, id: &Id) -> Result<bool> {
-        self.read(|| Ok(self.locate(id)?.is_some()))
+        self.read_briefly(|| Ok(self.locate(id)?.is_some()))
     }
 
     pub(crate) fn locate(&self, id: &Id) -> Result<Option<(&Part, Position)>> {

@@ -32,7 +32,7 @@ pub use lines::Lines;
 pub use matrix::Matrix;
 pub use panels::{Panels, Points};
 pub use scan::{BLOCK_ROWS, CODE_ALIGN, Cutoff, Hits, SignTable, block_bytes};
-pub use sets::{may_be_within, set_distance};
+pub use sets::{distance_by_counts, may_be_within, set_distance};
 
 use crate::types::{Content, Error, Metric, Result};
 

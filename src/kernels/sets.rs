@@ -58,7 +58,12 @@ pub fn may_be_within(a: &[u64], b: &[u64], bound: f64) -> bool {
 /// `1 − |a ∩ b| / |a ∪ b|` for sorted sets, rounded to float32. Not finite if both are empty.
 pub fn set_distance(a: &[u64], b: &[u64]) -> f32 {
     let shared = count_shared(a, b, |_, _| true).unwrap_or(0);
-    (1.0 - shared as f64 / (a.len() + b.len() - shared) as f64) as f32
+    distance_by_counts(shared, a.len() + b.len())
+}
+
+/// The same for two sets that have `shared` items in common, and whose sizes add up to `both`.
+pub fn distance_by_counts(shared: usize, both: usize) -> f32 {
+    (1.0 - shared as f64 / (both - shared) as f64) as f32
 }
 
 /// The items in both sorted sets, unless `goes_on` stops at the counts of those so far that are in one alone.

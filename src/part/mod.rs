@@ -4,7 +4,9 @@ mod copier;
 mod ids;
 mod mask;
 mod rows;
+mod selected;
 
 pub use copier::Copier;
 pub use mask::Mask;
 pub use rows::{Lazy, Part};
+pub use selected::Selected;

@@ -141,11 +141,12 @@ impl Part {
         if self.manifest.row_kind() == RowKind::Documents {
             return self.document(position, &self.row(position)?).map(|document| records.documents.push(document));
         }
-        let (vector, at) = (self.vector(position)?, position as usize * self.manifest.row_bytes());
-        let checked = Rows::new(&vector, vector.len())?.check(vector.len(), 0);
-        checked.map_err(|_| self.vectors.invalid(at, "a value is not finite"))?;
-        records.values.extend(vector);
-        Ok(())
+        let (Manifest { element, dim, .. }, start) = (self.manifest, records.values.len());
+        element.decode(&self.row(position)?, dim, &mut records.values);
+        Rows::new(&records.values[start..], dim)?.check(dim, 0).map_err(|_| {
+            records.values.truncate(start);
+            self.vectors.invalid(position as usize * self.manifest.row_bytes(), "a value is not finite")
+        })
     }
 
     /// A row's values, as they were given.

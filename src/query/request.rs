@@ -1,9 +1,9 @@
-//! The one request that every interface fills in, with its defaults and checks, and the answer to it.
+//! The one request that every interface fills in, with its defaults and checks.
 
+use super::Cursor;
 use crate::filter::Filter;
-use crate::scoring::{Timing, Work};
 use crate::types::limits::MAX_ROWS;
-use crate::types::{Id, Metric, Payload, Progress, Reporter, Result, Route, ensure};
+use crate::types::{Metric, Progress, Reporter, Result, Route, ensure};
 
 /// The options of a search. Chain its methods, or fill in the fields of a default one.
 ///
@@ -33,6 +33,14 @@ pub struct Query {
     pub filter: Option<Filter>,
     /// The payload columns to return with each result.
     pub select: Option<Select>,
+    /// See [`Query::group_by`].
+    pub group_by: Option<String>,
+    /// The most rows of each group. The default is 1.
+    pub group_size: Option<usize>,
+    /// See [`Query::after`]. A batch takes one for each query.
+    pub after: Vec<Cursor>,
+    /// Whether a search by a stored row may return that row.
+    pub include_self: bool,
     /// See [`Query::explain`].
     pub explain: bool,
     /// See [`Query::threads`].
@@ -97,6 +105,18 @@ impl Query {
         Query { select: Some(Select::Named(columns.into_iter().map(Into::into).collect())), ..self }
     }
 
+    /// Returns the nearest `size` rows of each of the nearest groups, and makes `k` count groups. A group is the rows with one
+    /// value in a payload column; those with null are one too. It is as near as its nearest row.
+    pub fn group_by(self, column: impl Into<String>, size: usize) -> Self {
+        Query { group_by: Some(column.into()), group_size: Some(size), ..self }
+    }
+
+    /// Returns the page that follows the one which ended at `cursor`, for the same query and options. Only `k` may change.
+    /// No row comes twice, and each page has the recall asked for.
+    pub fn after(self, cursor: Cursor) -> Self {
+        Query { after: vec![cursor], ..self }
+    }
+
     /// Times the stages of each search, for [`Found::timing`](crate::Found::timing).
     pub fn explain(self) -> Self {
         Query { explain: true, ..self }
@@ -136,6 +156,10 @@ impl Query {
         if let Some(k) = self.k {
             ensure!((1..=MAX_ROWS).contains(&k), "k must be 1 to {MAX_ROWS}, not {k}");
         }
+        if let Some(size) = self.group_size {
+            ensure!(self.group_by.is_some(), "a group size needs a column to group by");
+            ensure!((1..=MAX_ROWS).contains(&size), "the group size must be 1 to {MAX_ROWS}, not {size}");
+        }
         if let Some(radius) = self.radius {
             ensure!(self.threshold.is_none(), "give a radius or a threshold, not both");
             ensure!(radius.is_finite(), "the radius must be a finite number, not {radius}");
@@ -150,36 +174,9 @@ impl Query {
     }
 }
 
-/// The answer to one query: nearest first, and equal distances in the order of their ids.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Found {
-    /// The rows' ids.
-    pub ids: Vec<Id>,
-    /// The exact distance to each.
-    pub distances: Vec<f32>,
-    /// The selected columns of each, if the query selected any.
-    pub payloads: Option<Vec<Payload>>,
-    /// What the search had to do.
-    pub work: Work,
-    /// Where its time went, if the query asked for that.
-    pub timing: Option<Timing>,
-}
-
-/// A search's work and its timing, side by side.
-#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
-#[non_exhaustive]
-pub struct Explanation {
-    /// What it did.
-    #[serde(flatten)]
-    pub work: Work,
-    /// Where its time went.
-    pub microseconds: Timing,
-}
-
-impl Found {
-    /// The work and the timing, if the query asked for an explanation.
-    pub fn explanation(&self) -> Option<Explanation> {
-        self.timing.map(|microseconds| Explanation { work: self.work, microseconds })
+impl Goal {
+    /// The same, but allowed only a `share` of its misses.
+    pub fn missing(self, share: f64) -> Goal {
+        Goal { recall: 1.0 - (1.0 - self.recall) * share, ..self }
     }
 }

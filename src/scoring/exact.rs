@@ -1,9 +1,9 @@
 //! Exact search: every row is either measured, or proven too far.
 
-use super::Nearest;
 use super::screen::Screen;
+use super::{Nearest, sets};
 use crate::part::Part;
-use crate::types::{Position, Result, RowKind, Shingler};
+use crate::types::{Position, Result, RowKind};
 
 /// Rows are taken this many bytes at a time, so that they stay in the cache from one query to the next.
 const TILE_BYTES: usize = 128 << 10;
@@ -13,7 +13,7 @@ const FEWEST_SCREENED: usize = 24;
 
 pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
     if part.manifest.row_kind() == RowKind::Documents {
-        return scan_sets(part, searches);
+        return scan_sets(part, &mut Vec::from_iter(searches));
     }
     let (rows, row_bytes) = (part.manifest.hashed_rows(), part.manifest.row_bytes());
     // The searches of one call share their mask. Where it admits few rows, only those are read.
@@ -56,14 +56,10 @@ fn scan_each(part: &Part, positions: impl Iterator<Item = Position> + Clone, sea
     Ok(())
 }
 
-/// Each row is shingled once for all of `searches`, which share their mask.
-fn scan_sets(part: &Part, searches: &mut [Nearest]) -> Result<()> {
-    let (mut shingler, mut items) = (Shingler::new(part.manifest.recipe.shingle()), Vec::new());
-    for position in 0..part.manifest.hashed_rows() as Position {
-        if searches.first().is_some_and(|nearest| nearest.admits(position)) {
-            shingler.set(&part.document(position, &part.row(position)?)?, &mut items);
-            searches.iter_mut().try_for_each(|nearest| nearest.offer_items(position, &items))?;
-        }
+/// The searches share their mask.
+pub fn scan_sets(part: &Part, searches: &mut [&mut Nearest]) -> Result<()> {
+    match searches.first().and_then(|nearest| nearest.mask()) {
+        Some(mask) => sets::scan(part, mask.positions(), searches),
+        None => sets::scan(part, 0..part.manifest.hashed_rows() as Position, searches),
     }
-    Ok(())
 }

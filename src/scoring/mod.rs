@@ -4,6 +4,7 @@ pub mod exact;
 mod nearest;
 mod screen;
 mod seen;
+mod sets;
 mod work;
 
 pub use nearest::{Nearest, Subject};

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::{Timing, Work};
 use crate::format::Manifest;
-use crate::kernels::{Measure, may_be_within, set_distance};
+use crate::kernels::{Measure, set_distance};
 use crate::part::{Mask, Part};
 use crate::types::{Id, Position, Result, Shingler};
 
@@ -72,6 +72,8 @@ pub struct Nearest<'a> {
     kept: Vec<(f64, Position)>,
     /// Rows at exactly this distance do not count. NaN for none.
     ignored: f64,
+    /// Nor do the rows up to this distance and id.
+    floor: Option<(f64, &'a Id)>,
     /// The query's own row, if it has one.
     pub own: Option<Position>,
     /// How long `kept` may grow before it is trimmed.
@@ -102,6 +104,7 @@ impl<'a> Nearest<'a> {
             least: BinaryHeap::new(),
             kept: Vec::new(),
             ignored: f64::NAN,
+            floor: None,
             own: None,
             work: Work::NONE,
         };
@@ -122,6 +125,11 @@ impl<'a> Nearest<'a> {
     /// Looks no further than `ceiling`, even if that leaves it with fewer than `k` rows.
     pub fn up_to(self, ceiling: f64) -> Self {
         Nearest { ceiling, bound: self.bound.min(ceiling), ..self }
+    }
+
+    /// Counts only the rows that rank after this distance and id.
+    pub fn beyond(self, floor: Option<(f64, &'a Id)>) -> Self {
+        Nearest { floor, ..self }
     }
 
     /// Starts the clock, if there is a timing to add to.
@@ -236,19 +244,17 @@ impl<'a> Nearest<'a> {
         if distance > self.bound || distance == self.ignored { Ok(()) } else { self.keep(position, distance) }
     }
 
-    /// As [`Nearest::offer`], for a row that is admitted and whose sorted items are at hand.
-    pub fn offer_items(&mut self, position: Position, items: &[u64]) -> Result<()> {
-        self.work.rows_read += 1;
-        let distance = may_be_within(self.items(), items, self.bound).then(|| set_distance(self.items(), items));
-        distance.map_or(Ok(()), |distance| self.offer_distance(position, distance.into()))
-    }
-
     fn keep(&mut self, position: Position, distance: f64) -> Result<()> {
         if !distance.is_finite() {
             return Err(self
                 .part
                 .vectors
                 .invalid(position as usize * self.part.manifest.row_bytes(), "a row has no distance"));
+        }
+        if let Some((floor, id)) = self.floor
+            && (distance < floor || (distance == floor && self.part.id(position)? <= *id))
+        {
+            return Ok(());
         }
         if self.least.len() < self.k {
             self.least.push(Ordered::new(distance));
@@ -285,15 +291,22 @@ impl<'a> Nearest<'a> {
     pub fn results(&mut self) -> Result<(Vec<f64>, Vec<Id>)> {
         let part = self.part;
         self.kept.iter().filter(|row| row.0 <= self.bound).for_each(|row| part.prefetch_id(row.1));
-        let ranked = self.ranked()?;
-        let mut ids = Vec::with_capacity(ranked.len());
-        for tied in ranked.chunk_by(|a, b| a.0 == b.0) {
-            let start = ids.len();
-            for &(_, position) in tied {
-                ids.push(part.id(position)?);
+        let mut ids = Vec::with_capacity(self.ranked()?.len());
+        for tied in self.kept.chunk_by_mut(|a, b| a.0 == b.0) {
+            if let [(_, only)] = tied {
+                ids.push(part.id(*only)?);
+                continue;
             }
-            ids[start..].sort_unstable();
+            let mut named = tied.iter().map(|row| Ok((part.id(row.1)?, row.1))).collect::<Result<Vec<_>>>()?;
+            named.sort_unstable();
+            tied.iter_mut().zip(&named).for_each(|(row, named)| row.1 = named.1);
+            ids.extend(named.into_iter().map(|(id, _)| id));
         }
-        Ok((ranked.iter().map(|&(distance, _)| distance).collect(), ids))
+        Ok((self.kept.iter().map(|&(distance, _)| distance).collect(), ids))
+    }
+
+    /// The positions of the last [`Nearest::results`].
+    pub fn positions(&self) -> impl Iterator<Item = Position> {
+        self.kept.iter().map(|&(_, position)| position)
     }
 }

@@ -69,6 +69,7 @@ impl<'a> Screen<'a> {
         let (mut points, mut vector, mut row_sizes) = (Points::default(), Vec::new(), Vec::new());
         points.reset(manifest.dim);
         for (i, row) in tile.chunks_exact(manifest.row_bytes()).enumerate() {
+            vector.clear();
             manifest.element.decode(row, manifest.dim, &mut vector);
             prepare(self.part, &self.centre, &mut vector);
             points.push(kernel, &vector);

@@ -44,10 +44,18 @@ impl Sealed {
         Ok(sealed)
     }
 
-    /// The same segments, but each read is a copy, and is checked.
-    pub fn strict_segments(&self) -> Result<Vec<Arc<Segment>>> {
+    /// The same segments, but each read is a copy, and is checked. A read costs a whole block unless its segment is held in
+    /// memory. Small ones are, and then the next smallest, as far as `spare` bytes allow.
+    pub fn strict_segments(&self, mut spare: usize) -> Result<Vec<Arc<Segment>>> {
         const COPIED_IN_ALL: usize = 128 << 20;
-        self.segments.iter().map(|segment| segment.strict(COPIED_IN_ALL / self.segments.len()).map(Arc::new)).collect()
+        let mut by_size: Vec<usize> = (0..self.segments.len()).collect();
+        by_size.sort_by_key(|&number| self.segments[number].len());
+        let mut strict = self.segments.clone();
+        for number in by_size {
+            strict[number] = Arc::new(self.segments[number].strict(spare.max(COPIED_IN_ALL / self.segments.len()))?);
+            spare = spare.saturating_sub(strict[number].len());
+        }
+        Ok(strict)
     }
 
     fn read(source: Arc<Source>) -> Result<Self> {

@@ -207,6 +207,16 @@ impl Segment {
         self.ahead(range).fetch();
     }
 
+    /// Hints that what lies at `base`, plus the offset that is stored at `at`, will be read soon. A wrong offset does no harm.
+    #[inline]
+    pub fn prefetch_pointed(&self, at: usize, base: usize) {
+        let bytes = self.unchecked(&(0..self.len())).filter(|_| self.own.is_none()).unwrap_or_default();
+        if let Some(&offset) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+            let start = base.saturating_add(u64::from_le_bytes(offset) as usize);
+            self.prefetch(start..start.saturating_add(1));
+        }
+    }
+
     #[inline]
     pub fn ahead(&self, range: Range<usize>) -> Ahead<'_> {
         self.unchecked(&range).unwrap_or_default().into()

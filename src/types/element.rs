@@ -46,17 +46,16 @@ impl StoreAs {
 
     /// The rows as they will be stored. Rounding them again changes nothing. Errors count rows from `first_row`.
     pub(crate) fn round(self, rows: Rows, first_row: usize) -> Result<Vec<f32>> {
-        let (mut rounded, mut bytes, mut values) = (Vec::with_capacity(rows.values().len()), Vec::new(), Vec::new());
+        let (mut rounded, mut bytes) = (Vec::with_capacity(rows.values().len()), Vec::new());
         for (row, number) in rows.iter().zip(first_row..) {
             bytes.clear();
             self.element().encode(row, &mut bytes);
-            self.element().decode(&bytes, row.len(), &mut values);
-            let (before, after) = (largest(row), largest(&values));
+            self.element().decode(&bytes, row.len(), &mut rounded);
+            let (before, after) = (largest(row), largest(&rounded[rounded.len() - row.len()..]));
             ensure!(
                 (after - before).abs() <= before / if self == StoreAs::Q4 { 8.0 } else { 64.0 },
                 "row {number} reaches {before:e}, which {self} cannot hold; store it as it is"
             );
-            rounded.extend(&values);
         }
         Ok(rounded)
     }
@@ -114,9 +113,9 @@ impl Element {
         }
     }
 
-    /// Replaces the content of `out` with the `dim` values of a row.
+    /// Appends the `dim` values of a row to `out`.
     pub(crate) fn decode(self, bytes: &[u8], dim: usize, out: &mut Vec<f32>) {
-        out.clear();
+        let end = out.len() + dim;
         // A bound that follows from the bytes spares each loop its checks.
         let values = 0..dim.min(bytes.len() / self.size());
         // One arm a type, so that each loop is compiled without the match inside it.
@@ -129,7 +128,7 @@ impl Element {
             Element::ScaledI8 => out.extend(values.map(|i| Element::ScaledI8.get(bytes, i))),
             Element::Q4 => {
                 bytes.as_chunks().0.iter().for_each(|block| out.extend(q4::decode(block)));
-                out.truncate(dim);
+                out.truncate(end);
             }
         }
     }

@@ -46,6 +46,8 @@ pub const MAX_FILTER_BYTES: usize = 1 << 20;
 pub const MAX_FILTER_WORDS: usize = 2000;
 /// How deeply a filter may nest.
 pub const MAX_FILTER_NESTING: usize = 64;
+/// Groups on the pages before a cursor.
+pub const MAX_GROUPS_PASSED: usize = 100_000;
 /// Bytes of memory that a job works within, unless it is given a budget.
 pub const DEFAULT_MEMORY: usize = 1 << 30;
 /// The smallest budget, in bytes.

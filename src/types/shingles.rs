@@ -90,8 +90,17 @@ fn folded(text: &str) -> impl Iterator<Item = char> {
 
 /// Replaces `out` with the text in NFKC, case-folded, with single spaces between its words.
 fn normalise(text: &str, out: &mut String) {
-    let unfolded = (!text.is_ascii()).then(|| folded(text).collect::<String>());
     out.clear();
+    // Most lines are ASCII with single spaces already. A fold has no early exit, so it vectorises.
+    let (bytes, is_odd) = (text.trim_ascii().as_bytes(), |byte: u8| byte.cast_signed() < 32);
+    let pairs = bytes.iter().zip(bytes.iter().skip(1));
+    if !bytes.first().is_some_and(|&first| is_odd(first))
+        && !pairs.fold(false, |any, (&a, &b)| any | is_odd(b) | ((a == b' ') & (b == b' ')))
+    {
+        out.push_str(text.trim_ascii());
+        return out.make_ascii_lowercase();
+    }
+    let unfolded = (!text.is_ascii()).then(|| folded(text).collect::<String>());
     unfolded.as_deref().unwrap_or(text).split_whitespace().for_each(|word| out.extend([word, " "]));
     out.make_ascii_lowercase();
     out.pop();

@@ -32,7 +32,7 @@ fn search_writes_a_json_line_for_each_query() {
     for options in ["", "--exact", "--recall 0.5 --threads 1", "--io pread --warm --json"] {
         assert_eq!(folder.run(&format!("search a.lsh queries.npy -k 2 {options}")).succeeds(), lines);
     }
-    assert_eq!(folder.run("search a.lsh --id 0 --id 2 -k 2").succeeds(), lines);
+    assert_eq!(folder.run("search a.lsh --id 0 --id 2 -k 2 --include-self").succeeds(), lines);
     folder.write("flat.npy", npy::array("|u1", false, "(2,)", [0, 0]));
     assert_eq!(folder.run("search a.lsh flat.npy -k 2").succeeds(), lines[..1]);
     folder.write("none.npy", npy::float32(&Data::of::<2>(&[])));
@@ -99,7 +99,8 @@ fn ids_come_back_exactly_and_as_text_where_json_would_round_them() {
         folder.write("ids.txt", text);
         folder.run(&format!("{BUILD} --ids ids.txt --force")).succeeds();
         assert_eq!(folder.run("search a.lsh queries.npy").succeeds()[0]["ids"], ids);
-        let by_id = folder.run(&format!("search a.lsh -k 1 --id {}", text.lines().nth(1).unwrap())).succeeds();
+        let by_id =
+            folder.run(&format!("search a.lsh -k 1 --include-self --id {}", text.lines().nth(1).unwrap())).succeeds();
         assert_eq!(by_id[0]["ids"][0], ids[1]);
     }
 }

@@ -38,9 +38,9 @@ fn a_search_is_filtered_and_shows_the_columns_selected() {
     );
     let named = run_where(&folder, "search a.lsh --id d --param years=[2020,2021]", "year IN (:years)");
     assert_eq!(ids(named), json!(["b", "007"]));
-    assert_eq!(ids(run_where(&folder, "search a.lsh --id d", "lang = 'en'")), json!(["d", "c", "007"]));
+    assert_eq!(ids(run_where(&folder, "search a.lsh --id d --include-self", "lang = 'en'")), json!(["d", "c", "007"]));
     assert_eq!(
-        folder.run("search a.lsh --id d -k 1 --select all").succeeds()[0]["payloads"],
+        folder.run("search a.lsh --id d --include-self -k 1 --select all").succeeds()[0]["payloads"],
         json!([{"lang": "en", "year": null}])
     );
     assert_eq!(folder.run("info a.lsh").succeeds()[0]["columns"], json!(["lang", "year"]));
@@ -102,7 +102,7 @@ fn texts_imply_their_metric_and_vectors_need_one() {
     );
     let search = folder.command("search a.lsh --threshold 0.6").args(["--text", "Four three two one"]).output();
     assert_eq!(ids(search.unwrap().into()), json!([0, 3]));
-    assert_eq!(ids(folder.run("search a.lsh --id 2 --threshold 0.5")), json!([2]));
+    assert_eq!(ids(folder.run("search a.lsh --id 2 --include-self --threshold 0.5")), json!([2]));
     folder.run("search a.lsh a.txt").fails(2, &["a.txt", "query 1", "empty"]);
     folder.run("export a.lsh -o a.npy").fails(2, &["texts or sets", ".parquet"]);
 

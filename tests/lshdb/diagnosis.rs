@@ -100,10 +100,13 @@ mod command {
         let folder = Folder::new();
         folder.index("a.lsh", &Data::of(&[[0.0], [1.0], [2.0], [4.0]]), &options(Family::Pstable, Metric::L2));
         assert_eq!(
-            folder.run("search a.lsh --id 0 --radius 2").succeeds(),
+            folder.run("search a.lsh --id 0 --include-self --radius 2").succeeds(),
             [json!({"query": 0, "ids": [0, 1, 2], "distances": [0.0, 1.0, 2.0]})]
         );
-        let line = folder.run("search a.lsh --id 0 --radius 2 -k 2 --route codes --explain").succeeds().remove(0);
+        let line = folder
+            .run("search a.lsh --id 0 --include-self --radius 2 -k 2 --route codes --explain")
+            .succeeds()
+            .remove(0);
         assert_eq!((&line["ids"], &line["explain"]["route"]), (&json!([0, 1]), &json!("codes")));
         assert!(line["explain"]["candidates"] == 4 && line["explain"]["microseconds"]["scanning"].is_number());
         folder.run("search a.lsh --id 0 --radius -1").fails(2, &["radius"]);

@@ -34,6 +34,36 @@ fn filters() -> Result<()> {
     Ok(())
 }
 
+#[cfg(feature = "export")]
+#[test]
+fn reading() -> Result<()> {
+    let (folder, data, mut more) = (Folder::new(), Data::gaussian(20, 4, 1), Vec::new());
+    let ids: Vec<Id> = (0..20).map(|row| format!("sku-{row}").into()).collect();
+    let mut builder = Builder::create(folder.path("a.lsh"), 4, &BuildOptions::new(Metric::L2))?;
+    builder.add(Batch::from(data.rows()).ids(&ids).payloads(&[Column::new("lang", (0..20).map(|row| row / 2))]))?;
+    builder.finish()?;
+    let index = Index::open(folder.path("a.lsh"))?;
+
+    let query = Query::nearest(5).group_by("lang", 2);
+    let page = index.search_id(&"sku-17".into(), &query)?;
+    if let Some(cursor) = page.cursor() {
+        more = index.search_id(&"sku-17".into(), &query.after(cursor))?.ids;
+    }
+    let graph = index.neighbors(&Query::nearest(3))?.collect::<Result<Vec<_>>>()?;
+    let batches = index.scan(None, &"lang".into())?.batches()?; // an Arrow RecordBatchReader
+
+    let mut others = [page.ids, more].concat();
+    others.sort();
+    others.dedup();
+    assert!(others.len() == 19 && !others.contains(&ids[17]));
+    assert_eq!(
+        (&graph[17].0, &graph[17].1.ids),
+        (&ids[17], &index.search(data.row(17), &Query::nearest(4))?.ids[1..].to_vec())
+    );
+    assert_eq!(batches.map(|batch| batch.unwrap().num_rows()).sum::<usize>(), 20);
+    Ok(())
+}
+
 #[test]
 fn a_store() -> Result<()> {
     let folder = Folder::new();

@@ -48,7 +48,7 @@ fn it_searches_filters_and_gets() {
     );
     assert_eq!(search(json!({"id": 0, "where": "lang = ?", "params": ["en' OR TRUE --"]}))["ids"], json!([]));
     assert_eq!(
-        search(json!({"id": 0, "radius": 1})),
+        search(json!({"id": 0, "radius": 1, "include_self": true})),
         json!({"ids": [0, 1], "distances": [0.0, 1.0], "truncated": false})
     );
     assert_eq!(search(json!({"id": 0, "exact": true, "explain": true}))["explain"]["route"], "exact");
@@ -101,7 +101,7 @@ fn wrong_requests_and_those_past_a_limit_are_told_why() {
     for (body, words) in cases {
         server.post("/search", body).fails(400, words);
     }
-    let cut = server.post("/search", json!({"id": 0, "radius": 9})).json();
+    let cut = server.post("/search", json!({"id": 0, "radius": 9, "include_self": true})).json();
     assert_eq!(cut, json!({"ids": [0, 1], "distances": [0.0, 1.0], "truncated": true}));
     server.post("/get", json!({"ids": [9, 9, 9, 9, 9, 9]})).fails(400, &["ids is 6"]);
     server.post("/search", "{").fails(400, &["not valid"]);

@@ -211,7 +211,12 @@ fn dedup_prefers_by_number_and_by_time() {
 }
 
 fn search(folder: &Folder, options: &str, condition: &str) -> Ran {
-    folder.command(&format!("search a.lsh --id 0 {options}")).args(["--where", condition]).output().unwrap().into()
+    folder
+        .command(&format!("search a.lsh --id 0 --include-self {options}"))
+        .args(["--where", condition])
+        .output()
+        .unwrap()
+        .into()
 }
 
 #[test]
@@ -231,8 +236,12 @@ fn a_parameter_of_the_command_or_the_service_can_be_of_any_type() {
     #[cfg(all(feature = "serve", unix))]
     {
         let server = folder.serve("a.lsh");
-        let post =
-            |params: &str| server.post("/search", format!(r#"{{"id": 0, "where": "v IN (?)", "params": [{params}]}}"#));
+        let post = |params: &str| {
+            server.post(
+                "/search",
+                format!(r#"{{"id": 0, "include_self": true, "where": "v IN (?)", "params": [{params}]}}"#),
+            )
+        };
         assert_eq!(post(&format!(r#"[{{"$bytes": "ff"}}, {}]"#, "1".repeat(30))).json()["ids"], json!([0, 2]));
         post("true").fails(400, &["cannot compare", "(bytes, number, text)"]);
     }

@@ -61,6 +61,14 @@ def _clash(shared_id: object) -> InputError:
     return InputError(f"two shards have the id {shared_id!r}; build each with its own ids, or its own first_id")
 
 
+def _shared(options: dict[str, Any]) -> dict[str, Any]:
+    """Refuses the options whose answers cannot be merged by distance alone."""
+    for name in ("id", "group_by", "after"):
+        if options.get(name) is not None:
+            raise InputError(f"shards cannot search with {name}; merge them into one index")
+    return options
+
+
 def _nearest(answers: Sequence[Found], k: int | None) -> Found:
     answers = [answer for answer in answers if answer.ids.size] or answers[:1]
     ids = np.concatenate([answer.ids for answer in answers], axis=-1)
@@ -113,11 +121,12 @@ class Shards:
 
     def search(self, queries: Any, k: int = 10, **options: Any) -> Found:
         """As `Index.search`. A condition is given as text, with its `params`."""
-        return _nearest(self._ask("search", ray.put(queries), k, {"threads": self._threads} | options), k)
+        return _nearest(self._ask("search", ray.put(queries), k, {"threads": self._threads} | _shared(options)), k)
 
     def range_search(self, queries: Any, radius: float | None = None, **options: Any) -> list[Found]:
         """As `Index.range_search`."""
-        answers = self._ask("range_search", ray.put(queries), {"radius": radius, "threads": self._threads} | options)
+        options = {"radius": radius, "threads": self._threads} | _shared(options)
+        answers = self._ask("range_search", ray.put(queries), options)
         return [_nearest(own, options.get("k")) for own in zip(*answers, strict=True)]
 
     def refresh(self) -> bool:

@@ -9,6 +9,7 @@ mod metrics;
 mod requests;
 mod routes;
 mod service;
+mod streams;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lshdb::{Batch, Document, Filter, Id, Index, Item, Query, Records, RowKind, Select, Value, bits};
+use lshdb::{Batch, Document, Filter, Id, Index, Item, Query, Records, RowKind, ScanFormat, Select, Value, bits};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
@@ -34,6 +34,39 @@ pub struct Search {
     among: Option<Vec<Json>>,
     pub select: Option<Json>,
     explain: Option<bool>,
+    include_self: Option<bool>,
+    group_by: Option<String>,
+    group_size: Option<usize>,
+    after: Option<After>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "after is a cursor, or a list with one for each query")]
+enum After {
+    One(String),
+    Each(Vec<String>),
+}
+
+/// What a search is by.
+pub enum Subjects {
+    Given(Records),
+    Stored(Id),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scan {
+    r#where: Option<String>,
+    params: Option<Box<RawValue>>,
+    among: Option<Vec<Json>>,
+    pub select: Option<Json>,
+    pub format: Option<ScanFormat>,
+}
+
+impl Scan {
+    pub fn filter(&self, index: &Index) -> Result<Option<Filter>> {
+        filter(index, self.r#where.as_deref(), self.params.as_deref(), self.among.as_deref())
+    }
 }
 
 #[derive(Deserialize)]
@@ -61,12 +94,14 @@ pub fn id(index: &Index, id: &Json) -> Result<Id> {
     }
 }
 
+pub fn selection(select: Json) -> Result<Select> {
+    let refusal = |_| Failure::bad_request("select is a list of column names, or \"all\"");
+    Ok(if select == "all" { Select::All } else { Select::Named(serde_json::from_value(select).map_err(refusal)?) })
+}
+
 /// The columns that `select` names.
 pub fn columns(index: &Index, select: Json) -> Result<Vec<String>> {
-    let refusal = |_| Failure::bad_request("select is a list of column names, or \"all\"");
-    let select =
-        if select == "all" { Select::All } else { Select::Named(serde_json::from_value(select).map_err(refusal)?) };
-    Ok(index.selected_columns(&select)?)
+    Ok(index.selected_columns(&selection(select)?)?)
 }
 
 fn set(items: Vec<Json>) -> Result<Document> {
@@ -79,12 +114,20 @@ fn set(items: Vec<Json>) -> Result<Document> {
 }
 
 impl Search {
+    /// How many of the fields for one query are given, and how many of those for a list.
+    pub fn forms(&self) -> (usize, usize) {
+        let count = |given: &[bool]| given.iter().filter(|&&is_given| is_given).count();
+        let single = count(&[self.vector.is_some(), self.text.is_some(), self.set.is_some(), self.id.is_some()]);
+        (single, count(&[self.vectors.is_some(), self.texts.is_some(), self.sets.is_some()]))
+    }
+
     /// Takes out the queries. Also returns whether they came as a list.
-    pub fn take_queries(&mut self, index: &Index) -> Result<(Records, bool)> {
-        let single = [self.vector.is_some(), self.text.is_some(), self.set.is_some(), self.id.is_some()];
-        let many = [self.vectors.is_some(), self.texts.is_some(), self.sets.is_some()];
-        if single.iter().chain(&many).filter(|&&is_given| is_given).count() != 1 {
+    pub fn take_queries(&mut self, index: &Index) -> Result<(Subjects, bool)> {
+        let (single, many) = self.forms();
+        if single + many != 1 {
             return Err(Failure::bad_request("give one of vector, text, set, id, vectors, texts and sets"));
+        } else if let Some(given) = &self.id {
+            return Ok((Subjects::Stored(id(index, given)?), false));
         }
         let mut queries = Records::new(index.dim());
         for vector in self.vector.take().into_iter().chain(self.vectors.take().into_iter().flatten()) {
@@ -102,12 +145,10 @@ impl Search {
         let sets = self.set.take().into_iter().chain(self.sets.take().into_iter().flatten());
         let documents: Vec<_> =
             texts.map(|text| Ok(Document::Text(text))).chain(sets.map(set)).collect::<Result<_>>()?;
-        if let Some(given) = &self.id {
-            queries = index.stored_queries(&[id(index, given)?])?;
-        } else if !documents.is_empty() {
+        if !documents.is_empty() {
             queries = Batch::from(&documents[..]).into();
         }
-        Ok((queries, many.contains(&true)))
+        Ok((Subjects::Given(queries), many == 1))
     }
 
     /// The query for each of `queries`. For a radius without `k`, also the count at which its results are cut off.
@@ -115,37 +156,51 @@ impl Search {
         let mut query = Query::default().threads(1);
         (query.k, query.radius, query.threshold, query.recall) = (self.k, self.radius, self.threshold, self.recall);
         (query.exact, query.explain) = (self.exact == Some(true), self.explain == Some(true));
+        (query.group_by, query.group_size) = (self.group_by.clone(), self.group_size);
+        query.include_self = self.include_self == Some(true);
+        query.after = match &self.after {
+            None => Vec::new(),
+            Some(After::One(cursor)) => vec![cursor.parse()?],
+            Some(After::Each(cursors)) => cursors.iter().map(|cursor| cursor.parse()).collect::<lshdb::Result<_>>()?,
+        };
 
-        let room = limits.max_k.min(limits.max_results / queries.max(1)).max(1);
+        let size = self.group_size.unwrap_or(1).max(1);
+        let room = (limits.max_k.min(limits.max_results / queries.max(1)) / size).max(1);
         let cut = query.most_results().is_none().then_some(room);
         let k = self.k.or(cut).unwrap_or(Query::DEFAULT_K.min(limits.max_k));
         at_most("the number of queries", queries, limits.max_queries)?;
         at_most("k", k, limits.max_k)?;
-        at_most("k times the number of queries", k * queries, limits.max_results)?;
+        at_most("k times the group size", k.saturating_mul(size), limits.max_k)?;
+        at_most("k times the number of queries", k * size * queries, limits.max_results)?;
         // One more shows whether any was cut off.
         query.k = Some(k + usize::from(cut.is_some()));
-        query.filter = self.filter(index)?;
+        query.filter = filter(index, self.r#where.as_deref(), self.params.as_deref(), self.among.as_deref())?;
         Ok((query, cut))
     }
+}
 
-    fn filter(&self, index: &Index) -> Result<Option<Filter>> {
-        let value = |json: &RawValue| Value::parse_json(json.get());
-        let condition = match (&self.r#where, self.params.as_deref().map(RawValue::get)) {
-            (None, None) => None,
-            (Some(condition), None) => Some(Filter::sql(condition, &[])?),
-            (Some(condition), Some(list)) if list.starts_with('[') => {
-                let values: Vec<Box<RawValue>> = parse(list.as_bytes())?;
-                let values = values.iter().map(|json| value(json));
-                Some(Filter::sql(condition, &values.collect::<lshdb::Result<Vec<_>>>()?)?)
-            }
-            (Some(condition), Some(object)) if object.starts_with('{') => {
-                let named: BTreeMap<String, Box<RawValue>> = parse(object.as_bytes())?;
-                let named = named.into_iter().map(|(name, json)| Ok((name, value(&json)?)));
-                Some(Filter::sql_named(condition, &named.collect::<lshdb::Result<Vec<_>>>()?)?)
-            }
-            _ => return Err(Failure::bad_request("params go with where: a list for ?, or an object for :name")),
-        };
-        let ids = self.among.as_ref().map(|ids| ids.iter().map(|one| id(index, one)).collect::<Result<Vec<_>>>());
-        Ok(condition.into_iter().chain(ids.transpose()?.map(Filter::ids)).reduce(|a, b| a.and(&b)))
-    }
+fn filter(
+    index: &Index,
+    condition: Option<&str>,
+    params: Option<&RawValue>,
+    among: Option<&[Json]>,
+) -> Result<Option<Filter>> {
+    let value = |json: &RawValue| Value::parse_json(json.get());
+    let condition = match (condition, params.map(RawValue::get)) {
+        (None, None) => None,
+        (Some(condition), None) => Some(Filter::sql(condition, &[])?),
+        (Some(condition), Some(list)) if list.starts_with('[') => {
+            let values: Vec<Box<RawValue>> = parse(list.as_bytes())?;
+            let values = values.iter().map(|json| value(json));
+            Some(Filter::sql(condition, &values.collect::<lshdb::Result<Vec<_>>>()?)?)
+        }
+        (Some(condition), Some(object)) if object.starts_with('{') => {
+            let named: BTreeMap<String, Box<RawValue>> = parse(object.as_bytes())?;
+            let named = named.into_iter().map(|(name, json)| Ok((name, value(&json)?)));
+            Some(Filter::sql_named(condition, &named.collect::<lshdb::Result<Vec<_>>>()?)?)
+        }
+        _ => return Err(Failure::bad_request("params go with where: a list for ?, or an object for :name")),
+    };
+    let ids = among.map(|ids| ids.iter().map(|one| id(index, one)).collect::<Result<Vec<_>>>());
+    Ok(condition.into_iter().chain(ids.transpose()?.map(Filter::ids)).reduce(|a, b| a.and(&b)))
 }

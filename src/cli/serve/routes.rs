@@ -11,22 +11,27 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::json;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::failure::Failure;
 use super::service::Served;
+use super::streams::Stream;
 use super::{Service, answers, metrics};
 
 type Shared = State<Arc<Service>>;
 type Reply = Result<Response, Failure>;
 /// Turns a request's body into a response's. It may take long, so it has a thread to itself.
-type Work = fn(&Service, &Served, &[u8]) -> Result<Vec<u8>, Failure>;
+type Work<T = Vec<u8>> = fn(&Service, &Served, &[u8]) -> Result<T, Failure>;
 
 const JSON: [(header::HeaderName, &str); 1] = [(header::CONTENT_TYPE, "application/json")];
 
 pub fn router(service: Arc<Service>) -> Router {
     let doing = |work: Work| move |State(service): Shared, request: Request| run(service, request, work);
+    let streaming = |work: Work<Stream>| move |State(service): Shared, request: Request| stream(service, request, work);
     Router::new()
         .route("/search", post(doing(answers::search)))
+        .route("/neighbors", post(streaming(answers::neighbors)))
+        .route("/scan", post(streaming(answers::scan)))
         .route("/get", post(doing(answers::get)))
         .route("/info", get(doing(answers::info)))
         .route("/health", get(async || Json(json!({"status": "alive"}))))
@@ -54,6 +59,20 @@ async fn guard_and_count(State(service): Shared, request: Request, next: Next) -
 }
 
 async fn run(service: Arc<Service>, request: Request, work: Work) -> Reply {
+    Ok((JSON, perform(service, request, work).await?.0).into_response())
+}
+
+async fn stream(service: Arc<Service>, request: Request, work: Work<Stream>) -> Reply {
+    let (stream, admitted) = perform(service.clone(), request, work).await?;
+    stream.respond(service, admitted).await
+}
+
+/// Returns what the work made, and the request's place among those in progress.
+async fn perform<T: Send + 'static>(
+    service: Arc<Service>,
+    request: Request,
+    work: Work<T>,
+) -> Result<(T, OwnedSemaphorePermit), Failure> {
     let limits = service.limits;
     if request.body().size_hint().lower() > limits.max_body as u64 {
         let message = format!("a request's body takes at most {} bytes", limits.max_body);
@@ -65,13 +84,7 @@ async fn run(service: Arc<Service>, request: Request, work: Work) -> Reply {
     let body = tokio::time::timeout(limits.patience(), Bytes::from_request(request, &())).await;
     let body = body.map_err(|_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"))?;
     let body = body.map_err(|rejection| Failure::new(rejection.status(), rejection.body_text()))?;
-    let running = service.running.clone().acquire_owned().await;
-    let answer = tokio::task::spawn_blocking(move || {
-        // The work goes on if the client leaves, so the permits stay with the work.
-        let _permits = (admitted, running);
-        work(&service, &*service.served()?, &body)
-    });
-    Ok((JSON, answer.await.map_err(|error| Failure::internal("the request failed", error))??).into_response())
+    service.clone().in_turn(move || Ok((work(&service, &*service.served()?, &body)?, admitted))).await
 }
 
 async fn ready(State(service): Shared) -> Reply {

@@ -1,10 +1,10 @@
 //! What all requests share: the snapshot that is served, and the limits.
 
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
-use lshdb::{Index, Info, Result};
+use lshdb::{Index, Result};
 use tokio::sync::Semaphore;
 
 use super::access::Access;
@@ -61,27 +61,30 @@ impl Limits {
 /// A verified snapshot. A request keeps the one that it started with.
 pub struct Served {
     pub index: Index,
-    info: OnceLock<Info>,
-}
-
-impl Served {
-    /// It reads much of the index, so it is made once.
-    pub fn info(&self) -> Result<&Info> {
-        match self.info.get() {
-            Some(info) => Ok(info),
-            None => self.index.info().map(|info| self.info.get_or_init(|| info)),
-        }
-    }
 }
 
 impl Service {
+    /// Runs work that may take long on a thread of its own, once one is free.
+    pub async fn in_turn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let running = self.running.clone().acquire_owned().await;
+        let done = tokio::task::spawn_blocking(move || {
+            // The work goes on if the client leaves, so the permit stays with the work.
+            let _running = running;
+            work()
+        });
+        done.await.map_err(|error| Failure::internal("the request failed", error))?
+    }
+
     pub fn served(&self) -> Result<Arc<Served>, Failure> {
         let served = self.current.read().unwrap_or_else(PoisonError::into_inner).clone();
         served.ok_or_else(|| Failure::unavailable("the index is being verified"))
     }
 
     pub fn publish(&self, index: &Index) {
-        let served = Arc::new(Served { index: index.clone(), info: OnceLock::new() });
+        let served = Arc::new(Served { index: index.clone() });
         // Unmapping the old one takes time, so it is dropped outside the lock.
         let old = self.current.write().unwrap_or_else(PoisonError::into_inner).replace(served);
         drop(old);

@@ -19,7 +19,7 @@ use super::shared::{
 };
 use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::Kernel;
-use crate::scoring::Nearest;
+use crate::scoring::{Nearest, exact};
 use crate::types::limits::{MAX_CODE_BITS, MAX_KEY_BITS, MAX_TABLES};
 use crate::types::{Content, Result, Route, RowKind, Shingle, Shingler, ensure};
 
@@ -135,9 +135,16 @@ impl Model for Drawn {
     }
 
     fn search(&self, task: Task, searches: &mut [Nearest]) -> Result<Vec<usize>> {
-        let search =
-            |nearest| SCRATCH.with_borrow_mut(|scratch| search::search(task, &self.permutations, nearest, scratch));
-        searches.iter_mut().try_for_each(search).map(|()| Vec::new())
+        // These share one pass over the rows.
+        let mut exhaustive = Vec::new();
+        for nearest in searches {
+            if !SCRATCH.with_borrow_mut(|scratch| search::search(task, &self.permutations, nearest, scratch))? {
+                nearest.restart();
+                nearest.work.route = Route::Exact;
+                exhaustive.push(nearest);
+            }
+        }
+        exact::scan_sets(&task.postings.part, &mut exhaustive).map(|()| Vec::new())
     }
 }
 

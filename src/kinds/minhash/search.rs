@@ -11,6 +11,9 @@ use crate::part::Part;
 use crate::scoring::{Nearest, Seen};
 use crate::types::{Position, Result, Route};
 
+/// Measuring a candidate costs this many times as much as a row of an exact search.
+const DEARER: usize = 4;
+
 #[derive(Default)]
 pub struct Scratch {
     query: Signature,
@@ -21,7 +24,8 @@ pub struct Scratch {
     candidates: Vec<(u16, Position)>,
 }
 
-pub fn search(task: Task, permutations: &Permutations, nearest: &mut Nearest, scratch: &mut Scratch) -> Result<()> {
+/// Returns false if the codes rule out so few rows that measuring all of them costs less.
+pub fn search(task: Task, permutations: &Permutations, nearest: &mut Nearest, scratch: &mut Scratch) -> Result<bool> {
     let (Task { postings, plan, .. }, part) = (task, &*task.postings.part);
     let (shape, rows, codes) = (part.manifest.shape, part.manifest.hashed_rows(), postings.codes()?);
     let (width, missed) = (shape.code_bytes(), f64::from(plan.missed));
@@ -53,7 +57,7 @@ pub fn search(task: Task, permutations: &Permutations, nearest: &mut Nearest, sc
         measure(part, nearest, candidates, 1.0 - 0.1 * missed)?;
         let least_similarity = (1.0 - nearest.bound()).max(0.0);
         if candidate_probability(least_similarity, shape.key_bits, shape.tables) >= 1.0 - 0.9 * missed {
-            return Ok(());
+            return Ok(true);
         }
     }
     nearest.work.route = Route::Codes;
@@ -65,7 +69,19 @@ pub fn search(task: Task, permutations: &Permutations, nearest: &mut Nearest, sc
     candidates.clear();
     let is_new = |&&position: &&Position| nearest.admits(position) && seen.insert(position);
     candidates.extend(near.iter().filter(is_new).map(|&position| (distances[position as usize], position)));
-    measure(part, nearest, candidates, 1.0 - 0.1 * missed)
+    // The nearest codes give a bound, which says how many of the others are left.
+    let first = nearest.k().saturating_mul(8).saturating_add(64);
+    if candidates.len() > first {
+        candidates.select_nth_unstable(first);
+        measure(part, nearest, &mut candidates[..first], 1.0 - 0.1 * missed)?;
+        candidates.drain(..first);
+        let most = limit(part, nearest.bound(), 1.0 - 0.1 * missed);
+        candidates.retain(|&(distance, _)| distance <= most);
+        if !plan.is_forced && candidates.len() > nearest.mask().map_or(rows, |mask| mask.hashed_rows()) / DEARER {
+            return Ok(false);
+        }
+    }
+    measure(part, nearest, candidates, 1.0 - 0.1 * missed).map(|()| true)
 }
 
 /// Where two sets' least values differ, their bits still agree half the time.

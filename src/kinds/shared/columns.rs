@@ -16,9 +16,14 @@ impl BitColumns {
     /// The first `bits` bits of each of `codes`.
     pub fn of_codes<'a>(codes: impl ExactSizeIterator<Item = &'a [u8]>, bits: usize) -> Self {
         let (rows, mut columns) = (codes.len(), vec![vec![0; codes.len().div_ceil(64)]; bits]);
-        for (row, code) in codes.enumerate() {
-            for (bit, column) in columns.iter_mut().enumerate() {
-                column[row / 64] |= u64::from(code[bit / 8] >> (bit % 8) & 1) << (row % 64);
+        for (eight, codes) in codes.collect::<Vec<_>>().chunks(8).enumerate() {
+            for (byte, columns) in columns.chunks_mut(8).enumerate() {
+                let bytes = codes.iter().rfold(0, |bytes, code| bytes << 8 | u64::from(code[byte]));
+                for (bit, column) in columns.iter_mut().enumerate() {
+                    // The product gathers one bit of each byte in its top byte.
+                    let gathered = (bytes >> bit & 0x0101_0101_0101_0101).wrapping_mul(0x0102_0408_1020_4080);
+                    column.as_mut_bytes()[eight] = (gathered >> 56) as u8;
+                }
             }
         }
         BitColumns { rows, columns }
@@ -59,9 +64,14 @@ impl BitColumns {
 
     /// Pearson's correlation of two bits; 0 if either never changes.
     pub fn correlation(&self, kernel: Kernel, a: usize, b: usize) -> f64 {
-        let share = |a, b| self.both(kernel, a, b) as f64 / self.rows.max(1) as f64;
-        let (share_a, share_b) = (share(a, a), share(b, b));
+        let share = |bit| self.both(kernel, bit, bit) as f64 / self.rows.max(1) as f64;
+        self.correlation_given(kernel, (a, share(a)), (b, share(b)))
+    }
+
+    /// The same, for bits whose shares are known.
+    pub fn correlation_given(&self, kernel: Kernel, (a, share_a): (usize, f64), (b, share_b): (usize, f64)) -> f64 {
         let spread = (share_a * (1.0 - share_a) * share_b * (1.0 - share_b)).sqrt();
-        if spread > 0.0 { (share(a, b) - share_a * share_b) / spread } else { 0.0 }
+        let both = self.both(kernel, a, b) as f64 / self.rows.max(1) as f64;
+        if spread > 0.0 { (both - share_a * share_b) / spread } else { 0.0 }
     }
 }

@@ -14,7 +14,8 @@ use crate::types::{Position, Result};
 /// The sizes of a kind's postings.
 #[derive(Debug, Clone, Copy)]
 pub struct Layout {
-    /// What a table keeps of one row while a part is built. It starts with the row's bucket, as a `u32`.
+    /// What a table keeps of one row while a part is built. It starts with the row's bucket, as a `u32`, and unless the tables
+    /// share a code, ends with its own.
     pub posting_bytes: usize,
     /// The rows in an entry of a table in the file.
     pub entry_rows: usize,
@@ -78,6 +79,11 @@ impl Table {
     pub fn bucket(&self, bucket: u32) -> Result<Range<usize>> {
         let Range { start, end } = self.entries(bucket)?;
         Ok(self.first_entry + start * self.entry_bytes..self.first_entry + end * self.entry_bytes)
+    }
+
+    /// Where in the segment all its entries lie.
+    pub fn all_entries(&self) -> Range<usize> {
+        self.first_entry..self.segment.len()
     }
 
     /// The numbers of a bucket's entries.
@@ -151,9 +157,13 @@ impl Postings {
 
     /// The rows in a bucket. Positions end every entry, and only the last entry can hold padding.
     pub fn count_rows(&self, table: &Table, bucket: u32) -> Result<usize> {
-        let (entries, Layout { entry_rows, entry_bytes, .. }) =
-            (table.segment.read(table.bucket(bucket)?)?, self.layout);
-        let last = entries.as_chunks().0.iter().rev().take(entry_rows);
-        Ok(entries.len() / entry_bytes * entry_rows - last.filter(|&&at| at == PADDING.to_le_bytes()).count())
+        let (entries, Layout { entry_rows, entry_bytes, .. }) = (table.bucket(bucket)?, self.layout);
+        table.segment.check_range(&entries)?;
+        if entries.is_empty() || entry_rows == 1 {
+            return Ok(entries.len() / entry_bytes);
+        }
+        let last = table.segment.read(entries.end - 4 * entry_rows..entries.end)?;
+        let padding = last.as_chunks().0.iter().filter(|&&at| at == PADDING.to_le_bytes()).count();
+        Ok(entries.len() / entry_bytes * entry_rows - padding)
     }
 }

@@ -4,7 +4,7 @@ use std::process::{Command, Output, Stdio};
 
 use serde_json::Value;
 
-use super::{Folder, assert_mentions};
+use super::{Folder, assert_mentions, without_cursors};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_lshdb");
 
@@ -42,7 +42,7 @@ impl Ran {
     #[track_caller]
     pub fn succeeds(&self) -> Vec<Value> {
         assert_eq!(self.status, Some(0), "{self:?}");
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.stdout.lines().map(|line| without_cursors(serde_json::from_str(line).unwrap())).collect()
     }
 
     #[track_caller]

@@ -139,6 +139,16 @@ pub fn text_ids(count: usize) -> Vec<Id> {
     (0..count).map(|row| Id::from(format!("é{row}"))).collect()
 }
 
+/// An answer of the command or the service without its cursors, whose text is opaque.
+#[cfg(feature = "cli")]
+pub fn without_cursors(mut answer: serde_json::Value) -> serde_json::Value {
+    answer.as_object_mut().map(|fields| fields.shift_remove("cursor"));
+    for result in answer.get_mut("results").and_then(|it| it.as_array_mut()).into_iter().flatten() {
+        *result = without_cursors(result.take());
+    }
+    answer
+}
+
 /// The integer ids of an answer.
 pub fn numbers(found: &Found) -> Vec<u64> {
     found.ids.iter().map(|id| id.as_int().unwrap()).collect()

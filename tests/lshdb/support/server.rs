@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Folder, assert_mentions};
+use super::{Folder, assert_mentions, without_cursors};
 
 pub struct Server {
     pub child: Child,
@@ -35,7 +35,7 @@ impl Reply {
     #[track_caller]
     pub fn json(&self) -> Value {
         assert_eq!(self.status, 200, "{self:?}");
-        serde_json::from_str(&self.body).unwrap()
+        without_cursors(serde_json::from_str(&self.body).unwrap())
     }
 
     #[track_caller]

@@ -1,0 +1,49 @@
+//! Reading the same columns of many rows.
+
+use super::Part;
+use crate::types::{Payload, Position, Result, Value};
+
+/// A value takes two reads from memory, of its place and of its bytes. Each is asked for this many rows before the next step.
+const AHEAD: usize = 6;
+
+/// Some named columns of one part.
+pub struct Selected<'a> {
+    part: &'a Part,
+    names: &'a [String],
+    /// A column that came after the part was written has no number in it, and is null.
+    numbers: Vec<Option<usize>>,
+}
+
+impl<'a> Selected<'a> {
+    pub fn new(part: &'a Part, names: &'a [String]) -> Result<Self> {
+        let own = part.columns()?;
+        Ok(Selected { part, names, numbers: names.iter().map(|name| own.iter().position(|it| it == name)).collect() })
+    }
+
+    pub fn values(&self, position: Position) -> impl Iterator<Item = Result<Value>> {
+        self.numbers.iter().map(move |number| number.map_or(Ok(Value::Null), |it| self.part.value(it, position)))
+    }
+
+    pub fn payload(&self, position: Position) -> Result<Payload> {
+        let mut payload = Vec::with_capacity(self.names.len());
+        for (name, value) in self.names.iter().zip(self.values(position)) {
+            payload.push((name.clone(), value?));
+        }
+        Ok(payload)
+    }
+
+    /// To be called before each row of a list is read, with its number. `position_of` gives those of the list.
+    #[inline]
+    pub fn prefetch(&self, row: usize, position_of: impl Fn(usize) -> Option<Position>) {
+        let due =
+            |distance: usize| (if row == 0 { 0 } else { row + distance }..=row + distance).map_while(&position_of);
+        let columns = || self.numbers.iter().flatten().map(|&number| &self.part.payloads[number]);
+        for at in due(2 * AHEAD).map(|position| position as usize * 8) {
+            columns().for_each(|column| column.prefetch(at..at + 16));
+        }
+        for position in due(AHEAD) {
+            columns()
+                .for_each(|column| column.prefetch_pointed(position as usize * 8, (self.part.manifest.rows + 1) * 8));
+        }
+    }
+}
