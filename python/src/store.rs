@@ -96,6 +96,12 @@ impl Writer {
         self.call(py, None, |store| store.index()).map(Index::from)
     }
 
+    /// How distance is measured.
+    #[getter]
+    fn metric(&self) -> PyResult<&'static str> {
+        Ok(writer_of(&self.0)?.metric().name())
+    }
+
     fn _changes(&self) -> PyResult<Changes> {
         Ok(Changes { open: Some(writer_of(&self.0)?.transaction()), rows: 0 })
     }

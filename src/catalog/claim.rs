@@ -157,7 +157,7 @@ impl Claim {
             let database =
                 directory.write_database(&checked(ConcurrencyMode::SingleWriter), draft).map_err(io_error)?;
             access.iter().try_for_each(|access| directory.open(draft)?.grant(access))?;
-            commit(&database, None, state).map_err(io_error)?;
+            commit(&database, None, state, None).map_err(io_error)?;
             database.close().map_err(io_error)?;
             // By way of the mark's name, so that the mark goes in the same step in which the catalog comes.
             let names = if self.is_first { &[draft, mark, target][..] } else { &[draft, target] };
@@ -167,7 +167,8 @@ impl Claim {
         directory.sync_directory().map_err(|source| Error::OutcomeUnknown { path: self.path().to_owned(), source })
     }
 
-    /// Removes what earlier writers left behind. `state` must be the last commit, if there has been one, and durable.
+    /// Removes what earlier writers left behind. `state` must be the last commit, if there has been one, and durable
+    /// in tables that list no journal.
     pub fn sweep(&self, state: Option<&State>) {
         let listed: Vec<_> = state.into_iter().flat_map(State::parts).map(|part| part.name.file_name()).collect();
         for name in self.directory.list().unwrap_or_default() {

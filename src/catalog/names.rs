@@ -11,6 +11,7 @@ use crate::storage::{Directory, SCRATCH_SUFFIX};
 use crate::types::{IoContext, Result};
 
 pub const CATALOG: &str = "catalog.redb";
+pub(super) const JOURNAL: &str = "catalog.journal";
 /// A catalog that is being written, to be renamed over the other.
 pub(super) const NEXT_CATALOG: &str = ".catalog.redb.lshdb-draft";
 /// Stands in for the catalog until a new store has one, so that an unfinished build is not taken for a damaged store.
@@ -43,11 +44,11 @@ pub fn is_part(name: &OsStr) -> bool {
     digits.is_some_and(|digits| hex::decode_to_slice(digits, &mut [0; 16]).is_ok())
 }
 
-/// Whether lshdb gives this name to a part, a draft or a spill. No other file is ever removed.
+/// Whether lshdb gives this name to a part, a journal, a draft or a spill. No other file is ever removed.
 pub(super) fn is_sweepable(name: &OsStr) -> bool {
     let name = name.to_str().unwrap_or_default();
     let published = name.strip_prefix('.').and_then(|name| name.strip_suffix(".lshdb-draft")).unwrap_or(name);
-    name == NEXT_CATALOG || name.ends_with(SCRATCH_SUFFIX) || is_part(published.as_ref())
+    [NEXT_CATALOG, JOURNAL].contains(&name) || name.ends_with(SCRATCH_SUFFIX) || is_part(published.as_ref())
 }
 
 /// What a directory holds.

@@ -6,7 +6,8 @@ use std::path::Path;
 use redb::backends::InMemoryBackend;
 use redb::{ConcurrencyMode, DatabaseError, StorageBackend};
 
-use super::tables::{self, Copied, Listed, damaged, unreadable};
+use super::names::JOURNAL;
+use super::tables::{self, Copied, Listed, Tables, damaged, unreadable};
 use super::{CATALOG, State, StoredPart, survey};
 use crate::reader::Opened;
 use crate::storage::{Directory, Io, PathKind, Sealed};
@@ -40,18 +41,20 @@ pub fn load(directory: &dyn Directory, io: Io, known: &[StoredPart]) -> Result<S
     check_is_store(directory)?;
     let mut copied = copy(directory)?;
     loop {
+        copied.check_journal(directory.path())?;
         match copied.decode(directory.path(), |listed| open_part(directory, io, known, listed).map(Some)) {
             // A part that is missing has been merged away, unless the catalog still lists it.
             Err(error @ Error::Corrupt { damage: Damage::Part { .. }, .. }) => match copy(directory)? {
                 latest if latest == copied => return Err(error),
                 latest => copied = latest,
             },
-            loaded => return loaded,
+            loaded => return copied.replay(directory.path(), loaded?),
         }
     }
 }
 
-/// The last commit, less the parts that cannot be opened even by halves. Each of those adds a note.
+/// The last commit, less the parts that cannot be opened even by halves, and less the commits from the first
+/// damaged entry of the journal on. Each such loss adds a note.
 pub fn load_damaged(directory: &dyn Directory, notes: &mut Vec<String>) -> Result<State> {
     check_is_store(directory)?;
     loop {
@@ -65,8 +68,10 @@ pub fn load_damaged(directory: &dyn Directory, notes: &mut Vec<String>) -> Resul
             Ok(None)
         })?;
         if lost.is_empty() || copy(directory)? == copied {
-            notes.extend(lost);
-            return Ok(state);
+            let cut_short =
+                |problem| format!("the last commits may be lost, with their appends and deletes: {JOURNAL} {problem}");
+            notes.extend(lost.into_iter().chain(copied.journal.problem.map(cut_short)));
+            return copied.replay(directory.path(), state);
         }
     }
 }
@@ -90,7 +95,20 @@ pub(super) fn open_part(directory: &dyn Directory, io: Io, known: &[StoredPart],
     same.cloned().map_or_else(|| Ok(StoredPart { name, opened: Opened::new(file)? }), Ok)
 }
 
+/// The writer may start its journal again, or remove it, just after the tables are read. So a journal that does not fit
+/// them is believed only when a second look finds the same.
 fn copy(directory: &dyn Directory) -> Result<Copied> {
+    let mut doubted = None;
+    loop {
+        let copied = Copied::new(copy_tables(directory)?, directory)?;
+        if copied.journal.problem.is_none() || doubted.as_ref() == Some(&copied) {
+            return Ok(copied);
+        }
+        doubted = Some(copied);
+    }
+}
+
+fn copy_tables(directory: &dyn Directory) -> Result<Tables> {
     let path = directory.path();
     loop {
         let copied = match directory.read_database(&checked(ConcurrencyMode::SingleWriter), CATALOG.as_ref()) {
@@ -121,7 +139,7 @@ fn steady_image(directory: &dyn Directory) -> std::io::Result<Option<Vec<u8>>> {
     Ok(first.filter(|first| second.as_ref() == Some(first)))
 }
 
-fn recover(image: &[u8]) -> Result<Copied, redb::Error> {
+fn recover(image: &[u8]) -> Result<Tables, redb::Error> {
     let backend = InMemoryBackend::new();
     backend.set_len(image.len() as u64).and_then(|()| backend.write(0, image)).map_err(DatabaseError::from)?;
     tables::copy(&checked(ConcurrencyMode::ExclusiveWriter).create_with_backend(backend)?)

@@ -1,19 +1,17 @@
 //! A store as one commit left it.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
 use super::PartName;
-use crate::build::{Blueprint, Finish, History, PartBuilder};
+use crate::build::{Blueprint, History};
 use crate::part::Mask;
 use crate::reader::{Member, Opened};
-use crate::storage::spill::Room;
-use crate::storage::{Io, MemoryFile, ScratchWatch, Sealed, Writer};
-use crate::types::{Id, Records, Reporter, Result, Workers};
+use crate::storage::Sealed;
+use crate::types::{Id, Records, Result};
 
 #[derive(Clone)]
 pub struct State {
@@ -32,6 +30,14 @@ pub struct Counters {
     /// Commits so far.
     pub generation: u64,
     pub history: History,
+}
+
+/// What a transaction does to a store.
+pub struct Change {
+    pub history: History,
+    /// The age of each unit that loses rows, and those rows.
+    pub deleted: Vec<(u64, Vec<u32>)>,
+    pub added: Option<Content>,
 }
 
 /// A run of rows that came together, or were merged.
@@ -58,12 +64,12 @@ pub struct StoredPart {
 /// A small append, which lives in the catalog until it is sealed into a part.
 pub struct Unsealed {
     pub records: Records,
-    pub size: usize,
+    size: usize,
     rows_by_id: OnceLock<HashMap<Id, u32>>,
 }
 
 /// Deleted rows, by their position in a part, or their number in an append.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tombstones {
     pub rows: RoaringBitmap,
     mask: OnceLock<Arc<Mask>>,
@@ -116,6 +122,19 @@ impl Unit {
         self.rows() - self.tombstones.rows.len() as usize
     }
 
+    /// For an append, its size. Every commit looks at every unit, so a small one counts for more than its bytes.
+    pub fn unsealed_weight(&self) -> usize {
+        const LEAST: usize = 2 << 10;
+        if let Content::Unsealed(unsealed) = &self.content { unsealed.size.max(LEAST) } else { 0 }
+    }
+
+    fn delete(&mut self, rows: &[u32]) -> Option<()> {
+        let (all, tombstones) = (self.rows(), Arc::make_mut(&mut self.tombstones));
+        rows.iter().all(|&row| (row as usize) < all && tombstones.rows.insert(row)).then_some(())?;
+        tombstones.mask = OnceLock::new();
+        Some(())
+    }
+
     /// The row with this id, unless it is deleted.
     pub fn find(&self, id: &Id) -> Result<Option<u32>> {
         let row = match &self.content {
@@ -134,7 +153,7 @@ impl Unit {
         }
     }
 
-    fn member(&self, part: &StoredPart) -> Member {
+    pub(super) fn member(&self, part: &StoredPart) -> Member {
         let Tombstones { rows, mask } = &*self.tombstones;
         let mask = || mask.get_or_init(|| Arc::new(Mask::new(&part.opened.part.manifest, true, rows))).clone();
         Member { opened: part.opened.clone(), mask: (!rows.is_empty()).then(mask) }
@@ -209,26 +228,19 @@ impl State {
         Ok(None)
     }
 
-    /// The rows as parts, oldest first, and at least one. Unsealed rows become flat parts in memory, so that nothing
-    /// which reads an index needs to know of them.
-    pub fn members(&self, directory: &Path) -> Result<Vec<Member>> {
-        let in_memory = |units: &[Unit]| {
-            let mut builder = PartBuilder::new(&self.blueprint, &self.counters.history, Room::default())?;
-            units.iter().try_for_each(|unit| unit.records(|records| builder.add(records.batch()?)))?;
-            part_in_memory(builder, &directory.join(super::CATALOG))
-        };
-        if self.units.is_empty() {
-            return Ok(vec![in_memory(&[])?]);
-        }
-        let runs = self.units.chunk_by(|a, b| a.part().is_none() && b.part().is_none());
-        runs.map(|run| run[0].part().map_or_else(|| in_memory(run), |part| Ok(run[0].member(part)))).collect()
+    /// The place of the unit of this age.
+    pub(super) fn position_of(&self, age: u64) -> Option<usize> {
+        self.units.binary_search_by_key(&age, |unit| unit.age).ok()
     }
-}
 
-/// A flat part of the builder's rows, which is never on a disk. Messages call it `path`.
-pub fn part_in_memory(builder: PartBuilder, path: &Path) -> Result<Member> {
-    let (file, workers) = (Arc::new(MemoryFile::default()), Workers::new(1, 1)?);
-    let write = || builder.write(Writer::new(file.clone(), path), Finish::Flat, &workers, &Reporter::default());
-    ScratchWatch::start().run(write)?;
-    Ok(Member::whole(Opened::new(Sealed::of(file, path, Io::Mmap)?)?))
+    /// Moves on by one commit. `None` if the change deletes a row that there is not, or one that is deleted already.
+    pub fn apply(&mut self, Change { history, deleted, added }: &Change) -> Option<()> {
+        self.counters = Counters { generation: self.counters.generation + 1, history: history.clone() };
+        for (age, rows) in deleted {
+            let at = self.position_of(*age)?;
+            self.units[at].delete(rows)?;
+        }
+        self.units.extend(added.clone().map(|content| Unit::new(self.counters.generation, content)));
+        Some(())
+    }
 }

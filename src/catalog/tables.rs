@@ -11,9 +11,12 @@ use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTran
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
+use super::journal::{self, Journaled, Salt};
+use super::names::JOURNAL;
 use super::{Content, Counters, PartName, State, StoredPart, Unit, Unsealed};
 use crate::build::Blueprint;
 use crate::format::{Digest, VERSION, decode_record, encode_record};
+use crate::storage::Directory;
 use crate::types::{Damage, Error, Records, Result};
 
 type Table = TableDefinition<'static, u64, &'static [u8]>;
@@ -26,6 +29,9 @@ const DELETED: Table = TableDefinition::new("deleted");
 const FORMAT: u64 = 0;
 const SETTINGS: u64 = 1;
 const COUNTERS: u64 = 2;
+const SALT: u64 = 3;
+/// The version of the format that has journals. An earlier reader would overlook their commits.
+const JOURNALED: u32 = 2;
 const MAGIC: [u8; 8] = *b"lshstore";
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -47,10 +53,20 @@ enum Stored<'a> {
 }
 
 /// Writes what differs from `old`, or everything if there is none.
-fn write(transaction: &WriteTransaction, old: Option<&State>, new: &State) -> Result<(), redb::Error> {
+fn write(
+    transaction: &WriteTransaction,
+    old: Option<&State>,
+    new: &State,
+    journal: Option<&Salt>,
+) -> Result<(), redb::Error> {
     let mut head = transaction.open_table(HEAD)?;
+    let version = new.blueprint.recipe.format_version().max(journal.map_or(0, |_| JOURNALED));
+    head.insert(FORMAT, &*encode_record(&(MAGIC, version)))?;
+    match journal {
+        Some(salt) => drop(head.insert(SALT, &salt[..])?),
+        None => drop(head.remove(SALT)?),
+    }
     if old.is_none() {
-        head.insert(FORMAT, &*encode_record(&(MAGIC, new.blueprint.recipe.format_version())))?;
         head.insert(SETTINGS, &*encode_record(&(new.identity, &*new.blueprint)))?;
     }
     head.insert(COUNTERS, &*encode_record(&(&new.counters, new.queries.as_ref().map(Listed::from))))?;
@@ -84,16 +100,22 @@ fn write(transaction: &WriteTransaction, old: Option<&State>, new: &State) -> Re
 }
 
 /// A copy of a catalog's tables, so that the database can be let go of at once.
-#[derive(PartialEq)]
-pub struct Copied([BTreeMap<u64, Vec<u8>>; 3]);
+pub type Tables = [BTreeMap<u64, Vec<u8>>; 3];
 
-pub fn copy(database: &impl ReadableDatabase) -> Result<Copied, redb::Error> {
+/// The tables, and the journal that they list.
+#[derive(PartialEq)]
+pub struct Copied {
+    tables: Tables,
+    pub journal: Journaled,
+}
+
+pub fn copy(database: &impl ReadableDatabase) -> Result<Tables, redb::Error> {
     let transaction = database.begin_read()?;
     let all = |table: Table| -> Result<_, redb::Error> {
         let table = transaction.open_table(table)?;
         table.iter()?.map(|row| Ok(row.map(|(key, value)| (key.value(), value.value().to_vec()))?)).collect()
     };
-    Ok(Copied([all(HEAD)?, all(UNITS)?, all(DELETED)?]))
+    Ok([all(HEAD)?, all(UNITS)?, all(DELETED)?])
 }
 
 pub fn damaged(directory: &Path, problem: impl ToString) -> Error {
@@ -115,14 +137,56 @@ pub fn unreadable(directory: &Path, error: redb::Error) -> Error {
     }
 }
 
+/// Whether an append is one that a store of this blueprint could have taken.
+fn is_batch(records: &Records, Blueprint { recipe, dim, .. }: &Blueprint) -> bool {
+    records.ids.is_some() && records.batch().is_ok_and(|batch| batch.check(recipe.metric.row_kind(), *dim, 0).is_ok())
+}
+
 impl Copied {
+    /// Reads the journal that the tables list. What is wrong with the tables themselves is left to [`Copied::decode`].
+    pub fn new(tables: Tables, directory: &dyn Directory) -> Result<Self> {
+        let head = &tables[0];
+        let salt = head.get(&SALT).and_then(|salt| Salt::try_from(&salt[..]).ok());
+        let counters = head.get(&COUNTERS).and_then(|bytes| decode_record::<(Counters, Option<Listed>)>(bytes));
+        let read =
+            |(salt, (counters, _)): (Salt, (Counters, _))| Journaled::read(directory, &salt, counters.generation);
+        Ok(Copied { journal: salt.zip(counters).map(read).transpose()?.unwrap_or_default(), tables })
+    }
+
+    pub fn lists_journal(&self) -> bool {
+        self.tables[0].contains_key(&SALT)
+    }
+
+    /// Refuses a journal that is not whole.
+    pub fn check_journal(&self, directory: &Path) -> Result<()> {
+        self.journal.problem.map_or(Ok(()), |problem| Err(damaged(directory, format!("{JOURNAL} {problem}"))))
+    }
+
+    /// The state that the journal's intact entries make of that of the tables.
+    pub fn replay(&self, directory: &Path, mut state: State) -> Result<State> {
+        let is_left_out = |age: &&u64| state.position_of(**age).is_none();
+        let left_out: Vec<u64> = self.tables[1].keys().filter(is_left_out).copied().collect();
+        for entry in &self.journal.entries {
+            let change = journal::decode(entry).filter(|change| match &change.added {
+                Some(Content::Unsealed(unsealed)) => is_batch(&unsealed.records, &state.blueprint),
+                _ => true,
+            });
+            let applied = change.and_then(|mut change| {
+                change.deleted.retain(|(age, _)| !left_out.contains(age));
+                state.apply(&change)
+            });
+            applied.ok_or_else(|| damaged(directory, format!("an entry of {JOURNAL} is not valid")))?;
+        }
+        Ok(state)
+    }
+
     /// The state that the tables hold. `open` opens a part that they list, or has it left out.
     pub fn decode(
         &self,
         directory: &Path,
         mut open: impl FnMut(Listed) -> Result<Option<StoredPart>>,
     ) -> Result<State> {
-        let Copied([head, units, deleted]) = self;
+        let [head, units, deleted] = &self.tables;
         let invalid = |what: &str| damaged(directory, format!("{what} missing or not valid"));
         let field = |key| head.get(&key).map_or(&[][..], Vec::as_slice);
         match decode_record::<([u8; 8], u32)>(field(FORMAT)) {
@@ -131,6 +195,9 @@ impl Copied {
                 return Err(Error::Unsupported { path: directory.to_owned(), needed, supported: VERSION });
             }
             _ => return Err(invalid("its mark is")),
+        }
+        if head.get(&SALT).is_some_and(|salt| salt.len() != size_of::<Salt>()) {
+            return Err(invalid("the salt of its journal is"));
         }
         let settings =
             decode_record(field(SETTINGS)).filter(|(_, blueprint): &(_, Blueprint)| blueprint.check().is_ok());
@@ -147,19 +214,13 @@ impl Copied {
             let fits = manifest.dim == blueprint.dim && manifest.metric() == blueprint.recipe.metric;
             if fits { Ok(Some(part)) } else { Err(invalid("the entry of a part is")) }
         };
-        let is_batch = |records: &Records| {
-            records.ids.is_some()
-                && records
-                    .batch()
-                    .is_ok_and(|batch| batch.check(blueprint.recipe.metric.row_kind(), blueprint.dim, 0).is_ok())
-        };
         let mut unit = |(&age, bytes): (&u64, &Vec<u8>)| {
             let content = match decode_record(bytes) {
                 Some(Stored::Part(listed)) => match open(listed)? {
                     Some(part) => Content::Part(part),
                     None => return Ok(None),
                 },
-                Some(Stored::Unsealed(records)) if is_batch(&records) => {
+                Some(Stored::Unsealed(records)) if is_batch(&records, &blueprint) => {
                     Content::Unsealed(Unsealed::new(records.into_owned()))
                 }
                 _ => return Err(invalid("an append is")),
@@ -187,9 +248,14 @@ pub fn io_error(error: impl Into<redb::Error>) -> io::Error {
 
 /// redb keeps two commits, and one byte without a checksum says which is the newer. The empty commit makes them
 /// equal, so that damage to that byte loses nothing.
-pub fn commit(database: &Database, old: Option<&State>, new: &State) -> Result<(), redb::Error> {
+pub fn commit(
+    database: &Database,
+    old: Option<&State>,
+    new: &State,
+    journal: Option<&Salt>,
+) -> Result<(), redb::Error> {
     let transaction = database.begin_write()?;
-    write(&transaction, old, new)?;
+    write(&transaction, old, new, journal)?;
     transaction.commit()?;
     Ok(database.begin_write()?.commit()?)
 }

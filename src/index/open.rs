@@ -74,9 +74,12 @@ impl OpenOptions {
     ) -> Result<Index> {
         let store = before.and_then(|before| before.0.store.as_ref());
         let known: Vec<_> = store.iter().flat_map(|store| store.parts().cloned()).collect();
-        let state = catalog::load(&*directory, self.io, &known)?;
-        let same = before.filter(|_| store.is_some_and(|store| store.is_same_as(&state)));
-        same.cloned().map_or_else(|| Index::of_store(root, directory, self.clone(), Arc::new(state)), Ok)
+        let mut state = catalog::load(&*directory, self.io, &known)?;
+        if let Some(same) = before.filter(|_| store.is_some_and(|store| store.is_same_as(&state))) {
+            return Ok(same.clone());
+        }
+        store.into_iter().for_each(|store| state.share_with(store));
+        Index::of_store(root, directory, self.clone(), Arc::new(state), before)
     }
 
     fn check_expected(&self, index: &Index, path: &Path) -> Result<()> {
@@ -126,13 +129,16 @@ impl Index {
         Ok(Index(Arc::new(snapshot)))
     }
 
+    /// Whatever is unchanged since the snapshot `before` is shared with that.
     pub(crate) fn of_store(
         root: Arc<dyn Directory>,
         directory: Arc<dyn Directory>,
         options: OpenOptions,
         state: Arc<State>,
+        before: Option<&Index>,
     ) -> Result<Self> {
-        let (path, members) = (directory.path().to_owned(), state.members(directory.path())?);
+        let earlier = before.and_then(|before| Some((&**before.0.store.as_ref()?, &before.0.members[..])));
+        let (path, members) = (directory.path().to_owned(), state.members(directory.path(), earlier)?);
         let mut by_size = members.clone();
         by_size.sort_by_key(|member| Reverse(member.hashed_rows()));
         let (store, directory, recent) = (Some(state), Some(directory), Mutex::default());

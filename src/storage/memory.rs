@@ -37,6 +37,10 @@ impl File for MemoryFile {
         Ok(())
     }
 
+    fn sync_data(&self) -> io::Result<()> {
+        Ok(())
+    }
+
     fn map(&self) -> io::Result<Mapping> {
         Mapping::copy_of(&lock(&self.0))
     }

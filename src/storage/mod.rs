@@ -81,7 +81,6 @@ pub trait Directory: Send + Sync {
     fn open(&self, name: &Path) -> io::Result<Box<dyn File>>;
 
     /// Opens a file for reading and writing, with whatever it holds. If there is none, it makes a private one.
-    #[cfg_attr(not(feature = "remote"), allow(dead_code))]
     fn open_or_create(&self, name: &Path) -> io::Result<Box<dyn File>>;
 
     /// Makes an empty file, locked until it is closed, and never more open than `access`. A file already there is
@@ -141,6 +140,10 @@ pub trait File: Send + Sync {
     /// Makes everything written so far durable, but not the file's name.
     #[track_caller]
     fn sync(&self) -> io::Result<()>;
+
+    /// The same, but not the file's times either.
+    #[track_caller]
+    fn sync_data(&self) -> io::Result<()>;
 
     /// Hints that these bytes will be read soon.
     fn expect(&self, _range: std::ops::Range<usize>) {}

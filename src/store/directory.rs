@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 
-use roaring::RoaringBitmap;
-
 use super::builder::add_reporting;
 use super::changes::Origin;
 use super::inherit::Stored;
 use super::jobs::Jobs;
-use super::policy::{Policy, unsealed_bytes};
+use super::latest::Latest;
+use super::policy::Policy;
 use super::{Committed, Transaction};
 use crate::build::{Finish, PartBuilder};
-use crate::catalog::{Catalog, Claim, Content, FORKED, State, StoredPart, Unit, Unsealed};
+use crate::catalog::{Catalog, Change, Claim, Content, FORKED, State, StoredPart, Unit, Unsealed};
 use crate::index::{Index, OpenOptions};
 use crate::storage::spill::Room;
 use crate::storage::{Directory, read_unchanged};
@@ -48,8 +47,7 @@ pub struct DirectoryWriter {
     pub jobs: Mutex<Jobs>,
     /// Signalled when a merge ends.
     pub merged: Condvar,
-    /// The last commit, and its snapshot once one has been asked for. Held only for a moment.
-    latest: Mutex<(Arc<State>, Option<Index>)>,
+    pub latest: Latest,
     /// Last, so that the writer's lock outlasts the catalog.
     pub claim: Arc<Claim>,
 }
@@ -65,7 +63,7 @@ impl DirectoryWriter {
             catalog: Mutex::new(catalog),
             jobs: Mutex::default(),
             merged: Condvar::new(),
-            latest: Mutex::new((Arc::new(state), None)),
+            latest: Latest::new(state),
         }))
     }
 
@@ -74,7 +72,7 @@ impl DirectoryWriter {
     }
 
     pub fn state(&self) -> Arc<State> {
-        lock(&self.latest).0.clone()
+        self.latest.state()
     }
 
     pub fn index(&self) -> Result<Index> {
@@ -82,17 +80,19 @@ impl DirectoryWriter {
         if self.claim.is_inherited() {
             return OpenOptions::default().load_store(self.root.clone(), self.claim.directory.clone(), None);
         }
-        let state = match &*lock(&self.latest) {
-            (_, Some(index)) => return Ok(index.clone()),
-            (state, None) => state.clone(),
-        };
-        let index =
-            Index::of_store(self.root.clone(), self.claim.directory.clone(), OpenOptions::default(), state.clone())?;
-        let mut latest = lock(&self.latest);
-        if Arc::ptr_eq(&latest.0, &state) {
-            latest.1 = Some(index.clone());
+        self.latest.index(|state, before| self.snapshot(state, before))
+    }
+
+    fn snapshot(&self, state: Arc<State>, before: Option<&Index>) -> Result<Index> {
+        Index::of_store(self.root.clone(), self.claim.directory.clone(), OpenOptions::default(), state, before)
+    }
+
+    /// Ends all merging, and leaves the catalog without a journal. If that fails, the next writer does it.
+    pub fn close(&self) {
+        self.stop();
+        if let Err(error) = lock(&self.catalog).end_journal(&self.state()) {
+            log::info!("{} keeps its journal: {error}", self.claim.path().display());
         }
-        Ok(index)
     }
 
     pub fn room(&self) -> Room {
@@ -122,19 +122,15 @@ impl DirectoryWriter {
             return Ok(outcome.committed);
         }
 
-        let (mut new, added) = (old.next(), outcome.added_rows());
-        new.counters.history = outcome.history;
-        let mut removed: BTreeMap<usize, RoaringBitmap> = BTreeMap::new();
-        outcome.removed.into_iter().for_each(|(unit, row)| _ = removed.entry(unit).or_default().insert(row));
-        for (unit, rows) in removed {
-            debug_assert!(rows.is_disjoint(&old.units[unit].tombstones.rows), "only a live row can be deleted");
-            new.units[unit].tombstones = Arc::new((rows | &old.units[unit].tombstones.rows).into());
-        }
-        let is_behind = unsealed_bytes(&lock(&self.jobs).sizes(&old)) >= self.policy.most_unsealed_bytes;
-        let content = if added == 0 {
+        let (added, changed) = (outcome.added_rows(), outcome.added_rows() + outcome.removed.len());
+        let mut deleted: BTreeMap<u64, Vec<u32>> = BTreeMap::new();
+        outcome.removed.into_iter().for_each(|(unit, row)| deleted.entry(old.units[unit].age).or_default().push(row));
+        deleted.values_mut().for_each(|rows| rows.sort_unstable());
+        let is_behind = old.units.iter().map(Unit::unsealed_weight).sum::<usize>() >= self.policy.most_unsealed_bytes;
+        let added = if added == 0 {
             None
         } else if transaction.bytes >= self.policy.direct_bytes || is_behind {
-            let mut part = PartBuilder::new(&new.blueprint, &new.counters.history, self.room())?;
+            let mut part = PartBuilder::new(&old.blueprint, &outcome.history, self.room())?;
             transaction.into_records(outcome.ids, |records| add_reporting(&mut part, &records, added, progress))?;
             let workers = Workers::new(threads, added.div_ceil(4096))?;
             let written = self.claim.add_part(|writer| part.write(writer, Finish::Flat, &workers, progress));
@@ -147,27 +143,36 @@ impl DirectoryWriter {
             })?;
             Some(Content::Unsealed(Unsealed::new(all)))
         };
-        new.units.extend(content.map(|content| Unit::new(new.counters.generation, content)));
-        debug_assert_eq!(new.units[old.units.len()..].iter().map(Unit::live_rows).sum::<usize>(), added);
-        self.publish(&mut catalog, &old, new)?;
+        let change = Change { history: outcome.history, deleted: deleted.into_iter().collect(), added };
+        let mut new = State::clone(&old);
+        new.apply(&change).ok_or_else(|| Error::Input("the store's ids do not match its rows; verify it".into()))?;
+        self.publish(&mut catalog, &old, new, Some(&change))?;
+        lock(&self.jobs).note_commit(changed);
         drop(catalog);
         self.start_merges(threads);
         Ok(outcome.committed)
     }
 
-    /// Commits `new` and shows it to readers. Returns the parts that it no longer lists.
-    pub fn publish(&self, catalog: &mut Catalog, old: &State, new: State) -> Result<Vec<StoredPart>> {
+    /// Commits `new`, which a transaction's `change` may have made of `old`, and shows it to readers. Returns the parts
+    /// that it no longer lists.
+    pub fn publish(
+        &self,
+        catalog: &mut Catalog,
+        old: &State,
+        new: State,
+        change: Option<&Change>,
+    ) -> Result<Vec<StoredPart>> {
+        debug_assert_eq!(new.counters.generation, old.counters.generation + 1);
         let only_in = |state: &State, other: &State| -> Vec<StoredPart> {
             state.parts().filter(|part| other.parts().all(|kept| kept.name != part.name)).cloned().collect()
         };
-        catalog.commit(old, &new).inspect_err(|error| {
+        catalog.commit(&new, change).inspect_err(|error| {
             if !matches!(error, Error::OutcomeUnknown { .. }) {
                 only_in(&new, old).iter().for_each(|part| self.claim.remove_part(part.name));
             }
         })?;
         let unlisted = only_in(old, &new);
-        let replaced = std::mem::replace(&mut *lock(&self.latest), (Arc::new(new), None));
-        drop(replaced);
+        self.latest.advance(new, unlisted.is_empty(), |state, before| self.snapshot(state, before));
         Ok(unlisted)
     }
 }

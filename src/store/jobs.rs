@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use super::policy::{Form, Lane, Size};
+use super::policy::{Form, Lane, Size, Tidying};
 use crate::catalog::{Content, State, Unit, ends_writing};
 use crate::types::{Error, Result};
 
@@ -17,6 +17,8 @@ pub struct Job {
     /// The store when the merge began.
     pub state: Arc<State>,
     pub units: Range<usize>,
+    /// Whether it is one of those that go on while rows keep coming, and no tidying or compaction.
+    pub is_lazy: bool,
     pub is_cancelled: Arc<AtomicBool>,
 }
 
@@ -28,6 +30,27 @@ pub struct Jobs {
     pub paused: usize,
     /// For each lane, how its last merge failed, if it did.
     pub backoffs: [Option<Backoff>; 2],
+    pub activity: Activity,
+    /// Whether a thread is waiting for the time to tidy the store.
+    pub has_timer: bool,
+}
+
+/// What the writer has been doing since the store was last tidy.
+#[derive(Default)]
+pub struct Activity {
+    /// The rows that were appended or deleted.
+    pub changed: usize,
+    /// The times of the first commit and of the last. `None` if the writer has said that it rests.
+    pub commits: Option<(Instant, Instant)>,
+}
+
+impl Activity {
+    /// How long it is until the time has come for this.
+    pub fn wait_for(&self, Tidying { rest, interval, .. }: &Tidying) -> Duration {
+        self.commits.map_or(Duration::ZERO, |(first, last)| {
+            rest.saturating_sub(last.elapsed()).min(interval.saturating_sub(first.elapsed()))
+        })
+    }
 }
 
 pub struct Backoff {
@@ -46,6 +69,13 @@ impl Job {
         &self.state.units[self.units.clone()]
     }
 
+    /// Of `units`, which include its own as they are now, the rows that are outside it or were deleted since it began.
+    pub fn leaves_stale(&self, units: &[Unit]) -> usize {
+        let (own, others): (Vec<&Unit>, Vec<&Unit>) = units.iter().partition(|unit| self.holds(unit));
+        let [own, others] = [own, others].map(|units| units.into_iter().map(Unit::live_rows).sum::<usize>());
+        others + self.units().iter().map(Unit::live_rows).sum::<usize>().saturating_sub(own)
+    }
+
     pub fn holds(&self, unit: &Unit) -> bool {
         self.units().first().is_some_and(|first| first.age <= unit.age)
             && self.units().last().is_some_and(|last| unit.age <= last.age)
@@ -56,7 +86,7 @@ impl Jobs {
     pub fn sizes(&self, state: &State) -> Vec<Size> {
         let size = |unit: &Unit| Size {
             form: match &unit.content {
-                Content::Unsealed(unsealed) => Form::Unsealed { bytes: unsealed.size + UNIT_BYTES },
+                Content::Unsealed(_) => Form::Unsealed { bytes: unit.unsealed_weight() },
                 Content::Part(part) if part.opened.part.manifest.is_flat => Form::Flat,
                 Content::Part(_) => Form::Indexed,
             },
@@ -65,6 +95,18 @@ impl Jobs {
             is_busy: self.running.iter().any(|job| job.holds(unit)),
         };
         state.units.iter().map(size).collect()
+    }
+
+    pub fn note_commit(&mut self, changed: usize) {
+        let (activity, now) = (&mut self.activity, Instant::now());
+        activity.changed += changed;
+        activity.commits = Some((activity.commits.map_or(now, |(first, _)| first), now));
+    }
+
+    /// Whether the lane may start a merge now.
+    pub fn is_free(&self, lane: Lane) -> bool {
+        let is_backing_off = self.backoffs[lane as usize].as_ref().is_some_and(|last| Instant::now() < last.retry_at);
+        self.paused == 0 && !is_backing_off && self.running.iter().all(|job| job.lane != lane)
     }
 
     pub fn failure(&self) -> Option<String> {
@@ -94,13 +136,10 @@ impl Jobs {
         Ok(())
     }
 
-    pub fn claim(&mut self, lane: Lane, state: Arc<State>, units: Range<usize>) -> Job {
+    pub fn claim(&mut self, lane: Lane, state: Arc<State>, units: Range<usize>, is_lazy: bool) -> Job {
         debug_assert!(!state.units[units.clone()].iter().any(|unit| self.running.iter().any(|job| job.holds(unit))));
-        let job = Job { lane, state, units, is_cancelled: Arc::default() };
+        let job = Job { lane, state, units, is_lazy, is_cancelled: Arc::default() };
         self.running.push(job.clone());
         job
     }
 }
-
-/// Every commit looks at every unit, so an append counts as at least this much, however small it is.
-const UNIT_BYTES: usize = 16 << 10;

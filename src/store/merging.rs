@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use roaring::RoaringBitmap;
@@ -11,25 +12,18 @@ use roaring::RoaringBitmap;
 use super::builder::add_reporting;
 use super::directory::DirectoryWriter;
 use super::jobs::{Job, Jobs};
-use super::policy::{Form, Lane, Size};
+use super::policy::{FEWEST_STALE, Form, Lane, Size};
 use crate::build::{Finish, History, PartBuilder};
 use crate::catalog::{Content, State, StoredPart, Unit};
 use crate::storage::read_unchanged;
 use crate::types::{Error, IoContext, Reporter, Result, Rows, Stage, Workers, lock};
 
 impl DirectoryWriter {
-    /// Gives a lane the merge that the policy wants, if it has none.
+    /// Gives a lane the merge that the policy wants while rows keep coming, if it has none.
     pub fn claim_job(&self, jobs: &mut Jobs, lane: Lane) -> Option<Job> {
-        let is_backing_off = jobs.backoffs[lane as usize].as_ref().is_some_and(|last| Instant::now() < last.retry_at);
-        if jobs.paused > 0 || is_backing_off || jobs.running.iter().any(|job| job.lane == lane) {
-            return None;
-        }
-        let state = self.state();
-        let Some(units) = self.policy.next(lane, &jobs.sizes(&state)) else {
-            jobs.backoffs[lane as usize] = None;
-            return None;
-        };
-        Some(jobs.claim(lane, state, units))
+        let state = jobs.is_free(lane).then(|| self.state())?;
+        let units = self.policy.next(lane, &jobs.sizes(&state))?;
+        Some(jobs.claim(lane, state, units, true))
     }
 
     /// Starts a thread for each lane that has work.
@@ -39,30 +33,79 @@ impl DirectoryWriter {
 
     fn start_merges_in(self: &Arc<Self>, jobs: &mut Jobs, threads: usize) {
         jobs.threads.retain(|thread| !thread.is_finished());
-        for lane in [Lane::Light, Lane::Heavy].into_iter().filter(|_| self.policy.is_automatic) {
-            let Some(job) = self.claim_job(jobs, lane) else { continue };
-            let writer = self.clone();
-            let thread = std::thread::Builder::new().name("lshdb merge".to_owned());
-            match thread
-                .spawn(move || writer.merge_in_background(job, threads))
-                .doing("start merging in", self.claim.path())
-            {
-                Ok(thread) => jobs.threads.push(thread),
-                Err(error) => {
-                    jobs.running.pop();
-                    jobs.back_off(lane, error, Duration::ZERO);
-                }
+        if !self.policy.is_automatic || jobs.paused > 0 {
+            return;
+        }
+        let awaited = if jobs.running.is_empty() { self.tidy(jobs, threads) } else { None };
+        for lane in [Lane::Light, Lane::Heavy] {
+            match self.claim_job(jobs, lane) {
+                // One core is left to appends and searches.
+                Some(job) => self.start(jobs, job, threads, Workers::spare_cores()),
+                // The merge that failed is no longer due.
+                None if jobs.is_free(lane) && awaited != Some(lane) => jobs.backoffs[lane as usize] = None,
+                None => {}
             }
         }
     }
 
-    fn merge_in_background(self: &Arc<Self>, job: Job, threads: usize) {
+    /// Starts to tidy the store if the time has come, or has a thread wait for that. Returns the lane that will do it.
+    fn tidy(self: &Arc<Self>, jobs: &mut Jobs, threads: usize) -> Option<Lane> {
+        let state = self.state();
+        let Some(tidying) = self.policy.tidying(&jobs.sizes(&state), jobs.activity.changed) else {
+            jobs.activity.changed = 0;
+            jobs.activity.commits.iter_mut().for_each(|(first, last)| *first = *last);
+            return None;
+        };
+        let wait = jobs.activity.wait_for(&tidying);
+        if wait.is_zero() && jobs.is_free(tidying.lane) {
+            // A caller that waits for the merge has no use for a core.
+            let is_awaited = std::mem::take(&mut jobs.activity).commits.is_none();
+            let job = jobs.claim(tidying.lane, state, tidying.units, false);
+            self.start(jobs, job, threads, if is_awaited { usize::MAX } else { Workers::spare_cores() });
+        } else if !wait.is_zero() && !jobs.has_timer {
+            let writer = self.clone();
+            let timer = self.spawn(move || {
+                let mut jobs = writer.sleep(wait);
+                jobs.has_timer = false;
+                writer.start_merges_in(&mut jobs, threads);
+            });
+            // Without a thread, the next commit or `settle` tries again.
+            jobs.has_timer = timer.map(|timer| jobs.threads.push(timer)).is_ok();
+        }
+        Some(tidying.lane)
+    }
+
+    fn spawn(&self, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+        std::thread::Builder::new()
+            .name("lshdb merge".to_owned())
+            .spawn(work)
+            .doing("start merging in", self.claim.path())
+    }
+
+    /// Waits this long, unless merging is paused first.
+    fn sleep(&self, time: Duration) -> MutexGuard<'_, Jobs> {
+        let waited = self.merged.wait_timeout_while(lock(&self.jobs), time, |jobs| jobs.paused == 0);
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    /// Runs the job that was claimed last, on at most this many `cores`.
+    fn start(self: &Arc<Self>, jobs: &mut Jobs, job: Job, threads: usize, cores: usize) {
+        let (writer, lane) = (self.clone(), job.lane);
+        match self.spawn(move || writer.merge_in_background(job, threads, cores)) {
+            Ok(thread) => jobs.threads.push(thread),
+            Err(error) => {
+                jobs.running.pop();
+                jobs.back_off(lane, error, Duration::ZERO);
+            }
+        }
+    }
+
+    fn merge_in_background(self: &Arc<Self>, job: Job, threads: usize, cores: usize) {
         let (lane, is_cancelled, started) = (job.lane, job.is_cancelled.clone(), Instant::now());
         let progress = Reporter::new(move |_, _, _| {
             if is_cancelled.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        // One core is left to appends and searches.
-        let workers = Workers::new(threads, if lane == Lane::Light { 1 } else { Workers::spare_cores() });
+        let workers = Workers::new(threads, if lane == Lane::Light { 1 } else { cores });
         let merged = workers.and_then(|workers| self.merge(&job, &workers, &progress));
         let mut jobs = self.release(&job);
         let delay = match merged {
@@ -76,8 +119,7 @@ impl DirectoryWriter {
         drop(job);
         if let Some(delay) = delay {
             // The writer may be idle from now on, so the retry cannot wait for its next commit.
-            let waited = self.merged.wait_timeout_while(lock(&self.jobs), delay, |jobs| jobs.paused == 0);
-            self.start_merges_in(&mut waited.unwrap_or_else(PoisonError::into_inner).0, threads);
+            self.start_merges_in(&mut self.sleep(delay), threads);
         }
     }
 
@@ -94,7 +136,9 @@ impl DirectoryWriter {
         log::info!("merging {} rows in {path}", job.units().iter().map(Unit::live_rows).sum::<usize>());
         let merge = || {
             lock(&self.catalog).check_writable()?;
-            self.commit_merged(job, self.write_merged(job, workers, progress)?)
+            let part = self.write_merged(job, workers, progress)?;
+            part.iter().for_each(|part| self.latest.warm(&part.opened, self.room().bytes() / 2));
+            self.commit_merged(job, part)
         };
         let merged = panic::catch_unwind(AssertUnwindSafe(merge)).unwrap_or_else(|cause| {
             let text = cause.downcast_ref::<String>().map(String::as_str).or_else(|| cause.downcast_ref().copied());
@@ -150,10 +194,27 @@ impl DirectoryWriter {
         let merged = merged.inspect_err(|_| part.iter().for_each(|part| self.claim.remove_part(part.name)))?;
         let mut new = old.next();
         new.units.splice(replaced, merged);
-        let unlisted = self.publish(&mut catalog, &old, new)?;
+        let unlisted = self.publish(&mut catalog, &old, new, None)?;
         drop(catalog);
         unlisted.iter().for_each(|part| self.claim.remove_part(part.name));
         Ok(())
+    }
+
+    /// Tidies the store without waiting for a rest, and waits until no merge is due.
+    pub fn settle(self: &Arc<Self>, threads: usize, progress: &Reporter) -> Result<()> {
+        let mut jobs = lock(&self.jobs);
+        jobs.activity.commits = None;
+        let state = self.state();
+        if let Some(tidying) = self.policy.tidying(&jobs.sizes(&state), jobs.activity.changed) {
+            // The part that such a merge is making would be merged again at once.
+            let units = &state.units[tidying.units];
+            let is_overtaken = |job: &&Job| {
+                job.is_lazy && job.units()[0].age >= units[0].age && job.leaves_stale(units) >= FEWEST_STALE
+            };
+            jobs.running.iter().filter(is_overtaken).for_each(|job| job.is_cancelled.store(true, Ordering::Relaxed));
+        }
+        drop(jobs);
+        self.wait_until(threads, progress, |_| false)
     }
 
     /// Waits while merges run and `is_enough` does not hold. A lane that is backing off tries again at once, and
@@ -202,7 +263,7 @@ impl DirectoryWriter {
         let state = self.state();
         let is_compact = matches!(jobs.sizes(&state)[..], [Size { form: Form::Indexed, deleted: 0, .. }] if !retrain);
         let units = 0..state.units.len();
-        let job = (!is_compact && !units.is_empty()).then(|| jobs.claim(Lane::Heavy, state, units));
+        let job = (!is_compact && !units.is_empty()).then(|| jobs.claim(Lane::Heavy, state, units, false));
         jobs.paused -= 1;
         drop(jobs);
         let merged = job.map_or(Ok(()), |job| {
@@ -230,7 +291,7 @@ impl DirectoryWriter {
             self.claim.add_part(|writer| part.write(writer, Finish::Flat, &Workers::new(1, 1)?, &Reporter::default()));
         let old = self.state();
         let new = State { queries: Some(catalog.watch(written)?.0), ..old.next() };
-        self.publish(&mut catalog, &old, new)?.iter().for_each(|part| self.claim.remove_part(part.name));
+        self.publish(&mut catalog, &old, new, None)?.iter().for_each(|part| self.claim.remove_part(part.name));
         Ok(())
     }
 }

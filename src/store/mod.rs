@@ -7,6 +7,7 @@ mod directory;
 mod file;
 mod inherit;
 mod jobs;
+mod latest;
 mod merging;
 mod policy;
 mod salvage;

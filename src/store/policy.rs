@@ -2,12 +2,25 @@
 //!
 //! Only neighbours in age are merged, so rows keep the order in which they came. There are two lanes, so that a long
 //! merge never keeps new rows waiting in the catalog.
+//!
+//! Every further part, and every deleted row, slows a search. While rows keep coming, removing that loss is of little
+//! use, as it is soon back. So the lanes merge lazily, and the store is **tidied** when its writer rests or closes.
 
 use std::ops::Range;
+use std::time::Duration;
 
-/// Each part should hold this many times the rows of all newer ones. Then the oldest has six sevenths of the store, and
-/// a search costs little more than one of that part alone.
-const RATIO: usize = 6;
+/// While rows keep coming, each part holds this many times the rows of all newer ones. A low ratio keeps the work of a
+/// burst of writes small, and flat parts are so cheap to make that they can have a higher one.
+const TRAINED_RATIO: usize = 3;
+const FLAT_RATIO: usize = 6;
+/// At rest, each row that is appended or deleted pays for rewriting this many.
+const RESTING_RATIO: usize = 32;
+/// Fewer stale rows cost a search too little to be worth any merge.
+pub const FEWEST_STALE: usize = 32;
+/// About how long a merge takes for each row. It only sets the pace, so it need not be right.
+const TIME_PER_ROW: Duration = Duration::from_micros(20);
+/// The shortest pause in the writes that counts as a rest.
+const SHORTEST_REST: Duration = Duration::from_millis(200);
 /// A part is rewritten once this share of its rows is deleted.
 const MOST_DELETED: (usize, usize) = (3, 10);
 
@@ -72,7 +85,18 @@ impl Size {
     }
 }
 
-pub fn unsealed_bytes(units: &[Size]) -> usize {
+/// A merge that is worth its cost once the writer rests.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Tidying {
+    pub lane: Lane,
+    pub units: Range<usize>,
+    /// The pause in the writes after which it starts.
+    pub rest: Duration,
+    /// It also starts this long after the last one, so that a trickle of writes cannot put it off for ever.
+    pub interval: Duration,
+}
+
+fn unsealed_bytes(units: &[Size]) -> usize {
     units.iter().map(|unit| if let Form::Unsealed { bytes } = unit.form { bytes } else { 0 }).sum()
 }
 
@@ -91,6 +115,26 @@ impl Policy {
         })
     }
 
+    /// The longest run of the newest units that the `changed` rows since the last tidying pay for, or else the rows that
+    /// are stale: deleted from the run's first unit, or in the units after it. So a burst of writes ends in one part,
+    /// and yet all merging takes time in proportion to the rows written.
+    pub fn tidying(&self, units: &[Size], changed: usize) -> Option<Tidying> {
+        // A small store is scanned whole, which takes about as long however its rows lie.
+        if live(units) <= self.flat_rows {
+            return None;
+        }
+        let mut newer = live(units);
+        let start = units.iter().position(|first| {
+            newer -= first.live;
+            let stale = newer + if first.is_unsealed() { first.live } else { first.deleted };
+            stale >= FEWEST_STALE && stale.max(changed).saturating_mul(RESTING_RATIO) >= first.live
+        })?;
+        let rows = live(&units[start..]);
+        let cost = TIME_PER_ROW.saturating_mul(u32::try_from(rows).unwrap_or(u32::MAX));
+        let (lane, rest) = (if rows > self.flat_rows { Lane::Heavy } else { Lane::Light }, SHORTEST_REST.max(cost / 4));
+        Some(Tidying { lane, units: start..units.len(), rest, interval: 32 * rest })
+    }
+
     fn light(&self, units: &[Size]) -> Option<Range<usize>> {
         // Appends that a part came after would otherwise wait for ever.
         let first = units.iter().position(Size::is_unsealed).unwrap_or(units.len());
@@ -98,7 +142,7 @@ impl Policy {
         let is_due = run.end < units.len() || unsealed_bytes(&units[run.clone()]) >= self.seal_bytes;
         let end = if is_due { run.end } else { first };
         let is_small = |start: &usize| live(&units[*start..end]) <= self.flat_rows;
-        let start = (0..first).filter(is_small).find(|&start| is_outgrown(&units[start..end]));
+        let start = (0..first).filter(is_small).find(|&start| is_outgrown(&units[start..end], FLAT_RATIO));
         start.or(is_due.then_some(first)).map(|start| start..end)
     }
 
@@ -106,15 +150,16 @@ impl Policy {
         let end = units.iter().position(Size::is_unsealed).unwrap_or(units.len());
         let is_large = |start: &usize| live(&units[*start..end]) > self.flat_rows;
         let is_untrained = |unit: Size| unit.form == Form::Flat && unit.live > self.flat_rows;
-        let start =
-            (0..end).filter(is_large).find(|&start| is_outgrown(&units[start..end]) || is_untrained(units[start]));
+        let start = (0..end)
+            .filter(is_large)
+            .find(|&start| is_outgrown(&units[start..end], TRAINED_RATIO) || is_untrained(units[start]));
         start.map(|start| start..end)
     }
 }
 
 /// Whether the first unit should be merged with the others.
-fn is_outgrown(units: &[Size]) -> bool {
-    units[0].is_wasteful() || units[0].live < RATIO * live(&units[1..]) || (units[0].live == 0 && units.len() > 1)
+fn is_outgrown(units: &[Size], ratio: usize) -> bool {
+    units[0].is_wasteful() || units[0].live < ratio * live(&units[1..]) || (units[0].live == 0 && units.len() > 1)
 }
 
 #[cfg(test)]
@@ -153,21 +198,52 @@ mod tests {
     }
 
     #[test]
-    fn a_growing_store_keeps_few_parts_and_rewrites_each_row_a_bounded_number_of_times() {
+    fn a_store_at_rest_is_tidied_as_far_as_its_changes_pay_for() {
+        let tidied = |units: &[Size], changed| Policy::DEFAULT.tidying(units, changed).map(|it| (it.lane, it.units));
+        let main = unit(Form::Indexed, 10_000 * RESTING_RATIO);
+        let with_deleted = |deleted| [Size { deleted, ..main }];
+        assert_eq!(tidied(&with_deleted(9_999), 0), None);
+        assert_eq!(tidied(&with_deleted(10_000), 0), Some((Lane::Heavy, 0..1)));
+        let with_tail = [main, unit(Form::Flat, 2000), appended(100)];
+        assert_eq!(tidied(&with_tail, 100), Some((Lane::Light, 1..3)));
+        assert_eq!(tidied(&with_tail, 10_000), Some((Lane::Heavy, 0..3)));
+        assert_eq!(tidied(&[main, appended(100)], 100), Some((Lane::Light, 1..2)));
+        assert_eq!(tidied(&[main, appended(FEWEST_STALE - 1)], 10_000), None);
+    }
+
+    /// Grows a store, which rests after every `burst` appends. Returns how often its mean row was merged.
+    fn grow(burst: usize, check: impl Fn(&[Size], bool)) -> usize {
+        const ROWS: usize = 700;
         let (mut units, mut rewritten) = (Vec::new(), 0);
         for appends in 1..=3000 {
-            units.push(appended(700));
-            while let Some((lane, job)) = [Lane::Light, Lane::Heavy]
-                .into_iter()
-                .find_map(|lane| Some((lane, Policy::DEFAULT.next(lane, &units)?)))
+            units.push(appended(ROWS));
+            let rests = appends % burst == 0;
+            let mut changed = burst * ROWS;
+            while let Some((lane, job)) = Policy::DEFAULT
+                .tidying(&units, std::mem::take(&mut changed))
+                .filter(|_| rests)
+                .map(|tidying| (tidying.lane, tidying.units))
+                .or_else(|| {
+                    let next = |lane| Some((lane, Policy::DEFAULT.next(lane, &units)?));
+                    [Lane::Light, Lane::Heavy].into_iter().find_map(next)
+                })
             {
                 let rows = live(&units[job.clone()]);
                 units.splice(job, [unit(if lane == Lane::Light { Form::Flat } else { Form::Indexed }, rows)]);
                 rewritten += rows;
             }
-            assert!(units.len() <= 7, "{units:?}");
-            assert!(appends < 20 || units[0].live * 4 >= live(&units) * 3, "{units:?}");
+            check(&units, rests && appends >= 20);
         }
-        assert!(rewritten < 20 * live(&units), "{rewritten}");
+        rewritten / live(&units)
+    }
+
+    #[test]
+    fn a_growing_store_keeps_few_parts_and_rewrites_each_row_a_bounded_number_of_times() {
+        let in_one_burst = grow(3000, |units, rests| assert!(units.len() <= if rests { 1 } else { 7 }, "{units:?}"));
+        assert!(in_one_burst < 20, "{in_one_burst}");
+        let always_resting = grow(1, |units, rests| {
+            assert!(!rests || (units.len() <= 3 && live(&units[1..]) * RESTING_RATIO < units[0].live), "{units:?}");
+        });
+        assert!(always_resting < 2 * RESTING_RATIO, "{always_resting}");
     }
 }

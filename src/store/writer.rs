@@ -16,7 +16,9 @@ use crate::format::Recipe;
 use crate::index::{Index, OpenOptions};
 use crate::storage::spill::Room;
 use crate::storage::{Directory, OsDirectory, PathKind};
-use crate::types::{Batch, Id, IoContext, Progress, Reporter, Result, Rows, Workers, check_is_local, ensure, lock};
+use crate::types::{
+    Batch, Id, IoContext, Metric, Progress, Reporter, Result, Rows, Workers, check_is_local, ensure, lock,
+};
 
 /// The writer of an index. A write is durable when it returns, and the next [`Store::index`] shows it.
 ///
@@ -70,7 +72,7 @@ impl Drop for Writer {
         match self {
             // Closing the database that a forked child inherited would damage the parent's catalog.
             Writer::Directory(directory) if directory.claim.is_inherited() => std::mem::forget(directory.clone()),
-            Writer::Directory(directory) => directory.stop(),
+            Writer::Directory(directory) => directory.close(),
             Writer::File(_) => {}
         }
     }
@@ -148,6 +150,11 @@ impl Store {
     #[must_use]
     pub fn progress(self, progress: impl Progress + 'static) -> Self {
         Store { progress: Reporter::new(progress), ..self }
+    }
+
+    /// How distance is measured. Unlike [`Store::index`], this makes no snapshot.
+    pub fn metric(&self) -> Metric {
+        self.recipe.metric
     }
 
     /// A snapshot of the last commit.
@@ -240,12 +247,12 @@ impl Store {
         self.index()?.save(path.as_ref(), false, &options, &self.progress)
     }
 
-    /// Waits until no merge is due. One that has failed is tried again at once, and if it fails again, that is the
-    /// error. The store has lost nothing.
+    /// Waits until no merge is due, those included that an idle writer would start. One that has failed is tried again
+    /// at once, and if it fails again, that is the error. The store has lost nothing.
     pub fn settle(&self) -> Result<()> {
         match &*self.writer {
             Writer::Directory(directory) if !directory.claim.is_inherited() => {
-                directory.wait_until(self.threads, &self.progress, |_| false)
+                directory.settle(self.threads, &self.progress)
             }
             _ => Ok(()),
         }

@@ -168,6 +168,10 @@ impl File for fs::File {
         self.sync_all()
     }
 
+    fn sync_data(&self) -> io::Result<()> {
+        fs::File::sync_data(self)
+    }
+
     #[cfg(target_os = "linux")]
     fn expect(&self, range: std::ops::Range<usize>) {
         for piece in super::paging::pieces(range) {

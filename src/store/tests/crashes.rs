@@ -144,6 +144,11 @@ fn a_store_survives_a_crash_at_every_step_of_its_writes_merges_and_recovery() {
 }
 
 #[test]
+fn a_store_survives_a_crash_at_every_step_of_its_journal() {
+    survives(&Script::journal(), None).unwrap();
+}
+
+#[test]
 fn a_build_of_a_store_is_whole_or_absent_after_a_crash_at_any_step() {
     survives(&Script::store_builds(), None).unwrap();
 }
@@ -158,13 +163,15 @@ fn syncs_in_source() -> usize {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let files = ["build", "catalog", "storage", "store"].map(|module| std::fs::read_dir(source.join(module)).unwrap());
     let texts = files.into_iter().flatten().filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok());
-    texts.map(|text| text.matches(".sync()").count() + text.matches(".sync_directory(").count()).sum()
+    let calls = [".sync()", ".sync_data()", ".sync_directory("];
+    texts.map(|text| calls.iter().map(|call| text.matches(call).count()).sum::<usize>()).sum()
 }
 
 #[test]
 fn without_any_one_of_our_syncs_a_crash_breaks_a_promise() {
     let build = || Op::Build(vec![Row::new(1), Row::new(2)]);
-    let scripts = [Script::new(false, [build(), Op::Open, delete(&[0])]), Script::new(true, [build()])];
+    let journaled = Script::new(true, [Op::Create, append(0..1), append(1..2), append(2..3), append(3..4)]);
+    let scripts = [Script::new(false, [build(), Op::Open, delete(&[0])]), Script::new(true, [build()]), journaled];
     let mut needed = BTreeSet::new();
     for script in &scripts {
         for site in &survives(script, None).unwrap() - &needed {

@@ -197,8 +197,9 @@ impl Directory for Simulated {
         Ok(Box::new(self.existing(&self.find(name))?))
     }
 
-    fn open_or_create(&self, _: &Path) -> io::Result<Box<dyn File>> {
-        Err(ErrorKind::Unsupported.into())
+    fn open_or_create(&self, name: &Path) -> io::Result<Box<dyn File>> {
+        let path = &self.find(name);
+        Ok(Box::new(if self.exists(path) { self.existing(path) } else { self.create(Some(path)) }?))
     }
 
     fn create_locked(&self, name: &Path, _: Option<&Access>) -> io::Result<Option<Box<dyn File>>> {
@@ -354,6 +355,10 @@ impl File for Handle {
     }
 
     fn sync(&self) -> io::Result<()> {
+        self.flush(Some(Location::caller()))
+    }
+
+    fn sync_data(&self) -> io::Result<()> {
         self.flush(Some(Location::caller()))
     }
 

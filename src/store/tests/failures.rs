@@ -71,7 +71,7 @@ fn fail_everywhere(script: &Script) {
         }
         run_soundly(&mut sound, op);
         start.1.push(op);
-        if sound.merges.is_empty() {
+        if sound.merges.is_empty() && !script.needs_one_writer {
             let copy = Driver::new(sound.disk.image(), &script.options, sound.allowed[0].clone());
             start = (copy, sound.store.iter().map(|_| &Op::Open).collect());
         }
@@ -82,6 +82,11 @@ fn fail_everywhere(script: &Script) {
 #[test]
 fn a_store_loses_nothing_when_any_step_of_a_write_or_merge_fails() {
     fail_everywhere(&Script::store());
+}
+
+#[test]
+fn a_store_loses_nothing_when_any_step_of_its_journal_fails() {
+    fail_everywhere(&Script::journal());
 }
 
 #[test]

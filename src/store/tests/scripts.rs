@@ -11,6 +11,8 @@ use crate::{BuildOptions, Id, Metric};
 pub struct Script {
     pub options: BuildOptions,
     pub ops: Vec<Op>,
+    /// Whether its operations take other steps if the writer is opened again between them.
+    pub needs_one_writer: bool,
 }
 
 fn rows(seeds: Range<u64>) -> Vec<Row> {
@@ -36,7 +38,8 @@ fn mixed() -> Op {
 
 impl Script {
     pub fn new(is_store: bool, ops: impl Into<Vec<Op>>) -> Self {
-        Script { options: BuildOptions { store: is_store, ..BuildOptions::new(Metric::L2) }, ops: ops.into() }
+        let options = BuildOptions { store: is_store, ..BuildOptions::new(Metric::L2) };
+        Script { options, ops: ops.into(), needs_one_writer: false }
     }
 
     /// Appends that are small and direct, a seal and a merge with writes in their middle, and compaction.
@@ -44,6 +47,14 @@ impl Script {
         let sealed = [Op::Create, append(0..5), Op::BeginMerge(Light), delete(&[1]), Op::EndMerge(Light)];
         let merged = [append(5..35), Op::BeginMerge(Heavy), mixed(), Op::EndMerge(Heavy)];
         Script::new(true, [&sealed[..], &merged, &[Op::Compact, delete(&[4]), Op::Close]].concat())
+    }
+
+    /// A journal is started, grows, begins again after a seal, and is ended by compacting and then by closing.
+    pub fn journal() -> Self {
+        let started = [Op::Create, append(0..2), append(2..4), append(4..8), delete(&[1])];
+        let sealed = [Op::BeginMerge(Light), delete(&[5]), Op::EndMerge(Light), mixed()];
+        let ended = [Op::Compact, append(8..9), delete(&[0]), Op::Close];
+        Script { needs_one_writer: true, ..Script::new(true, [&started[..], &sealed, &ended].concat()) }
     }
 
     /// A store is built, and then another over it.

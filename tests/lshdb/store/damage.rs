@@ -11,7 +11,7 @@ use crate::support::{Data, Folder, assert_mentions, l2, saving, unheard};
 
 /// redb's header, with both commit slots.
 const HEADER_BYTES: usize = 320;
-type Content = (Vec<Id>, Vec<f32>);
+pub type Content = (Vec<Id>, Vec<f32>);
 
 /// A store with a part, deleted rows, and a last commit that an older state would lack.
 fn live_store(folder: &Folder) -> (Store, Content) {
@@ -23,28 +23,28 @@ fn live_store(folder: &Folder) -> (Store, Content) {
 }
 
 /// A copy of a store with a live writer is what that writer would leave if it were killed.
-fn copy(from: &Path, to: &Path) {
+pub fn copy(from: &Path, to: &Path) {
     fs::create_dir(to).unwrap();
     files(from).into_iter().for_each(|(name, bytes)| fs::write(to.join(name), bytes).unwrap());
 }
 
-fn flip(path: &Path, bit: usize) {
+pub fn flip(path: &Path, bit: usize) {
     let byte = fs::read(path).unwrap()[bit / 8] ^ 1 << (bit % 8);
     let mut file = fs::OpenOptions::new().write(true).open(path).unwrap();
     file.seek(SeekFrom::Start(bit as u64 / 8)).and_then(|_| file.write_all(&[byte])).unwrap();
 }
 
-fn read(path: &Path) -> Result<Content> {
+pub fn read(path: &Path) -> Result<Content> {
     content(&Index::open(path)?)
 }
 
-fn read_as_writer(path: &Path) -> Result<Content> {
+pub fn read_as_writer(path: &Path) -> Result<Content> {
     content(&Store::open(path)?.index()?)
 }
 
 /// Returns whether it is the error.
 #[track_caller]
-fn is_error_or(sound: &Content, found: Result<Content>, case: impl std::fmt::Debug) -> bool {
+pub fn is_error_or(sound: &Content, found: Result<Content>, case: impl std::fmt::Debug) -> bool {
     match found {
         Err(Error::Corrupt { .. }) => return true,
         Ok(found) => assert_eq!(found, *sound, "{case:?}"),
@@ -105,7 +105,7 @@ fn damage_in_the_catalogs_pages_is_an_error_or_harmless() {
 }
 
 #[track_caller]
-fn assert_damaged(path: &Path, words: &[&str]) {
+pub fn assert_damaged(path: &Path, words: &[&str]) {
     let before = parts_in(path);
     for error in [read(path).unwrap_err(), read_as_writer(path).unwrap_err()] {
         assert!(matches!(error, Error::Corrupt { .. }), "{error:?}");

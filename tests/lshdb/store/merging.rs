@@ -62,6 +62,29 @@ fn a_store_that_grows_in_a_drifting_order_trains_itself_and_compacts_to_a_fresh_
 }
 
 #[test]
+fn a_store_is_tidied_when_its_writer_rests_or_closes_as_far_as_the_writes_pay_for() {
+    let (folder, data) = (Folder::new(), Data::clustered(13_000, 8, 3));
+    let parts = |store: &Index| store.info().unwrap().parts.iter().map(|it| (it.rows, it.deleted_rows)).collect();
+    let on_disk = || -> Vec<_> { parts(&Index::open(folder.path("live")).unwrap()) };
+    let store = Store::create(folder.path("live"), 8, &l2()).unwrap();
+    (0..12).for_each(|at| _ = store.append(data.rows().slice(1000 * at..1000 * (at + 1))).unwrap());
+    store.close().unwrap();
+    assert_eq!(on_disk(), [(12_000, 0)]);
+
+    let store = Store::open(folder.path("live")).unwrap();
+    store.append(data.rows().slice(12_000..12_050)).and_then(|_| store.delete(&ids(0..50))).unwrap();
+    store.settle().unwrap();
+    assert_eq!(on_disk(), [(11_950, 50), (50, 0)]);
+
+    store.delete(&ids(50..2400)).unwrap();
+    let is_tidy = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        on_disk() == [(9650, 0)]
+    };
+    assert!((0..1200).any(is_tidy), "{:?}", on_disk());
+}
+
+#[test]
 fn writes_go_on_during_a_compaction_and_none_is_undone_by_it() {
     let (folder, data) = (Folder::new(), Data::gaussian(500, 8, 1));
     let store = folder.writer("live", &data, true, l2());

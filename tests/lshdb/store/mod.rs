@@ -5,6 +5,7 @@ mod commands;
 #[cfg(feature = "sql")]
 mod conditions;
 mod damage;
+mod journal;
 mod kills;
 mod merging;
 mod writing;
