@@ -5,7 +5,7 @@ from lshdb._build import Builder, BuildOptions, Built, IndexOptions, build, trai
 from lshdb._dedup import Duplicates, dedup
 from lshdb._lshdb import Agreement, Filter, Found, Index, Scan, __version__, open, plan
 from lshdb._save import Lost, Salvaged, SaveOptions, merge, salvage
-from lshdb._store import Committed, Store, Transaction
+from lshdb._store import Committed, Store, Transaction, upgrade
 from lshdb._tables import Columns
 from lshdb.analysis import Evaluation, Plan
 from lshdb.errors import (
@@ -61,4 +61,5 @@ __all__ = [
     "plan",
     "salvage",
     "train",
+    "upgrade",
 ]

@@ -128,7 +128,7 @@ class Input:
     """Rows with their ids and payloads, as at least one batch, so that even no rows have their dimension checked.
 
     Ids and payloads that are given apart take the place of a table's own. `output` is the file that will be written,
-    and `append_to` the index that the rows are for.
+    and `append_to` the index that the rows are for. If `is_update`, a table gives only ids and payloads.
     """
 
     def __init__(
@@ -141,6 +141,7 @@ class Input:
         *,
         output: Location | None = None,
         append_to: _lshdb.Index | None = None,
+        is_update: bool = False,
     ):
         for name in columns.keys() - Columns.__annotations__:
             raise TypeError(f"unexpected keyword argument {name!r}")
@@ -153,7 +154,7 @@ class Input:
             options = {**columns, "without_ids": ids is not None, "payloads": names, "all_payloads": is_all}
             if append_to is not None and payloads is not None and names is None:
                 options["payloads"] = []
-            options["append_to"] = append_to
+            options["append_to"], options["is_update"] = append_to, is_update
             # These come first, since they may be queries on a connection that has one stream at a time.
             self._take_apart(ids, payloads if names is None else None, known_length(rows))
             if paths is None:

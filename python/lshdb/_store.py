@@ -1,15 +1,17 @@
 """Writing to an index."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, Unpack
 
+import numpy as np
+
 from lshdb import _lshdb
-from lshdb._batches import Ids, Input, Payloads, Rows
+from lshdb._batches import Ids, Input, Payloads, Rows, as_column
 from lshdb._build import IndexOptions
-from lshdb._names import Metric
-from lshdb._tables import Columns
+from lshdb._names import DOCUMENT_METRIC, Metric
+from lshdb._tables import Columns, Table, is_table
 from lshdb.errors import InputError
 
 
@@ -19,10 +21,37 @@ class Committed:
 
     appended: int
     replaced: int
+    """By an upsert or an update."""
     deleted: int
     """An id that no row has is no error, and is not counted."""
     first_id: int | None
     """If rows came without ids, the number that the first one got."""
+
+
+def _updates(store: "Store", ids: Any, payloads: Any, columns: Columns) -> Input:
+    """Ids and payloads as batches, whose rows are empty texts."""
+    if is_table(ids) or isinstance(ids, os.PathLike):
+        return Input(ids, DOCUMENT_METRIC, None, payloads, columns, append_to=store, is_update=True)
+    if payloads is None:
+        raise InputError("give the payloads to set, or in place of the ids a table or a Path that has both")
+    if isinstance(ids, str | bytes) or not np.iterable(ids):
+        ids, payloads = [ids], [payloads] if isinstance(payloads, Mapping) else payloads
+    ids = as_column(ids, "ids")
+    return Input([""] * len(ids), DOCUMENT_METRIC, ids, payloads, columns)
+
+
+class _Step:
+    """Abandons a transaction if the block raises, since it may hold half of a step by then."""
+
+    def __init__(self, native: _lshdb.Changes):
+        self._native = native
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:
+            self._native.abandon()
 
 
 class Transaction:
@@ -37,6 +66,7 @@ class Transaction:
     def __init__(self, store: "Store"):
         self._store = store
         self._native = store._changes()
+        self._step = _Step(self._native)
 
     def append(
         self,
@@ -48,12 +78,20 @@ class Transaction:
         **columns: Unpack[Columns],
     ) -> None:
         """Adds rows. An id that the index has already fails the commit, unless `upsert` replaces its row."""
-        try:
+        with self._step:
             for batch in Input(rows, self._store.metric, ids, payloads, columns, append_to=self._store):
                 self._native.add(batch, upsert)
-        except BaseException:
-            self._native.abandon()
-            raise
+
+    def update(
+        self,
+        ids: int | str | Ids | Table | os.PathLike[str],
+        payloads: Payloads | Mapping[str, Any] | None = None,
+        **columns: Unpack[Columns],
+    ) -> None:
+        """Sets payloads, as `Store.update` does. An id that no row has by then fails the commit."""
+        with self._step:
+            for batch in _updates(self._store, ids, payloads, columns):
+                self._native.update(batch)
 
     def delete(
         self,
@@ -66,16 +104,13 @@ class Transaction:
 
         A condition is judged at the commit, on the rows that the earlier steps leave.
         """
-        try:
+        with self._step:
             if where is not None and ids is None:
                 self._native.delete_where(where, params)
             elif ids is not None and where is None and params is None:
                 self._native.delete(ids)
             else:
                 raise InputError("give either ids, or where with its params")
-        except BaseException:
-            self._native.abandon()
-            raise
 
     def commit(self) -> Committed:
         """Makes the changes. They are durable when this returns."""
@@ -134,6 +169,23 @@ class Store(_lshdb.Writer):
         transaction.append(rows, ids, payloads=payloads, upsert=upsert, **columns)
         return transaction.commit()
 
+    def update(
+        self,
+        ids: int | str | Ids | Table | os.PathLike[str],
+        payloads: Payloads | Mapping[str, Any] | None = None,
+        **columns: Unpack[Columns],
+    ) -> Committed:
+        """Sets some columns of the rows with these ids. The rows themselves, and their other columns, stay.
+
+        `payloads` is as for `append`, or with one id, a dict of its values. In place of the ids, a table or a `Path`
+        gives both ids and payloads: those that the index has, unless `payloads` names others.
+
+        An id that no row has is an error.
+        """
+        transaction = self.transaction()
+        transaction.update(ids, payloads, **columns)
+        return transaction.commit()
+
     def delete(
         self,
         ids: int | str | Ids | None = None,
@@ -151,3 +203,21 @@ class Store(_lshdb.Writer):
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.close(wait=error is None)
+
+
+def upgrade(
+    path: str | os.PathLike[str],
+    *,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    progress: bool | Callable[[str, int, int], object] | None = None,
+) -> bool:
+    """Rewrites a file or store of an earlier release with all that this one adds. Returns whether there was any need.
+
+    Ids, order, payloads and metadata stay. Readers see the old index or the new.
+    """
+    store = Store.open(path, threads=threads, memory=memory)
+    try:
+        return store.upgrade(progress=progress)
+    finally:
+        store.close(wait=False)

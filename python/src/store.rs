@@ -39,6 +39,14 @@ impl Changes {
         Ok(())
     }
 
+    /// Takes the batch's ids and payloads alone.
+    fn update(&mut self, py: Python, batch: Batch) -> PyResult<()> {
+        let (transaction, records) = (self.open.as_mut().ok_or_else(ended)?, batch.records(self.rows)?);
+        py.detach(|| transaction.update_from(&records)).or_raise()?;
+        self.rows += records.len();
+        Ok(())
+    }
+
     fn delete(&mut self, ids: &Bound<PyAny>) -> PyResult<()> {
         self.open.as_mut().ok_or_else(ended)?.delete(&extract_shaped_ids(ids)?.0);
         Ok(())
@@ -117,6 +125,12 @@ impl Writer {
     #[pyo3(signature = (*, retrain=false, progress=None))]
     fn compact(&self, py: Python, retrain: bool, progress: Option<&Bound<PyAny>>) -> PyResult<()> {
         self.call(py, progress, |store| store.compact(retrain))
+    }
+
+    /// Builds an index of an earlier release again, with all that this one adds. Returns whether there was anything to do.
+    #[pyo3(signature = (*, progress=None))]
+    fn upgrade(&self, py: Python, progress: Option<&Bound<PyAny>>) -> PyResult<bool> {
+        self.call(py, progress, |store| store.upgrade())
     }
 
     /// Why a merge in the background failed, until one succeeds in its place; otherwise `None`. The store has lost

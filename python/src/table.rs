@@ -90,8 +90,10 @@ fn read_options(metric: Option<&str>, keywords: &Bound<PyDict>) -> PyResult<Read
     (options.header, options.encoding) = (keywords.value("header")?, keywords.value("encoding")?);
     let delimiter: Option<String> = keywords.value("delimiter")?;
     options.delimiter = delimiter.as_deref().map(ReadOptions::parse_delimiter).transpose().or_raise()?;
+    let is_update = keywords.value("is_update")?.unwrap_or(false);
     if let Some(index) = keywords.take("append_to")? {
-        options.append_to(&Index::or_open(&index)?).or_raise()?;
+        let fit = if is_update { ReadOptions::update_in } else { ReadOptions::append_to };
+        fit(&mut options, &Index::or_open(&index)?).or_raise()?;
     }
     Ok(options)
 }

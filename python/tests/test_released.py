@@ -12,6 +12,10 @@ IDS = [*list(NOTES)[1:], "gene 0", "gene 1"]
 TEXTS = [*list(NOTES.values())[1:], *GENES]
 
 
+def segment_names(index):
+    return [segment["name"] for segment in index.info()["segments"]]
+
+
 @pytest.mark.parametrize("name", ["versions.lsh", "versions-hyperplane.lsh"])
 def test_a_file_holds_its_rows(name):
     index = lshdb.open(HERE / name)
@@ -58,3 +62,47 @@ def test_a_store_holds_its_rows_and_keeps_its_shingle_through_writes(tmp_path, c
     check(tmp_path / "notes.lsh")
     assert "shingles: char:5," in command("dedup notes --threshold 0.9 --keep kept").stderr
     assert lshdb.open(tmp_path / "kept").info()["shingle"] == "char:5"
+
+
+@pytest.mark.parametrize("name", ["versions.lsh", "versions-hyperplane.lsh", "notes"])
+def test_an_upgrade_gives_what_a_build_does_and_is_safe_to_repeat(name, tmp_path, command):
+    (shutil.copytree if name == "notes" else shutil.copy)(HERE / name, tmp_path / name)
+    old = lshdb.open(tmp_path / name)
+    old.pack(tmp_path / "fresh.lsh", retrain=True)
+    assert lshdb.upgrade(tmp_path / name)
+    assert '"upgraded":false' in command(f"upgrade {name} --json").stdout.replace(" ", "")
+    new = lshdb.open(tmp_path / name)
+    new.verify(deep=True)
+    fresh = lshdb.open(tmp_path / "fresh.lsh")
+    assert segment_names(new) == segment_names(fresh) != segment_names(old)
+    assert name == "notes" or new.digest == fresh.digest
+    command(f"export {HERE / name} -o old.jsonl")
+    command(f"export {name} -o new.jsonl")
+    assert (tmp_path / "new.jsonl").read_bytes() == (tmp_path / "old.jsonl").read_bytes()
+    assert new.info()["meta"] == old.info()["meta"]
+
+
+def test_an_upgrade_that_is_interrupted_or_meets_damage_leaves_the_file_as_it_was(tmp_path, command):
+    def stop(stage, done, total):
+        if stage == "writing":
+            raise KeyboardInterrupt
+
+    path, original = tmp_path / "a.lsh", bytearray((HERE / "versions.lsh").read_bytes())
+    path.write_bytes(original)
+    with pytest.raises(KeyboardInterrupt):
+        lshdb.upgrade(path, progress=stop)
+    assert path.read_bytes() == original
+    rows = next(segment for segment in lshdb.open(path).info()["segments"] if segment["name"] == "vectors")
+    original[rows["offset"] + 99] ^= 1
+    path.write_bytes(original)
+    command("upgrade a.lsh", status=3)
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (original, [path])
+
+
+def test_calibrating_an_old_file_upgrades_it_too(tmp_path):
+    shutil.copy(HERE / "versions.lsh", tmp_path / "a.lsh")
+    index, queries = lshdb.open(tmp_path / "a.lsh"), np.random.default_rng(0).normal(0, 25, (300, 32))
+    index.pack(tmp_path / "fresh.lsh", retrain=True)
+    index.calibrate(queries)
+    assert segment_names(index) == segment_names(lshdb.open(tmp_path / "fresh.lsh"))
+    assert not lshdb.upgrade(tmp_path / "a.lsh")

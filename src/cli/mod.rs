@@ -54,10 +54,14 @@ enum Command {
     Scan(export::ScanArguments),
     /// Add rows to an index
     Append(write::AppendArguments),
+    /// Set payloads of rows that an index has, from a table of ids and values
+    Update(write::UpdateArguments),
     /// Remove rows from an index
     Delete(write::DeleteArguments),
     /// Merge a store's parts, and free the space of deleted rows
     Compact(write::CompactArguments),
+    /// Rewrite an index of an earlier release with all that this one adds
+    Upgrade(write::UpgradeArguments),
     /// Write an index as one file: to ship, to back up, or to publish at an s3:// or https:// URL
     Pack(write::SaveArguments),
     /// Write a file as a store
@@ -100,8 +104,10 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Neighbors(arguments) => search::neighbors(arguments, &common),
         Command::Scan(arguments) => export::scan(arguments, &common),
         Command::Append(arguments) => write::append(arguments, &common),
+        Command::Update(arguments) => write::update(arguments, &common),
         Command::Delete(arguments) => write::delete(arguments, &common),
         Command::Compact(arguments) => write::compact(arguments, &common),
+        Command::Upgrade(arguments) => write::upgrade(arguments, &common),
         Command::Pack(arguments) => write::save(arguments, false, &common),
         Command::Unpack(arguments) => write::save(arguments, true, &common),
         Command::Train(arguments) => build::train(arguments, &common),

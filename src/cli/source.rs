@@ -32,6 +32,13 @@ impl SourceArguments {
         self.open(options, index.path()).and_then(|files| check_fit(&files.source, index).map(|()| files))
     }
 
+    /// New payloads for rows of an index.
+    pub fn for_update(&self, reading: &ReadArguments, index: &Index) -> Result<Files> {
+        let mut options = reading.options(None);
+        options.update_in(index)?;
+        self.open(options, index.path())
+    }
+
     pub fn open(&self, mut options: ReadOptions, output: &Path) -> Result<Files> {
         check_paths(self.inputs.iter().chain(&self.ids), output)?;
         match &self.payload[..] {

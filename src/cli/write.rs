@@ -1,4 +1,4 @@
-//! `lshdb append`, `delete`, `compact`, `pack`, `unpack` and `merge`
+//! `lshdb append`, `update`, `delete`, `compact`, `upgrade`, `pack`, `unpack` and `merge`
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -16,7 +16,10 @@ use crate::cli::reading::ReadArguments;
 use crate::cli::signals::Interruptible;
 use crate::cli::source::{SourceArguments, check_paths};
 
+const DELETE_FIRST: &str = "First delete the rows that meet this SQL condition, in the same commit";
+
 #[derive(clap::Args)]
+#[command(mut_arg("condition", |condition| condition.long("delete-where").help(DELETE_FIRST)))]
 pub struct AppendArguments {
     /// The store or file
     index: PathBuf,
@@ -26,7 +29,32 @@ pub struct AppendArguments {
     #[arg(long)]
     upsert: bool,
     #[command(flatten)]
+    filter: FilterArguments,
+    #[command(flatten)]
     reading: ReadArguments,
+}
+
+#[derive(clap::Args)]
+#[command(
+    mut_arg("inputs", |inputs| inputs.help("Tables of ids and their new values, or - for standard input")),
+    mut_arg("payload", |payload| payload.help("The columns to set, or all [default: those that the index has]")),
+    mut_arg("vector_column", |column| column.hide(true)),
+    mut_arg("text_column", |column| column.hide(true)),
+    mut_arg("set_column", |column| column.hide(true))
+)]
+pub struct UpdateArguments {
+    /// The store or file
+    index: PathBuf,
+    #[command(flatten)]
+    source: SourceArguments,
+    #[command(flatten)]
+    reading: ReadArguments,
+}
+
+#[derive(clap::Args)]
+pub struct UpgradeArguments {
+    /// The store or file
+    index: PathBuf,
 }
 
 #[derive(clap::Args)]
@@ -116,9 +144,11 @@ fn commit(
 }
 
 pub fn append(arguments: AppendArguments, common: &Common) -> Result<()> {
+    let filter = arguments.filter.filter()?;
     let files = arguments.source.for_index(&arguments.reading, &Index::open(&arguments.index)?)?;
     let (store, progress) = open(&arguments.index, common)?;
     let mut transaction = store.transaction();
+    filter.iter().for_each(|filter| transaction.delete_where(filter));
     files.read(&progress, |records| {
         let batch = records.batch()?;
         if arguments.upsert { transaction.upsert(batch) } else { transaction.append(batch) }
@@ -126,8 +156,26 @@ pub fn append(arguments: AppendArguments, common: &Common) -> Result<()> {
     commit(store, transaction, common, |done| {
         let numbered = done.first_id.map_or(String::new(), |first| format!(", numbered from {first}"));
         let (appended, replaced) = (HumanCount(done.appended as u64), HumanCount(done.replaced as u64));
-        format!("{}: {appended} rows appended{numbered}; {replaced} replaced", arguments.index.display())
+        let deleted =
+            filter.as_ref().map_or(String::new(), |_| format!("; {} deleted", HumanCount(done.deleted as u64)));
+        format!("{}: {appended} rows appended{numbered}; {replaced} replaced{deleted}", arguments.index.display())
     })
+}
+
+pub fn update(arguments: UpdateArguments, common: &Common) -> Result<()> {
+    let files = arguments.source.for_update(&arguments.reading, &Index::open(&arguments.index)?)?;
+    let (store, progress) = open(&arguments.index, common)?;
+    let mut transaction = store.transaction();
+    files.read(&progress, |records| transaction.update_from(&records))?;
+    commit(store, transaction, common, |done| {
+        format!("{}: {} rows updated", arguments.index.display(), HumanCount(done.replaced as u64))
+    })
+}
+
+pub fn upgrade(arguments: UpgradeArguments, common: &Common) -> Result<()> {
+    let upgraded = open(&arguments.index, common)?.0.upgrade()?;
+    note(format_args!("{}: {}", arguments.index.display(), if upgraded { "upgraded" } else { "up to date already" }));
+    summary(&serde_json::json!({ "upgraded": upgraded }), common)
 }
 
 pub fn delete(arguments: DeleteArguments, common: &Common) -> Result<()> {

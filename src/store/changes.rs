@@ -1,28 +1,39 @@
-//! Appends, upserts and deletes that are to be committed together.
-
-use std::borrow::Cow;
-use std::ops::Range;
+//! Appends, upserts, updates and deletes that are to be committed together.
 
 use serde::Serialize;
 
+use super::batches::Batches;
 use super::conditions::{Conditions, Touched};
 use super::inherit::{Inheritance, Stored};
 use crate::build::{Blueprint, History};
 use crate::filter::Filter;
-use crate::format::{Recipe, decode_record, encode_record};
+use crate::format::Recipe;
 use crate::index::Index;
-use crate::storage::spill::{Room, Spill};
-use crate::storage::{Directory, HERE, Identity, Mapping, ScratchWatch};
+use crate::storage::spill::Room;
+use crate::storage::{Directory, HERE, Identity};
 use crate::types::limits::MAX_ROWS;
-use crate::types::{Batch, Content, Error, Id, IoContext, Records, Result, add_columns, check_sizes, ensure};
+use crate::types::{
+    Batch, Column, Content, Error, Id, IoContext, Records, Result, RowKind, Rows, add_columns, check_sizes, ensure,
+};
 
-/// Rows beyond this many bytes wait on the disk.
-const MOST_IN_MEMORY: usize = 16 << 20;
+/// An update is cut into batches of about this many values, or texts, since each is in memory when it gets its rows.
+const VALUES_PER_UPDATE: usize = 1 << 20;
+const DOCUMENTS_PER_UPDATE: usize = 1024;
 
 enum Step {
-    Add { rows: usize, ids: Option<Vec<Id>>, replaces: bool },
+    Add { rows: usize, ids: Option<Vec<Id>>, mode: Mode },
     Delete(Vec<Id>),
     DeleteWhere(Filter),
+}
+
+/// What a step expects of the ids of its rows.
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    /// No row has them.
+    Append,
+    Upsert,
+    /// Rows have them, and give the step's rows their content.
+    Update,
 }
 
 /// The index that a transaction is for: its directory, and there a file's name or a store's identity. It is the same
@@ -46,41 +57,10 @@ pub struct Transaction {
     steps: Vec<Step>,
     columns: Vec<String>,
     rows: usize,
-    /// The rows' size in all.
+    /// The rows' size in all, once the transaction is resolved.
     pub(super) bytes: usize,
     batches: Batches,
     inheritance: Inheritance,
-}
-
-/// The rows of each step that adds some. Their ids are in the steps.
-struct Batches {
-    room: Room,
-    /// The first batches, and then where each of the others lies in the spill.
-    in_memory: Vec<Records>,
-    spilled: Vec<Range<usize>>,
-    spill: Spill,
-    /// The spill, once it has been read.
-    mapping: Option<Mapping>,
-}
-
-impl Batches {
-    /// The batch with this number. None may be added after this.
-    fn get(&mut self, batch: usize) -> Result<Cow<'_, Records>> {
-        let Some(spilled) = batch.checked_sub(self.in_memory.len()) else {
-            return Ok(Cow::Borrowed(&self.in_memory[batch]));
-        };
-        let mapping = match &self.mapping {
-            Some(mapping) => mapping,
-            None => self.mapping.insert(std::mem::replace(&mut self.spill, Spill::new(&self.room)).finish()?),
-        };
-        ScratchWatch::start().run(|| {
-            let records = mapping.get(self.spilled[spilled].clone()).and_then(decode_record);
-            records
-                .map(Cow::Owned)
-                .ok_or(std::io::ErrorKind::InvalidData.into())
-                .doing("read back", "the rows".as_ref())
-        })
-    }
 }
 
 /// What a commit did.
@@ -89,7 +69,7 @@ impl Batches {
 pub struct Committed {
     /// Rows added with an id that was new.
     pub appended: usize,
-    /// Rows that took the place of one with the same id.
+    /// Rows that took the place of one with the same id, by an upsert or an update.
     pub replaced: usize,
     /// Rows deleted. An id that no row has is no error, and is not counted.
     pub deleted: usize,
@@ -109,8 +89,6 @@ pub(super) struct Outcome<Place> {
 
 impl Transaction {
     pub(super) fn new(origin: Origin, dim: usize, recipe: Recipe, room: Room) -> Self {
-        let spill = Spill::new(&room);
-        let batches = Batches { room, in_memory: Vec::new(), spilled: Vec::new(), spill, mapping: None };
         Transaction {
             origin,
             dim,
@@ -119,14 +97,14 @@ impl Transaction {
             columns: Vec::new(),
             rows: 0,
             bytes: 0,
-            batches,
+            batches: Batches::new(room),
             inheritance: Inheritance::default(),
         }
     }
 
     /// Adds rows. If the index has one of their ids already, the commit fails.
     pub fn append<'a>(&mut self, batch: impl Into<Batch<'a>>) -> Result<()> {
-        self.add(batch.into(), false)
+        self.add(batch.into(), Mode::Append)
     }
 
     /// Adds rows, each in place of any row with its id. Of two with one id, the last stays.
@@ -135,7 +113,34 @@ impl Transaction {
     /// [`Value::Absent`](crate::Value::Absent). A null clears a value.
     pub fn upsert(&mut self, batch: Batch) -> Result<()> {
         ensure!(batch.ids.is_some() || batch.is_empty(), "an upsert needs ids, to know which rows it replaces");
-        self.add(batch, true)
+        self.add(batch, Mode::Upsert)
+    }
+
+    /// Sets these columns of the rows with these ids. Their vectors or texts stay, as do their other columns and
+    /// wherever a value is [`Value::Absent`](crate::Value::Absent). If no row has one of the ids, the commit fails.
+    ///
+    /// As after an upsert, the rows then come last in the index's order.
+    pub fn update(&mut self, ids: &[Id], payloads: &[Column]) -> Result<()> {
+        // Until the commit, each row's content is a single zero.
+        let zeros = vec![0.0; ids.len()];
+        let whole = Batch::from(Rows::new(&zeros, 1)?).ids(ids).payloads(payloads);
+        whole.check(RowKind::Vectors, 1, self.rows)?;
+        self.columns = self.columns_with(&whole)?;
+        let at_once = VALUES_PER_UPDATE.checked_div(self.dim).unwrap_or(DOCUMENTS_PER_UPDATE);
+        for (ids, start) in ids.chunks(at_once).zip((0..).step_by(at_once)) {
+            let cut = |column: &Column| Column::new(&column.name, column.values[start..][..ids.len()].iter().cloned());
+            let payloads: Vec<Column> = payloads.iter().map(cut).collect();
+            let batch = Batch::from(Rows::new(&zeros[..ids.len()], 1)?).payloads(&payloads);
+            self.push(batch.ids(ids), batch.into(), Mode::Update)?;
+        }
+        Ok(())
+    }
+
+    /// [Updates](Transaction::update) the rows that have the ids of `records` with their payloads.
+    pub fn update_from(&mut self, records: &Records) -> Result<()> {
+        let needs_ids = || Error::Input("an update needs ids, to know which rows it changes; name their column".into());
+        let ids = records.ids.as_deref().or(records.is_empty().then_some(&[])).ok_or_else(needs_ids)?;
+        self.update(ids, &records.payloads)
     }
 
     /// Deletes the rows with these ids.
@@ -148,29 +153,30 @@ impl Transaction {
         self.steps.push(Step::DeleteWhere(filter.clone()));
     }
 
-    fn add(&mut self, batch: Batch, replaces: bool) -> Result<()> {
+    fn add(&mut self, batch: Batch, mode: Mode) -> Result<()> {
         batch.check(self.recipe.metric.row_kind(), self.dim, self.rows)?;
-        check_sizes(batch.content, self.rows, self.batches.spill.memory())?;
-        ensure!(batch.len() <= MAX_ROWS - self.rows, "a transaction adds at most {MAX_ROWS} rows");
-        let mut columns = self.columns.clone();
-        add_columns(&mut columns, batch.payloads.iter().map(|column| &column.name))?;
+        check_sizes(batch.content, self.rows, self.batches.memory())?;
         let mut records = Records::from(Batch { ids: None, ..batch });
         // A row that cannot be rounded must be refused now, not when it is sealed.
         if let (Some(smaller), Content::Vectors(rows)) = (self.recipe.store_as, batch.content) {
             records.values = smaller.round(rows, self.rows)?;
         }
-        let bytes = self.bytes + records.size();
-        let Batches { in_memory, spilled, spill, .. } = &mut self.batches;
-        if self.bytes < MOST_IN_MEMORY {
-            in_memory.push(records);
-        } else {
-            let start = spill.len();
-            spill.append(&encode_record(&records)[..])?;
-            spilled.push(start..spill.len());
-        }
-        self.inheritance.add(&batch, self.rows);
-        self.steps.push(Step::Add { rows: batch.len(), ids: batch.ids.map(<[Id]>::to_vec), replaces });
-        (self.columns, self.rows, self.bytes) = (columns, self.rows + batch.len(), bytes);
+        let columns = self.columns_with(&batch)?;
+        self.push(batch, records, mode).map(|()| self.columns = columns)
+    }
+
+    /// The columns so far and those of the batch, unless it would take the transaction past a limit.
+    fn columns_with(&self, batch: &Batch) -> Result<Vec<String>> {
+        ensure!(batch.len() <= MAX_ROWS - self.rows, "a transaction adds at most {MAX_ROWS} rows");
+        let mut columns = self.columns.clone();
+        add_columns(&mut columns, batch.payloads.iter().map(|column| &column.name)).map(|()| columns)
+    }
+
+    fn push(&mut self, batch: Batch, records: Records, mode: Mode) -> Result<()> {
+        self.batches.push(records)?;
+        self.inheritance.add(&batch, self.rows, mode != Mode::Update);
+        self.steps.push(Step::Add { rows: batch.len(), ids: batch.ids.map(<[Id]>::to_vec), mode });
+        self.rows += batch.len();
         Ok(())
     }
 
@@ -190,6 +196,12 @@ impl Transaction {
         ensure!(
             blueprint.recipe.store_as == self.recipe.store_as,
             "the index was built anew, with other rounding; open it again"
+        );
+        // A batch may lack columns, as lines of JSON may. If all do, the columns were not the ones meant.
+        let updates = |step: &Step| matches!(step, Step::Add { mode: Mode::Update, .. });
+        ensure!(
+            !self.columns.is_empty() || !self.steps.iter().any(updates),
+            "the update has no payload column to set; to add one that the index lacks, name it as a payload"
         );
         let (mut committed, mut history) = (Committed::default(), history.clone());
         add_columns(&mut history.columns, self.columns.iter())?;
@@ -212,7 +224,7 @@ impl Transaction {
         let (mut conditions, mut batches_done) = (Conditions::new(self.batches.room.clone()), 0);
         for step in std::mem::take(&mut self.steps) {
             batches_done += usize::from(matches!(step, Step::Add { .. }));
-            let (ids, replaces) = match step {
+            let (ids, mode) = match step {
                 Step::Delete(ids) => {
                     for id in &ids {
                         id.check_kind(history.text_ids)?;
@@ -229,22 +241,28 @@ impl Transaction {
                     }
                     continue;
                 }
-                Step::Add { ids: Some(ids), replaces, .. } => (ids, replaces),
+                Step::Add { ids: Some(ids), mode, .. } => (ids, mode),
                 Step::Add { rows: 0, .. } => continue,
                 Step::Add { rows, ids: None, .. } => {
                     ensure!(history.text_ids != Some(true), "the index has string ids, so new rows need ids too");
                     let (first, end) = (history.next_id, history.next_id.checked_add(rows as u64));
                     ensure!(end.is_some(), "numbering the rows from {first} would reach the largest id; give them ids");
                     committed.first_id.get_or_insert(first);
-                    ((first..first + rows as u64).map(Id::Int).collect(), false)
+                    ((first..first + rows as u64).map(Id::Int).collect(), Mode::Append)
                 }
             };
             for id in ids {
                 let row = all_ids.len();
                 id.check_kind(Some(*history.text_ids.get_or_insert(id.as_text().is_some())))?;
                 match if is_tracked { vacate(&id, Some(row), &mut all_ids, &mut touched)? } else { None } {
+                    None if mode == Mode::Update => {
+                        return Err(Error::Input(format!(
+                            "no row has the id {}, so it cannot be updated",
+                            id.quoted()
+                        )));
+                    }
                     None => committed.appended += 1,
-                    Some(earlier) if replaces => {
+                    Some(earlier) if mode != Mode::Append => {
                         committed.replaced += 1;
                         self.inheritance.replace(row, earlier);
                     }
@@ -261,8 +279,8 @@ impl Transaction {
             }
         }
         // What rows inherit counts toward their limits, and toward whether they get a part of their own.
+        self.bytes = if self.inheritance.is_empty() { self.batches.bytes } else { 0 };
         if !self.inheritance.is_empty() {
-            self.bytes = 0;
             for batch in 0..batches_done {
                 let records = self.completed(batch, &all_ids)?;
                 records.batch()?.check(self.recipe.metric.row_kind(), self.dim, self.inheritance.rows(batch).start)?;
@@ -272,11 +290,9 @@ impl Transaction {
         Ok(Outcome { committed, history, removed, ids: all_ids })
     }
 
-    /// A batch with the values that its rows inherit. `ids` has those of the rows so far that are still there.
+    /// A batch with all that its rows inherit. `ids` has those of the rows so far that are still there.
     fn completed(&mut self, batch: usize, ids: &[Option<Id>]) -> Result<Records> {
-        let mut records = self.batches.get(batch)?.into_owned();
-        let given = |batch| self.batches.get(batch).map(|records| records.payloads.clone());
-        self.inheritance.complete(batch, &mut records.payloads, ids, given).map(|()| records)
+        self.inheritance.complete(&mut self.batches, batch, ids, self.dim)
     }
 
     /// Hands `take` the rows that still have an id, with it.
@@ -285,12 +301,10 @@ impl Transaction {
         mut ids: Vec<Option<Id>>,
         mut take: impl FnMut(Records) -> Result<()>,
     ) -> Result<()> {
-        for batch in 0..self.batches.in_memory.len() + self.batches.spilled.len() {
+        for batch in 0..self.batches.count() {
             // A later row may inherit from this batch, which must then stay.
-            let mut records = match self.batches.in_memory.get_mut(batch) {
-                Some(records) if self.inheritance.is_empty() => std::mem::take(records),
-                _ => self.completed(batch, &ids)?,
-            };
+            let mut records =
+                if self.inheritance.is_empty() { self.batches.take(batch) } else { self.completed(batch, &ids) }?;
             let own: Vec<Option<Id>> = ids[self.inheritance.rows(batch)].iter_mut().map(Option::take).collect();
             records.retain(|row| own[row].is_some());
             take(Records { ids: Some(own.into_iter().flatten().collect()), ..records })?;

@@ -1,4 +1,4 @@
-//! What an upserted row keeps of the row that it replaces: every value that it came without.
+//! What an upserted or updated row keeps of the row that it replaces: everything that it came without.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use roaring::RoaringBitmap;
 
+use super::batches::Batches;
 use crate::catalog::{Content, State};
-use crate::index::{Index, payload_at};
+use crate::index::Index;
+use crate::part::Part;
 use crate::storage::read_unchanged;
-use crate::types::{Batch, Column, Id, Payload, Result, Value};
+use crate::types::{Batch, Column, Document, Error, Id, Position, Records, Result, Value};
 
 /// The index as a commit finds it. A snapshot of a store would first have to make a part of its unsealed rows.
 pub enum Stored {
@@ -17,35 +19,96 @@ pub enum Stored {
     Store(Arc<State>),
 }
 
+/// What a row inherits from another.
+#[derive(Default)]
+struct Legacy<'a> {
+    /// Its vector or document.
+    content: bool,
+    columns: Vec<&'a String>,
+}
+
+/// A batch whose rows are being given what they inherit.
+struct Heirs {
+    records: Records,
+    rows: usize,
+}
+
+impl Heirs {
+    fn set_value(&mut self, at: usize, name: &String, value: Value) {
+        let payloads = &mut self.records.payloads;
+        let column = payloads.iter().position(|column| column.name == *name).unwrap_or_else(|| {
+            payloads.push(Column::new(name, vec![Value::Null; self.rows]));
+            payloads.len() - 1
+        });
+        payloads[column].values[at] = value;
+    }
+
+    fn set_content(&mut self, at: usize, from: &Records, row: usize) {
+        let Records { dim, values, documents, .. } = &mut self.records;
+        match documents.get_mut(at) {
+            Some(document) => document.clone_from(&from.documents[row]),
+            None => values[at * *dim..][..*dim].copy_from_slice(&from.values[row * *dim..][..*dim]),
+        }
+    }
+
+    fn inherit_from_records(&mut self, at: usize, legacy: &Legacy, from: &Records, row: usize) {
+        if legacy.content {
+            self.set_content(at, from, row);
+        }
+        for &name in &legacy.columns {
+            let column = from.payloads.iter().find(|column| column.name == *name);
+            self.set_value(at, name, column.map_or(Value::Null, |column| column.values[row].clone()));
+        }
+    }
+
+    fn inherit_from_part(&mut self, at: usize, legacy: &Legacy, part: &Part, position: Position) -> Result<()> {
+        if legacy.content {
+            let mut row = Records::new(part.manifest.dim);
+            part.copy_row(position, &mut row)?;
+            self.set_content(at, &row, 0);
+        }
+        for &name in &legacy.columns {
+            let column = part.columns()?.iter().position(|own| own == name);
+            self.set_value(at, name, column.map_or(Ok(Value::Null), |column| part.value(column, position))?);
+        }
+        Ok(())
+    }
+}
+
 impl Stored {
-    /// Some columns of each of some rows.
-    fn payloads(&self, wanted: &[(&Id, Vec<String>)]) -> Result<Vec<Payload>> {
-        let read = || wanted.iter().map(|(id, names)| self.payload(id, names)).collect();
+    /// Gives each of some rows, by its place among the heirs, its legacy from the row with its id.
+    fn bequeath(&self, heirs: &mut Heirs, wanted: &[(usize, &Id, Legacy)]) -> Result<()> {
+        let read = || wanted.iter().try_for_each(|(at, id, legacy)| self.bequeath_one(heirs, *at, id, legacy));
         match self {
             Stored::File(index) => read_unchanged(index.files(), read),
             Stored::Store(state) => read_unchanged(state.files(), read),
         }
     }
 
-    fn payload(&self, id: &Id, names: &[String]) -> Result<Payload> {
-        let state = match self {
-            Stored::File(index) => return Ok(index.payload_of(id, names)?.unwrap_or_default()),
-            Stored::Store(state) => state,
-        };
-        let Some((unit, row)) = state.find(id)? else { return Ok(Payload::new()) };
-        match &state.units[unit].content {
-            Content::Part(stored) => payload_at(&stored.opened.part, row, names),
-            Content::Unsealed(unsealed) => {
-                let columns = unsealed.records.payloads.iter().filter(|column| names.contains(&column.name));
-                Ok(columns.map(|column| (column.name.clone(), column.values[row as usize].clone())).collect())
+    fn bequeath_one(&self, heirs: &mut Heirs, at: usize, id: &Id, legacy: &Legacy) -> Result<()> {
+        let lost = || Error::Input(format!("the row with the id {} is no longer found; verify the index", id.quoted()));
+        let (part, position) = match self {
+            Stored::File(index) => index.locate(id)?.ok_or_else(lost)?,
+            Stored::Store(state) => {
+                let (unit, row) = state.find(id)?.ok_or_else(lost)?;
+                match &state.units[unit].content {
+                    Content::Part(stored) => (&*stored.opened.part, row),
+                    Content::Unsealed(unsealed) => {
+                        heirs.inherit_from_records(at, legacy, &unsealed.records, row as usize);
+                        return Ok(());
+                    }
+                }
             }
-        }
+        };
+        heirs.inherit_from_part(at, legacy, part, position)
     }
 }
 
 /// Which values the rows of one batch came with.
 struct Given {
     rows: Range<usize>,
+    /// Whether they have vectors or documents.
+    has_content: bool,
     /// The batch's columns, each with those of its rows that lack it.
     absent: HashMap<String, RoaringBitmap>,
 }
@@ -62,19 +125,21 @@ pub struct Inheritance {
 }
 
 /// Where an inherited value is.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Holder {
     Row(usize),
     Index,
 }
 
 impl Inheritance {
-    pub fn add(&mut self, batch: &Batch, first_row: usize) {
+    pub fn add(&mut self, batch: &Batch, first_row: usize, has_content: bool) {
         let absent = |Column { name, values }: &Column| {
             let rows = (0..).zip(values).filter(|(_, value)| matches!(value, Value::Absent));
             (name.clone(), rows.map(|(row, _)| row).collect())
         };
         self.batches.push(Given {
             rows: first_row..first_row + batch.len(),
+            has_content,
             absent: batch.payloads.iter().map(absent).collect(),
         });
     }
@@ -85,7 +150,7 @@ impl Inheritance {
 
     /// Notes that `row` replaces an `earlier` row of the transaction, or else one of the index.
     pub fn replace(&mut self, row: usize, earlier: Option<usize>) {
-        if self.columns.iter().any(|name| !self.has(row, name)) {
+        if !self.has_content(row) || self.columns.iter().any(|name| !self.has(row, name)) {
             self.replaced.insert(row, earlier);
         }
     }
@@ -103,65 +168,65 @@ impl Inheritance {
         self.batches.partition_point(|batch| batch.rows.end <= row)
     }
 
+    fn has_content(&self, row: usize) -> bool {
+        self.batches[self.batch_of(row)].has_content
+    }
+
     fn has(&self, row: usize, name: &str) -> bool {
-        let Given { rows, absent } = &self.batches[self.batch_of(row)];
+        let Given { rows, absent, .. } = &self.batches[self.batch_of(row)];
         absent.get(name).is_some_and(|absent| !absent.contains((row - rows.start) as u32))
     }
 
-    /// `None` if the row has the value itself, or none that it replaces had one.
-    fn holder(&self, heir: usize, name: &str) -> Option<Holder> {
+    /// Who has what `heir` lacks, if `has` says who came with it. `None` if the row has it itself, or none that it
+    /// replaces had it.
+    fn holder(&self, heir: usize, has: impl Fn(usize) -> bool) -> Option<Holder> {
         let mut row = heir;
-        while !self.has(row, name) {
+        while !has(row) {
             let Some(earlier) = *self.replaced.get(&row)? else { return Some(Holder::Index) };
             row = earlier;
         }
         (row != heir).then_some(Holder::Row(row))
     }
 
-    /// Fills in the `payloads` of a batch, for the rows that still have one of the transaction's `ids`. `given` reads
-    /// the payloads that a batch came with.
-    pub fn complete(
-        &self,
-        batch: usize,
-        payloads: &mut Vec<Column>,
-        ids: &[Option<Id>],
-        mut given: impl FnMut(usize) -> Result<Vec<Column>>,
-    ) -> Result<()> {
-        let Some(stored) = self.stored.as_ref().filter(|_| !self.is_empty()) else { return Ok(()) };
-        let (first_row, ids) = (self.rows(batch).start, &ids[self.rows(batch)]);
-        let mut set = |name: &String, at: usize, value: Value| {
-            let column = payloads.iter().position(|column| column.name == *name).unwrap_or_else(|| {
-                payloads.push(Column::new(name, vec![Value::Null; ids.len()]));
-                payloads.len() - 1
-            });
-            payloads[column].values[at] = value;
-        };
-        let (mut heirs, mut from_index) = (Vec::new(), Vec::new());
+    fn legacies(&self, heir: usize) -> BTreeMap<Holder, Legacy<'_>> {
+        let mut legacies: BTreeMap<Holder, Legacy> = BTreeMap::new();
+        if let Some(holder) = self.holder(heir, |row| self.has_content(row)) {
+            legacies.entry(holder).or_default().content = true;
+        }
+        for name in &self.columns {
+            if let Some(holder) = self.holder(heir, |row| self.has(row, name)) {
+                legacies.entry(holder).or_default().columns.push(name);
+            }
+        }
+        legacies
+    }
+
+    /// A batch of an index of `dim` dimensions, filled in for the rows that still have one of the transaction's `ids`.
+    pub fn complete(&self, batches: &mut Batches, batch: usize, ids: &[Option<Id>], dim: usize) -> Result<Records> {
+        let (mut records, rows) = (batches.get(batch)?.into_owned(), self.rows(batch));
+        let Some(stored) = self.stored.as_ref().filter(|_| !self.is_empty()) else { return Ok(records) };
+        if !self.batches[batch].has_content {
+            let documents = vec![Document::from(""); if dim == 0 { rows.len() } else { 0 }];
+            records = Records { dim, values: vec![0.0; dim * rows.len()], documents, ..records };
+        }
+        let (mut heirs, mut from_index) = (Heirs { records, rows: rows.len() }, Vec::new());
         let mut by_batch: BTreeMap<usize, Vec<_>> = BTreeMap::new();
-        for (at, id) in ids.iter().enumerate().filter(|(at, _)| self.replaced.contains_key(&(first_row + at))) {
-            let (Some(id), mut names) = (id, Vec::new()) else { continue };
-            for name in &self.columns {
-                match self.holder(first_row + at, name) {
-                    Some(Holder::Row(row)) => by_batch.entry(self.batch_of(row)).or_default().push((name, at, row)),
-                    Some(Holder::Index) => names.push(name.clone()),
-                    None => {}
+        for (at, heir) in rows.enumerate().filter(|(_, heir)| self.replaced.contains_key(heir)) {
+            let Some(id) = &ids[heir] else { continue };
+            for (holder, legacy) in self.legacies(heir) {
+                match holder {
+                    Holder::Row(row) => by_batch.entry(self.batch_of(row)).or_default().push((at, row, legacy)),
+                    Holder::Index => from_index.push((at, id, legacy)),
                 }
             }
-            if !names.is_empty() {
-                heirs.push(at);
-                from_index.push((id, names));
-            }
         }
-        for (at, payload) in heirs.into_iter().zip(stored.payloads(&from_index)?) {
-            payload.into_iter().for_each(|(name, value)| set(&name, at, value));
-        }
+        stored.bequeath(&mut heirs, &from_index)?;
         for (batch, wanted) in by_batch {
-            let columns = given(batch)?;
-            for (name, at, row) in wanted {
-                let column = columns.iter().find(|column| column.name == *name);
-                set(name, at, column.map_or(Value::Null, |column| column.values[row - self.rows(batch).start].clone()));
-            }
+            let (given, first_row) = (batches.get(batch)?, self.rows(batch).start);
+            wanted
+                .iter()
+                .for_each(|(at, row, legacy)| heirs.inherit_from_records(*at, legacy, &given, row - first_row));
         }
-        Ok(())
+        Ok(heirs.records)
     }
 }

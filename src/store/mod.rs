@@ -1,5 +1,6 @@
 //! Everything that changes an index: building one, and writing to a file or a store.
 
+mod batches;
 mod builder;
 mod changes;
 mod conditions;
@@ -15,6 +16,7 @@ mod save;
 mod target;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 mod writer;
 
 pub use builder::{BuildOptions, Builder};

@@ -17,7 +17,7 @@ use crate::index::{Index, OpenOptions};
 use crate::storage::spill::Room;
 use crate::storage::{Directory, OsDirectory, PathKind};
 use crate::types::{
-    Batch, Id, IoContext, Metric, Progress, Reporter, Result, Rows, Workers, check_is_local, ensure, lock,
+    Batch, Column, Id, IoContext, Metric, Progress, Reporter, Result, Rows, Workers, check_is_local, ensure, lock,
 };
 
 /// The writer of an index. A write is durable when it returns, and the next [`Store::index`] shows it.
@@ -178,6 +178,12 @@ impl Store {
         transaction.upsert(batch).and_then(|()| self.commit(transaction))
     }
 
+    /// Sets these columns of the rows with these ids. See [`Transaction::update`].
+    pub fn update(&self, ids: &[Id], payloads: &[Column]) -> Result<Committed> {
+        let mut transaction = self.transaction();
+        transaction.update(ids, payloads).and_then(|()| self.commit(transaction))
+    }
+
     /// Deletes the rows with these ids.
     pub fn delete(&self, ids: &[Id]) -> Result<Committed> {
         let mut transaction = self.transaction();
@@ -236,7 +242,10 @@ impl Store {
         let values = thin_queries(queries)?;
         let queries = Rows::new(&values, self.dim)?;
         match &*self.writer {
-            Writer::File(file) => file.calibrate(queries, &self.workers()?, &self.progress),
+            // With a calibration, a file of an earlier release would pass for one that needs no upgrade.
+            Writer::File(file) => {
+                self.upgrade().and_then(|_| file.calibrate(queries, &self.workers()?, &self.progress))
+            }
             Writer::Directory(directory) => directory.keep_queries(queries).and_then(|()| self.compact(true)),
         }
     }

@@ -55,6 +55,29 @@ fn the_store_still_takes_writes() {
 }
 
 #[test]
+fn an_upgrade_keeps_every_row_and_answer_and_a_second_one_changes_nothing() {
+    let paths = fs::read_dir(version_1()).unwrap().map(|entry| entry.unwrap().path());
+    for original in paths.filter(|path| path.extension() != Some("json".as_ref())) {
+        let (folder, expected) = (Folder::new(), described(&original));
+        let path = if original.is_dir() { folder.root().to_owned() } else { folder.path("a.lsh") };
+        match fs::read_dir(&original) {
+            Ok(files) => files.flatten().for_each(|it| _ = fs::copy(it.path(), path.join(it.file_name())).unwrap()),
+            Err(_) => _ = fs::copy(&original, &path).unwrap(),
+        }
+        let (old, upgrade) = (Index::open(&path).unwrap(), || Store::open(&path).unwrap().threads(1).upgrade());
+        assert!(old.is_outdated() && upgrade().unwrap(), "{original:?}");
+        let index = Index::open(&path).unwrap();
+        index.verify_deeply(1, None, unheard).unwrap();
+        let kept = |index: &Index| (index.meta().unwrap(), golden::rows(index), index.recipe(), index.next_id());
+        assert_eq!(kept(&index), kept(&old), "{original:?}");
+        for case in expected["queries"].as_array().unwrap() {
+            assert_eq!(golden::answer(&index, &golden::parse(case), Route::Exact), case["nearest"], "{original:?}");
+        }
+        assert!(!index.is_outdated() && !upgrade().unwrap() && Index::open(&path).unwrap().digest() == index.digest());
+    }
+}
+
+#[test]
 fn the_hex_dump_is_that_of_its_file() {
     let (file, mut listed) = (fs::read(version_1().join("tiny.lsh")).unwrap(), Vec::new());
     let dump = fs::read_to_string(version_1().join("../../dump.md")).unwrap();

@@ -1,6 +1,6 @@
 use super::Format;
 use crate::Index;
-use crate::io::table::{Columns, IdType, Payloads};
+use crate::io::table::{Columns, IdType, Kind, Payloads};
 use crate::types::{Error, Result};
 
 /// How to read input files. Most need none of this.
@@ -37,6 +37,13 @@ impl ReadOptions {
         // Ids and payloads that happen all to be digits still belong to columns of strings.
         columns.id_type = columns.id_type.or(index.has_text_ids().then_some(IdType::String));
         (self.text_payloads, self.marks_absent) = (index.text_columns()?, true);
+        Ok(())
+    }
+
+    /// The same for a table of ids and payloads alone, to update the index's rows with.
+    pub fn update_in(&mut self, index: &Index) -> Result<()> {
+        self.append_to(index)?;
+        (self.columns.kind, self.columns.without_rows) = (Some(Kind::Documents), true);
         Ok(())
     }
 

@@ -46,7 +46,7 @@ impl Assembler {
         let dim = match &choice.holds {
             Holds::Vectors(_) | Holds::Bits(_) => None,
             Holds::Dimensions(columns) => Some(columns.len()),
-            Holds::Texts(_) | Holds::Sets(_) => Some(0),
+            Holds::Texts(_) | Holds::Sets(_) | Holds::Nothing => Some(0),
         };
         let (ids, records) = (Ids::new(id_type), Records::default());
         Assembler { choice, vectors: Vectors::of_dim(dim), rows: 0, waiting: 0, ids, records }
@@ -71,6 +71,7 @@ impl Assembler {
             }
             Holds::Texts(column) => records.documents.push(row.text(column).map_err(at(column))?),
             Holds::Sets(column) => records.documents.push(row.set(column).map_err(at(column))?),
+            Holds::Nothing => records.documents.push("".into()),
         }
         for (place, &column) in choice.payloads.iter().enumerate() {
             // JSON Lines may bring a new column in any row.

@@ -87,6 +87,8 @@ pub enum Holds {
     Texts(usize),
     /// A set in each cell.
     Sets(usize),
+    /// None were asked for.
+    Nothing,
 }
 
 impl Holds {
@@ -97,6 +99,7 @@ impl Holds {
                 std::slice::from_ref(column)
             }
             Holds::Dimensions(columns) => columns,
+            Holds::Nothing => &[],
         }
     }
 
@@ -105,7 +108,7 @@ impl Holds {
         match self {
             Holds::Vectors(_) | Holds::Dimensions(_) => Kind::Vectors,
             Holds::Bits(_) => Kind::Bits,
-            Holds::Texts(_) | Holds::Sets(_) => Kind::Documents,
+            Holds::Texts(_) | Holds::Sets(_) | Holds::Nothing => Kind::Documents,
         }
     }
 }
@@ -142,6 +145,8 @@ impl Choice {
         let keys = asked.partition_keys.iter().filter(|(_, is_wanted)| *is_wanted);
         payloads.extend(keys.filter_map(|(key, _)| fields.iter().position(|field| field.name == *key)));
         let holds = match (&asked.vector, &asked.text, &asked.set) {
+            (None, None, None) if asked.without_rows => Holds::Nothing,
+            _ if asked.without_rows => return Err(Error::Input("an update reads no vectors, texts or sets".into())),
             (Some(names), None, None) => table.vector_in(names)?,
             (None, Some(name), None) => Holds::Texts(table.find(name)?),
             (None, None, Some(name)) => Holds::Sets(table.find(name)?),
@@ -198,8 +203,9 @@ impl fmt::Display for Choice {
             Holds::Bits(_) => "bit strings from".to_owned(),
             Holds::Texts(_) => "texts from".to_owned(),
             Holds::Sets(_) => "sets from".to_owned(),
+            Holds::Nothing => "no rows".to_owned(),
         };
-        write!(f, "{what} {}", names(self.holds.columns()))?;
+        f.write_str(format!("{what} {}", names(self.holds.columns())).trim_end())?;
         self.id.iter().try_for_each(|&id| write!(f, "; ids from {}", names(&[id])))?;
         if self.payloads.is_empty() { Ok(()) } else { write!(f, "; payloads from {}", names(&self.payloads)) }
     }

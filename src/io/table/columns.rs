@@ -10,6 +10,8 @@ pub struct Columns {
     pub id: Option<String>,
     /// Take no column for ids, because they come from elsewhere or do not matter.
     pub without_ids: bool,
+    /// Take no column for the rows, but only ids and payloads, as for an update. Each row is then an empty text.
+    pub without_rows: bool,
     /// What to make of the ids; by default they keep the type that they have.
     pub id_type: Option<IdType>,
     /// The column of vectors, or the columns that each vector lies across, as `a,b,c` or `first..last`.

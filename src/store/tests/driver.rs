@@ -176,6 +176,7 @@ impl Driver {
             match change {
                 Change::Append(rows, ids) => transaction.append(records(rows, ids.clone()).batch()?)?,
                 Change::Upsert(rows, ids) => transaction.upsert(records(rows, Some(ids.clone())).batch()?)?,
+                Change::Update(rows, ids) => transaction.update(ids, &records(rows, None).payloads)?,
                 Change::Delete(ids) => transaction.delete(ids),
             }
         }

@@ -73,6 +73,8 @@ pub fn records(metric: Metric, rows: &[Row], ids: Option<Vec<Id>>) -> Records {
 pub enum Change {
     Append(Vec<Row>, Option<Vec<Id>>),
     Upsert(Vec<Row>, Vec<Id>),
+    /// Only the rows' payloads count.
+    Update(Vec<Row>, Vec<Id>),
     Delete(Vec<Id>),
 }
 
@@ -121,7 +123,9 @@ impl Model {
                     done.deleted += ids.iter().filter(|id| model.remove(id)).count();
                     continue;
                 }
-                Change::Append(rows, Some(ids)) | Change::Upsert(rows, ids) => (rows, ids.clone()),
+                Change::Append(rows, Some(ids)) | Change::Upsert(rows, ids) | Change::Update(rows, ids) => {
+                    (rows, ids.clone())
+                }
                 Change::Append(rows, None) => {
                     done.first_id = done.first_id.or(rows.first().map(|_| model.next_id));
                     (rows, (model.next_id..).take(rows.len()).map(Id::Int).collect())
@@ -130,11 +134,14 @@ impl Model {
             for (id, row) in ids.into_iter().zip(rows) {
                 // A row keeps the values of the one that it replaces in the columns that its batch lacks.
                 let mut row = row.clone();
+                if let Change::Update(..) = change {
+                    row.values = model.get(&id)?.values.clone();
+                }
                 let old = model.get(&id).into_iter().flat_map(|old| old.payload.clone());
                 row.payload.extend(old.filter(|(name, _)| rows.iter().all(|row| !row.payload.contains_key(name))));
                 match (model.remove(&id), change) {
                     (false, _) => done.appended += 1,
-                    (true, Change::Upsert(..)) => done.replaced += 1,
+                    (true, Change::Upsert(..) | Change::Update(..)) => done.replaced += 1,
                     (true, _) => return None,
                 }
                 model.next_id = model.next_id.max(id.as_int().map_or(0, |id| id + 1));

@@ -44,7 +44,15 @@ impl Dice {
         match self.rng.random_range(0..40) {
             0 => Change::Delete(model.rows.iter().map(|(id, _)| id.clone()).collect()),
             1..12 => Change::Delete(self.ids(model, count)),
-            12..22 => Change::Upsert(rows, self.ids(model, count)),
+            12..18 => Change::Upsert(rows, self.ids(model, count)),
+            18..22 => {
+                // Few ids, so that the updates of one transaction meet each other.
+                let held = model.rows.iter().rev().take(6).map(|(id, _)| id.clone()).collect::<Vec<_>>();
+                let mut one = || held.get(self.rng.random_range(0..held.len().max(1))).cloned();
+                let ids = (0..count).map(|_| one()).collect::<Option<_>>().unwrap_or_else(|| self.ids(model, count));
+                rows.first_mut().into_iter().for_each(|row| _ = row.payload.insert("count".into(), 7.into()));
+                Change::Update(rows, ids)
+            }
             22..26 => Change::Append(rows, Some(self.ids(model, count))),
             26..34 if !self.has_text_ids => Change::Append(rows, None),
             _ => {

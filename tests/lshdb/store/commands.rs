@@ -37,6 +37,44 @@ fn rows_are_appended_replaced_and_deleted_in_a_store_or_a_file() {
 }
 
 #[test]
+fn payloads_are_updated_from_a_table_and_rows_are_replaced_by_a_condition() {
+    for form in ["--store", ""] {
+        let folder = Folder::new();
+        let rows = || -> Vec<Value> {
+            folder.run("export a -o out.jsonl --force").succeeds();
+            serde_json::Deserializer::from_slice(&folder.read("out.jsonl")).into_iter().flatten().collect()
+        };
+        folder.write("rows.csv", "id,text,doc,price\n007,one two,a,1.5\n7,three four,a,2.5\nx,five six,b,3.5\n");
+        folder.run(&format!("build rows.csv -o a --payload doc,price {form}")).succeeds();
+        folder.write("new.csv", "id;price;stock\n7;9,5;4\n");
+        assert_mentions(folder.run("update a new.csv").stderr, &["1 rows updated", "left out", "stock"]);
+        folder.write("new.jsonl", "{\"id\": \"x\", \"stock\": 2}\n{\"id\": \"007\", \"price\": null}\n");
+        assert_eq!(folder.run("update a new.jsonl --payload all --json").succeeds()[0]["replaced"], 2);
+        let updated = [
+            json!({"id": "7", "text": "three four", "doc": "a", "price": 9.5, "stock": null}),
+            json!({"id": "x", "text": "five six", "doc": "b", "price": 3.5, "stock": 2}),
+            json!({"id": "007", "text": "one two", "doc": "a", "price": null, "stock": null}),
+        ];
+        assert_eq!(rows(), updated);
+
+        for (table, words) in [
+            ("id,price\nx,1\ngone,2\n", ["no row", "gone"]),
+            ("sku,price\nx,1\n", ["needs ids", "column"]),
+            ("id,cost\nx,1\n", ["no payload column", "name it"]),
+        ] {
+            folder.write("bad.csv", table);
+            folder.run("update a bad.csv").fails(2, &words);
+        }
+        folder.write("again.csv", "id,text,doc\nx,seven eight,a\n");
+        folder.run("append a again.csv --delete-where doc=? --param a").fails(2, &["already"]);
+        assert_eq!(rows(), updated);
+        folder.write("again.csv", "id,text,doc\n7,seven eight,a\n");
+        assert_mentions(folder.run("append a again.csv --delete-where doc=? --param a").stderr, &["2 deleted"]);
+        assert_eq!(rows().iter().map(|row| &row["text"]).collect::<Vec<_>>(), ["five six", "seven eight"]);
+    }
+}
+
+#[test]
 fn ids_that_look_like_numbers_reach_an_index_of_strings() {
     let folder = folder_with_inputs();
     folder.write("ids.txt", "a\n007\n7\n");
