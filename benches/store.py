@@ -1,18 +1,26 @@
 #!/usr/bin/env python3
-"""How a store that grows compares with a fresh build, and what a durable append costs. Prints Markdown tables.
+"""How a store that grows compares with a fresh build, and what a durable commit costs. Prints Markdown tables.
 
-    store.py DATA_DIR/NAME [--only growth|appends] [--scratch DIR]
+    store.py DATA_DIR/NAME [--only PART ...] [--rows N] [--scratch DIR]
 
-The data set comes from datasets.py. The scratch directory must be on the disk that is to be measured. LanceDB is
-measured too if it is installed.
+growth   Appends 1,000 rows at a time, deletes a fifth in each of three ways, closes, and compares with a fresh file.
+rest     The same comparison for the worst states that merging leaves alone.
+steady   Searches with a new filter each, on a store that takes a commit between any two.
+appends  The time of a durable append, beside two plain syncs, and LanceDB if it is installed.
+
+The data set comes from datasets.py. The scratch directory must be on the disk that is to be measured.
 """
 
 import argparse
 import importlib.util
+import logging
 import os
+import re
+import shutil
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,70 +32,149 @@ import lshdb
 Rows = NDArray[np.float32]
 Times = NDArray[np.float64]
 K, RECALL, BATCH = 10, 0.95, 1000
+# The fresh file is timed at each of these, to find its speed at the recall that the store delivers.
+ASKED = (0.9, RECALL, 0.975, 0.99)
+# A store at rest has less than one row in this many deleted, or outside its first part.
+RESTING_RATIO = 32
 # By the rows in each: enough to take in several seals and merges.
-APPENDS = {1: 2000, BATCH: 400}
+APPENDS = {1: 2000, BATCH: 150}
+
+
+@dataclass
+class Bench:
+    base: Rows
+    queries: Rows
+    metric: Any
+    folder: Path
+
+    def fresh(self, name: str, ids: NDArray[Any], **options: Any) -> Path:
+        lshdb.build(self.folder / name, self.base[ids], ids=ids, metric=self.metric, force=True, **options)
+        return self.folder / name
+
+    def copy(self, store: Path) -> lshdb.Store:
+        """Parts never change, so a copy can share their files."""
+        shutil.rmtree(self.folder / "copy", ignore_errors=True)
+        (self.folder / "copy").mkdir()
+        for file in store.iterdir():
+            (os.link if file.name.startswith("part-") else shutil.copy)(file, self.folder / "copy" / file.name)
+        return lshdb.Store.open(self.folder / "copy")
+
+    def deletions(self, index: lshdb.Index, count: int) -> dict[str, NDArray[Any]]:
+        """Three ways to choose so many of an index's rows, which are numbered from 0."""
+        rng, depth = np.random.default_rng(1), min(1000, 8 * count // len(self.queries) + K)
+        by_rank = np.append(index.search(self.queries, k=depth).ids.T.astype(int), rng.permutation(len(index)))
+        nearest = by_rank[np.sort(np.unique(by_rank, return_index=True)[1])[:count]]
+        return {"at random": rng.permutation(len(index))[:count], "oldest": np.arange(count), "nearest": nearest}
+
+
+class MergedRows(logging.Handler):
+    """Counts the rows of the merges that are begun."""
+
+    rows = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.rows += sum(map(int, re.findall(r"^merging (\d+) rows", record.getMessage())))
 
 
 def table(*columns: str) -> None:
     print("\n| " + " | ".join(columns) + " |\n|" + "---|" * len(columns))
 
 
-def size(path: Path) -> int:
-    return sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
-
-
-def speeds(indexes: list[lshdb.Index], queries: Rows) -> list[float]:
-    """Queries a second, asked one at a time: the best of several rounds, in turns so that noise falls on all alike."""
-    best = [0.0] * len(indexes)
-    for _ in range(9):
-        for at, index in enumerate(indexes):
+def compare(name: str, store: lshdb.Index, fresh: lshdb.Index, queries: Rows) -> None:
+    """Speeds are the best of several rounds, taken in turns so that noise falls on all alike."""
+    cases = [(store, RECALL), *((fresh, asked) for asked in ASKED)]
+    seconds = np.full((len(cases), 2), np.inf)
+    for _ in range(5):
+        for at, (index, asked) in enumerate(cases):
             start = time.perf_counter()
             for query in queries:
-                index.search(query, k=K, recall=RECALL)
-            best[at] = max(best[at], len(queries) / (time.perf_counter() - start))
-    return best
+                index.search(query, k=K, recall=asked)
+            middle = time.perf_counter()
+            index.search(queries, k=K, recall=asked, threads=1)
+            seconds[at] = np.minimum(seconds[at], [middle - start, time.perf_counter() - middle])
+    last = fresh.search(queries, k=K, exact=True).distances[:, -1:]
+    own, *recalls = ((index.search(queries, k=K, recall=asked).distances <= last).mean() for index, asked in cases)
+    single, batch = (np.interp(own, recalls, seconds[1:, way]) / seconds[0, way] for way in (0, 1))
+    parts = " + ".join(f"{part['rows']:,}" for part in store.info()["parts"])
+    each = seconds[0, 0] / len(queries) * 1e6
+    print(f"| {name} | {parts} | {own:.3f} | {each:.1f} | {single:.2f} | {batch:.2f} |", flush=True)
 
 
-def growth(base: Rows, queries: Rows, metric: Any, folder: Path) -> None:
-    """The order of the first coordinate makes every batch unlike the rows that the store was trained on."""
-    rows = base[np.argsort(base[:, 0], kind="stable")]
-    deleted = np.random.default_rng(1).permutation(len(rows))[: len(rows) // 5]
-    kept = np.setdiff1d(np.arange(len(rows)), deleted)
-    lshdb.build(folder / "fresh.lsh", rows[kept], ids=kept, metric=metric)
-    cases = {
-        "Fresh build of the rows that are left": (
-            lshdb.open(folder / "fresh.lsh", warm=True),
-            size(folder / "fresh.lsh"),
-        )
+COMPARED = ("Rows in each part", "Recall", "Search, µs", "Single, of fresh", "Batch, of fresh")
+
+
+def growth(bench: Bench) -> None:
+    rows, grown, merged = len(bench.base), bench.folder / "grown", MergedRows()
+    logging.getLogger("lshdb").addHandler(merged)
+    logging.getLogger("lshdb").setLevel(logging.INFO)
+    start = time.perf_counter()
+    with lshdb.Store.create(grown, dim=bench.base.shape[1], metric=bench.metric) as store:
+        for batch in np.split(bench.base, range(BATCH, rows, BATCH)):
+            store.append(batch)
+        appended = time.perf_counter() - start
+    closed = time.perf_counter() - start
+    print(f"\nAppended {rows / appended:,.0f} rows a second, or {rows / closed:,.0f} with the wait to close.")
+    print(f"Merges took up each row {merged.rows / rows:.1f} times.")
+    table("A fifth deleted", *COMPARED)
+    for name, ids in bench.deletions(lshdb.open(grown), rows // 5).items():
+        fresh = lshdb.open(bench.fresh("fresh.lsh", np.setdiff1d(np.arange(rows), ids)), warm=True)
+        with bench.copy(grown) as store:
+            store.delete(ids)
+            unmerged = store.snapshot()
+        compare(f"{name.capitalize()}, until merged", unmerged, fresh, bench.queries)
+        compare(f"{name.capitalize()}, closed", lshdb.open(bench.folder / "copy", warm=True), fresh, bench.queries)
+
+
+def rest(bench: Bench) -> None:
+    """Each change is just too small to pay for merging the first part again."""
+    rows = len(bench.base)
+    stale = rows // (RESTING_RATIO + 2)
+    whole = bench.fresh("whole", np.arange(rows), store=True)
+    older = bench.fresh("older", np.arange(rows - stale), store=True)
+    table("At rest", *COMPARED)
+    with bench.copy(older) as store:
+        for batch in np.split(bench.base[-stale:], range(BATCH, stale, BATCH)):
+            store.append(batch)
+    fresh = lshdb.open(whole, warm=True)
+    compare(f"{stale:,} rows appended", lshdb.open(bench.folder / "copy", warm=True), fresh, bench.queries)
+    for name, ids in bench.deletions(fresh, stale).items():
+        with bench.copy(whole) as store:
+            store.delete(ids)
+        fresh = lshdb.open(bench.fresh("fresh.lsh", np.setdiff1d(np.arange(rows), ids)), warm=True)
+        compare(f"{stale:,} deleted, {name}", lshdb.open(bench.folder / "copy", warm=True), fresh, bench.queries)
+
+
+def steady(bench: Bench) -> None:
+    """The first row waits for two plain syncs in place of a commit, since any wait leaves the caches colder."""
+    rng, rows, queries = np.random.default_rng(2), len(bench.base), bench.queries[:500]
+    payloads = {"tenant": rng.integers(1000, size=rows), "price": rng.uniform(0, 100, rows)}
+    built = bench.fresh("filtered", np.arange(rows), store=True, payloads=payloads)
+    requests: dict[str, Callable[[], dict[str, Any]]] = {
+        "None": dict,
+        "`tenant = ?`": lambda: {"where": "tenant = ?", "params": [int(rng.integers(1000))]},
+        "`price < ?`": lambda: {"where": "price < ?", "params": [rng.uniform(5, 95)]},
     }
-    # Each piece is left to settle. At worst, every part is just too large to be merged with those after it.
-    at_worst = [int(len(rows) * share) for share in (0.804, 0.964, 0.995)]
-    for name, ends in (("Grown without a pause", []), ("Grown to the most parts", at_worst)):
-        with lshdb.Store.create(folder / "grown", dim=rows.shape[1], metric=metric, force=True) as store:
-            for piece in np.split(rows, ends):
-                for batch in np.split(piece, [] if ends else range(BATCH, len(piece), BATCH)):
-                    store.append(batch)
-                # Before the delete too, or a merge that is still due would take the deleted rows out.
-                store.settle()
-            store.delete(deleted)
-            store.settle()
-            cases[name] = (lshdb.open(folder / "grown", warm=True), size(folder / "grown"))
-    with lshdb.Store.open(folder / "grown") as store:
-        store.compact()
-        cases["After `compact`"] = (lshdb.open(folder / "grown", warm=True), size(folder / "grown"))
-
-    indexes = [index for index, _ in cases.values()]
-    truth, rates = indexes[0].search(queries, k=K, exact=True).ids, speeds(indexes, queries)
-    fresh_bytes = size(folder / "fresh.lsh")
-    table("Index", "Rows in each part", f"Recall, {RECALL} asked", "Queries/s", "Of fresh", "MB", "Of fresh")
-    for (name, (index, stored)), rate in zip(cases.items(), rates, strict=True):
-        recall = (index.search(queries, k=K, recall=RECALL).ids[:, :, None] == truth[:, None, :]).any(axis=1).mean()
-        parts = " + ".join(f"{part['rows']:,}" for part in index.info()["parts"]) or f"{len(index):,}"
-        print(
-            f"| {name} | {parts} | {recall:.3f} | {rate:,.0f} | {rate / rates[0]:.2f} | {stored / 1e6:.0f} "
-            f"| {stored / fresh_bytes:.2f} |",
-            flush=True,
-        )
+    commits: dict[str, Callable[[lshdb.Store, int], object]] = {
+        "Two plain syncs": lambda _, row: plain([bench.base[row : row + 1]], bench.folder),
+        "A delete": lambda store, row: store.delete(row),
+        "An append": lambda store, row: store.append(bench.base[row : row + 1], payloads=[{"tenant": 1, "price": 2.5}]),
+        "An update": lambda store, row: store.update(row, {"price": 7.5}),
+    }
+    table("Between searches; their mean, µs", *requests)
+    for name, commit in commits.items():
+        store, order, means = bench.copy(built), iter(rng.permutation(rows).tolist()), []
+        for request in requests.values():
+            spent = 0.0
+            for query in queries:
+                store.search(query, k=K, **request())
+            for query in queries[::-1]:
+                commit(store, next(order))
+                options, start = request(), time.perf_counter()
+                store.search(query, k=K, **options)
+                spent += time.perf_counter() - start
+            means.append(f"{spent / len(queries) * 1e6:.0f}")
+        store.close(wait=False)
+        print(f"| {name} | {' | '.join(means)} |", flush=True)
 
 
 def timed(append: Callable[[Rows], object], batches: list[Rows]) -> Times:
@@ -134,11 +221,10 @@ def ours(batches: list[Rows], start: Path | None, metric: Any, folder: Path) -> 
     return times
 
 
-def appends(base: Rows, metric: Any, folder: Path) -> None:
+def appends(bench: Bench) -> None:
+    base, metric, folder = bench.base, bench.metric, bench.folder
     lshdb.build(folder / "base.lsh", base, metric=metric)
-    table(
-        "Rows", "Writer", "Median, ms", "Of plain", "p99, ms", "Of median", "Longest", "Median, first and last quarter"
-    )
+    table("Rows", "Writer", "Commits/s", "Of plain", "Median, ms", "p99, ms", "Longest")
     for rows, count in APPENDS.items():
         batches = [base[start : start + rows] for start in np.arange(count) * rows % (len(base) - rows)]
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -149,29 +235,28 @@ def appends(base: Rows, metric: Any, folder: Path) -> None:
             }
             if importlib.util.find_spec("lancedb"):
                 results["LanceDB, from empty; it does not sync"] = lance(batches[:500], Path(scratch))
-        floor = np.median(results["Plain write, two syncs"])
+        floor = results["Plain write, two syncs"].mean()
         for name, times in results.items():
             median, p99 = np.percentile(times, [50, 99])
-            first, _, _, last = (np.median(quarter) for quarter in np.array_split(times, 4))
             print(
-                f"| {rows:,} | {name} | {median:.2f} | {median / floor:.1f} | {p99:.1f} | {p99 / median:.1f} "
-                f"| {times.max():.0f} | {first:.2f}, {last:.2f} |",
+                f"| {rows:,} | {name} | {1000 / times.mean():,.0f} | {floor / times.mean():.2f} | {median:.2f} "
+                f"| {p99:.1f} | {times.max():.0f} |",
                 flush=True,
             )
 
 
 def main() -> None:
+    parts = {part.__name__: part for part in (growth, rest, steady, appends)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--only", choices=["growth", "appends"])
+    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
+    parser.add_argument("--rows", type=int, help="where the growth stops")
     parser.add_argument("--scratch", type=Path)
     args = parser.parse_args()
-    base, metric = np.load(args.data / "base.npy"), (args.data / "metric").read_text().strip()
-    with tempfile.TemporaryDirectory(dir=args.scratch) as folder:
-        if args.only != "appends":
-            growth(base, np.load(args.data / "queries.npy"), metric, Path(folder))
-        if args.only != "growth":
-            appends(base, metric, Path(folder))
+    base, queries = np.load(args.data / "base.npy")[: args.rows], np.load(args.data / "queries.npy")
+    for name in args.only:
+        with tempfile.TemporaryDirectory(dir=args.scratch) as folder:
+            parts[name](Bench(base, queries, (args.data / "metric").read_text().strip(), Path(folder)))
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ fn a_journal_that_is_missing_zeroed_exchanged_or_ahead_of_the_catalog_is_damage(
     fs::copy(folder.path("other").join(JOURNAL), &journal).unwrap();
     assert_damaged(&path, &[JOURNAL, "another catalog"]);
     // A part of its own is committed in the catalog, and the journal begins again after it.
-    store.append(Data::gaussian(50_000, 4, 1).rows()).and_then(|_| store.delete(&ids(0..1))).unwrap();
+    store.append(Data::gaussian(70_000, 4, 1).rows()).and_then(|_| store.delete(&ids(0..1))).unwrap();
     fs::copy(folder.path("live").join(JOURNAL), &journal).unwrap();
     assert_damaged(&path, &[JOURNAL, "newer"]);
 }
