@@ -64,7 +64,12 @@ impl Reader {
             return exact::scan(&self.postings.part, searches);
         }
         // Buckets can hold too few rows, and a query can lie too far out for any estimate. Neither may cost results.
-        let slower = Plan { route: if plan.route == Route::Buckets { Route::Codes } else { Route::Exact }, ..plan };
+        let route = match plan.route {
+            Route::Links => Route::Buckets,
+            Route::Buckets => Route::Codes,
+            _ => Route::Exact,
+        };
+        let slower = Plan { route, ..plan };
         self.model()?.search(Task { postings: &self.postings, calibration, plan }, searches)?.into_iter().try_for_each(
             |number| {
                 searches[number].restart();

@@ -37,7 +37,7 @@ class Rung(TypedDict):
     standard_error: float
     worst_tenth: float
     found_nothing: float
-    route: Literal["buckets", "codes", "exact"]
+    route: Literal["links", "buckets", "codes", "exact"]
     buckets: float
     candidates: float
     rows_read: float

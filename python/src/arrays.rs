@@ -1,7 +1,7 @@
 //! Between numpy arrays and the library's rows and ids.
 
 use lshdb::{Id, RowKind};
-use numpy::ndarray::{ArrayD, ArrayViewD, ShapeError};
+use numpy::ndarray::{ArrayD, ArrayView1, ArrayView2, ShapeError};
 use numpy::prelude::*;
 use numpy::{Element, PyArrayDyn, PyReadonlyArray1, PyUntypedArray};
 use pyo3::prelude::*;
@@ -85,8 +85,12 @@ pub fn extract_shaped_ids(ids: &Bound<PyAny>) -> PyResult<(Vec<Id>, Vec<usize>)>
 pub fn array<'py, T: Element>(py: Python<'py>, shape: &[usize], values: Vec<T>) -> PyResult<Bound<'py, PyAny>> {
     let unfit = |error: ShapeError| InputError::new_err(error.to_string());
     // Copying a few values is quicker than making a second object to own their vector.
-    if values.len() <= 1024 {
-        return Ok(ArrayViewD::from_shape(shape, &values).map_err(unfit)?.to_pyarray(py).into_any());
+    match *shape {
+        [len @ ..=1024] => return Ok(ArrayView1::from_shape(len, &values).map_err(unfit)?.to_pyarray(py).into_any()),
+        [1, len @ ..=1024] => {
+            return Ok(ArrayView2::from_shape((1, len), &values).map_err(unfit)?.to_pyarray(py).into_any());
+        }
+        _ => {}
     }
     Ok(ArrayD::from_shape_vec(shape, values).map_err(unfit)?.into_pyarray(py).into_any())
 }

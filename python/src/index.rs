@@ -78,7 +78,7 @@ impl Index {
     /// that share a value in that column, and each gives its nearest `group_size`. `after` takes the `cursor` of an answer,
     /// and gives the next page. For one query, `threshold` leaves out rows
     /// of less similarity: of vectors their cosine, of texts and sets their intersection over union. `exact` measures
-    /// every row. `route` forces `"buckets"`, `"codes"` or `"exact"`, for diagnosis. A batch uses every core unless
+    /// every row. `route` forces `"links"`, `"buckets"`, `"codes"` or `"exact"`, for diagnosis. A batch uses every core unless
     /// `threads` says otherwise. `explain` records what each query did.
     #[pyo3(signature = (
         queries=None, k=10, *, recall=Query::DEFAULT_RECALL, threads=None, r#where=None, params=None, select=None,

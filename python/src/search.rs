@@ -165,8 +165,12 @@ impl Answers {
         self.counts.push(found.ids.len());
         self.cursors.push(found.cursor());
         self.explained.extend(found.explanation());
-        self.ids.extend(found.ids);
-        self.distances.extend(found.distances);
+        if self.ids.is_empty() {
+            (self.ids, self.distances) = (found.ids, found.distances);
+        } else {
+            self.ids.extend(found.ids);
+            self.distances.extend(found.distances);
+        }
         self.payloads.extend(found.payloads);
         self.groups.extend(found.groups);
     }
@@ -175,7 +179,7 @@ impl Answers {
     pub fn finish(self, py: Python, index: &lshdb::Index, k: usize, query_ids: Option<&[Id]>) -> PyResult<Found> {
         let each = self.counts.first().map_or_else(|| k.min(index.searchable_rows()), |&count| count);
         let is_even = self.counts.iter().all(|&count| count == each);
-        let shape = if is_even { vec![self.counts.len(), each] } else { vec![self.ids.len()] };
+        let shape: &[usize] = if is_even { &[self.counts.len(), each] } else { &[self.ids.len()] };
         let by_query = |all: Bound<PyAny>| {
             if is_even {
                 return Ok(all.unbind());
@@ -191,8 +195,8 @@ impl Answers {
         let (mut dicts, are_text) = (PayloadDicts::new(py), index.has_text_ids());
         let explain = (!self.explained.is_empty()).then(|| pythonize::pythonize(py, &self.explained));
         Ok(Found {
-            ids: by_query(id_array(py, &shape, self.ids.iter(), are_text)?)?,
-            distances: by_query(array(py, &shape, self.distances)?)?,
+            ids: by_query(id_array(py, shape, self.ids.iter(), are_text)?)?,
+            distances: by_query(array(py, shape, self.distances)?)?,
             payloads: lists(self.payloads.iter().map(|payloads| dicts.list(payloads)).collect::<PyResult<_>>()?)?,
             groups: lists(self.groups.iter().map(|groups| value_list(py, groups)).collect::<PyResult<_>>()?)?,
             explain: explain.transpose()?.map(Bound::unbind),

@@ -4,12 +4,13 @@
 //! far ranks are observed too; and so are blends of rows, which fall between the clusters, as a stranger may.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use zerocopy::IntoBytes;
 
-use crate::format::{Calibration, Manifest, SegmentKind, TIERS};
+use crate::format::{Band, Calibration, Manifest, SegmentKind, TIERS};
 use crate::kinds::effort::{self, Observation};
-use crate::kinds::{Neighbours, Plan, Task};
+use crate::kinds::{Neighbours, Plan, StandIn, Task};
 use crate::reader::Reader;
 use crate::scoring::{Nearest, Subject};
 use crate::storage::Writer;
@@ -22,11 +23,9 @@ const DEEP_QUERIES: usize = 250;
 const BLENDS: usize = 250;
 const NEAR_RANKS: usize = TIERS[0];
 const FAR_RANKS: usize = TIERS[TIERS.len() - 1];
-/// With fewer pairs, nothing is known well enough to leave a row out.
-const FEWEST_PAIRS: usize = 1000;
 
-/// An observation, after the number of its curve.
-type Numbered = (usize, Observation);
+/// Observations, each after the number of its curve, and the queries that they are of.
+type Observed<'a> = (Vec<(usize, Observation)>, Vec<StandIn<'a>>);
 /// A query, and its position if it is a row of the index.
 pub type Given<'a> = (Option<Position>, &'a [f32]);
 
@@ -50,27 +49,29 @@ pub fn write(reader: &Reader, given: &[Given], job: &Job, writer: &mut Writer) -
     let workers = job.workers.at_most(fit_in_memory)?;
     let at_once = (fit_in_memory / workers.count()).clamp(1, DEEP_QUERIES / 2);
 
-    let blends = blends(reader, &given);
+    let blends = [0, 2].map(|back| blend(reader, given.rchunks_exact(3), back));
     let [between, beyond] =
         [0, 1].map(|sort| blends[sort].iter().map(|blend| (None, &blend[..])).collect::<Vec<Given>>());
     let (deep, near) = given.split_at(given.len().min(DEEP_QUERIES));
     let sorts = [(deep, FAR_RANKS, 0), (near, NEAR_RANKS, 0), (&between, NEAR_RANKS, 1), (&beyond, NEAR_RANKS, 2)];
     let offsets = reader.model()?.bucket_offsets(&reader.postings)?;
     let mut calibration = Calibration { offsets, ..Calibration::default() };
-    let mut observed: Vec<Vec<Observation>> = Vec::new();
+    let (mut observed, mut stand_ins) = (Vec::<Vec<Observation>>::new(), Vec::new());
     for (done, (queries, ranks, sort)) in sorts.into_iter().enumerate() {
         let truth = Task { postings: &reader.postings, calibration: &calibration, plan: needs.truth };
-        let observe = |some: std::ops::Range<usize>| observe(reader, truth, &queries[some], ranks, sort);
-        workers.stream(queries.len(), at_once, observe, |pairs, end| {
-            for (curve, pair) in pairs? {
+        let observe = |some: Range<usize>| observe(reader, truth, &queries[some], ranks, sort);
+        workers.stream(queries.len(), at_once, observe, |outcome, end| {
+            let (pairs, more) = outcome?;
+            stand_ins.extend(more);
+            for (curve, pair) in pairs {
                 observed.resize_with(observed.len().max(curve + 1), Vec::new);
                 observed[curve].push(pair);
             }
             job.progress.report(Stage::Calibrating, 100 * done + 100 * end / queries.len(), 100 * sorts.len())
         })?;
     }
-    observed.retain(|pairs| pairs.len() >= FEWEST_PAIRS);
-    calibration.curves = observed.into_iter().map(effort::fit).collect();
+    observed.retain(|pairs| pairs.len() >= effort::FEWEST_PAIRS);
+    calibration.curves = observed.into_iter().map(|pairs| effort::fit(pairs, true)).collect();
     let tried = &given[..if calibration.curves.is_empty() { 0 } else { given.len().min(48) }];
     for &query in tried {
         let mut nearest = [start(reader, query, 10)?];
@@ -79,21 +80,41 @@ pub fn write(reader: &Reader, given: &[Given], job: &Job, writer: &mut Writer) -
         calibration.candidates += nearest[0].work.candidates as f32 / tried.len() as f32;
     }
     job.progress.report(Stage::Calibrating, 1, 1)?;
+    if !calibration.curves.is_empty() {
+        let task = Task { postings: &reader.postings, calibration: &calibration, plan: needs.truth };
+        let curves = link(reader, task, &stand_ins, &Job { workers: &workers, ..*job }, writer)?;
+        calibration.curves.extend(curves);
+    }
     writer.record(SegmentKind::FixedEfforts, &Vec::<()>::new())?;
     writer.record(SegmentKind::Calibration, &calibration)
 }
 
-/// Points between two of the queries, and points beyond one, by half the step between two others.
-fn blends(reader: &Reader, given: &[Given]) -> [Vec<Vec<f32>>; 2] {
+/// Adds links to a part that has none, and keeps them if they make its searches faster. Returns their curves.
+fn link(reader: &Reader, truth: Task, stand_ins: &[StandIn], job: &Job, writer: &mut Writer) -> Result<Vec<Vec<Band>>> {
+    let (model, unlinked) = (reader.model()?, writer.clone());
+    if truth.postings.links.is_some() || !model.write_links(truth, job, writer)? {
+        return model.observe_links(truth, stand_ins, job.workers);
+    }
+    let curves = writer.read_back().and_then(|(source, segments)| {
+        let postings = &Reader::new(&source, &segments)?.postings;
+        model.observe_links(Task { postings, ..truth }, stand_ins, job.workers)
+    })?;
+    if curves.is_empty() {
+        writer.go_back_to(unlinked)?;
+    }
+    Ok(curves)
+}
+
+/// The first of each three queries, moved by half the step from the one at `back` to the second. So 0 gives points
+/// between two, and 2 points beyond one.
+fn blend<'a>(reader: &Reader, threes: impl Iterator<Item = &'a [Given<'a>]>, back: usize) -> Vec<Vec<f32>> {
     let part = &reader.postings.part;
-    [0, 2].map(|back| {
-        let blend = |three: &[Given]| {
-            let values = three[0].1.iter().zip(three[1].1).zip(three[back].1);
-            values.map(|((&from, &ahead), &behind)| reader.kind.half_step(from, ahead, behind)).collect::<Vec<f32>>()
-        };
-        let is_fit = |blend: &Vec<f32>| Rows::new(blend, blend.len()).and_then(|row| part.check_queries(row)).is_ok();
-        given.rchunks_exact(3).take(BLENDS).map(blend).filter(is_fit).collect()
-    })
+    let blend = |three: &[Given]| {
+        let values = three[0].1.iter().zip(three[1].1).zip(three[back].1);
+        values.map(|((&from, &ahead), &behind)| reader.kind.half_step(from, ahead, behind)).collect::<Vec<f32>>()
+    };
+    let is_fit = |blend: &Vec<f32>| Rows::new(blend, blend.len()).and_then(|row| part.check_queries(row)).is_ok();
+    threes.take(BLENDS).map(blend).filter(is_fit).collect()
 }
 
 fn start<'a>(reader: &'a Reader, (position, query): Given<'a>, k: usize) -> Result<Nearest<'a>> {
@@ -101,15 +122,20 @@ fn start<'a>(reader: &'a Reader, (position, query): Given<'a>, k: usize) -> Resu
 }
 
 /// The pairs of each query and its true neighbours of up to `k` ranks.
-fn observe(reader: &Reader, truth: Task, queries: &[Given], k: usize, sort: usize) -> Result<Vec<Numbered>> {
-    let (part, mut observed) = (&reader.postings.part, Vec::new());
-    let mut searches = queries.iter().map(|&query| start(reader, query, k)).collect::<Result<Vec<_>>>()?;
-    reader.search_with(truth.calibration, truth.plan, &mut searches)?;
-    for (nearest, &(_, query)) in searches.iter_mut().zip(queries) {
+fn observe<'a>(reader: &Reader, truth: Task, queries: &[Given<'a>], k: usize, sort: usize) -> Result<Observed<'a>> {
+    let (part, mut observed, mut stand_ins) = (&reader.postings.part, Vec::new(), Vec::new());
+    // Links are measured at a middling `k` too, where the few blends must speak for strangers.
+    let depth = if sort > 0 { TIERS[1] } else { k };
+    let mut searches = queries.iter().map(|&query| start(reader, query, depth)).collect::<Result<Vec<_>>>()?;
+    let paging = &part.segments.source.paging;
+    paging.watch(queries.len(), || reader.search_with(truth.calibration, truth.plan, &mut searches))?;
+    for (nearest, &(own, query)) in searches.iter_mut().zip(queries) {
         let found = nearest.ranked()?;
+        let neighbours = found.iter().take(TIERS[1]).map(|&(_, position)| position).collect();
+        stand_ins.push(StandIn { query, own, sort, neighbours });
         // Neighbouring ranks are much alike, so far ones are thinned.
         let ranks: Vec<usize> = std::iter::successors(Some(0), |rank| Some(rank + 1 + rank / 12))
-            .take_while(|&rank| rank < found.len())
+            .take_while(|&rank| rank < found.len().min(k))
             .collect();
         let values = ranks.iter().map(|&rank| part.vector(found[rank].1)).collect::<Result<Vec<_>>>()?.concat();
         let distances = &ranks.iter().map(|&rank| found[rank].0).collect::<Vec<_>>();
@@ -120,5 +146,5 @@ fn observe(reader: &Reader, truth: Task, queries: &[Given], k: usize, sort: usiz
             }));
         }
     }
-    Ok(observed)
+    Ok((observed, stand_ins))
 }

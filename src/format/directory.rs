@@ -34,6 +34,7 @@ named! {
         Payloads = "payloads",
         Documents = "documents",
         Calibration = "calibration",
+        Links = "links",
     }
 }
 
@@ -53,7 +54,7 @@ pub struct Entry {
 /// The entry of a segment that is yet to be written, by its kind and its table.
 impl From<(SegmentKind, usize)> for Entry {
     fn from((kind, table): (SegmentKind, usize)) -> Self {
-        let needs_version = u32::from(kind != SegmentKind::Calibration).into();
+        let needs_version = u32::from((kind as u16) < SegmentKind::Calibration as u16).into();
         let (kind, table) = ((kind as u16 + 1).into(), (table as u16).into());
         Entry { kind, table, needs_version, offset: U64::ZERO, bytes: U64::ZERO, root: [0; 4], reserved: [0; 4] }
     }

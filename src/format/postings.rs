@@ -68,3 +68,13 @@ pub fn block_rows(block: &[u8]) -> impl Iterator<Item = BlockRow<impl Iterator<I
     };
     (0..BLOCK_ROWS).map(row).filter(|row| row.position != PADDING)
 }
+
+/// The positions of the rows in a bucket of the first table, which lie together.
+#[inline]
+pub fn positions_spanned(blocks: &[u8], code_bits: usize) -> std::ops::Range<Position> {
+    let (words, block) = (blocks.as_chunks::<4>().0, block_bytes(code_bits) / 4);
+    let Some(&first) = words.get(block - BLOCK_ROWS) else { return 0..0 };
+    let padding = words[words.len() - BLOCK_ROWS..].iter().filter(|&&word| word == PADDING.to_le_bytes()).count();
+    let first = Position::from_le_bytes(first);
+    first..first.saturating_add((words.len() / block * BLOCK_ROWS - padding) as Position)
+}

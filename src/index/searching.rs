@@ -69,7 +69,7 @@ impl Index {
         search.log_plans(queries.len())?;
         let route = search.route()?;
         // Starting a thread costs about as much as a few quick queries.
-        let is_slow = route != Route::Buckets && self.largest().vectors.len() > 1 << 20;
+        let is_slow = matches!(route, Route::Codes | Route::Exact) && self.largest().vectors.len() > 1 << 20;
         let workers = Workers::new(query.threads, if is_slow { queries.len() } else { queries.len() / 16 }.max(1))?;
         // Searches share the rows and buckets that they read, so they go in large groups.
         let most = if route == Route::Buckets && !self.holds_documents() {

@@ -6,7 +6,7 @@ use zerocopy::{IntoBytes, transmute};
 
 use super::distance::{add_tail, each_group, element_of, sum};
 use super::hamming::each_code;
-use super::panels::{QUAD, Tile, tiled_dots};
+use super::panels::{Chosen, QUAD, Tile, tiled_dots};
 use super::rotation::{self, Lanes};
 use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
 use super::{Ahead, LANES, load, push_set_bits, scalar};
@@ -85,8 +85,8 @@ fn tile<const N: usize, const PANELS: usize>((points, panels): Tile<N, PANELS>) 
 }
 
 #[target_feature(enable = "avx2")]
-pub fn byte_dots(panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
-    tiled_dots!(tile, 4 by 1, panels, points, width, out)
+pub fn byte_dots(panels: Chosen, points: &[i8], width: usize, out: &mut [i32]) {
+    tiled_dots!(tile, 4 by 1, panels, points, width / QUAD, out)
 }
 
 /// Sums by row, in order, from 16-bit sums whose halves belong to the same rows. `both` has an even row's sum plus
@@ -224,4 +224,65 @@ impl Lanes for [__m256; 2] {
 pub fn rotate(signs: &[[f32; LANES]], values: &mut [[f32; LANES]]) {
     // SAFETY: this function has the instruction set.
     unsafe { rotation::rotate::<[__m256; 2]>(signs, values) }
+}
+
+/// Sums of four products of half bytes, in 16 bits: each byte's low half with `low`, and its high half with `high`.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn half_products(bytes: __m256i, low: __m256i, high: __m256i) -> __m256i {
+    let half = |bytes| _mm256_and_si256(bytes, _mm256_set1_epi8(15));
+    _mm256_add_epi16(
+        _mm256_maddubs_epi16(half(bytes), low),
+        _mm256_maddubs_epi16(half(_mm256_srli_epi16::<4>(bytes)), high),
+    )
+}
+
+#[target_feature(enable = "avx2")]
+pub fn sketch_dots<'a>(query: &[[[u8; 64]; 2]], all: impl Iterator<Item = &'a [u8]>, mut take: impl FnMut(&[u8], i32)) {
+    for sketch in all {
+        let mut sums = _mm256_setzero_si256();
+        for (line, [low, high]) in sketch.as_chunks::<64>().0.iter().zip(query) {
+            let products = |at: usize| half_products(load(&line[at..]), load(&low[at..]), load(&high[at..]));
+            let both = _mm256_add_epi16(products(0), products(32));
+            sums = _mm256_add_epi32(sums, _mm256_madd_epi16(both, _mm256_set1_epi16(1)));
+        }
+        let four = _mm_add_epi32(_mm256_castsi256_si128(sums), _mm256_extracti128_si256::<1>(sums));
+        let two = _mm_add_epi32(four, _mm_unpackhi_epi64(four, four));
+        take(sketch, _mm_cvtsi128_si32(_mm_add_epi32(two, _mm_shuffle_epi32::<1>(two))));
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn nibble_tile<const N: usize, const PANELS: usize>(
+    (points, panels): Tile<N, PANELS, 8>,
+) -> [[[i32; LANES]; PANELS]; N] {
+    /// The lines whose products can be added in 16 bits.
+    const RUN: usize = 4;
+    let (mut sums, lines) = ([[[_mm256_setzero_si256(); 2]; PANELS]; N], points[0].len());
+    for start in (0..lines).step_by(RUN) {
+        let mut short = [[[_mm256_setzero_si256(); 2]; PANELS]; N];
+        for line in start..lines.min(start + RUN) {
+            for (point, short) in points.iter().zip(&mut short) {
+                let quad = |at: usize| _mm256_set1_epi32(load(&point[line][at..]));
+                for (panel, short) in panels.iter().zip(short) {
+                    for (half, sum) in short.iter_mut().enumerate() {
+                        *sum =
+                            _mm256_add_epi16(*sum, half_products(load(&panel[line][half * 32..]), quad(0), quad(QUAD)));
+                    }
+                }
+            }
+        }
+        for (sum, short) in
+            sums.as_flattened_mut().as_flattened_mut().iter_mut().zip(short.as_flattened().as_flattened())
+        {
+            *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(*short, _mm256_set1_epi16(1)));
+        }
+    }
+    load(sums.as_bytes())
+}
+
+#[target_feature(enable = "avx2")]
+pub fn nibble_dots(panels: Chosen, points: &[i8], width: usize, out: &mut [i32]) {
+    tiled_dots!(nibble_tile, 4 by 1, panels, points, width / (2 * QUAD), out)
 }

@@ -8,7 +8,7 @@ pub use super::avx2::pack_signs;
 use super::avx2::{fold_lanes, sums_by_row};
 use super::distance::{add_tail, each_group, element_of, sum};
 use super::hamming::each_code;
-use super::panels::{QUAD, Tile, tiled_dots};
+use super::panels::{Chosen, QUAD, Tile, tiled_dots};
 use super::rotation::{self, Lanes};
 use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
 use super::{Ahead, LANES, load, scalar};
@@ -73,33 +73,37 @@ fn tile<const N: usize, const PANELS: usize>((points, panels): Tile<N, PANELS>) 
 }
 
 #[target_feature(enable = "avx512f,avx512vnni")]
-pub fn byte_dots(panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
-    tiled_dots!(tile, 4 by 4, panels, points, width, out)
+pub fn byte_dots(panels: Chosen, points: &[i8], width: usize, out: &mut [i32]) {
+    tiled_dots!(tile, 4 by 4, panels, points, width / QUAD, out)
 }
 
-#[target_feature(enable = "avx512f,avx512vnni")]
-pub fn nibble_dots(panels: &[u8], point: &[i8], out: &mut [i32]) {
-    const PANELS: usize = 4;
-    debug_assert!(point.len().is_multiple_of(2 * QUAD) && 2 * panels.len() == point.len() * out.len());
-    let quads = point.as_bytes().as_chunks::<QUAD>().0.as_chunks::<2>().0;
-    let (lines, out) = (panels.as_chunks::<64>().0, out.as_chunks_mut::<LANES>().0);
-    for (lines, out) in lines.chunks(PANELS * quads.len()).zip(out.chunks_mut(PANELS)) {
-        // Where there are fewer panels, the last is taken again.
-        let panels: [_; PANELS] = std::array::from_fn(|i| &lines[i.min(out.len() - 1) * quads.len()..][..quads.len()]);
-        let mut sums = [[_mm512_setzero_si512(); 2]; PANELS];
-        for (line, &[first, second]) in quads.iter().enumerate() {
-            let (first, second) =
-                (_mm512_set1_epi32(i32::from_le_bytes(first)), _mm512_set1_epi32(i32::from_le_bytes(second)));
-            for (panel, [low, high]) in panels.iter().zip(&mut sums) {
-                let both = load(&panel[line]);
-                *low = _mm512_dpbusd_epi32(*low, _mm512_and_si512(both, _mm512_set1_epi8(15)), first);
-                *high = _mm512_dpbusd_epi32(*high, _mm512_and_si512(both, _mm512_set1_epi8(-16)), second);
+#[inline]
+#[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
+fn nibble_tile<const N: usize, const PANELS: usize>(
+    (points, panels): Tile<N, PANELS, 8>,
+) -> [[[i32; LANES]; PANELS]; N] {
+    let mut sums = [[[_mm512_setzero_si512(); 2]; PANELS]; N];
+    for line in 0..points[0].len() {
+        for (at, panel) in panels.iter().enumerate() {
+            let half = |half| _mm512_and_si512(load(&panel[line]), _mm512_set1_epi8(half));
+            let halves = [half(15), half(-16)];
+            for (point, sums) in points.iter().zip(&mut sums) {
+                for ((sum, halves), quad) in sums[at].iter_mut().zip(halves).zip(point[line].as_chunks().0) {
+                    *sum = _mm512_dpbusd_epi32(*sum, halves, _mm512_set1_epi32(i32::from_le_bytes(*quad)));
+                }
             }
         }
-        for (out, [low, high]) in out.iter_mut().zip(sums) {
-            *out = transmute!(_mm512_add_epi32(low, _mm512_srai_epi32::<4>(high)));
-        }
     }
+    let mut dots = [[[0; LANES]; PANELS]; N];
+    for (dots, &[low, high]) in dots.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+        *dots = transmute!(_mm512_add_epi32(low, _mm512_srai_epi32::<4>(high)));
+    }
+    dots
+}
+
+#[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
+pub fn nibble_dots(panels: Chosen, points: &[i8], width: usize, out: &mut [i32]) {
+    tiled_dots!(nibble_tile, 4 by 2, panels, points, width / (2 * QUAD), out)
 }
 
 /// The sums of the table entries for each row, over at most `LINES_PER_FLUSH` lines.
@@ -309,4 +313,16 @@ impl Lanes for __m512 {
 pub fn rotate(signs: &[[f32; LANES]], values: &mut [[f32; LANES]]) {
     // SAFETY: this function has the instruction set.
     unsafe { rotation::rotate::<__m512>(signs, values) }
+}
+
+#[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
+pub fn sketch_dots<'a>(query: &[[[u8; 64]; 2]], all: impl Iterator<Item = &'a [u8]>, mut take: impl FnMut(&[u8], i32)) {
+    for sketch in all {
+        let [mut lows, mut highs] = [_mm512_setzero_si512(); 2];
+        for (line, [low, high]) in sketch.as_chunks::<64>().0.iter().zip(query) {
+            lows = _mm512_dpbusd_epi32(lows, _mm512_and_si512(load(line), _mm512_set1_epi8(15)), load(low));
+            highs = _mm512_dpbusd_epi32(highs, _mm512_and_si512(load(line), _mm512_set1_epi8(-16)), load(high));
+        }
+        take(sketch, _mm512_reduce_add_epi32(_mm512_add_epi32(lows, _mm512_srai_epi32::<4>(highs))));
+    }
 }

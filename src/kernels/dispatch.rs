@@ -3,7 +3,7 @@
 use super::hamming::code_bytes;
 #[cfg(target_arch = "aarch64")]
 use super::neon;
-use super::panels::{Panels, QUAD};
+use super::panels::{Chosen, Panels, QUAD};
 use super::scan::{Hits, Terms};
 use super::{Ahead, Kernel, LANES, Level, scalar};
 #[cfg(target_arch = "x86_64")]
@@ -74,25 +74,40 @@ impl Kernel {
         dispatch!(self, rotate(signs.as_chunks().0, values.as_chunks_mut().0))
     }
 
-    /// One point's dot product with every vector of the packed panels. Returns false if there are none, or if this
-    /// kernel would gain nothing by them.
-    #[allow(unused_variables, clippy::match_single_binding, reason = "only AVX-512 is quick enough to gain")]
-    pub(super) fn nibble_dots(self, panels: &Panels, point: &[i8], out: &mut [i32]) -> bool {
-        match self.level() {
+    /// As [`Kernel::byte_dots`], for panels packed two values to a byte. Returns false if they cannot be, or if this
+    /// kernel would gain nothing by it.
+    #[allow(unused_variables, unreachable_code, clippy::match_single_binding, reason = "only x86-64 gains")]
+    pub(super) fn nibble_dots(self, panels: &Panels, chosen: Option<&[u32]>, points: &[i8], out: &mut [i32]) -> bool {
+        let dots: unsafe fn(Chosen, &[i8], usize, &mut [i32]) = match self.level() {
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => {
-                // SAFETY: a `Kernel` of this level exists only if the CPU has the function's features.
-                panels.nibbles().map(|panels| unsafe { avx512::nibble_dots(panels, point, out) }).is_some()
-            }
-            _ => false,
-        }
+            Level::Avx2 => avx2::nibble_dots,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => avx512::nibble_dots,
+            _ => return false,
+        };
+        // SAFETY: a `Kernel` of this level exists only if the CPU has the function's features.
+        panels.nibbles().map(|packed| unsafe { dots(Chosen(packed, chosen), points, panels.width(), out) }).is_some()
     }
 
     /// For each point in turn, its dot product with every vector of `panels`, whose bytes are below 128.
-    pub(super) fn byte_dots(self, panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
-        assert!(width.is_multiple_of(QUAD) && panels.len().is_multiple_of(width * LANES));
-        assert!(points.len().is_multiple_of(width) && out.len() == points.len() / width * (panels.len() / width));
+    pub(super) fn byte_dots(self, panels: Chosen, points: &[i8], width: usize, out: &mut [i32]) {
+        assert!(width.is_multiple_of(QUAD) && panels.0.len().is_multiple_of(width * LANES));
+        assert!(
+            points.len().is_multiple_of(width)
+                && out.len() == points.len() / width * panels.count(width / QUAD) * LANES
+        );
         dispatch!(self, byte_dots(panels, points, width, out))
+    }
+
+    /// Hands `take` each sketch, and the dot product of its half bytes with the query's signed bytes.
+    #[inline]
+    pub(super) fn sketch_dots<'a>(
+        self,
+        query: &[[[u8; 64]; 2]],
+        sketches: impl Iterator<Item = &'a [u8]>,
+        take: impl FnMut(&[u8], i32),
+    ) {
+        dispatch!(self, sketch_dots(query, sketches, take))
     }
 
     #[inline]

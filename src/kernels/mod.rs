@@ -23,6 +23,7 @@ mod rotation;
 mod scalar;
 mod scan;
 mod sets;
+mod sketch;
 #[cfg(test)]
 mod tests;
 
@@ -33,6 +34,7 @@ pub use matrix::Matrix;
 pub use panels::{Panels, Points};
 pub use scan::{BLOCK_ROWS, CODE_ALIGN, Cutoff, Hits, SignTable, block_bytes};
 pub use sets::{distance_by_counts, may_be_within, set_distance};
+pub use sketch::{SKETCH_ERROR, SketchQuery, sketch_bytes};
 
 use crate::types::{Content, Error, Metric, Result};
 
@@ -147,6 +149,12 @@ impl Ahead<'_> {
     pub fn fetch(self) {
         let bytes = &self.0[..self.0.len().min(Self::MOST_BYTES)];
         bytes.iter().step_by(64).chain(bytes.last()).for_each(|byte| prefetch_at(byte));
+    }
+
+    /// Asks for `lines` lines from `start` on, where one begins.
+    #[inline(always)]
+    pub fn fetch_whole(self, start: usize, lines: usize) {
+        (0..lines).for_each(|line| prefetch_at(self.0.as_ptr().wrapping_add(start + 64 * line)));
     }
 
     /// Splits off the `count`th part of them, in whole lines.

@@ -5,7 +5,7 @@ use std::arch::aarch64::*;
 use zerocopy::{IntoBytes, transmute};
 
 use super::distance::{add_tail, each_group, element_of, sum};
-use super::panels::{QUAD, Tile, tiled_dots};
+use super::panels::{Chosen, QUAD, Tile, tiled_dots};
 use super::rotation::{self, Lanes};
 pub use super::scalar::{hamming, pack_signs};
 use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
@@ -95,8 +95,8 @@ fn tile<const N: usize, const PANELS: usize>((points, panels): Tile<N, PANELS>) 
 }
 
 #[target_feature(enable = "neon")]
-pub fn byte_dots(panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
-    tiled_dots!(tile, 4 by 1, panels, points, width, out)
+pub fn byte_dots(panels: Chosen, points: &[i8], width: usize, out: &mut [i32]) {
+    tiled_dots!(tile, 4 by 1, panels, points, width / QUAD, out)
 }
 
 /// A bit for each of sixteen values that does not exceed the limit.
@@ -202,4 +202,24 @@ impl Lanes for [float32x4_t; 4] {
 pub fn rotate(signs: &[[f32; LANES]], values: &mut [[f32; LANES]]) {
     // SAFETY: this function has the instruction set.
     unsafe { rotation::rotate::<[float32x4_t; 4]>(signs, values) }
+}
+
+#[target_feature(enable = "neon")]
+pub fn sketch_dots<'a>(query: &[[[u8; 64]; 2]], all: impl Iterator<Item = &'a [u8]>, mut take: impl FnMut(&[u8], i32)) {
+    for sketch in all {
+        let mut sums = vdupq_n_s32(0);
+        for (line, [low, high]) in sketch.as_chunks::<64>().0.iter().zip(query) {
+            // Sixteen products of a half byte and a byte fit 16 bits.
+            let mut products = vdupq_n_s16(0);
+            for at in [0, 16, 32, 48] {
+                let bytes = load(&line[at..]);
+                for (halves, by) in [(vandq_u8(bytes, vdupq_n_u8(15)), low), (vshrq_n_u8::<4>(bytes), high)] {
+                    let (halves, by) = (vreinterpretq_s8_u8(halves), load(&by[at..]));
+                    products = vmlal_high_s8(vmlal_s8(products, vget_low_s8(halves), vget_low_s8(by)), halves, by);
+                }
+            }
+            sums = vpadalq_s16(sums, products);
+        }
+        take(sketch, vaddvq_s32(sums));
+    }
 }

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::lines::Lines;
+use super::portable::{portable, scale_dots};
 use super::{Kernel, LANES};
 
 /// Values that one multiply-add instruction takes from each vector.
@@ -24,7 +25,7 @@ pub struct Points {
     width: usize,
     values: Vec<i8>,
     /// For each point: its scale, the sum of its integers, and that of their squares.
-    sizes: Vec<(f32, i32, i32)>,
+    pub(super) sizes: Vec<(f32, i32, i32)>,
 }
 
 impl Points {
@@ -69,7 +70,7 @@ impl Points {
         self.sizes[point].0 * self.sizes[point].0 / 12.0
     }
 
-    fn integers(&self, point: usize) -> &[i8] {
+    pub(super) fn integers(&self, point: usize) -> &[i8] {
         &self.values[point * self.width..][..self.width]
     }
 }
@@ -80,13 +81,33 @@ pub struct Panels {
     width: u32,
     scales: Vec<f32>,
     values: Lines,
-    /// The same values two to a byte, if they fit: each two lines as one, the first in the low halves. Scoring one
-    /// point is bound by reading the panels, so this about halves its time.
+    /// The same values two to a byte, if they fit: each two lines as one, the first in the low halves. That halves
+    /// what scoring reads, and lets AVX2 add products in 16 bits.
     #[serde(skip)]
     nibbles: OnceLock<Option<Lines>>,
 }
 
+/// The bytes of all panels, and the numbers of those to score, unless that is all of them.
+#[derive(Clone, Copy)]
+pub(super) struct Chosen<'a>(pub &'a [u8], pub Option<&'a [u32]>);
+
+impl<'a> Chosen<'a> {
+    /// How many there are, if each has so many lines.
+    #[inline(always)]
+    pub fn count(self, lines: usize) -> usize {
+        self.1.map_or(self.0.len() / 64 / lines, <[u32]>::len)
+    }
+
+    #[inline(always)]
+    pub fn lines(self, at: usize, lines: usize) -> &'a [[u8; 64]] {
+        &self.0.as_chunks().0[self.1.map_or(at, |numbers| numbers[at] as usize) * lines..][..lines]
+    }
+}
+
 impl Panels {
+    /// The vectors in a panel.
+    pub const SIZE: usize = LANES;
+
     /// Rounds and packs the rows of `vectors`.
     pub fn pack(kernel: Kernel, vectors: &[f32], width: usize) -> Self {
         Panels::pack_within(kernel, vectors, width, PANEL_RANGE)
@@ -192,17 +213,52 @@ impl Panels {
         assert_eq!(points.width, width);
         scores.resize(some.len() * self.count(), 0.0);
         dots.resize(some.len() * stride, 0);
-        let integers = &points.values[some.start * width..some.end * width];
-        let is_packed = some.len() == 1 && kernel.nibble_dots(self, integers, dots);
-        if !is_packed {
-            kernel.byte_dots(&self.values, integers, width, dots);
-        }
-        let bias = if is_packed { NIBBLE_BIAS } else { PANEL_BIAS };
+        let bias = self.dots(kernel, None, &points.values[some.start * width..some.end * width], dots);
         for ((point, dots), scores) in some.zip(dots.chunks(stride)).zip(scores.chunks_mut(self.count())) {
             let (scale, sum, _) = points.sizes[point];
             kernel.scale_dots(dots, bias.wrapping_mul(sum), weight * scale, &self.scales, offsets, scores);
         }
         scores
+    }
+
+    /// Appends to `scores` those of [`Panels::score`] for one point and the vectors of some panels. The places that the
+    /// last panel has to spare get ∞.
+    pub fn score_panels(
+        &self,
+        kernel: Kernel,
+        (points, point): (&Points, usize),
+        panels: &[u32],
+        (offsets, weight): (&[f32], f32),
+        (dots, scores): &mut (Vec<i32>, Vec<f32>),
+    ) {
+        let (known, (scale, sum, _)) = (scores.len(), points.sizes[point]);
+        dots.resize(panels.len() * LANES, 0);
+        scores.resize(known + dots.len(), f32::INFINITY);
+        let bias = self.dots(kernel, Some(panels), points.integers(point), dots).wrapping_mul(sum);
+        for ((&panel, dots), scores) in panels.iter().zip(dots.chunks(LANES)).zip(scores[known..].chunks_mut(LANES)) {
+            let first = panel as usize * LANES;
+            scale_dots(dots, bias, weight * scale, &self.scales[first..], &offsets[first..], scores);
+        }
+    }
+
+    /// Fills `out` with dot products. Returns what was added to each value of the panels.
+    fn dots(&self, kernel: Kernel, panels: Option<&[u32]>, points: &[i8], out: &mut [i32]) -> i32 {
+        if kernel.nibble_dots(self, panels, points, out) {
+            return NIBBLE_BIAS;
+        }
+        kernel.byte_dots(Chosen(&self.values, panels), points, self.width(), out);
+        PANEL_BIAS
+    }
+
+    /// The mean of the vectors in each panel.
+    pub fn means(&self, kernel: Kernel) -> Vec<f32> {
+        let mut means = vec![0.0; self.count().div_ceil(LANES) * self.width()];
+        let panels = self.values.chunks(LANES * self.width()).zip(self.scales.chunks(LANES));
+        for (mean, (values, scales)) in means.chunks_mut(self.width()).zip(panels) {
+            let weights = std::array::from_fn(|i| scales.get(i / QUAD).unwrap_or(&0.0) / scales.len() as f32);
+            kernel.add_up_panel(values.as_chunks().0, &weights, mean.as_chunks_mut().0);
+        }
+        means
     }
 
     /// Where a vector starts, in quads. Its others follow at steps of [`LANES`].
@@ -211,20 +267,30 @@ impl Panels {
     }
 }
 
+portable! {
+    fn add_up_panel(lines: &[[u8; 64]], weights: &[f32; 64], sums: &mut [[f32; QUAD]]) {
+        for (line, sums) in lines.iter().zip(sums) {
+            let term = |i: usize| (i32::from(line[i]) - PANEL_BIAS) as f32 * weights[i];
+            let four: [f32; LANES] = std::array::from_fn(|i| (term(i) + term(i + 16)) + (term(i + 32) + term(i + 48)));
+            *sums = std::array::from_fn(|i| (four[i] + four[i + 4]) + (four[i + 8] + four[i + 12]));
+        }
+    }
+}
+
 /// Covers all points and panels with tiles, each small enough for its sums to stay in registers.
-/// `$tile` takes a [`Tile`], and returns the dot products by point and panel.
+/// `$tile` takes a [`Tile`], and returns the dot products by point and panel. A panel has `$steps` lines.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! tiled_dots {
-    ($tile:ident, $many:literal by $few:literal, $panels:ident, $points:ident, $width:ident, $out:ident) => {{
-        let (panel_count, point_count) = ($panels.len() / $width / LANES, $points.len() / $width);
-        let (points, lines) = ($points.as_bytes().as_chunks::<QUAD>().0, $panels.as_chunks::<64>().0);
-        let (out, quads) = ($out.as_chunks_mut::<LANES>().0, $width / QUAD);
+    ($tile:ident, $many:literal by $few:literal, $panels:ident, $points:ident, $steps:expr, $out:ident) => {{
+        let points = $points.as_bytes().as_chunks().0;
+        let (out, steps) = ($out.as_chunks_mut::<LANES>().0, $steps);
+        let (panel_count, point_count) = ($panels.count(steps), points.len() / steps);
         macro_rules! cover {
             ($point_range:expr, $P:literal, $panel_range:expr, $N:literal) => {
                 for panel in $panel_range.step_by($N) {
-                    let panels = std::array::from_fn(|i| &lines[(panel + i) * quads..][..quads]);
+                    let panels = std::array::from_fn(|i| $panels.lines(panel + i, steps));
                     for point in $point_range.step_by($P) {
-                        let points = std::array::from_fn(|i| &points[(point + i) * quads..][..quads]);
+                        let points = std::array::from_fn(|i| &points[(point + i) * steps..][..steps]);
                         let dots = $tile::<$P, $N>((points, panels));
                         for (i, dots) in dots.iter().enumerate() {
                             out[(point + i) * panel_count + panel..][..$N].copy_from_slice(dots);
@@ -243,7 +309,7 @@ macro_rules! tiled_dots {
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(super) use tiled_dots;
 
-/// A tile's points as quads and its panels as lines, all of one length, so that its loop needs no bounds checks.
+/// A tile's panels as lines and its points as the values for each line, all of one length, so that its loop needs no bounds checks.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-pub(super) type Tile<'a, const POINTS: usize, const PANELS: usize> =
-    ([&'a [[u8; QUAD]]; POINTS], [&'a [[u8; 64]]; PANELS]);
+pub(super) type Tile<'a, const POINTS: usize, const PANELS: usize, const VALUES: usize = QUAD> =
+    ([&'a [[u8; VALUES]]; POINTS], [&'a [[u8; 64]]; PANELS]);

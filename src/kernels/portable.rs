@@ -46,7 +46,7 @@ pub(super) use portable;
 /// The nearest integer to a small value, ties to even. Adding 1.5·2²³ leaves it in the low bits; a cast, which
 /// saturates, does not vectorise.
 #[inline(always)]
-fn nearest(value: f32) -> i32 {
+pub(super) fn nearest(value: f32) -> i32 {
     (value + 12_582_912.0).to_bits().cast_signed().wrapping_sub(0x4b40_0000)
 }
 
@@ -60,6 +60,14 @@ fn largest(values: &[f32]) -> f32 {
 #[inline(always)]
 fn inverse(step: f32) -> f32 {
     if step >= f32::MIN_POSITIVE { 1.0 / step } else { 0.0 }
+}
+
+/// `offset + (weight · scale) · (dot − bias)` for each dot product.
+#[inline(always)]
+pub(super) fn scale_dots(dots: &[i32], bias: i32, weight: f32, scales: &[f32], offsets: &[f32], out: &mut [f32]) {
+    for (((out, dot), scale), offset) in out.iter_mut().zip(dots).zip(scales).zip(offsets) {
+        *out = offset + (weight * scale) * dot.wrapping_sub(bias) as f32;
+    }
 }
 
 portable! {
@@ -105,11 +113,8 @@ portable! {
         sums.iter_mut().zip(integers).for_each(|(sum, &integer)| *sum += f32::from(integer) * scale);
     }
 
-    /// `offset + (weight · scale) · (dot − bias)` for each dot product.
     pub(super) fn scale_dots(dots: &[i32], bias: i32, weight: f32, scales: &[f32], offsets: &[f32], out: &mut [f32]) {
-        for (((out, dot), scale), offset) in out.iter_mut().zip(dots).zip(scales).zip(offsets) {
-            *out = offset + (weight * scale) * dot.wrapping_sub(bias) as f32;
-        }
+        self::scale_dots(dots, bias, weight, scales, offsets, out);
     }
 
     /// The `count`th least, from 1 to 16, of the minima of the values whose indexes agree modulo 16. At least `count` of

@@ -2,7 +2,7 @@
 
 use super::distance::{add_tail, add_term, element_of};
 use super::hamming::each_code;
-use super::panels::QUAD;
+use super::panels::{Chosen, QUAD};
 use super::scan::{BLOCK_ROWS, Block, Hits, Terms, each_block};
 use super::{Ahead, LANES};
 
@@ -29,13 +29,13 @@ pub fn fold_lanes(mut lanes: [f32; LANES]) -> f32 {
     lanes[0]
 }
 
-pub fn byte_dots(panels: &[u8], points: &[i8], width: usize, out: &mut [i32]) {
-    let pairs =
-        points.chunks_exact(width).flat_map(|point| panels.chunks_exact(width * LANES).map(move |p| (point, p)));
-    for ((point, panel), out) in pairs.zip(out.as_chunks_mut::<LANES>().0) {
+pub fn byte_dots(panels: Chosen, points: &[i8], width: usize, out: &mut [i32]) {
+    let lines = width / QUAD;
+    let each = |point| (0..panels.count(lines)).map(move |panel| (point, panels.lines(panel, lines)));
+    for ((point, panel), out) in points.chunks_exact(width).flat_map(each).zip(out.as_chunks_mut::<LANES>().0) {
         // Kept apart by place in the quad until the end, which lets the compiler vectorise the loop.
         let mut sums = [0i32; LANES * QUAD];
-        for (quad, line) in point.as_chunks::<QUAD>().0.iter().zip(panel.as_chunks::<{ LANES * QUAD }>().0) {
+        for (quad, line) in point.as_chunks::<QUAD>().0.iter().zip(panel) {
             for (i, sum) in sums.iter_mut().enumerate() {
                 *sum = sum.wrapping_add(i32::from(i16::from(line[i]) * i16::from(quad[i % QUAD])));
             }
@@ -98,5 +98,16 @@ pub fn rotate(signs: &[[f32; LANES]], values: &mut [[f32; LANES]]) {
         if span != len {
             mix_halves(values, std::f32::consts::FRAC_1_SQRT_2);
         }
+    }
+}
+
+pub fn sketch_dots<'a>(query: &[[[u8; 64]; 2]], all: impl Iterator<Item = &'a [u8]>, mut take: impl FnMut(&[u8], i32)) {
+    for sketch in all {
+        let mut dot = 0;
+        for (line, [low, high]) in sketch.as_chunks::<64>().0.iter().zip(query) {
+            let times = |half: u8, by: u8| i32::from(half) * i32::from(by.cast_signed());
+            dot += (0..64).map(|i| times(line[i] & 15, low[i]) + times(line[i] >> 4, high[i])).sum::<i32>();
+        }
+        take(sketch, dot);
     }
 }

@@ -4,11 +4,12 @@ use rand_chacha::ChaCha8Rng;
 use zerocopy::IntoBytes;
 
 use super::shared::{Demand, Hashes, Layout, Plan, Postings, SortedTable, Trainer};
-use crate::format::{Calibration, Manifest, Recipe, Shape};
+use crate::format::{Band, Calibration, Manifest, Recipe, Shape};
 use crate::kernels::Kernel;
 use crate::scoring::Nearest;
 use crate::storage::Writer;
-use crate::types::{Content, Position, Result, RowKind, Rows};
+use crate::storage::spill::Job;
+use crate::types::{Content, Position, Result, RowKind, Rows, Workers};
 
 /// What a build must set aside for a kind.
 pub struct Needs {
@@ -109,6 +110,17 @@ pub struct Neighbours<'a> {
     pub distances: &'a [f64],
 }
 
+/// A query that a part is calibrated on.
+pub struct StandIn<'a> {
+    pub query: &'a [f32],
+    /// Its position, if it is a row of the part.
+    pub own: Option<Position>,
+    /// Whether it is a row or a user's query (0), or which sort of blend of those.
+    pub sort: usize,
+    /// Its true neighbours, nearest first.
+    pub neighbours: Vec<Position>,
+}
+
 /// For each way in which a search can miss a row: the difficulty of each neighbour, and the effort that would find it.
 pub type Efforts = Vec<Vec<(f32, f32)>>;
 
@@ -138,6 +150,16 @@ pub trait Model: Send + Sync {
 
     /// Those of a query's true neighbours. Nothing, if the query is one that only an exact search serves.
     fn observe(&self, _: Task, _query: &[f32], _neighbours: &Neighbours) -> Result<Efforts> {
+        Ok(Vec::new())
+    }
+
+    /// Writes links between the rows, which it finds by searching them. Returns false if it sees no use in any.
+    fn write_links(&self, _: Task, _: &Job, _: &mut Writer) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// The curves of a search by links, which follow the others. None if the buckets alone are as fast.
+    fn observe_links(&self, _: Task, _: &[StandIn], _: &Workers) -> Result<Vec<Vec<Band>>> {
         Ok(Vec::new())
     }
 

@@ -16,7 +16,7 @@ mod hamming;
 
 mod registry;
 
-pub use interface::{Advice, Kind, Model, Neighbours, Task};
+pub use interface::{Advice, Kind, Model, Neighbours, StandIn, Task};
 pub use lsh::{Agreement, Angle};
 #[cfg(test)]
 pub use registry::quick_recipes;

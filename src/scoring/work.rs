@@ -12,17 +12,20 @@ pub struct Work {
     pub buckets: usize,
     /// Codes compared with the query.
     pub candidates: usize,
+    /// Rows that were reached by a link or a code, and compared by their sketches.
+    pub sketches: usize,
     /// Rows read and measured exactly.
     pub rows_read: usize,
 }
 
 impl Work {
-    pub(crate) const NONE: Work = Work { route: Route::Exact, buckets: 0, candidates: 0, rows_read: 0 };
+    pub(crate) const NONE: Work = Work { route: Route::Exact, buckets: 0, candidates: 0, sketches: 0, rows_read: 0 };
 
     /// Adds the work in a smaller part. The route stays that of the largest.
     pub(crate) fn plus(self, other: Work) -> Self {
         let (buckets, candidates) = (self.buckets + other.buckets, self.candidates + other.candidates);
-        Work { route: self.route, buckets, candidates, rows_read: self.rows_read + other.rows_read }
+        let (sketches, rows_read) = (self.sketches + other.sketches, self.rows_read + other.rows_read);
+        Work { route: self.route, buckets, candidates, sketches, rows_read }
     }
 }
 

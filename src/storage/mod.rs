@@ -31,7 +31,7 @@ pub use memory::MemoryFile;
 pub use os::OsDirectory;
 pub use place::{Overlap, Place};
 pub use sealed::Sealed;
-pub use segment::{Segment, Verified};
+pub use segment::{Gathered, Segment, Verified};
 pub use source::{Io, Source};
 pub use watch::{ScratchWatch, read_if_untouched, read_unchanged};
 pub use writer::{SegmentWriter, Writer};
@@ -134,7 +134,6 @@ pub trait File: Send + Sync {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
 
     /// Keeps only the first `bytes` bytes.
-    #[cfg_attr(not(any(feature = "export", feature = "remote")), allow(dead_code))]
     fn cut(&self, bytes: u64) -> io::Result<()>;
 
     /// Makes everything written so far durable, but not the file's name.

@@ -32,6 +32,21 @@ impl<'a> From<Verified<'a>> for Cow<'a, [u8]> {
     }
 }
 
+/// Records of one size from anywhere in a segment, whose checksums have held.
+pub struct Gathered<'a> {
+    bytes: Cow<'a, [u8]>,
+    numbers: Cow<'a, [u32]>,
+    size: usize,
+}
+
+impl Gathered<'_> {
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        let (bytes, size) = (&self.bytes[..], self.size);
+        self.numbers.iter().map(move |&number| &bytes[number as usize * size..][..size])
+    }
+}
+
 /// The data, or one layer of checksums above it.
 struct Level {
     start: usize,
@@ -131,6 +146,25 @@ impl Segment {
             Some(own) => self.read_strictly(own, range).map(Verified),
             None => self.fetch(0, range, true).map(Verified),
         }
+    }
+
+    /// The records with these numbers, if all are `size` bytes long. It costs less than reading each.
+    #[inline]
+    pub fn gather<'a>(&'a self, size: usize, numbers: &'a [u32]) -> Result<Gathered<'a>> {
+        let place = |&number: &u32| number as usize * size..(number as usize + 1) * size;
+        let is_checked = |place: Range<usize>| {
+            place.end <= self.len()
+                && self.data.is_checked(place.start / BLOCK) & self.data.is_checked((place.end - 1) / BLOCK)
+        };
+        if let Some(bytes) = self.unchecked(&(0..self.len()))
+            && (1..=BLOCK).contains(&size)
+            && numbers.iter().map(place).all(is_checked)
+        {
+            return Ok(Gathered { bytes: bytes.into(), numbers: numbers.into(), size });
+        }
+        let mut copy = Vec::with_capacity(size * numbers.len());
+        numbers.iter().try_for_each(|number| self.read(place(number)).map(|record| copy.extend_from_slice(&record)))?;
+        Ok(Gathered { bytes: copy.into(), numbers: (0..numbers.len() as u32).collect(), size })
     }
 
     #[inline(never)]

@@ -15,6 +15,7 @@ use crate::types::{IoContext, Result};
 /// Writes are whole, aligned huge pages, so that the page cache can keep them as such and a search misses the TLB less.
 const CHUNK: usize = 2 << 20;
 
+#[derive(Clone)]
 pub struct Writer {
     file: Arc<dyn File>,
     /// For messages.
@@ -145,6 +146,12 @@ impl Writer {
 
     pub fn record(&mut self, kind: SegmentKind, record: &impl serde::Serialize) -> Result<()> {
         self.bytes(kind, &encode_record(record))
+    }
+
+    /// Takes back what was written since `earlier` was cloned from this writer.
+    pub fn go_back_to(&mut self, earlier: Writer) -> Result<()> {
+        *self = earlier;
+        self.write_buffer().and_then(|()| self.file.cut(self.position()).doing("write", &self.path))
     }
 
     /// Opens the segments written so far for reading.

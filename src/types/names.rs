@@ -181,5 +181,7 @@ named! {
         Codes = "codes",
         /// Every row.
         Exact = "exact",
+        /// A few buckets, and then the links from each near row to its own neighbours. Without links, the buckets.
+        Links = "links",
     }
 }

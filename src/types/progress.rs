@@ -26,6 +26,8 @@ named! {
         Grouping = "grouping",
         /// Answering queries.
         Searching = "searching",
+        /// Linking each row to its neighbours.
+        Linking = "linking",
     }
 }
 

@@ -1,5 +1,7 @@
 //! The parameters: a random rotation, and the centroids that k-means found in the rotated space.
 
+use std::sync::OnceLock;
+
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +21,8 @@ pub struct Centroids {
     pub centres: Panels,
     /// The squared length of each centre.
     pub squares: Vec<f32>,
+    #[serde(skip)]
+    means: OnceLock<(Panels, Vec<f32>)>,
 }
 
 /// How a distance turns into the units of the estimates: a squared distance in the hashing space, or under inner product the
@@ -43,6 +47,22 @@ impl Centroids {
         scale
     }
 
+    /// Replaces `out` with a row in the rotated space. Returns false if it had to be drawn in: see [`Space::place`].
+    pub fn place(&self, kernel: Kernel, row: &[f32], out: &mut Vec<f32>) -> bool {
+        let faithful = self.space.place(kernel, row, out);
+        self.rotate(kernel, out);
+        faithful
+    }
+
+    /// The mean of each panel of centres, and its squared length.
+    pub fn means(&self, kernel: Kernel) -> &(Panels, Vec<f32>) {
+        self.means.get_or_init(|| {
+            let means = Panels::pack(kernel, &self.centres.means(kernel), self.centres.width());
+            let squares = kmeans::squares(kernel, &means);
+            (means, squares)
+        })
+    }
+
     /// A distance, in the units of the estimates.
     #[inline]
     pub fn in_space(&self, scale: Scale, distance: f64) -> f32 {
@@ -60,10 +80,10 @@ impl Centroids {
             space.place(kernel, row, out);
             rotate(kernel, &signs, out);
         };
-        let centres = kmeans::centres(trainer, trainer.shape.buckets, width, embed)?;
+        let centres = in_panels(kernel, kmeans::centres(trainer, trainer.shape.buckets, width, embed)?, width);
         let points = kmeans::points(kernel, &trainer.sample[..trainer.sample.len().min(256)], width, embed);
         let centres = round(kernel, &centres, width, &points);
-        Ok(Centroids { space, signs, squares: kmeans::squares(kernel, &centres), centres })
+        Ok(Centroids { space, signs, squares: kmeans::squares(kernel, &centres), centres, means: OnceLock::new() })
     }
 
     pub(super) fn fits(&self, &Manifest { shape, dim, .. }: &Manifest) -> bool {
@@ -77,6 +97,45 @@ impl Centroids {
     pub fn rotate(&self, kernel: Kernel, vector: &mut Vec<f32>) {
         rotate(kernel, &self.signs, vector);
     }
+}
+
+/// The centres in an order that puts near ones in one panel, so that a search can pass over whole panels. Near buckets
+/// then lie together in the file, too.
+fn in_panels(kernel: Kernel, centres: Vec<f32>, width: usize) -> Vec<f32> {
+    /// With fewer, scoring them all is quick.
+    const FEWEST: usize = 16 * Panels::SIZE;
+    let mut order: Vec<&[f32]> = centres.chunks(width).collect();
+    if order.len() >= FEWEST {
+        bisect(kernel, &mut order);
+    }
+    order.concat()
+}
+
+/// Parts the centres into two halves of whole panels by 2-means, and each half again.
+fn bisect(kernel: Kernel, centres: &mut [&[f32]]) {
+    const ROUNDS: usize = 6;
+    let half = centres.len().div_ceil(Panels::SIZE) / 2 * Panels::SIZE;
+    if half == 0 {
+        return;
+    }
+    for round in 0..ROUNDS {
+        let (mut across, (low, high)) =
+            (vec![0.0; centres[0].len()], centres.split_at(if round == 0 { 1 } else { half }));
+        for (side, weight) in [(low, -1.0 / low.len() as f32), (high, 1.0 / high.len() as f32)] {
+            side.iter()
+                .for_each(|centre| across.iter_mut().zip(*centre).for_each(|(sum, value)| *sum += weight * value));
+        }
+        centres.sort_by_cached_key(|centre| rank(kernel.dot(centre, &across)));
+    }
+    let (low, high) = centres.split_at_mut(half);
+    bisect(kernel, low);
+    bisect(kernel, high);
+}
+
+/// An integer that orders as the float does.
+#[inline]
+pub fn rank(value: f32) -> u32 {
+    value.to_bits() ^ ((value.to_bits().cast_signed() >> 31).cast_unsigned() | 1 << 31)
 }
 
 /// Coarse centres halve the time that routing takes. They are used unless, for some of the rows in `points`, their error

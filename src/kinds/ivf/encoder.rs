@@ -44,18 +44,12 @@ pub struct Encoder<'a> {
 }
 
 impl Encoder<'_> {
-    fn embed(&self, row: &[f32], out: &mut Vec<f32>) -> bool {
-        let faithful = self.centroids.space.place(self.kernel, row, out);
-        self.centroids.rotate(self.kernel, out);
-        faithful
-    }
-
     /// Hands `take` the bucket and the posting of each row in turn, in each of `tables` tables.
     pub fn assign(&self, rows: ChunksExact<f32>, tables: usize, mut take: impl FnMut(u32, &Posting)) {
         let (width, mut posting) = (self.centroids.centres.width(), Posting::default());
         let (mut vectors, mut are_faithful) = (Vec::new(), Vec::new());
         for row in rows {
-            are_faithful.push(self.embed(row, &mut posting.residual));
+            are_faithful.push(self.centroids.place(self.kernel, row, &mut posting.residual));
             vectors.extend(&posting.residual);
         }
         let buckets = self.buckets(&vectors, tables);
@@ -107,7 +101,7 @@ impl Encoder<'_> {
 
     /// Fills `posting` for a row in the given bucket.
     pub fn encode(&self, row: &[f32], bucket: usize, posting: &mut Posting) {
-        let faithful = self.embed(row, &mut posting.residual);
+        let faithful = self.centroids.place(self.kernel, row, &mut posting.residual);
         self.encode_embedded(faithful, bucket, posting);
     }
 

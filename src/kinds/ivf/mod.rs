@@ -5,6 +5,7 @@
 mod blocks;
 mod centroids;
 mod encoder;
+mod links;
 mod lists;
 mod model;
 mod plan;
@@ -88,6 +89,6 @@ impl Kind for Ivf {
     }
 
     fn plan(&self, manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Plan {
-        plan::choose(manifest, calibration, demand)
+        links::plan(manifest, calibration, demand).unwrap_or_else(|| plan::choose(manifest, calibration, demand))
     }
 }

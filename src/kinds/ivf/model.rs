@@ -12,15 +12,17 @@ use super::blocks::{Head, layout};
 use super::centroids::Centroids;
 use super::encoder::{Encoder, Posting};
 use super::reach::difficulty_of_rank;
-use super::search;
 use super::walk::to_nearest;
-use crate::format::Manifest;
+use super::{links, search};
 use crate::format::postings::block_rows;
+use crate::format::{Band, Manifest};
 use crate::kernels::{Kernel, Points};
-use crate::kinds::interface::{Efforts, Model, Neighbours, Task};
+use crate::kinds::interface::{Efforts, Model, Neighbours, StandIn, Task};
 use crate::kinds::shared::{Code, Hashes, Key, Postings};
 use crate::scoring::Nearest;
-use crate::types::{Content, Result};
+use crate::storage::Writer;
+use crate::storage::spill::Job;
+use crate::types::{Content, Result, Route, Workers};
 
 thread_local!(static SCRATCH: RefCell<search::Scratch> = RefCell::default());
 
@@ -73,6 +75,9 @@ impl Model for Trained {
     }
 
     fn search(&self, task: Task, searches: &mut [Nearest]) -> Result<Vec<usize>> {
+        if task.plan.route == Route::Links {
+            return links::search(task, &self.centroids, searches);
+        }
         SCRATCH.with_borrow_mut(|scratch| search::search(task, &self.centroids, searches, scratch))
     }
 
@@ -100,6 +105,14 @@ impl Model for Trained {
             Ok(square + SHARE * residuals.get(residuals.len() / 4).unwrap_or(&0.0))
         };
         self.centroids.squares.iter().enumerate().map(offset).collect()
+    }
+
+    fn write_links(&self, task: Task, job: &Job, writer: &mut Writer) -> Result<bool> {
+        links::write(self, &self.centroids, task, job, writer)
+    }
+
+    fn observe_links(&self, task: Task, stand_ins: &[StandIn], workers: &Workers) -> Result<Vec<Vec<Band>>> {
+        links::observe(self, &self.centroids, task, stand_ins, workers)
     }
 
     fn observe(&self, task: Task, query: &[f32], neighbours: &Neighbours) -> Result<Efforts> {

@@ -2,7 +2,7 @@
 
 use zerocopy::IntoBytes;
 
-use super::centroids::{Centroids, Scale};
+use super::centroids::{Centroids, Scale, rank};
 use super::lists::Lists;
 use super::reach::Reach;
 use crate::kernels::{Ahead, BLOCK_ROWS, Cutoff, Hits, Kernel, Points, SignTable, block_bytes, prefetch_all};
@@ -11,7 +11,7 @@ use crate::scoring::{Nearest, Seen};
 use crate::types::{Position, Result, Route};
 
 /// The variance of `signs · v` about its scaled true value, for each unit of `|v|²`: 1 − 2/π.
-const SIGN_VARIANCE: f32 = 0.363;
+pub const SIGN_VARIANCE: f32 = 0.363;
 /// The first round scans about this many codes for each result, so that few rows are measured in vain.
 const FIRST_CODES_PER_RESULT: usize = 8;
 /// Each round may scan this many times the buckets of the one before.
@@ -96,12 +96,6 @@ pub fn to_nearest(points: &Points, point: usize, first: f32) -> f32 {
     (points.square(point) + first).max(points.rounding_variance(point)).max(1e-20)
 }
 
-/// An integer that orders as the float does.
-#[inline]
-fn rank(value: f32) -> u32 {
-    value.to_bits() ^ ((value.to_bits().cast_signed() >> 31).cast_unsigned() | 1 << 31)
-}
-
 /// The `count`th least of `values`, or ∞ if there are no more than that.
 fn nth_least(values: impl ExactSizeIterator<Item = f32>, count: usize, ranks: &mut Vec<u32>) -> f32 {
     if values.len() <= count {
@@ -114,7 +108,7 @@ fn nth_least(values: impl ExactSizeIterator<Item = f32>, count: usize, ranks: &m
 }
 
 /// A value that at least `count` of `values` do not exceed, and not many more.
-fn about_nth_least(kernel: Kernel, values: &[f32], count: usize, ranks: &mut Vec<u32>) -> f32 {
+pub fn about_nth_least(kernel: Kernel, values: &[f32], count: usize, ranks: &mut Vec<u32>) -> f32 {
     if count <= 12 { kernel.nth_lane_minimum(values, count) } else { nth_least(values.iter().copied(), count, ranks) }
 }
 

@@ -9,6 +9,9 @@ use std::collections::BTreeMap;
 use super::plan::Plan;
 use crate::format::{Band, Calibration, MISSED, TIERS};
 
+/// With fewer pairs, nothing is known well enough to leave a row out.
+pub const FEWEST_PAIRS: usize = 1000;
+
 /// A pair, and the effort that finds it.
 #[derive(Debug, Clone, Copy)]
 pub struct Observation {
@@ -24,8 +27,9 @@ pub fn tier_of(rank: usize) -> usize {
     TIERS.partition_point(|&end| end < rank).min(TIERS.len() - 1)
 }
 
-/// Bands of equally many observations. There must be some.
-pub fn fit(mut all: Vec<Observation>) -> Vec<Band> {
+/// Bands of equally many observations. There must be some. If they `are_true`, their difficulties are those of the true
+/// rows, and not those that a search saw before it found them.
+pub fn fit(mut all: Vec<Observation>, are_true: bool) -> Vec<Band> {
     /// Enough to know the effort that misses one pair in 700.
     const PER_BAND: usize = 2500;
     const MOST_BANDS: usize = 24;
@@ -39,7 +43,9 @@ pub fn fit(mut all: Vec<Observation>) -> Vec<Band> {
         let start = std::mem::replace(&mut difficulty, band[band.len() - 1].difficulty.clamp(0.0, f32::MAX));
         band.sort_by_key(|pair| (pair.tier, pair.sort));
         let (least_tier, mut efforts) = (band[band.len() / ONE_IN].tier, [[0.0; MISSED.len()]; TIERS.len()]);
-        band.iter().for_each(|pair| easier.entry((pair.tier, pair.sort)).or_default().push(pair.effort));
+        band.iter()
+            .filter(|_| are_true)
+            .for_each(|pair| easier.entry((pair.tier, pair.sort)).or_default().push(pair.effort));
         for (tier, efforts) in efforts.iter_mut().enumerate() {
             let pairs = &band[..band.partition_point(|pair| pair.tier <= tier.max(least_tier))];
             let needs = |pairs: &[Observation]| pairs.iter().map(|pair| pair.effort).collect::<Vec<_>>();
@@ -89,6 +95,11 @@ impl<'a> Curve<'a> {
         let tier = tier_of(plan.worst_rank);
         let is_rising = plan.worst_rank <= 3 || tier == TIERS.len() - 1;
         Some(Curve { bands: calibration.curves.get(number)?, tier, is_rising, level, weight })
+    }
+
+    /// The difficulty at which the last band starts.
+    pub fn last_start(&self) -> f32 {
+        self.bands[self.bands.len() - 1].difficulty
     }
 
     fn point(&self, Band { difficulty, efforts }: &Band) -> (f32, f32) {

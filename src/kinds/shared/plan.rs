@@ -52,6 +52,7 @@ impl Plan {
     /// By `route`, unless the demand forces another.
     pub fn by(route: Route, demand: Demand) -> Plan {
         let Demand { route: forced, recall, worst_rank, .. } = demand;
+        let forced = forced.map(|route| if route == Route::Links { Route::Buckets } else { route });
         Plan { route: forced.unwrap_or(route), missed: (1.0 - recall) as f32, worst_rank, is_forced: forced.is_some() }
     }
 

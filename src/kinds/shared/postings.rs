@@ -122,6 +122,8 @@ pub struct Postings {
     codes: Option<Arc<Segment>>,
     /// Under inner product: the longest residual in each bucket.
     spreads: Option<Arc<Segment>>,
+    /// Each row's sketch and its links to its neighbours, if those are the faster way.
+    pub links: Option<Arc<Segment>>,
 }
 
 impl Postings {
@@ -136,7 +138,8 @@ impl Postings {
         let spreads =
             manifest.has_spreads().then(|| segments.exactly(SegmentKind::Spreads, manifest.shape.buckets * 4));
         let tables = (0..manifest.shape.tables).map(table).collect::<Result<_>>()?;
-        Ok(Postings { tables, codes: codes.transpose()?, spreads: spreads.transpose()?, layout, part })
+        let links = segments.find(SegmentKind::Links, 0);
+        Ok(Postings { tables, links, codes: codes.transpose()?, spreads: spreads.transpose()?, layout, part })
     }
 
     pub fn codes(&self) -> Result<&Segment> {
