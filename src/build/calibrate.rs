@@ -38,8 +38,8 @@ pub fn thin_queries(queries: Rows) -> Result<Vec<f32>> {
     Ok((0..count).flat_map(|i| queries.iter().nth(i * queries.len() / count)).flatten().copied().collect())
 }
 
-/// Measures a part, and adds what it found to `writer`.
-pub fn write(reader: &Reader, given: &[Given], job: &Job, writer: &mut Writer) -> Result<()> {
+/// Measures a part, and adds what it found to `writer`. One that `is_new` may be given links, too.
+pub fn write(reader: &Reader, is_new: bool, given: &[Given], job: &Job, writer: &mut Writer) -> Result<()> {
     // Copies of one row are one piece of evidence. Counted apart, a common row would speak for all queries.
     let mut met = HashSet::new();
     let given: Vec<Given> = given.iter().copied().filter(|&(_, row)| met.insert(row.as_bytes())).collect();
@@ -82,18 +82,21 @@ pub fn write(reader: &Reader, given: &[Given], job: &Job, writer: &mut Writer) -
     job.progress.report(Stage::Calibrating, 1, 1)?;
     if !calibration.curves.is_empty() {
         let task = Task { postings: &reader.postings, calibration: &calibration, plan: needs.truth };
-        let curves = link(reader, task, &stand_ins, &Job { workers: &workers, ..*job }, writer)?;
+        let curves = match is_new {
+            true => link(reader, task, &stand_ins, &Job { workers: &workers, ..*job }, writer)?,
+            false => reader.model()?.observe_links(task, &stand_ins, &workers)?,
+        };
         calibration.curves.extend(curves);
     }
     writer.record(SegmentKind::FixedEfforts, &Vec::<()>::new())?;
     writer.record(SegmentKind::Calibration, &calibration)
 }
 
-/// Adds links to a part that has none, and keeps them if they make its searches faster. Returns their curves.
+/// Adds links to a part, and keeps them if they make its searches faster. Returns their curves.
 fn link(reader: &Reader, truth: Task, stand_ins: &[StandIn], job: &Job, writer: &mut Writer) -> Result<Vec<Vec<Band>>> {
     let (model, unlinked) = (reader.model()?, writer.clone());
-    if truth.postings.links.is_some() || !model.write_links(truth, job, writer)? {
-        return model.observe_links(truth, stand_ins, job.workers);
+    if !model.write_links(truth, job, writer)? {
+        return Ok(Vec::new());
     }
     let curves = writer.read_back().and_then(|(source, segments)| {
         let postings = &Reader::new(&source, &segments)?.postings;

@@ -8,7 +8,7 @@ use crate::reader::{Member, Opened};
 use crate::storage::spill::Job;
 use crate::types::{Reporter, Result, Stage};
 
-/// Hashes every row again and compares the postings, and looks up every id.
+/// Hashes every row again and compares the postings and sketches, and looks up every id.
 pub fn verify_deeply(opened: &Arc<Opened>, job @ &Job { workers, progress, .. }: &Job) -> Result<()> {
     let (part, whole) = (&opened.part, [Member::whole(opened.clone())]);
     let (manifest, mut done) = (&part.manifest, 0);
@@ -24,6 +24,10 @@ pub fn verify_deeply(opened: &Arc<Opened>, job @ &Job { workers, progress, .. }:
         });
         done += records.len();
         if agree.contains(&false) { disagree() } else { progress.report(Stage::Hashing, done, manifest.rows) }
+    })?;
+    let confirm = |positions| model.confirm_links(&opened.reader.postings, positions);
+    workers.stream(manifest.hashed_rows(), 1024, confirm, |outcome, done| {
+        outcome.and_then(|()| progress.report(Stage::Linking, done, manifest.hashed_rows()))
     })?;
     if postings.len() > 0 { disagree() } else { check_ids(part, progress) }
 }

@@ -216,7 +216,7 @@ impl PartBuilder {
             let queries: Vec<_> = own.chain(asked.iter().flat_map(Rows::iter).map(|query| (None, query))).collect();
             let (source, segments) = writer.read_back()?;
             let reader = Reader::new(&source, &segments)?;
-            calibrate::write(&reader, &queries, &job, &mut writer)?;
+            calibrate::write(&reader, true, &queries, &job, &mut writer)?;
         }
         Ok(Built::new(&manifest, !matches!(finish, Finish::Given(_, [_, ..])), writer.seal(recipe.format_version())?))
     }

@@ -16,6 +16,6 @@ pub fn recalibrate(from: &Opened, mut writer: Writer, queries: Rows, job: &Job) 
         ![SegmentKind::FixedEfforts, SegmentKind::Calibration].iter().any(|&kind| segment.entry().is(kind, 0))
     };
     from.file.segments.iter().filter(is_kept).try_for_each(|segment| writer.copy(segment))?;
-    calibrate::write(&from.reader, &queries, job, &mut writer)?;
+    calibrate::write(&from.reader, false, &queries, job, &mut writer)?;
     writer.seal(from.file.header.version()).map(drop)
 }

@@ -61,6 +61,50 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
+    fn sketches_agree_and_estimate_within_their_error(seed: u64, lines in 1..30usize) {
+        let (width, mut points, mut query) = (32 * lines, Points::default(), SketchQuery::default());
+        let row = floats(seed, width);
+        let near: Vec<f32> = row.iter().zip(floats(!seed, width)).map(|(value, noise)| value + noise / 2.0).collect();
+        let mut sketch = agree(|kernel| {
+            let mut sketch = Vec::new();
+            kernel.sketch(&row, true, &mut sketch);
+            sketch
+        });
+        // The links that follow a sketch must not count.
+        sketch.resize(sketch_bytes(width).next_multiple_of(64), 0xff);
+        let scalar = Kernel(Level::Scalar);
+        points.reset(width);
+        points.push(scalar, &near);
+        query.fill(&points, 0, scalar.dot(&near, &near));
+        let estimate = agree(|kernel| {
+            let mut estimates = Vec::new();
+            query.estimate(kernel, [&sketch[..]].into_iter(), &mut estimates);
+            bits(&estimates)
+        });
+        let (truth, error) = (scalar.squared_gap(&row, &near), query.error(&sketch));
+        prop_assert!(error * error < 2.5 * SKETCH_ERROR * scalar.dot(&row, &row));
+        prop_assert!((f32::from_bits(estimate[0]) - truth).abs() < 10.0 * error * (truth / width as f32).sqrt());
+    }
+
+    #[test]
+    fn chosen_panels_score_as_all_do(seed: u64, count in 1..150usize, lines in 1..12usize, is_coarse: bool) {
+        let (width, offsets, last) = (32 * lines, floats(seed ^ 1, count), (count - 1) / Panels::SIZE);
+        let chosen: Vec<u32> = (0..=last as u32).rev().step_by(2).collect();
+        agree(|kernel| {
+            let pack = if is_coarse { Panels::pack_coarsely } else { Panels::pack };
+            let (panels, mut points) = (pack(kernel, &floats(seed, count * width), width), Points::default());
+            points.reset(width);
+            points.push(kernel, &floats(!seed, width));
+            let (mut all, mut some) = Default::default();
+            let mut all = panels.score_some(kernel, &points, 0..1, (&offsets, -2.0), &mut all).to_vec();
+            all.resize((last + 1) * Panels::SIZE, f32::INFINITY);
+            panels.score_panels(kernel, (&points, 0), &chosen, (&offsets, -2.0), &mut some);
+            assert!(some.1.chunks(Panels::SIZE).eq(all.chunks(Panels::SIZE).rev().step_by(2)));
+            [bits(&some.1), bits(&panels.means(kernel))]
+        });
+    }
+
+    #[test]
     fn sums_agree_for_every_element(seed: u64, dim in 1..200usize) {
         let query = floats(seed, dim);
         for &element in Element::ALL {

@@ -1,5 +1,7 @@
 //! What the engine asks of a kind of index.
 
+use std::ops::Range;
+
 use rand_chacha::ChaCha8Rng;
 use zerocopy::IntoBytes;
 
@@ -161,6 +163,11 @@ pub trait Model: Send + Sync {
     /// The curves of a search by links, which follow the others. None if the buckets alone are as fast.
     fn observe_links(&self, _: Task, _: &[StandIn], _: &Workers) -> Result<Vec<Vec<Band>>> {
         Ok(Vec::new())
+    }
+
+    /// Fails unless what the links keep of these rows is right.
+    fn confirm_links(&self, _: &Postings, _positions: Range<usize>) -> Result<()> {
+        Ok(())
     }
 
     /// If its keys are the numbers of bands, their width in the units of the rows.

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::f32::consts::FRAC_2_PI;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use half::bf16;
@@ -113,6 +114,10 @@ impl Model for Trained {
 
     fn observe_links(&self, task: Task, stand_ins: &[StandIn], workers: &Workers) -> Result<Vec<Vec<Band>>> {
         links::observe(self, &self.centroids, task, stand_ins, workers)
+    }
+
+    fn confirm_links(&self, postings: &Postings, positions: Range<usize>) -> Result<()> {
+        links::confirm(postings, &self.centroids, positions)
     }
 
     fn observe(&self, task: Task, query: &[f32], neighbours: &Neighbours) -> Result<Efforts> {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::super::centroids::Centroids;
-use super::nodes::links_per_row;
+use super::nodes::{links_per_row, sketch};
 use crate::format::SegmentKind;
 use crate::kernels::{Measure, sketch_bytes};
 use crate::kinds::interface::{Model, Task};
@@ -121,7 +121,7 @@ impl Linker<'_> {
 
     /// The records of the rows from `first` on, each with the best of its candidates.
     fn nodes(&self, first: usize, candidates: &[Vec<Link>]) -> Result<Vec<u8>> {
-        let (kernel, mut bytes, mut vector) = (self.part.kernel, Vec::new(), Vec::new());
+        let mut bytes = Vec::new();
         for (list, own) in candidates.iter().zip(first as Position..) {
             let mut list: Vec<Link> = list.iter().copied().filter(|link| link.to != own).collect();
             list.sort_unstable_by_key(|link| link.to);
@@ -132,8 +132,7 @@ impl Linker<'_> {
                 self.prune(&mut list, true)?;
             }
             list.resize(self.links, Link { square: 0, to: own });
-            let faithful = self.centroids.place(kernel, &self.part.vector(own)?, &mut vector);
-            kernel.sketch(&vector, faithful, &mut bytes);
+            sketch(self.part, self.centroids, own, &mut bytes)?;
             bytes.extend(list.iter().flat_map(|link| link.to.to_le_bytes()));
         }
         Ok(bytes)

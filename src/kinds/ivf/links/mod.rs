@@ -16,4 +16,5 @@ mod trail;
 pub use calibrate::observe;
 pub use effort::plan;
 pub use graph::write;
+pub use nodes::confirm;
 pub use search::search;

@@ -1,8 +1,12 @@
 //! The segment of links: for each row, its sketch and then the positions of its neighbours, in whole cache lines.
 
+use std::ops::Range;
+
+use super::super::centroids::Centroids;
 use crate::format::Manifest;
 use crate::kernels::{BLOCK_ROWS, block_bytes, sketch_bytes};
 use crate::kinds::shared::Postings;
+use crate::part::Part;
 use crate::storage::{Gathered, Segment};
 use crate::types::{Position, Result};
 
@@ -21,6 +25,29 @@ pub fn links_per_row(manifest: &Manifest) -> Option<usize> {
     let spare = (raw * 3 / 2).saturating_sub(manifest.row_bytes() + shape.tables * table + 9) / LINE * LINE;
     let links = spare.min((sketch + 4 * ENOUGH).next_multiple_of(LINE)).saturating_sub(sketch) / 4;
     (links >= FEWEST).then_some(links)
+}
+
+/// Appends a row's sketch to `out`.
+pub fn sketch(part: &Part, centroids: &Centroids, position: Position, out: &mut Vec<u8>) -> Result<()> {
+    let mut placed = Vec::new();
+    let is_faithful = centroids.place(part.kernel, &part.vector(position)?, &mut placed);
+    part.kernel.sketch(&placed, is_faithful, out);
+    Ok(())
+}
+
+/// Fails unless each of these rows has its own sketch, and links to rows that exist.
+pub fn confirm(postings: &Postings, centroids: &Centroids, positions: Range<usize>) -> Result<()> {
+    let Some(nodes) = Nodes::of(postings)? else { return Ok(()) };
+    let mut own = Vec::new();
+    for position in positions {
+        own.clear();
+        sketch(&postings.part, centroids, position as Position, &mut own)?;
+        if !nodes.gather(&[position as Position])?.iter().all(|node| node.starts_with(&own)) {
+            return Err(nodes.segment.invalid(position * nodes.bytes, "a sketch is not that of its row"));
+        }
+        nodes.links(position as Position, |_| ())?;
+    }
+    Ok(())
 }
 
 #[derive(Clone, Copy)]
