@@ -18,6 +18,7 @@ mod forgery;
 mod golden;
 mod hamming;
 mod hashing;
+mod links;
 mod minhash;
 mod payloads;
 mod pieces;

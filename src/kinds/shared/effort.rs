@@ -97,9 +97,9 @@ impl<'a> Curve<'a> {
         Some(Curve { bands: calibration.curves.get(number)?, tier, is_rising, level, weight })
     }
 
-    /// The difficulty at which the last band starts.
-    pub fn last_start(&self) -> f32 {
-        self.bands[self.bands.len() - 1].difficulty
+    /// The difficulties at which the middle band starts, and the last.
+    pub fn middle_and_last(&self) -> [f32; 2] {
+        [(self.bands.len() - 1) / 2, self.bands.len() - 1].map(|band| self.bands[band].difficulty)
     }
 
     fn point(&self, Band { difficulty, efforts }: &Band) -> (f32, f32) {

@@ -43,11 +43,21 @@ pub fn observe(
         if of_rows.len() < FEWEST_PAIRS {
             return Ok(Vec::new());
         }
-        curves.extend([of_rows, pairs.iter().map(|[_, by_first]| *by_first).collect()].map(|pairs| fit(pairs, false)));
+        curves.extend([of_rows, pairs.iter().map(|[_, by_first]| *by_first).collect()].map(bands));
     }
     let calibration =
         &Calibration { curves: [&task.calibration.curves[..], &curves].concat(), ..task.calibration.clone() };
     Ok(if is_faster(model, centroids, Task { calibration, ..task }, stand_ins)? { curves } else { Vec::new() })
+}
+
+/// The bands of a curve. The last repeats the one before, and marks where the ordinary difficulties end.
+fn bands(mut pairs: Vec<Observation>) -> Vec<Band> {
+    let rank = pairs.len() * 19 / 20;
+    let difficulty = pairs.select_nth_unstable_by(rank, |a, b| a.difficulty.total_cmp(&b.difficulty)).1.difficulty;
+    let mut bands = fit(pairs, false);
+    let end = bands.last().filter(|last| last.difficulty < difficulty).map(|last| Band { difficulty, ..last.clone() });
+    bands.extend(end);
+    bands
 }
 
 fn start<'a>(guide: &Guide<'a>, stand_in: &StandIn<'a>) -> Result<[Nearest<'a>; 1]> {

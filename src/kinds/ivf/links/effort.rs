@@ -6,9 +6,9 @@
 //! one to the mean of all rows: how little of the query the index explains.
 //!
 //! Each measured `k` has two curves, and the greater effort counts. The first is by the `k`th result, and is measured on
-//! rows alone. It says what is ordinary, and a query far beyond it is left to the buckets, whose promise depends less on
-//! the query. The second is by the nearest result, and is measured on blends too. It tells a query that lies between
-//! clusters, with one near row in each.
+//! rows alone. The second is by the nearest result, and is measured on blends too: it tells a query that lies between
+//! clusters, with one near row in each. A query far beyond either is left to the buckets, whose promise depends less on
+//! the query.
 
 use crate::format::{Calibration, MISSED, Manifest};
 use crate::kinds::shared::effort::Curve;
@@ -24,8 +24,10 @@ pub const LEAST_FACTOR: f32 = 0.75;
 pub const MOST_FACTOR: f32 = 3.0;
 /// Of the misses that a recall allows, the share that each curve is granted. The rest is left to the sketches.
 const SHARES: [f32; 2] = [0.9, 1.0];
-/// A difficulty this many times that of the hardest ordinary rows is not ordinary.
-const STRANGE: f32 = 1.2;
+/// Beyond a curve's last band the factor climbs by this within a margin, after which a query is not ordinary.
+const CLIMB: f32 = 0.24;
+/// The margin is this share of that band's difficulty, or the span of the harder half of the bands if that is less.
+const MARGIN: f32 = 0.15;
 /// For more results, the buckets are as fast.
 const MOST_K: usize = 400;
 
@@ -66,15 +68,19 @@ impl<'a> Effort<'a> {
             Effort::Factor(factor) => return factor,
             Effort::Measured(curves, weight) => (curves, weight),
         };
-        // Beyond the ordinary the effort climbs steeply, since the links serve a stranger far worse than a row.
-        let at = |[rows, all]: [Curve; 2]| rows.at(by_last, STRANGE / rows.last_start()).max(all.at(by_first, 0.0));
-        match weight {
-            0.0 if by_last <= STRANGE * few[0].last_start() => LEAST_FACTOR + at(few),
-            1.0 if by_last <= STRANGE * many[0].last_start() => LEAST_FACTOR + at(many),
-            _ if weight > 0.0 && by_last <= STRANGE * many[0].last_start() => {
-                LEAST_FACTOR + (1.0 - weight) * at(few) + weight * at(many)
+        // The links serve a stranger far worse than a row, so nothing is assumed of them beyond what was measured.
+        let along = |curve: Curve, difficulty: f32| {
+            let [middle, last] = curve.middle_and_last();
+            let margin = (MARGIN * last).min(last - middle);
+            if difficulty < last + margin { curve.at(difficulty, CLIMB / margin) } else { f32::INFINITY }
+        };
+        let at = |[rows, all]: [Curve; 2]| along(rows, by_last).max(along(all, by_first));
+        LEAST_FACTOR
+            + match weight {
+                0.0 => at(few),
+                1.0 => at(many),
+                // The `k`th result lies beyond those that the first curve knows, which says nothing of the query.
+                _ => (1.0 - weight) * few[0].at(by_last, 0.0).max(along(few[1], by_first)) + weight * at(many),
             }
-            _ => f32::INFINITY,
-        }
     }
 }
