@@ -12,7 +12,8 @@ fn an_explanation_shows_the_route_and_its_work_and_changes_no_answer() {
     let (folder, (data, queries)) = (Folder::new(), Data::clustered(3005, 16, 1).hold_out(5));
     for options in recipes_for(Metric::L2) {
         let index = folder.index("a.lsh", &data, &options);
-        for &route in Route::ALL {
+        // So few rows get no links.
+        for route in [Route::Buckets, Route::Codes, Route::Exact] {
             let query = Query::nearest(5).recall(0.5).route(route);
             let plain = index.search_batch(queries.rows(), &query).unwrap();
             for (found, plain) in index.search_batch(queries.rows(), &query.explain()).unwrap().iter().zip(plain) {

@@ -55,7 +55,9 @@ pub enum Effort<'a> {
 impl<'a> Effort<'a> {
     pub fn new(calibration: &'a Calibration, plan: Plan, k: usize) -> Option<Self> {
         let plan = Plan { worst_rank: MEASURED_K[0], ..plan };
-        let curve = |number: usize| Curve::new(calibration, FIRST_CURVE + number, plan, SHARES[number % 2]);
+        // The higher the recall, the more it depends on the few queries that are harder than they look.
+        let caution = (plan.missed / 0.05).sqrt().sqrt().min(1.0);
+        let curve = |number: usize| Curve::new(calibration, FIRST_CURVE + number, plan, caution * SHARES[number % 2]);
         // The effort is convex in the logarithm of `k`, so a straight line errs on the safe side.
         let weight = if k <= MEASURED_K[0] { 0.0 } else { libm::log10f(k as f32 / MEASURED_K[0] as f32).min(1.0) };
         Some(Effort::Measured([[curve(0)?, curve(1)?], [curve(2)?, curve(3)?]], weight))

@@ -23,6 +23,8 @@ const LINES_PER_TEN: usize = 7;
 const WIDTH: usize = 24;
 /// The bounds of these first steps are loose, and would let too many codes pass.
 const LOOSE_STEPS: usize = 3;
+/// For most queries the bound is at most this many times its distance from the best estimate.
+const USUAL_BOUND: f32 = 3.0;
 /// Rows that are asked for ahead of the one being measured.
 const ROWS_AHEAD: usize = 8;
 
@@ -197,9 +199,12 @@ impl Trail {
     fn set_limits(&mut self, guide: &Guide) {
         let error = self.error_at_bound(guide);
         self.factor = guide.effort.factor(self.difficulties());
-        // A strange query may yet come to look ordinary, so it goes on a little way. With the error added, all the
-        // rows are followed that the sketches cannot tell from the results.
-        self.limit = (if self.factor <= MOST_FACTOR { self.factor } else { 1.0 }) * self.bound + error;
+        // A strange query may yet come to look ordinary, so it goes on a little way.
+        let beyond = if self.factor <= MOST_FACTOR { self.factor - 1.0 } else { 0.0 };
+        // To a query far away all rows are about as near, and a factor below 1 would have it follow no link at all.
+        let unit = if beyond < 0.0 { self.bound.min(USUAL_BOUND * (self.bound - self.best)) } else { self.bound };
+        // With the error added, all the rows are followed that the sketches cannot tell from the results.
+        self.limit = self.bound + beyond * unit + error;
         if let Effort::Measured(..) = guide.effort {
             self.horizon = self.limit.max(self.bound + (guide.standard_errors + 1.0) * error);
         }
