@@ -6,9 +6,9 @@ use zerocopy::{IntoBytes, transmute};
 
 use super::distance::{add_tail, each_group, element_of, sum};
 use super::hamming::each_code;
-use super::panels::{Chosen, QUAD, Tile, tiled_dots};
 use super::rotation::{self, Lanes};
 use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
+use super::tiles::{Chosen, QUAD, Tile, tiled_dots};
 use super::{Ahead, LANES, load, push_set_bits, scalar};
 use crate::types::{Element, q4};
 

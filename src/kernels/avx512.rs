@@ -8,9 +8,9 @@ pub use super::avx2::pack_signs;
 use super::avx2::{fold_lanes, sums_by_row};
 use super::distance::{add_tail, each_group, element_of, sum};
 use super::hamming::each_code;
-use super::panels::{Chosen, QUAD, Tile, tiled_dots};
 use super::rotation::{self, Lanes};
 use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
+use super::tiles::{Chosen, QUAD, Tile, tiled_dots};
 use super::{Ahead, LANES, load, scalar};
 use crate::types::{Element, q4};
 

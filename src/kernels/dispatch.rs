@@ -3,8 +3,9 @@
 use super::hamming::code_bytes;
 #[cfg(target_arch = "aarch64")]
 use super::neon;
-use super::panels::{Chosen, Panels, QUAD};
+use super::panels::Panels;
 use super::scan::{Hits, Terms};
+use super::tiles::{Chosen, QUAD};
 use super::{Ahead, Kernel, LANES, Level, scalar};
 #[cfg(target_arch = "x86_64")]
 use super::{avx2, avx512};

@@ -26,6 +26,7 @@ mod sets;
 mod sketch;
 #[cfg(test)]
 mod tests;
+mod tiles;
 
 pub use distance::{Measure, norm_f64};
 pub use hamming::code_bytes;

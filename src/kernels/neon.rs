@@ -5,10 +5,10 @@ use std::arch::aarch64::*;
 use zerocopy::{IntoBytes, transmute};
 
 use super::distance::{add_tail, each_group, element_of, sum};
-use super::panels::{Chosen, QUAD, Tile, tiled_dots};
 use super::rotation::{self, Lanes};
 pub use super::scalar::{hamming, pack_signs};
 use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
+use super::tiles::{Chosen, QUAD, Tile, tiled_dots};
 use super::{Ahead, LANES, load, push_set_bits, scalar};
 use crate::types::{Element, q4};
 

@@ -2,8 +2,8 @@
 
 use super::distance::{add_tail, add_term, element_of};
 use super::hamming::each_code;
-use super::panels::{Chosen, QUAD};
 use super::scan::{BLOCK_ROWS, Block, Hits, Terms, each_block};
+use super::tiles::{Chosen, QUAD};
 use super::{Ahead, LANES};
 
 /// Value `i` goes to lane `i % 16`; the lanes are folded in halves; what is left over is then added in order.

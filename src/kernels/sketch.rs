@@ -40,7 +40,7 @@ pub const fn sketch_bytes(width: usize) -> usize {
 portable! {
     fn round_to_halves(inverse: f32, values: &[f32], halves: &mut [f32]) {
         for (half, value) in halves.iter_mut().zip(values) {
-            *half = nearest((value * inverse + MIDDLE).max(0.0).min(15.0)) as f32;
+            *half = nearest((value * inverse + MIDDLE).clamp(0.0, 15.0)) as f32;
         }
     }
 }

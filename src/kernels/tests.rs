@@ -256,7 +256,7 @@ fn the_largest_bytes_do_not_saturate_a_dot_product() {
     for value in [127, -127] {
         let dots = agree(|kernel| {
             let mut out = vec![0; LANES];
-            kernel.byte_dots(panels::Chosen(&vec![127; 65_536 * LANES], None), &vec![value; 65_536], 65_536, &mut out);
+            kernel.byte_dots(tiles::Chosen(&vec![127; 65_536 * LANES], None), &vec![value; 65_536], 65_536, &mut out);
             out
         });
         assert_eq!(dots, [127 * i32::from(value) * 65_536; LANES]);
