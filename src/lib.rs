@@ -83,7 +83,7 @@ pub mod cli;
 pub use bars::ProgressBars;
 pub use build::{Built, Params};
 pub use dedup::{DedupOptions, Deduper, Duplicates, Pair, Sketch};
-pub use filter::Filter;
+pub use filter::{Field, Filter};
 pub use format::recipe::*;
 pub use format::{Digest, Meta};
 pub use index::{BitBalance, BucketSizes, Index, Info, Match, Matches, Neighbors, OpenOptions, PartInfo, SegmentInfo};
@@ -95,7 +95,7 @@ pub use io::input;
 pub use io::table;
 pub use kinds::{Agreement, Angle, Code, Hashes, Key};
 pub use query::{Cursor, Explanation, Found, Query, Select};
-pub use scoring::{Timing, Work};
+pub use scoring::{FilterMethod, FilterWork, Timing, Work};
 pub use storage::Io;
 pub use store::{BuildOptions, Builder, Committed, Lost, Salvaged, SaveOptions, Store, Transaction, salvage};
 pub use types::{

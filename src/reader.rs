@@ -55,7 +55,8 @@ impl Reader {
     pub fn search(&self, plan: Plan, searches: &mut [Nearest]) -> Result<()> {
         let calibration = self.calibration()?;
         let paging = &self.postings.part.segments.source.paging;
-        paging.watch(searches.len(), || self.search_with(calibration, plan, searches))
+        paging.watch(searches.len(), || self.search_with(calibration, plan, searches))?;
+        searches.first().and_then(Nearest::mask).map_or(Ok(()), Mask::check)
     }
 
     pub fn search_with(&self, calibration: &Calibration, plan: Plan, searches: &mut [Nearest]) -> Result<()> {
@@ -138,6 +139,17 @@ impl Member {
     /// The rows that a search can return.
     pub fn hashed_rows(&self) -> usize {
         self.mask.as_ref().map_or(self.part().manifest.hashed_rows(), |mask| mask.hashed_rows())
+    }
+
+    /// The same, but an estimate where a mask has only a bound.
+    pub fn expected_rows(&self) -> usize {
+        self.mask.as_ref().map_or(self.part().manifest.hashed_rows(), |mask| mask.expected_rows())
+    }
+
+    /// The rows that a search could return if it had no filter.
+    pub fn unfiltered_rows(&self) -> usize {
+        let filtering = self.mask.as_ref().and_then(|mask| mask.filtering);
+        filtering.map_or_else(|| self.hashed_rows(), |filtering| filtering.rows_before)
     }
 
     pub fn admits(&self, position: Position) -> bool {

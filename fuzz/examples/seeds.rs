@@ -1,5 +1,5 @@
-//! Starts each target's corpus, in the directory named, with what lshdb's own writer made: the golden files, and the
-//! values of the golden store's catalog.
+//! Starts each target's corpus, in the directory named, with what lshdb's own writer made: the golden files, those with
+//! payloads built again, and the values of the golden store's catalog.
 
 use std::error::Error;
 use std::fs;
@@ -13,6 +13,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     ["catalog", "index_file", "input"].iter().try_for_each(|target| fs::create_dir_all(corpus.join(target)))?;
     for file in fs::read_dir(&golden)?.flatten().filter(|file| file.path().extension() == Some("lsh".as_ref())) {
         fs::copy(file.path(), corpus.join("index_file").join(file.file_name()))?;
+        // Built again, a file with payloads gains its column indexes.
+        let (index, mut options) = (lshdb::Index::open(file.path())?, lshdb::SaveOptions::default());
+        (options.force, options.retrain) = (true, true);
+        if !index.columns()?.is_empty() {
+            let path = corpus.join("index_file").join(file.file_name()).with_extension("indexed.lsh");
+            index.pack(path, &options, |_, _, _| std::ops::ControlFlow::Continue(()))?;
+        }
     }
     let database = redb::Builder::new().open_read_only(golden.join("store/catalog.redb"))?;
     for (name, number) in ["head", "units", "deleted"].into_iter().zip(0..) {

@@ -29,6 +29,10 @@ pub fn read(index: &Index) {
     let (queries, ids) = (two_rows(index.dim()), [Id::Int(1003), Id::from("003-é")]);
     let Ok(queries) = queries.batch().map(|batch| batch.content()) else { return };
     let filter = Filter::sql("lang = 'en'", &[]).unwrap();
+    let any = || Filter::column("any");
+    for other in [any().between(0, 1000), any().ilike("a%") | !any().has(1), any().field("a").is_null()] {
+        let _ = (index.count(Some(&other)), index.facets("any", Some(&other), None), index.ids_where(&other));
+    }
     for &route in Route::ALL {
         let nearest = Query::nearest(5).route(route).threads(1);
         let filtered = nearest.clone().filter(filter.clone()).select(["any"]);

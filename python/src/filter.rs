@@ -1,14 +1,15 @@
 //! The arguments `where`, `params` and `select`.
 
-use lshdb::Select;
+use lshdb::{Select, Value};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList, PyMapping, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PyString, PyTuple};
 
 use crate::arrays::extract_shaped_ids;
 use crate::errors::{InputError, OrRaise};
-use crate::values::{extract_parameter, extract_text};
+use crate::values::{extract_parameter, extract_text, to_object};
 
-/// Which rows a search may return: a condition in SQL's spelling, parsed once. `a & b` admits what both admit.
+/// Which rows a search may return: a condition in SQL's spelling, parsed once. `a & b` admits what both admit,
+/// `a | b` what either does, and `~a` what SQL's `NOT` does.
 ///
 /// `params` is a list for `?`, or a dict for `:name`. In an `IN`, a list or a set stands for its items.
 #[pyclass(frozen, module = "lshdb")]
@@ -40,6 +41,14 @@ impl Filter {
     fn __and__(&self, other: &Filter) -> Self {
         Filter(self.0.and(&other.0))
     }
+
+    fn __or__(&self, other: &Filter) -> Self {
+        Filter(self.0.or(&other.0))
+    }
+
+    fn __invert__(&self) -> Self {
+        Filter(!self.0.clone())
+    }
 }
 
 fn parse(condition: &Bound<PyAny>, params: Option<&Bound<PyAny>>) -> PyResult<lshdb::Filter> {
@@ -65,6 +74,17 @@ pub fn extract_filter(filter: Option<&Bound<PyAny>>, params: Option<&Bound<PyAny
         (_, Some(ready)) => Ok(Some(ready.get().0.clone())),
         _ => filter.map(|text| parse(text, params)).transpose(),
     }
+}
+
+pub fn facet_dict(py: Python, facets: Vec<(Value, usize)>) -> PyResult<Bound<PyDict>> {
+    let dict = PyDict::new(py);
+    for (value, count) in facets {
+        let key = to_object(py, &if let Value::Json(text) = value { Value::Text(text) } else { value })?;
+        // To Python, `True` and `1` are one key.
+        let before = dict.get_item(&key)?.map_or(Ok(0), |before| before.extract::<usize>())?;
+        dict.set_item(key, before + count)?;
+    }
+    Ok(dict)
 }
 
 /// A column's name, a list of them, or `"all"`.

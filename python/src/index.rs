@@ -11,7 +11,7 @@ use crate::arrays::{Vectors, array, extract_id, extract_shaped_ids, id_array};
 use crate::documents::document_object;
 use crate::errors::{InputError, OrRaise, count, integer, optional_integer};
 use crate::events::logged;
-use crate::filter::{extract_filter, extract_select};
+use crate::filter::{extract_filter, extract_select, facet_dict};
 use crate::options::extract_memory;
 use crate::progress::Watcher;
 use crate::records::Queries;
@@ -334,6 +334,31 @@ impl Index {
         let payloads = all_found(&index, &ids, py.detach(|| index.each_payload(&ids, &columns).collect()))?;
         let mut dicts = PayloadDicts::new(py);
         nested(py, &shape, payloads.iter().map(|payload| dicts.dict(payload)?.into_bound_py_any(py)))
+    }
+
+    /// The number of rows that a filter admits, or of all rows.
+    #[pyo3(signature = (r#where=None, params=None))]
+    fn count(&self, py: Python, r#where: Option<&Bound<PyAny>>, params: Option<&Bound<PyAny>>) -> PyResult<usize> {
+        let (index, filter) = (self.snapshot()?, extract_filter(r#where, params)?);
+        py.detach(|| index.count(filter.as_ref())).or_raise()
+    }
+
+    /// Each value of a column, or of a field as in `"source.author"`, with the number of admitted rows that have it.
+    ///
+    /// The most frequent come first, and at most `limit` of them. A list counts once for each of its distinct items, a dict
+    /// is given as its JSON, and null is no value.
+    #[pyo3(signature = (column, r#where=None, params=None, *, limit=None))]
+    fn facets<'py>(
+        &self,
+        py: Python<'py>,
+        column: &str,
+        r#where: Option<&Bound<PyAny>>,
+        params: Option<&Bound<PyAny>>,
+        #[pyo3(from_py_with = optional_integer)] limit: Option<i128>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let (index, filter) = (self.snapshot()?, extract_filter(r#where, params)?);
+        let limit = limit.map(|limit| count("limit", limit)).transpose()?;
+        facet_dict(py, py.detach(|| index.facets(column, filter.as_ref(), limit)).or_raise()?)
     }
 
     /// The ids of the rows that a filter admits, in order.

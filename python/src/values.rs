@@ -32,7 +32,7 @@ pub fn to_cell(py: Python, value: Value) -> PyResult<Bound<PyAny>> {
 /// A filter's parameter. The items of a list keep their types, for `IN`.
 pub fn extract_parameter(value: &Bound<PyAny>) -> PyResult<Value> {
     extract_within(value, 0, |item| match item {
-        Value::Json(_) => item,
+        Value::Json(_) | Value::Int(_) | Value::Text(_) => item,
         _ => Value::Json(item.to_tagged_json().to_string()),
     })
 }

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use super::column_index;
 use super::postings::RowPostings;
+use crate::format::{SegmentKind, encode_value};
 use crate::part::Part;
 use crate::reader::{Member, Opened};
-use crate::storage::spill::Job;
-use crate::types::{Reporter, Result, Stage};
+use crate::storage::spill::{Job, Spill, frame, frames};
+use crate::types::{Position, Reporter, Result, Stage};
 
-/// Hashes every row again and compares the postings and sketches, and looks up every id.
+/// Hashes every row again and compares the postings and sketches, looks up every id, and indexes every column again.
 pub fn verify_deeply(opened: &Arc<Opened>, job @ &Job { workers, progress, .. }: &Job) -> Result<()> {
     let (part, whole) = (&opened.part, [Member::whole(opened.clone())]);
     let (manifest, mut done) = (&part.manifest, 0);
@@ -29,7 +31,33 @@ pub fn verify_deeply(opened: &Arc<Opened>, job @ &Job { workers, progress, .. }:
     workers.stream(manifest.hashed_rows(), 1024, confirm, |outcome, done| {
         outcome.and_then(|()| progress.report(Stage::Linking, done, manifest.hashed_rows()))
     })?;
-    if postings.len() > 0 { disagree() } else { check_ids(part, progress) }
+    if postings.len() > 0 {
+        return disagree();
+    }
+    check_ids(part, progress)?;
+    (0..part.payload_columns()).try_for_each(|column| check_column_index(part, column, job))
+}
+
+/// An index follows from its column, byte for byte.
+fn check_column_index(part: &Part, column: usize, job: &Job) -> Result<()> {
+    let Some(stored) = part.segments.find(SegmentKind::ColumnIndex, column) else { return Ok(()) };
+    let (rows, mut values, mut done) = (part.manifest.rows, Spill::new(job.room), 0);
+    for position in 0..rows as Position {
+        let value = part.value(column, position)?;
+        frame(values.buffer(), |out| encode_value(&value, out));
+        values.make_room()?;
+    }
+    let go_on = || job.progress.report(Stage::Verifying, rows, rows);
+    let groups = column_index::group_all(frames(&values.finish()?), job, go_on)?;
+    let disagree = |at| Err(stored.invalid(at, "it does not agree with its column"));
+    column_index::encode(groups, rows, job, |bytes| {
+        bytes.chunks(1 << 20).try_for_each(|bytes| {
+            let range = done..stored.len().min(done + bytes.len());
+            done = range.end;
+            if *stored.copy(range.clone())? == *bytes { Ok(()) } else { disagree(range.start) }
+        })
+    })?;
+    if done < stored.len() { disagree(done) } else { Ok(()) }
 }
 
 fn check_ids(part: &Part, progress: &Reporter) -> Result<()> {

@@ -1,6 +1,7 @@
 //! From a stream of rows to a sealed part: a whole index in one file.
 
 mod calibrate;
+mod column_index;
 mod deep;
 mod ids;
 mod layout;
@@ -208,7 +209,7 @@ impl PartBuilder {
         writer.bytes(SegmentKind::Parameters, &parameters)?;
         layout.write(&mut writer, progress)?;
         ids.write(&mut writer, &layout)?;
-        payloads.write(&mut writer, &layout)?;
+        payloads.write(&mut writer, &layout, &job)?;
 
         if !matches!(finish, Finish::Flat) {
             let asked = if let Finish::Indexed(asked) = finish { asked } else { None };

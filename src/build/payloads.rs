@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use super::column_index;
 use super::layout::Placement;
+use crate::format::column_index::FEWEST_INDEXED_ROWS;
 use crate::format::{SegmentKind, encode_value};
 use crate::storage::Writer;
-use crate::storage::spill::{Room, Spill, frame, frames};
-use crate::types::{Batch, Result, Value, add_columns};
+use crate::storage::spill::{Job, Room, Spill, frame, frames};
+use crate::types::{Batch, Result, Stage, Value, add_columns};
 
 pub struct PayloadSpool {
     spill: Spill,
@@ -51,7 +53,7 @@ impl PayloadSpool {
         }
     }
 
-    pub fn write(self, writer: &mut Writer, layout: &Placement) -> Result<()> {
+    pub fn write(self, writer: &mut Writer, layout: &Placement, job: &Job) -> Result<()> {
         if self.names.is_empty() {
             return Ok(());
         }
@@ -60,7 +62,16 @@ impl PayloadSpool {
         for (number, column) in self.columns.iter().enumerate() {
             let pieces = column.spilled.iter().map(|range| &spill[range.clone()]).chain([&column.rest[..]]);
             let values = std::iter::repeat_n(&[][..], column.first_row).chain(pieces.flat_map(frames));
-            writer.blobs((SegmentKind::Payloads, number), layout.arrange(values)?.iter().map(|item| item.bytes))?;
+            let (arranged, rows) = (layout.arrange(values)?, layout.positions().len());
+            writer.blobs((SegmentKind::Payloads, number), arranged.iter().map(|item| item.bytes))?;
+            if rows >= FEWEST_INDEXED_ROWS {
+                let go_on = || job.progress.report(Stage::Writing, 2 * rows, 2 * rows);
+                let groups = column_index::group_all(arranged.iter().map(|item| item.bytes), job, go_on)?;
+                drop(arranged);
+                writer.segment((SegmentKind::ColumnIndex, number), 4 * rows, |segment| {
+                    column_index::encode(groups, rows, job, |bytes| segment.write(bytes))
+                })?;
+            }
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod build;
 mod common;
+mod count;
 mod dedup;
 mod eval;
 mod export;
@@ -52,6 +53,10 @@ enum Command {
     Neighbors(search::NeighborsArguments),
     /// Write the rows that meet a condition to standard output, as JSON Lines or an Arrow stream
     Scan(export::ScanArguments),
+    /// Count the rows that meet a condition
+    Count(count::CountArguments),
+    /// Count the rows that have each value of a column
+    Facets(count::FacetsArguments),
     /// Add rows to an index
     Append(write::AppendArguments),
     /// Set payloads of rows that an index has, from a table of ids and values
@@ -103,6 +108,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Search(arguments) => search::run(arguments, &common),
         Command::Neighbors(arguments) => search::neighbors(arguments, &common),
         Command::Scan(arguments) => export::scan(arguments, &common),
+        Command::Count(arguments) => count::count(arguments, &common),
+        Command::Facets(arguments) => count::facets(arguments, &common),
         Command::Append(arguments) => write::append(arguments, &common),
         Command::Update(arguments) => write::update(arguments, &common),
         Command::Delete(arguments) => write::delete(arguments, &common),

@@ -281,11 +281,21 @@ impl Session {
     }
 }
 
-const EXPLAINED: [&str; 8] =
-    [">query", "route", ">buckets", ">candidates", ">rows read", ">hashing µs", ">scanning µs", ">measuring µs"];
+const EXPLAINED: [&str; 9] = [
+    ">query",
+    "route",
+    ">buckets",
+    ">candidates",
+    ">rows read",
+    ">hashing µs",
+    ">scanning µs",
+    ">measuring µs",
+    "filter",
+];
 
 fn explained(query: &str, Explanation { work, microseconds: time, .. }: Explanation) -> Vec<String> {
     let counts = [work.buckets, work.candidates, work.rows_read].map(|count| count.to_string());
+    let filter = work.filter.map_or("none".to_owned(), |filter| filter.to_string());
     let times = [time.hashing, time.scanning, time.measuring].map(|time| format!("{time:.1}"));
-    [query.to_string(), work.route.to_string()].into_iter().chain(counts).chain(times).collect()
+    [query.to_string(), work.route.to_string()].into_iter().chain(counts).chain(times).chain([filter]).collect()
 }

@@ -1,39 +1,56 @@
 //! Filters in SQL's spelling.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
-use sqlparser::ast::{BinaryOperator, DataType, Expr, InTarget, UnaryOperator, Value as Literal, ValueWithSpan};
+use sqlparser::ast::{
+    BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, InTarget, UnaryOperator,
+    Value as Literal, ValueWithSpan,
+};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use super::compare::{Comparison, Operand};
-use super::{Condition, Filter};
+use super::Filter;
+use super::condition::{Comparison, Condition, Operand, Predicate, Scope};
+use super::like::Pattern;
 use crate::types::limits::{MAX_FILTER_BYTES, MAX_FILTER_NESTING, MAX_FILTER_WORDS};
 use crate::types::{Error, Result, Value, ensure};
 
 impl Filter {
-    /// Parses the condition of a `WHERE`: comparisons, `IN`, `BETWEEN`, `IS NULL`, `IS TRUE`, `AND`, `OR` and `NOT`, on
-    /// payload columns and `id`.
+    /// Parses the condition of a `WHERE`: comparisons, `IN`, `BETWEEN`, `LIKE`, `ILIKE`, `starts_with`, `ANY`, `ALL`,
+    /// `array_has` and its kin, `IS NULL`, `IS TRUE`, `AND`, `OR` and `NOT`, on payload columns, their fields, and `id`.
     ///
     /// Each `?` takes the next of `params`, and `$1` the first. A parameter is only ever a value, so users' text is
     /// safe there. In an `IN`, a [`Value::Json`] list stands for its items.
     pub fn sql(condition: &str, params: &[Value]) -> Result<Self> {
-        let numbered: Vec<_> = params.iter().zip(1..).map(|(value, i)| (format!("{i}"), value.clone())).collect();
-        Filter::sql_named(condition, &numbered)
+        let find = |name: &str| name.parse::<usize>().ok()?.checked_sub(1).filter(|&number| number < params.len());
+        translate(condition, params.iter().collect(), &find, |number| (number + 1).to_string())
     }
 
     /// As [`Filter::sql`], with parameters that are written `:name`.
     pub fn sql_named(condition: &str, params: &[(String, Value)]) -> Result<Self> {
-        let mut translator =
-            Translator { params: params.iter().map(|(name, value)| (&**name, (value, false))).collect() };
-        let condition = translator.condition(&*parse_remembering(condition)?)?;
-        let unused = translator.params.iter().find(|(_, (_, is_used))| !is_used).map(|(name, _)| name);
-        ensure!(unused.is_none(), "the filter does not use its parameter {}", unused.unwrap_or(&""));
-        Ok(Filter::new(condition))
+        let by_name: BTreeMap<&str, &Value> = params.iter().map(|(name, value)| (&**name, value)).collect();
+        let names: Vec<&str> = by_name.keys().copied().collect();
+        let find = |name: &str| names.binary_search(&name).ok();
+        translate(condition, by_name.into_values().collect(), &find, |number| names[number].to_owned())
+    }
+}
+
+/// `find` gives a parameter's number from its name, and `name` the reverse.
+fn translate(
+    condition: &str,
+    params: Vec<&Value>,
+    find: &dyn Fn(&str) -> Option<usize>,
+    name: impl Fn(usize) -> String,
+) -> Result<Filter> {
+    let mut translator = Translator { are_used: vec![false; params.len()], params, find };
+    let condition = translator.condition(&*parse_remembering(condition)?)?;
+    match translator.are_used.iter().position(|is_used| !is_used) {
+        Some(unused) => Err(Error::Input(format!("the filter does not use its parameter {}", name(unused)))),
+        None => Ok(Filter::new(condition)),
     }
 }
 
@@ -94,46 +111,74 @@ fn count_words<'a>(tokens: impl Iterator<Item = &'a Token>) -> usize {
 }
 
 struct Translator<'a> {
-    /// Each with whether it has been used.
-    params: std::collections::BTreeMap<&'a str, (&'a Value, bool)>,
+    params: Vec<&'a Value>,
+    find: &'a dyn Fn(&str) -> Option<usize>,
+    are_used: Vec<bool>,
 }
-
-const EQUAL: Comparison = Comparison([false, true, false]);
-const AT_LEAST: Comparison = Comparison([false, true, true]);
-const AT_MOST: Comparison = Comparison([true, true, false]);
 
 fn unsupported(expr: &Expr) -> Error {
     let shown: String = expr.to_string().chars().take(80).collect();
-    Error::Input(format!("a filter cannot have {shown:?}; it takes comparisons, IN, BETWEEN, IS NULL, AND, OR and NOT"))
+    Error::Input(format!(
+        "a filter cannot have {shown:?}; it takes comparisons, IN, BETWEEN, LIKE, ILIKE, starts_with, ANY, ALL, array_has, \
+         array_has_any, array_has_all, IS NULL, AND, OR and NOT"
+    ))
 }
 
-fn negated_if(is_negated: bool, condition: Condition) -> Condition {
-    if is_negated { Condition::Not(Box::new(condition)) } else { condition }
+fn comparison(operator: &BinaryOperator, within: &Expr) -> Result<Comparison> {
+    Ok(match operator {
+        BinaryOperator::Eq => Comparison::EQUAL,
+        BinaryOperator::NotEq => Comparison::UNEQUAL,
+        BinaryOperator::Lt => Comparison::LESS,
+        BinaryOperator::Gt => Comparison::GREATER,
+        BinaryOperator::LtEq => Comparison::AT_MOST,
+        BinaryOperator::GtEq => Comparison::AT_LEAST,
+        _ => return Err(unsupported(within)),
+    })
+}
+
+/// Unknown for every row. The operand must still name a column.
+fn unknown(operand: Operand) -> Condition {
+    Condition::compare(operand, Comparison::EQUAL, Operand::Constant(Value::Null))
+}
+
+/// The two arguments of a plain call.
+fn arguments(function: &Function) -> Option<[&Expr; 2]> {
+    let FunctionArguments::List(list) = &function.args else { return None };
+    let is_plain = list.clauses.is_empty() && list.duplicate_treatment.is_none();
+    let is_scalar = function.filter.is_none() && function.over.is_none() && function.within_group.is_empty();
+    match &list.args[..] {
+        [FunctionArg::Unnamed(FunctionArgExpr::Expr(first)), FunctionArg::Unnamed(FunctionArgExpr::Expr(second))] => {
+            (is_plain && is_scalar).then_some([first, second])
+        }
+        _ => None,
+    }
 }
 
 impl Translator<'_> {
     fn condition(&mut self, expr: &Expr) -> Result<Condition> {
         Ok(match expr {
             Expr::Nested(inner) => self.condition(inner)?,
-            Expr::UnaryOp { op: UnaryOperator::Not, expr } => negated_if(true, self.condition(expr)?),
+            Expr::UnaryOp { op: UnaryOperator::Not, expr } => self.condition(expr)?.negated_if(true),
             Expr::BinaryOp { op: BinaryOperator::And, .. } => Condition::All(self.chain(expr, &BinaryOperator::And)?),
             Expr::BinaryOp { op: BinaryOperator::Or, .. } => Condition::Any(self.chain(expr, &BinaryOperator::Or)?),
+            Expr::IsTrue(inner) | Expr::IsNotTrue(inner) | Expr::IsFalse(inner) | Expr::IsNotFalse(inner) => {
+                let inner = self.condition(inner)?.negated_if(matches!(expr, Expr::IsFalse(_) | Expr::IsNotFalse(_)));
+                Condition::IsTrue(Box::new(inner)).negated_if(matches!(expr, Expr::IsNotTrue(_) | Expr::IsNotFalse(_)))
+            }
+            _ => self.predicate(expr)?,
+        })
+    }
+
+    /// Apart from the recursion, whose frames must be small.
+    #[inline(never)]
+    fn predicate(&mut self, expr: &Expr) -> Result<Condition> {
+        Ok(match expr {
             Expr::BinaryOp { left, op, right } => {
-                let comparison = match op {
-                    BinaryOperator::Eq => EQUAL,
-                    BinaryOperator::NotEq => Comparison([true, false, true]),
-                    BinaryOperator::Lt => Comparison([true, false, false]),
-                    BinaryOperator::Gt => Comparison([false, false, true]),
-                    BinaryOperator::LtEq => AT_MOST,
-                    BinaryOperator::GtEq => AT_LEAST,
-                    _ => return Err(unsupported(expr)),
-                };
-                Condition::Compare(self.operand(left)?, comparison, self.operand(right)?)
+                let comparison = comparison(op, expr)?;
+                Condition::compare(self.operand(left)?, comparison, self.operand(right)?)
             }
             Expr::Between { expr, negated, low, high } => {
-                let from = Condition::Compare(self.operand(expr)?, AT_LEAST, self.operand(low)?);
-                let to = Condition::Compare(self.operand(expr)?, AT_MOST, self.operand(high)?);
-                negated_if(*negated, Condition::All(vec![from, to]))
+                Condition::between(self.operand(expr)?, self.operand(low)?, self.operand(high)?).negated_if(*negated)
             }
             Expr::In { expr, target: InTarget::List(list), negated, global: false } => {
                 let mut values = Vec::new();
@@ -141,16 +186,113 @@ impl Translator<'_> {
                     let value = self.constant(item)?;
                     values.extend(value.items().unwrap_or_else(|| Ok(vec![value]))?);
                 }
-                negated_if(*negated, Condition::In(self.operand(expr)?, values))
+                Condition::Holds(self.operand(expr)?, Scope::Value, Predicate::In(values)).negated_if(*negated)
             }
             Expr::IsNull(inner) | Expr::IsNotNull(inner) => {
-                negated_if(matches!(expr, Expr::IsNotNull(_)), Condition::IsNull(self.operand(inner)?))
+                let is_null = Condition::Holds(self.operand(inner)?, Scope::Value, Predicate::IsNull);
+                is_null.negated_if(matches!(expr, Expr::IsNotNull(_)))
             }
-            Expr::IsTrue(inner) | Expr::IsNotTrue(inner) | Expr::IsFalse(inner) | Expr::IsNotFalse(inner) => {
-                let inner = negated_if(matches!(expr, Expr::IsFalse(_) | Expr::IsNotFalse(_)), self.condition(inner)?);
-                negated_if(matches!(expr, Expr::IsNotTrue(_) | Expr::IsNotFalse(_)), Condition::IsTrue(Box::new(inner)))
+            Expr::Like { negated, any: false, expr: text, pattern, escape_char }
+            | Expr::ILike { negated, any: false, expr: text, pattern, escape_char } => {
+                let escape = escape_char.as_ref().map(|escape| self.escape(escape)).transpose()?.flatten();
+                let ignores_case = matches!(expr, Expr::ILike { .. });
+                self.like(text, pattern, |pattern| Pattern::new(pattern, escape, ignores_case))?.negated_if(*negated)
             }
-            _ => Condition::Compare(self.operand(expr)?, EQUAL, Operand::Constant(true.into())),
+            Expr::AnyOp { left, compare_op, right, .. } => self.any(left, comparison(compare_op, expr)?, right)?,
+            Expr::AllOp { left, compare_op, right } => {
+                self.any(left, comparison(compare_op, expr)?.negated(), right)?.negated_if(true)
+            }
+            Expr::Function(function) => self.call(function)?.ok_or_else(|| unsupported(expr))?,
+            _ => Condition::compare(self.operand(expr)?, Comparison::EQUAL, Operand::Constant(true.into())),
+        })
+    }
+
+    fn escape(&mut self, expr: &Expr) -> Result<Option<char>> {
+        match self.constant(expr)? {
+            Value::Text(text) if text.chars().nth(1).is_none() => Ok(text.chars().next()),
+            _ => Err(Error::Input("ESCAPE takes a text of one character".into())),
+        }
+    }
+
+    fn like(&mut self, text: &Expr, pattern: &Expr, read: impl Fn(&str) -> Result<Pattern>) -> Result<Condition> {
+        match (self.operand(text)?, self.constant(pattern)?) {
+            (operand, Value::Text(pattern)) => {
+                Ok(Condition::Holds(operand, Scope::Value, Predicate::Like(read(&pattern)?)))
+            }
+            (operand, Value::Null) => Ok(unknown(operand)),
+            (_, other) => Err(Error::Input(format!("a pattern or a prefix must be text, not {}", other.kind()))),
+        }
+    }
+
+    /// `left comparison ANY (list)`, where one side is a constant.
+    fn any(&mut self, left: &Expr, comparison: Comparison, list: &Expr) -> Result<Condition> {
+        if let Some(names) = names(list) {
+            let predicate = Predicate::Compare(comparison.mirrored(), self.item(left)?);
+            return Ok(Condition::Holds(Operand::Column(names), Scope::AnyItem, predicate));
+        }
+        let (left, items) = (self.operand(left)?, self.list(list)?.unwrap_or_default());
+        if comparison == Comparison::EQUAL || items.is_empty() {
+            return Ok(Condition::Holds(left, Scope::Value, Predicate::In(items)));
+        }
+        let compare = |item| Condition::compare(left.clone(), comparison, Operand::Constant(item));
+        Ok(Condition::Any(items.into_iter().map(compare).collect()))
+    }
+
+    /// `None` for a call that filters do not have. DuckDB's other names for each are taken too.
+    fn call(&mut self, function: &Function) -> Result<Option<Condition>> {
+        let (Some([first, second]), [name]) = (arguments(function), &function.name.0[..]) else { return Ok(None) };
+        let name = name.as_ident().map_or(String::new(), |name| name.value.to_ascii_lowercase());
+        Ok(Some(match name.strip_prefix("array_").or_else(|| name.strip_prefix("list_")) {
+            None if name == "starts_with" => self.like(first, second, |prefix| Ok(Pattern::starting_with(prefix)))?,
+            Some("has" | "contains") if names(first).is_none() => {
+                let (items, item) = (self.list(first)?, self.operand(second)?);
+                let Some(mut items) = items else { return Ok(Some(unknown(item))) };
+                items.retain(|item| !item.is_null());
+                Condition::Holds(item, Scope::Value, Predicate::In(items))
+            }
+            Some("has" | "contains") => {
+                let equal = Predicate::Compare(Comparison::EQUAL, self.item(second)?);
+                Condition::Holds(self.operand(first)?, Scope::HasItem, equal)
+            }
+            Some(which @ ("has_any" | "has_all")) => {
+                let is_swapped = which == "has_any" && names(first).is_none();
+                let [column, items] = if is_swapped { [second, first] } else { [first, second] };
+                match (self.operand(column)?, self.list(items)?) {
+                    (column, None) => unknown(column),
+                    (column, Some(items)) if which == "has_any" => Condition::has_any(column, items),
+                    (column, Some(items)) => Condition::has_all(column, items),
+                }
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// The items of a constant list, or `None` for null.
+    fn list(&mut self, expr: &Expr) -> Result<Option<Vec<Value>>> {
+        match expr {
+            Expr::Nested(inner) => self.list(inner),
+            Expr::Array(array) => array.elem.iter().map(|item| self.item(item)).collect::<Result<_>>().map(Some),
+            _ => match self.constant(expr)? {
+                Value::Null => Ok(None),
+                value => value.items().transpose()?.map(Some).ok_or_else(|| {
+                    Error::Input(format!(
+                        "the filter needs a list where it has {}; write one as ['a', 'b']",
+                        value.kind()
+                    ))
+                }),
+            },
+        }
+    }
+
+    /// A constant as it would be stored.
+    fn item(&mut self, expr: &Expr) -> Result<Value> {
+        Ok(match self.constant(expr)? {
+            // A parameter's items keep their types for the sake of `IN`, and those of a stored list do not.
+            Value::Json(list) if list.contains("{\"$") => {
+                let list = Value::Json(list);
+                list.items().transpose()?.map_or(list, Value::list)
+            }
+            value => value,
         })
     }
 
@@ -168,24 +310,21 @@ impl Translator<'_> {
     }
 
     fn operand(&mut self, expr: &Expr) -> Result<Operand> {
-        match expr {
-            Expr::Identifier(name) => Ok(Operand::Column(name.value.clone())),
-            Expr::Nested(inner) => self.operand(inner),
-            _ => Ok(Operand::Constant(match self.constant(expr)? {
-                // A parameter's items keep their types for the sake of `IN`, and those of a stored list do not.
-                Value::Json(list) if list.contains("{\"$") => {
-                    let list = Value::Json(list);
-                    list.items().transpose()?.map_or(list, Value::list)
-                }
-                value => value,
-            })),
-        }
+        names(expr).map_or_else(|| self.item(expr).map(Operand::Constant), |names| Ok(Operand::Column(names)))
     }
 
     fn constant(&mut self, expr: &Expr) -> Result<Value> {
         let value = match expr {
             Expr::Nested(inner) => Some(self.constant(inner)?),
             Expr::Value(literal) => self.literal(&literal.value)?,
+            // In a stored list, a fraction is a float.
+            Expr::Array(_) => self.list(expr)?.map(|items| {
+                let stored = |item: Value| match (&item, item.as_float()) {
+                    (Value::Decimal(_), Some(float)) => Value::Float(float),
+                    _ => item,
+                };
+                Value::list(items.into_iter().map(stored))
+            }),
             Expr::TypedString(typed) => match self.literal(&typed.value.value)? {
                 Some(text) => cast(text, &typed.data_type)?,
                 None => None,
@@ -215,14 +354,24 @@ impl Translator<'_> {
             Literal::SingleQuotedString(text) => Some(text.clone().into()),
             Literal::HexStringLiteral(digits) => hex::decode(digits).ok().map(Value::Bytes),
             Literal::Placeholder(mark) => {
-                let param = self.params.get_mut(mark.get(1..).unwrap_or_default());
-                let (value, is_used) =
-                    param.ok_or_else(|| Error::Input(format!("the filter's parameter {mark} has no value")))?;
-                *is_used = true;
-                Some(if value.is_null() { Value::Null } else { (*value).clone() })
+                let number = (self.find)(mark.get(1..).unwrap_or_default());
+                let number =
+                    number.ok_or_else(|| Error::Input(format!("the filter's parameter {mark} has no value")))?;
+                self.are_used[number] = true;
+                Some(if self.params[number].is_null() { Value::Null } else { self.params[number].clone() })
             }
             _ => None,
         })
+    }
+}
+
+/// The names in a column, or in a field of one.
+fn names(expr: &Expr) -> Option<Vec<String>> {
+    match expr {
+        Expr::Identifier(name) => Some(vec![name.value.clone()]),
+        Expr::CompoundIdentifier(names) => Some(names.iter().map(|name| name.value.clone()).collect()),
+        Expr::Nested(inner) => names(inner),
+        _ => None,
     }
 }
 
@@ -269,7 +418,7 @@ fn is_name(keyword: Keyword, next: &Token) -> bool {
             matches!(next, Token::Eq | Token::DoubleEq | Token::Neq | Token::Lt | Token::LtEq | Token::Gt | Token::GtEq)
         }
         (_, Token::Word(next)) => BEFORE_OPERAND.contains(&next.keyword) || AFTER_OPERAND.contains(&next.keyword),
-        _ => !is_constant(next) && !matches!(next, Token::LParen | Token::Colon),
+        _ => !is_constant(next) && !matches!(next, Token::LParen | Token::LBracket | Token::Colon),
     }
 }
 
@@ -282,16 +431,18 @@ fn unreserve_names(tokens: &mut [TokenWithSpan]) {
         .filter(|token| !matches!(token, Token::Whitespace(_)))
         .peekable();
     let mut is_operand_due = true;
+    let mut follows_dot = false;
     while let Some(token) = tokens.next() {
+        let is_field = std::mem::replace(&mut follows_dot, *token == Token::Period);
         is_operand_due = match token {
             Token::Word(word) if is_operand_due => {
-                if is_name(word.keyword, tokens.peek().map_or(&Token::EOF, |next| next)) {
+                if is_field || is_name(word.keyword, tokens.peek().map_or(&Token::EOF, |next| next)) {
                     word.keyword = Keyword::NoKeyword;
                 }
                 word.keyword == Keyword::NOT
             }
             Token::Word(word) => BEFORE_OPERAND.contains(&word.keyword),
-            Token::RParen | Token::DoubleColon => false,
+            Token::RParen | Token::RBracket | Token::DoubleColon => false,
             _ => !is_constant(token),
         };
     }

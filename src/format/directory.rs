@@ -35,6 +35,7 @@ named! {
         Documents = "documents",
         Calibration = "calibration",
         Links = "links",
+        ColumnIndex = "index",
     }
 }
 
@@ -87,7 +88,9 @@ impl Entry {
     pub fn name(&self) -> String {
         match SegmentKind::ALL.get(usize::from(self.kind.get()).wrapping_sub(1)) {
             Some(kind @ SegmentKind::Postings) => format!("{kind} of table {}", self.table),
-            Some(kind @ SegmentKind::Payloads) => format!("{kind} of column {}", self.table),
+            Some(kind @ (SegmentKind::Payloads | SegmentKind::ColumnIndex)) => {
+                format!("{kind} of column {}", self.table)
+            }
             Some(kind) => kind.to_string(),
             None => format!("segment of kind {}", self.kind),
         }

@@ -1,6 +1,8 @@
 //! Bytes to types and back, on slices. `format-spec/README.md` describes the same thing in words.
 
 mod calibration;
+pub mod column_index;
+pub mod column_key;
 mod directory;
 mod envelope;
 pub mod id_filter;

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::{Admitted, Index};
-use crate::filter::{Filter, resolve};
-use crate::part::{Part, Selected};
+use crate::filter::{Filter, Purpose, facets, resolve};
+use crate::part::{Part, RowSet, Selected};
 use crate::query::{Found, Select};
 use crate::reader::Member;
 use crate::types::limits::MAX_COLUMNS;
@@ -14,8 +14,10 @@ const REMEMBERED: usize = 16;
 
 /// The ids of the rows that a member admits.
 pub fn admitted_ids(member: &Member) -> impl Iterator<Item = Result<Id>> {
-    let positions = (0..member.part().manifest.rows as Position).filter(|&position| member.admits(position));
-    positions.map(|position| member.part().id(position))
+    let (part, set) = (member.part(), member.mask.as_ref().map_or(&RowSet::All, |mask| mask.set()));
+    let (positions, failure) =
+        set.list(part.manifest.rows).map_or_else(|error| (Vec::new(), Some(Err(error))), |all| (all, None));
+    positions.into_iter().map(|position| part.id(position)).chain(failure)
 }
 
 /// The named columns of a row. One that its part lacks is null.
@@ -99,12 +101,46 @@ impl Index {
         self.locate(id)?.map(|(part, position)| payload_at(part, position, columns)).transpose()
     }
 
-    /// The members with only the rows that the filter admits, largest first.
+    /// The number of rows that a filter admits, or with `None` of all rows. Zero rows count too.
+    pub fn count(&self, filter: Option<&Filter>) -> Result<usize> {
+        let Some(filter) = filter else { return Ok(self.len()) };
+        let count = |member: &Member| {
+            member.mask.as_ref().map_or(Ok(member.rows()), |mask| mask.set().count(member.part().manifest.rows))
+        };
+        self.read(|| self.filtered_for(filter, Purpose::Searching)?.iter().map(count).sum())
+    }
+
+    /// The values of a column, or of a field as in `source.author`, each with the number of admitted rows that have it.
+    ///
+    /// The most frequent come first, and at most `limit` of them. A list counts once for each of its distinct items, and
+    /// null is no value.
+    pub fn facets(&self, column: &str, filter: Option<&Filter>, limit: Option<usize>) -> Result<Vec<(Value, usize)>> {
+        if self.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.read(|| {
+            let filtered = filter.map(|filter| self.filtered(filter)).transpose()?;
+            let members = filtered.as_deref().unwrap_or(&self.0.members);
+            facets(column, members, self.column_names()?, limit.unwrap_or(usize::MAX))
+        })
+    }
+
+    fn column_names(&self) -> Result<&[String]> {
+        self.0.store.as_ref().map_or_else(|| self.largest().columns(), |store| Ok(&store.counters.history.columns))
+    }
+
+    /// The members with only the rows that the filter admits, largest first. Their masks are settled.
     pub(super) fn filtered(&self, filter: &Filter) -> Result<Admitted> {
+        self.filtered_for(filter, Purpose::Listing)
+    }
+
+    /// The same, with masks that suit a purpose. The caller must watch the files, as [`Index::read`] does.
+    pub(super) fn filtered_for(&self, filter: &Filter, purpose: Purpose) -> Result<Admitted> {
         // Never waited for: in a forked child, the thread that held the lock is gone.
         let recent = || (0..64).find_map(|_| self.0.recent.try_lock().inspect_err(|_| std::thread::yield_now()).ok());
-        if let Some(mut recent) = recent()
-            && let Some(at) = recent.iter().position(|(key, _)| *key == filter.key)
+        if recent().is_some_and(|recent| !recent.is_empty())
+            && let (key, Some(mut recent)) = (filter.key(), recent())
+            && let Some(at) = recent.iter().position(|(own, _)| *own == key)
         {
             recent.make_contiguous()[..=at].rotate_right(1);
             return Ok(recent[0].1.clone());
@@ -113,12 +149,17 @@ impl Index {
         if self.is_empty() {
             return Ok(self.0.by_size[..].into());
         }
-        // What is remembered outlasts this call, so it must be known to be right first.
-        let mut members = self.read(|| filter.apply(&self.0.members, &self.history()?.columns))?;
-        members.sort_by_key(|member| std::cmp::Reverse(member.hashed_rows()));
+        let written: Vec<u64> = self.files().map(|file| file.source.last_written()).collect();
+        let (mut members, is_costly) = filter.narrow(&self.0.members, self.column_names()?, purpose)?;
+        members.sort_by_key(|member| std::cmp::Reverse(member.expected_rows()));
         let members: Admitted = members.into();
-        if let Some(mut recent) = recent() {
-            recent.push_front((filter.key, members.clone()));
+        // What is remembered outlasts this call, so it must be known to be right first.
+        let is_right = || self.files().zip(written).all(|(file, then)| file.source.check_unwritten_since(then).is_ok());
+        if is_costly
+            && is_right()
+            && let (key, Some(mut recent)) = (filter.key(), recent())
+        {
+            recent.push_front((key, members.clone()));
             recent.truncate(REMEMBERED);
         }
         Ok(members)

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Index;
-use crate::filter::Filter;
+use crate::filter::{Filter, Purpose};
 use crate::format::encode_record;
 use crate::query::{Cursor, Found, Goal, Query, Search};
 use crate::types::limits::MAX_GROUPS_PASSED;
@@ -90,7 +90,7 @@ impl Grouping<'_> {
                 return Ok(flatten(chosen, passed, effort));
             }
             if depth >= DEEP.max(GROWTH * GROWTH * met.len()) && to_hide.len() > hidden {
-                (hiding, hidden) = (Some(self.among(&to_hide)?.1), to_hide.len());
+                (hiding, hidden) = (Some(self.among(&to_hide).1), to_hide.len());
             } else {
                 depth = depth.saturating_mul(GROWTH);
             }
@@ -106,13 +106,12 @@ impl Grouping<'_> {
     }
 
     /// Filters for the rows that have one of these values, and for all others.
-    fn among(&self, values: &[Value]) -> Result<(Filter, Filter)> {
-        let name = format!("\"{}\"", self.column.replace('"', "\"\""));
+    fn among(&self, values: &[Value]) -> (Filter, Filter) {
         let (nulls, values): (Vec<_>, Vec<_>) = values.iter().cloned().partition(Value::is_null);
-        let listed = (!values.is_empty()).then(|| format!("{name} IN ({})", vec!["?"; values.len()].join(",")));
-        let tests: Vec<_> = listed.into_iter().chain((!nulls.is_empty()).then(|| format!("{name} IS NULL"))).collect();
-        let test = if tests.is_empty() { "FALSE".to_owned() } else { tests.join(" OR ") };
-        Ok((Filter::sql(&test, &values)?, Filter::sql(&format!("({test}) IS NOT TRUE"), &values)?))
+        let listed = Filter::column(self.column).is_in(values);
+        let own = if nulls.is_empty() { listed } else { listed | Filter::column(self.column).is_null() };
+        let others = own.is_not_true();
+        (own, others)
     }
 
     /// The groups of the nearest rows that also pass `narrowing`, each after its key, and whether those were all the rows.
@@ -124,7 +123,7 @@ impl Grouping<'_> {
         effort: &mut Option<Found>,
     ) -> Result<(Vec<(Key, Group)>, bool)> {
         let both = narrowing.map(|narrowing| self.query.filter.iter().fold(narrowing.clone(), |all, own| all.and(own)));
-        let members = both.map(|filter| self.index.filtered(&filter)).transpose()?;
+        let members = both.map(|filter| self.index.filtered_for(&filter, Purpose::Searching)).transpose()?;
         let search = Search::new(members.as_deref().unwrap_or(search.members), goal, self.query.explain);
         let mut found = search.selecting(Some(std::slice::from_ref(self.column))).answer_one(self.subject)?;
         let is_all = goal.k.is_none_or(|depth| found.ids.len() < depth);
@@ -149,8 +148,7 @@ impl Grouping<'_> {
 
     /// Adds the nearest of a group's other rows.
     fn fill(&self, search: &Search, group: &mut Group, effort: &mut Option<Found>) -> Result<()> {
-        let own_rows =
-            can_be_named(&group.value).then(|| self.among(std::slice::from_ref(&group.value))).transpose()?;
+        let own_rows = can_be_named(&group.value).then(|| self.among(std::slice::from_ref(&group.value)));
         let route = if self.after.is_some() { Some(Route::Exact) } else { self.goal.route };
         let (wanted, mut depth) = (key(&group.value), self.size() + usize::from(self.own.is_some()));
         loop {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::grouping::Grouping;
 use super::{Admitted, Index};
+use crate::filter::Purpose;
 use crate::query::{Found, Goal, Query, Search};
 use crate::types::{Content, Document, Error, Id, Result, Route, Rows, Stage, Workers, ensure};
 
@@ -112,7 +113,7 @@ impl<'a> Prepared<'a> {
             index,
             query,
             goal,
-            filtered: query.filter.as_ref().map(|filter| index.filtered(filter)).transpose()?,
+            filtered: query.filter.as_ref().map(|filter| index.filtered_for(filter, Purpose::Searching)).transpose()?,
             columns: query.select.as_ref().map(|select| index.selected_columns(select)).transpose()?,
             group_column: query.group_by.as_ref().map(resolve).transpose()?,
         })

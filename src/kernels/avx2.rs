@@ -7,7 +7,7 @@ use zerocopy::{IntoBytes, transmute};
 use super::distance::{add_tail, each_group, element_of, sum};
 use super::hamming::each_code;
 use super::rotation::{self, Lanes};
-use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
+use super::scan::{BLOCK_ROWS, Block, Hits, LINES_PER_FLUSH, Terms, each_block};
 use super::tiles::{Chosen, QUAD, Tile, tiled_dots};
 use super::{Ahead, LANES, load, push_set_bits, scalar};
 use crate::types::{Element, q4};
@@ -100,28 +100,38 @@ pub(super) fn sums_by_row(both: __m256i, odd: __m256i) -> [__m256i; 2] {
     [_mm256_cvtepu16_epi32(_mm_unpacklo_epi16(even, odd)), _mm256_cvtepu16_epi32(_mm_unpackhi_epi16(even, odd))]
 }
 
+#[inline]
 #[target_feature(enable = "avx2")]
-pub fn scan(blocks: &[u8], ahead: &mut Ahead, terms @ &Terms { table, .. }: &Terms, hits: &mut Hits) {
+fn block_sums(table: &[[[u8; 64]; 2]], lines: &[[u8; 64]]) -> [u32; BLOCK_ROWS] {
     let nibble = _mm256_set1_epi8(15);
     let look_up = |codes: __m256i, low: &[u8], high: &[u8]| {
         let low = _mm256_shuffle_epi8(load(low), _mm256_and_si256(codes, nibble));
         _mm256_add_epi8(low, _mm256_shuffle_epi8(load(high), _mm256_and_si256(_mm256_srli_epi16::<4>(codes), nibble)))
     };
-    let estimate = |block: &Block| {
-        let mut sums = [_mm256_setzero_si256(); 2];
-        for (lines, table) in block.lines.chunks(LINES_PER_FLUSH).zip(table.chunks(LINES_PER_FLUSH)) {
-            let [mut both, mut odd] = [_mm256_setzero_si256(); 2];
-            for (line, [low, high]) in lines.iter().zip(table) {
-                let four = _mm256_add_epi8(
-                    look_up(load(line), low, high),
-                    look_up(load(&line[32..]), &low[32..], &high[32..]),
-                );
-                both = _mm256_add_epi16(both, four);
-                odd = _mm256_add_epi16(odd, _mm256_srli_epi16::<8>(four));
-            }
-            let [first, second] = sums_by_row(both, odd);
-            sums = [_mm256_add_epi32(sums[0], first), _mm256_add_epi32(sums[1], second)];
+    let mut sums = [_mm256_setzero_si256(); 2];
+    for (lines, table) in lines.chunks(LINES_PER_FLUSH).zip(table.chunks(LINES_PER_FLUSH)) {
+        let [mut both, mut odd] = [_mm256_setzero_si256(); 2];
+        for (line, [low, high]) in lines.iter().zip(table) {
+            let four =
+                _mm256_add_epi8(look_up(load(line), low, high), look_up(load(&line[32..]), &low[32..], &high[32..]));
+            both = _mm256_add_epi16(both, four);
+            odd = _mm256_add_epi16(odd, _mm256_srli_epi16::<8>(four));
         }
+        let [first, second] = sums_by_row(both, odd);
+        sums = [_mm256_add_epi32(sums[0], first), _mm256_add_epi32(sums[1], second)];
+    }
+    transmute!(sums)
+}
+
+#[target_feature(enable = "avx2")]
+pub fn scan_lanes(block: &Block, first: u32, lanes: u16, terms: &Terms, hits: &mut Hits) {
+    block.report_sums(lanes, &block_sums(terms.table, block.lines), first, terms, hits);
+}
+
+#[target_feature(enable = "avx2")]
+pub fn scan(blocks: &[u8], ahead: &mut Ahead, terms @ &Terms { table, .. }: &Terms, hits: &mut Hits) {
+    let estimate = |block: &Block| {
+        let sums: [__m256i; 2] = transmute!(block_sums(table, block.lines));
         let mut estimates = [_mm256_setzero_ps(); 2];
         let mut passed = 0;
         for half in 0..2 {

@@ -127,6 +127,49 @@ fn look_up(lines: &[[u8; 64]], table: &[[[u8; 64]; 2]]) -> __m512i {
     transmute!(sums_by_row(halves(both), halves(odd)))
 }
 
+#[inline]
+#[target_feature(enable = "avx512f,avx512bw")]
+fn block_sums(table: &[[[u8; 64]; 2]], lines: &[[u8; 64]]) -> __m512i {
+    if table.len() <= LINES_PER_FLUSH {
+        return look_up(&lines[..table.len()], table);
+    }
+    let pieces = lines.chunks(LINES_PER_FLUSH).zip(table.chunks(LINES_PER_FLUSH));
+    pieces.fold(_mm512_setzero_si512(), |sums, (lines, table)| _mm512_add_epi32(sums, look_up(lines, table)))
+}
+
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn factors(block: &Block) -> __m512 {
+    _mm512_castsi512_ps(_mm512_slli_epi32::<16>(load(block.scalars)))
+}
+
+/// The least distance that each row is granted.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn least(block: &Block, sums: __m512i, &Terms { slope, intercept, base, .. }: &Terms) -> __m512 {
+    let offsets = _mm512_castsi512_ps(_mm512_and_si512(load(block.scalars), _mm512_set1_epi32(-1 << 16)));
+    let sloped =
+        _mm512_add_ps(_mm512_mul_ps(_mm512_set1_ps(slope), _mm512_cvtepi32_ps(sums)), _mm512_set1_ps(intercept));
+    _mm512_add_ps(_mm512_add_ps(offsets, _mm512_set1_ps(base)), _mm512_mul_ps(factors(block), sloped))
+}
+
+/// Appends the rows whose bit is set.
+#[inline]
+#[target_feature(enable = "avx512f,popcnt")]
+fn report(block: &Block, rows: u16, least: __m512, positions: __m512i, terms: &Terms, hits: &mut Hits) {
+    let granted =
+        _mm512_add_ps(_mm512_mul_ps(factors(block), _mm512_set1_ps(terms.margin)), _mm512_set1_ps(terms.slack));
+    push_lanes(rows, _mm512_castps_si512(least), &mut hits.least);
+    push_lanes(rows, _mm512_castps_si512(_mm512_add_ps(least, granted)), &mut hits.likely);
+    push_lanes(rows, positions, &mut hits.positions);
+}
+
+#[target_feature(enable = "avx512f,avx512bw,popcnt")]
+pub fn scan_lanes(block: &Block, first: u32, lanes: u16, terms: &Terms, hits: &mut Hits) {
+    let least = least(block, block_sums(terms.table, block.lines), terms);
+    report(block, lanes, least, numbered_from(first), terms, hits);
+}
+
 /// Appends the lanes whose bit is set, without a branch on any.
 #[inline]
 #[target_feature(enable = "avx512f,popcnt")]
@@ -153,28 +196,15 @@ pub fn scan(blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
 /// `LINES` is the table's length, or 0 for any.
 #[target_feature(enable = "avx512f,avx512bw,popcnt")]
 fn scan_lines<const LINES: usize>(blocks: &[u8], ahead: &mut Ahead, terms: &Terms, hits: &mut Hits) {
-    let Terms { table, slope, intercept, base, margin, slack, limit } = *terms;
-    let table = if LINES == 0 { table } else { &table[..LINES] };
-    let factors = |block: &Block| _mm512_castsi512_ps(_mm512_slli_epi32::<16>(load(block.scalars)));
+    let terms = &{ *terms };
+    let table = if LINES == 0 { terms.table } else { &terms.table[..LINES] };
     let estimate = |block: &Block| {
-        let sums = if LINES > 0 || table.len() <= LINES_PER_FLUSH {
-            look_up(&block.lines[..table.len()], table)
-        } else {
-            let pieces = block.lines.chunks(LINES_PER_FLUSH).zip(table.chunks(LINES_PER_FLUSH));
-            pieces.fold(_mm512_setzero_si512(), |sums, (lines, table)| _mm512_add_epi32(sums, look_up(lines, table)))
-        };
-        let offsets = _mm512_castsi512_ps(_mm512_and_si512(load(block.scalars), _mm512_set1_epi32(-1 << 16)));
-        let sloped =
-            _mm512_add_ps(_mm512_mul_ps(_mm512_set1_ps(slope), _mm512_cvtepi32_ps(sums)), _mm512_set1_ps(intercept));
-        let least = _mm512_add_ps(_mm512_add_ps(offsets, _mm512_set1_ps(base)), _mm512_mul_ps(factors(block), sloped));
-        (_mm512_cmp_ps_mask::<_CMP_NGT_UQ>(least, _mm512_set1_ps(limit)).into(), transmute!(least))
+        let sums = if LINES > 0 { look_up(&block.lines[..LINES], table) } else { block_sums(table, block.lines) };
+        let least = least(block, sums, terms);
+        (_mm512_cmp_ps_mask::<_CMP_NGT_UQ>(least, _mm512_set1_ps(terms.limit)).into(), transmute!(least))
     };
     each_block(table.len(), blocks, ahead, estimate, |block, passed, least| {
-        let granted = _mm512_add_ps(_mm512_mul_ps(factors(block), _mm512_set1_ps(margin)), _mm512_set1_ps(slack));
-        let likely = _mm512_add_ps(load(least.as_bytes()), granted);
-        push_lanes(passed as u16, load(least.as_bytes()), &mut hits.least);
-        push_lanes(passed as u16, _mm512_castps_si512(likely), &mut hits.likely);
-        push_lanes(passed as u16, load(block.positions), &mut hits.positions);
+        report(block, passed as u16, load(least.as_bytes()), load(block.positions), terms, hits);
     });
 }
 

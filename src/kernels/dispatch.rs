@@ -4,7 +4,7 @@ use super::hamming::code_bytes;
 #[cfg(target_arch = "aarch64")]
 use super::neon;
 use super::panels::Panels;
-use super::scan::{Hits, Terms};
+use super::scan::{Block, Hits, Terms};
 use super::tiles::{Chosen, QUAD};
 use super::{Ahead, Kernel, LANES, Level, scalar};
 #[cfg(target_arch = "x86_64")]
@@ -109,6 +109,11 @@ impl Kernel {
         take: impl FnMut(&[u8], i32),
     ) {
         dispatch!(self, sketch_dots(query, sketches, take))
+    }
+
+    #[inline]
+    pub(super) fn scan_lanes(self, block: &Block, first: u32, lanes: u16, terms: &Terms, hits: &mut Hits) {
+        dispatch!(self, scan_lanes(block, first, lanes, terms, hits))
     }
 
     #[inline]

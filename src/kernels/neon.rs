@@ -7,7 +7,7 @@ use zerocopy::{IntoBytes, transmute};
 use super::distance::{add_tail, each_group, element_of, sum};
 use super::rotation::{self, Lanes};
 pub use super::scalar::{hamming, pack_signs};
-use super::scan::{Block, Hits, LINES_PER_FLUSH, Terms, each_block};
+use super::scan::{BLOCK_ROWS, Block, Hits, LINES_PER_FLUSH, Terms, each_block};
 use super::tiles::{Chosen, QUAD, Tile, tiled_dots};
 use super::{Ahead, LANES, load, push_set_bits, scalar};
 use crate::types::{Element, q4};
@@ -108,32 +108,44 @@ fn within(values: [float32x4_t; 4], limit: f32) -> u32 {
     vaddvq_u32(vorrq_u32(vorrq_u32(a, b), vorrq_u32(c, d)))
 }
 
+#[inline]
+#[target_feature(enable = "neon")]
+fn block_sums(table: &[[[u8; 64]; 2]], lines: &[[u8; 64]]) -> [u32; BLOCK_ROWS] {
+    let mut sums = [vdupq_n_u32(0); 4];
+    for (lines, table) in lines.chunks(LINES_PER_FLUSH).zip(table.chunks(LINES_PER_FLUSH)) {
+        let [mut front, mut back] = [vdupq_n_u16(0); 2];
+        for (line, [low, high]) in lines.iter().zip(table) {
+            let two = |at: usize| {
+                let codes = load(&line[at..]);
+                vaddq_u8(
+                    vqtbl1q_u8(load(&low[at..]), vandq_u8(codes, vdupq_n_u8(15))),
+                    vqtbl1q_u8(load(&high[at..]), vshrq_n_u8::<4>(codes)),
+                )
+            };
+            for four in [vaddq_u8(two(0), two(16)), vaddq_u8(two(32), two(48))] {
+                (front, back) = (vaddw_u8(front, vget_low_u8(four)), vaddw_high_u8(back, four));
+            }
+        }
+        let [a, b, c, d] = sums;
+        sums = [
+            vaddw_u16(a, vget_low_u16(front)),
+            vaddw_high_u16(b, front),
+            vaddw_u16(c, vget_low_u16(back)),
+            vaddw_high_u16(d, back),
+        ];
+    }
+    transmute!(sums)
+}
+
+#[target_feature(enable = "neon")]
+pub fn scan_lanes(block: &Block, first: u32, lanes: u16, terms: &Terms, hits: &mut Hits) {
+    block.report_sums(lanes, &block_sums(terms.table, block.lines), first, terms, hits);
+}
+
 #[target_feature(enable = "neon")]
 pub fn scan(blocks: &[u8], ahead: &mut Ahead, terms @ &Terms { table, .. }: &Terms, hits: &mut Hits) {
     let estimate = |block: &Block| {
-        let mut sums = [vdupq_n_u32(0); 4];
-        for (lines, table) in block.lines.chunks(LINES_PER_FLUSH).zip(table.chunks(LINES_PER_FLUSH)) {
-            let [mut front, mut back] = [vdupq_n_u16(0); 2];
-            for (line, [low, high]) in lines.iter().zip(table) {
-                let two = |at: usize| {
-                    let codes = load(&line[at..]);
-                    vaddq_u8(
-                        vqtbl1q_u8(load(&low[at..]), vandq_u8(codes, vdupq_n_u8(15))),
-                        vqtbl1q_u8(load(&high[at..]), vshrq_n_u8::<4>(codes)),
-                    )
-                };
-                for four in [vaddq_u8(two(0), two(16)), vaddq_u8(two(32), two(48))] {
-                    (front, back) = (vaddw_u8(front, vget_low_u8(four)), vaddw_high_u8(back, four));
-                }
-            }
-            let [a, b, c, d] = sums;
-            sums = [
-                vaddw_u16(a, vget_low_u16(front)),
-                vaddw_high_u16(b, front),
-                vaddw_u16(c, vget_low_u16(back)),
-                vaddw_high_u16(d, back),
-            ];
-        }
+        let sums: [uint32x4_t; 4] = transmute!(block_sums(table, block.lines));
         let scalars: [uint32x4_t; 4] = load(block.scalars);
         let least = std::array::from_fn(|i| {
             let offsets = vreinterpretq_f32_u32(vandq_u32(scalars[i], vdupq_n_u32(0xffff_0000)));

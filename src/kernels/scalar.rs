@@ -44,20 +44,28 @@ pub fn byte_dots(panels: Chosen, points: &[i8], width: usize, out: &mut [i32]) {
     }
 }
 
+/// For each row of a block, the sum of the entries that its code picks.
+#[inline]
+fn block_sums(table: &[[[u8; 64]; 2]], lines: &[[u8; 64]]) -> [u32; BLOCK_ROWS] {
+    let mut sums = [0u32; BLOCK_ROWS];
+    for (line, [low, high]) in lines.iter().zip(table) {
+        for (i, &byte) in line.iter().enumerate() {
+            let start = i / BLOCK_ROWS * 16;
+            sums[i % BLOCK_ROWS] +=
+                u32::from(low[start + usize::from(byte & 15)] + high[start + usize::from(byte >> 4)]);
+        }
+    }
+    sums
+}
+
+pub fn scan_lanes(block: &Block, first: u32, lanes: u16, terms: &Terms, hits: &mut Hits) {
+    block.report_sums(lanes, &block_sums(terms.table, block.lines), first, terms, hits);
+}
+
 pub fn scan(blocks: &[u8], ahead: &mut Ahead, terms @ &Terms { table, .. }: &Terms, hits: &mut Hits) {
     let estimate = |block: &Block| {
-        let mut sums = [0u32; BLOCK_ROWS];
-        for (line, [low, high]) in block.lines.iter().zip(table) {
-            for (i, &byte) in line.iter().enumerate() {
-                let start = i / BLOCK_ROWS * 16;
-                sums[i % BLOCK_ROWS] +=
-                    u32::from(low[start + usize::from(byte & 15)] + high[start + usize::from(byte >> 4)]);
-            }
-        }
-        let estimates: [f32; BLOCK_ROWS] = std::array::from_fn(|row| {
-            let (offset, factor) = block.offset_and_factor(row);
-            (offset + terms.base) + factor * (terms.slope * sums[row] as f32 + terms.intercept)
-        });
+        let sums = block_sums(table, block.lines);
+        let estimates: [f32; BLOCK_ROWS] = std::array::from_fn(|row| block.least(row, sums[row], terms));
         let failed = (0..BLOCK_ROWS).fold(0, |failed, row| failed | u32::from(estimates[row] > terms.limit) << row);
         (!failed & 0xffff, estimates)
     };

@@ -131,12 +131,31 @@ impl SignTable {
     /// Rows that pad a block have an infinite offset, and never pass.
     #[inline]
     pub fn scan(&self, kernel: Kernel, blocks: &[u8], mut ahead: Ahead, cutoff: Cutoff, hits: &mut Hits) {
+        kernel.scan(blocks, &mut ahead, &self.terms(cutoff), hits);
+        ahead.fetch();
+    }
+
+    /// Appends to `hits` the rows of one block whose bits are set in `lanes`, whatever the limit. `first` is the position of
+    /// its first row, so that the line with the positions is never read.
+    #[inline]
+    pub fn scan_lanes(
+        &self,
+        kernel: Kernel,
+        block: &[u8],
+        cutoff: Cutoff,
+        (first, lanes): (u32, u16),
+        hits: &mut Hits,
+    ) {
+        let terms = self.terms(cutoff);
+        kernel.scan_lanes(&Block::new(block.as_chunks().0, terms.table.len()), first, lanes, &terms, hits);
+    }
+
+    #[inline]
+    fn terms(&self, cutoff: Cutoff) -> Terms<'_> {
         let Cutoff { weight, base, margin, slack, limit } = cutoff;
         let (slope, intercept) = (weight * (2.0 * self.step), -margin - weight * self.magnitude);
         let table = self.entries.as_chunks().0.as_chunks().0;
-        let terms = Terms { table, slope, intercept, base: base - slack, margin, slack, limit: limit.min(f32::MAX) };
-        kernel.scan(blocks, &mut ahead, &terms, hits);
-        ahead.fetch();
+        Terms { table, slope, intercept, base: base - slack, margin, slack, limit: limit.min(f32::MAX) }
     }
 }
 
@@ -163,14 +182,34 @@ impl<'a> Block<'a> {
 
     /// Appends the rows whose bit is set in `passed`.
     #[inline(always)]
-    pub fn report(&self, mut passed: u32, least: &[f32; BLOCK_ROWS], terms: &Terms, hits: &mut Hits) {
-        while passed != 0 {
-            let row = passed.trailing_zeros() as usize % BLOCK_ROWS;
-            passed &= passed - 1;
-            hits.least.push(least[row]);
-            hits.likely.push(least[row] + (self.offset_and_factor(row).1 * terms.margin + terms.slack));
-            hits.positions.push(u32::from_le_bytes(self.positions.as_chunks().0[row]));
+    pub fn report(&self, passed: u32, least: &[f32; BLOCK_ROWS], terms: &Terms, hits: &mut Hits) {
+        self.push(passed, |row| (least[row], u32::from_le_bytes(self.positions.as_chunks().0[row])), terms, hits);
+    }
+
+    /// The same, from the sums of the entries that the codes pick, for a block whose first row is at `first`.
+    #[inline(always)]
+    pub fn report_sums(&self, lanes: u16, sums: &[u32; BLOCK_ROWS], first: u32, terms: &Terms, hits: &mut Hits) {
+        self.push(lanes.into(), |row| (self.least(row, sums[row], terms), first + row as u32), terms, hits);
+    }
+
+    /// `of_row` gives a row's least distance and its position.
+    #[inline(always)]
+    fn push(&self, mut rows: u32, of_row: impl Fn(usize) -> (f32, u32), terms: &Terms, hits: &mut Hits) {
+        while rows != 0 {
+            let row = rows.trailing_zeros() as usize % BLOCK_ROWS;
+            rows &= rows - 1;
+            let (least, position) = of_row(row);
+            hits.least.push(least);
+            hits.likely.push(least + (self.offset_and_factor(row).1 * terms.margin + terms.slack));
+            hits.positions.push(position);
         }
+    }
+
+    /// The least distance that a row is granted, from the sum of the entries that its code picks.
+    #[inline(always)]
+    pub fn least(&self, row: usize, sum: u32, terms: &Terms) -> f32 {
+        let (offset, factor) = self.offset_and_factor(row);
+        (offset + terms.base) + factor * (terms.slope * sum as f32 + terms.intercept)
     }
 }
 

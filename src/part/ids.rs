@@ -86,11 +86,16 @@ impl Part {
 
     /// The row that comes `rank`th in the order of ids.
     pub fn by_id_rank(&self, rank: usize) -> Result<(Position, Id)> {
+        let position = self.position_by_id_rank(rank)?;
+        Ok((position, self.id(position)?))
+    }
+
+    pub fn position_by_id_rank(&self, rank: usize) -> Result<Position> {
         let position = Position::from_le_bytes(self.id_order.value(rank)?);
         if position as usize >= self.manifest.rows {
             return Err(self.id_order.invalid(rank * 4, "a position is out of range"));
         }
-        Ok((position, self.id(position)?))
+        Ok(position)
     }
 
     pub fn check_id_kind(&self, id: &Id) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use super::column_index::ColumnIndex;
 use crate::format::{IdKind, Manifest, Meta, SegmentKind, decode_record, id_filter};
 use crate::kernels::Kernel;
 use crate::storage::{Segment, Source, Verified};
@@ -46,6 +47,7 @@ pub struct Part {
     /// One a column.
     pub(super) payloads: Vec<Arc<Segment>>,
     columns: Lazy<Vec<String>>,
+    column_indexes: Lazy<Vec<Lazy<Option<Arc<ColumnIndex>>>>>,
 }
 
 /// A value that is made on first use, so that opening costs the same at any size.
@@ -85,6 +87,7 @@ impl Part {
             id_order: segments.exactly(SegmentKind::IdOrder, rows * 4)?,
             payloads: columns.map(|column| blobs(SegmentKind::Payloads, column)).collect::<Result<_>>()?,
             columns: Lazy::new(),
+            column_indexes: Lazy::new(),
             manifest,
             segments,
         })
@@ -98,6 +101,13 @@ impl Part {
     pub fn columns(&self) -> Result<&[String]> {
         let decode = |names: Arc<Segment>| names.record(|names: &Vec<String>| names.len() == self.payloads.len());
         Ok(self.columns.get(|| self.segments.find(SegmentKind::Columns, 0).map_or(Ok(Vec::new()), decode))?)
+    }
+
+    /// The index of one of [`Part::columns`], if it has one.
+    pub fn column_index(&self, column: usize) -> Result<Option<&Arc<ColumnIndex>>> {
+        let open = |segment| ColumnIndex::new(self.kernel, segment, self.manifest.rows).map(Arc::new);
+        let all = self.column_indexes.get(|| Ok(self.payloads.iter().map(|_| Lazy::new()).collect()))?;
+        Ok(all[column].get(|| self.segments.find(SegmentKind::ColumnIndex, column).map(open).transpose())?.as_ref())
     }
 
     pub fn meta(&self) -> Result<Meta> {

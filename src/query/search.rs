@@ -4,7 +4,7 @@ use super::{Cursor, Found, Goal};
 use crate::kinds::{Demand, Plan};
 use crate::part::Selected;
 use crate::reader::Member;
-use crate::scoring::{Nearest, Subject, Timing, Work};
+use crate::scoring::{FilterWork, Nearest, Subject, Timing, Work};
 use crate::types::{Content, Error, Id, Payload, Position, Result, Route, Shingler};
 
 /// The results of the parts searched so far.
@@ -29,14 +29,26 @@ pub struct Search<'a> {
     /// The rows that it may return, and their bytes.
     pub(super) rows: usize,
     pub(super) bytes: usize,
+    /// Those that it could return without its filter.
+    pub(super) unfiltered_rows: usize,
 }
 
 impl<'a> Search<'a> {
     pub fn new(members: &'a [Member], goal: Goal, explain: bool) -> Self {
         let bytes =
             |member: &Member| member.part().vectors.len() / member.part().manifest.rows.max(1) * member.hashed_rows();
-        let rows = members.iter().map(Member::hashed_rows).sum();
-        Search { members, goal, explain, columns: None, floor: None, rows, bytes: members.iter().map(bytes).sum() }
+        let rows = members.iter().map(Member::expected_rows).sum();
+        let unfiltered_rows = members.iter().map(Member::unfiltered_rows).sum();
+        Search {
+            members,
+            goal,
+            explain,
+            columns: None,
+            floor: None,
+            rows,
+            unfiltered_rows,
+            bytes: members.iter().map(bytes).sum(),
+        }
     }
 
     /// Has it return these columns with each row.
@@ -61,7 +73,7 @@ impl<'a> Search<'a> {
                     Route::Exact => "the rows are few, or no cheaper route reaches the recall",
                     _ => "it is the cheapest that is expected to reach the recall",
                 };
-                let (admitted, rows) = (member.hashed_rows(), member.part().manifest.rows);
+                let (admitted, rows) = (member.expected_rows(), member.part().manifest.rows);
                 log::debug!(
                     "plan for {queries} queries at recall {recall}, in {admitted} of a part's {rows} rows: \
                      route {route}, since {reason}"
@@ -72,17 +84,17 @@ impl<'a> Search<'a> {
     }
 
     fn plan(&self, member: &Member) -> Result<Plan> {
-        let Search { goal: Goal { k, recall, route, .. }, rows: index_rows, bytes: index_bytes, .. } = *self;
+        let Search { goal: Goal { k, recall, route, .. }, rows, bytes: index_bytes, .. } = *self;
         // Among rows of which only a share is admitted, the k-th result is about as far as row `k / share` of them all.
-        let rank = k.unwrap_or(1).saturating_mul(member.part().manifest.hashed_rows()) / index_rows.max(1);
-        let hidden = member.part().manifest.hashed_rows() - member.hashed_rows();
+        let rank = k.unwrap_or(1).saturating_mul(member.part().manifest.hashed_rows()) / rows.max(1);
+        let hidden = member.part().manifest.hashed_rows() - member.expected_rows();
         member.opened.reader.plan(Demand {
             rank,
             worst_rank: k.map_or(usize::MAX, |k| k.saturating_add(hidden)),
             recall,
             route,
-            admitted: member.hashed_rows(),
-            index_rows,
+            admitted: member.expected_rows(),
+            index_rows: self.unfiltered_rows,
             index_bytes,
         })
     }
@@ -137,6 +149,9 @@ impl<'a> Search<'a> {
                 answer.absorb(nearest, k, self.columns.map(|_| number))?;
             }
         }
+        // A filter that admits nothing leaves no part to search, and is explained all the same.
+        let filter = self.members.first().and_then(|member| FilterWork::of(member.mask.as_ref()?));
+        answers.iter_mut().for_each(|answer| _ = answer.work.get_or_insert(Work { filter, ..Work::NONE }));
         let Some(columns) = self.columns else { return answers.into_iter().map(|it| it.finish(None)).collect() };
         let selected =
             self.members.iter().map(|member| Selected::new(member.part(), columns)).collect::<Result<Vec<_>>>()?;

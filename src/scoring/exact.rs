@@ -1,7 +1,7 @@
 //! Exact search: every row is either measured, or proven too far.
 
 use super::screen::Screen;
-use super::{Nearest, sets};
+use super::{FilterMethod, Nearest, sets};
 use crate::part::Part;
 use crate::types::{Position, Result, RowKind};
 
@@ -17,8 +17,8 @@ pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
     }
     let (rows, row_bytes) = (part.manifest.hashed_rows(), part.manifest.row_bytes());
     // The searches of one call share their mask. Where it admits few rows, only those are read.
-    if let Some(mask) = searches.first().and_then(Nearest::mask).filter(|mask| mask.hashed_rows() < rows / 4) {
-        return scan_each(part, mask.positions(), searches);
+    if let Some(mask) = searches.first().and_then(Nearest::mask).filter(|mask| mask.expected_rows() < rows / 4) {
+        return scan_each(part, &mask.list()?, searches);
     }
     let mut screen = (searches.len() >= FEWEST_SCREENED && part.manifest.row_kind() == RowKind::Vectors)
         .then(|| Screen::new(part, searches));
@@ -44,20 +44,23 @@ pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
     Ok(())
 }
 
-fn scan_each(part: &Part, positions: impl Iterator<Item = Position> + Clone, searches: &mut [Nearest]) -> Result<()> {
-    const ROWS_AHEAD: usize = 6;
-    part.request_rows(positions.clone());
-    let mut ahead = positions.clone().skip(ROWS_AHEAD);
-    for position in positions {
-        ahead.next().into_iter().for_each(|position| part.prefetch_row(position));
+fn scan_each(part: &Part, positions: &[Position], searches: &mut [Nearest]) -> Result<()> {
+    const BYTES_AHEAD: usize = 8 << 10;
+    let ahead = (BYTES_AHEAD / part.manifest.row_bytes()).clamp(4, 24);
+    searches.iter_mut().for_each(|nearest| nearest.filter_by(FilterMethod::ListRows));
+    part.request_rows(positions.iter().copied());
+    positions.iter().take(ahead).for_each(|&position| part.prefetch_row(position));
+    for (number, &position) in positions.iter().enumerate() {
+        positions.get(number + ahead).into_iter().for_each(|&later| part.prefetch_row(later));
         let row = part.row(position)?;
-        searches.iter_mut().try_for_each(|nearest| nearest.offer(position, &row))?;
+        searches.iter_mut().try_for_each(|nearest| nearest.offer_admitted(position, &row))?;
     }
     Ok(())
 }
 
 /// The searches share their mask.
 pub fn scan_sets(part: &Part, searches: &mut [&mut Nearest]) -> Result<()> {
+    searches.iter_mut().for_each(|nearest| nearest.filter_by(FilterMethod::ListRows));
     match searches.first().and_then(|nearest| nearest.mask()) {
         Some(mask) => sets::scan(part, mask.positions(), searches),
         None => sets::scan(part, 0..part.manifest.hashed_rows() as Position, searches),

@@ -9,4 +9,4 @@ mod work;
 
 pub use nearest::{Nearest, Subject};
 pub use seen::Seen;
-pub use work::{Timing, Work};
+pub use work::{FilterMethod, FilterWork, Timing, Work};

@@ -3,7 +3,7 @@
 use std::collections::BinaryHeap;
 use std::time::Instant;
 
-use super::{Timing, Work};
+use super::{FilterMethod, FilterWork, Timing, Work};
 use crate::format::Manifest;
 use crate::kernels::{Measure, set_distance};
 use crate::part::{Mask, Part};
@@ -106,7 +106,7 @@ impl<'a> Nearest<'a> {
             ignored: f64::NAN,
             floor: None,
             own: None,
-            work: Work::NONE,
+            work: Work { filter: mask.and_then(FilterWork::of), ..Work::NONE },
         };
         nearest.restart();
         nearest
@@ -149,6 +149,11 @@ impl<'a> Nearest<'a> {
     #[inline]
     pub fn admits(&self, position: Position) -> bool {
         self.mask.is_none_or(|mask| mask.admits(position))
+    }
+
+    /// Records how the search keeps to its filter, if it has one.
+    pub fn filter_by(&mut self, method: FilterMethod) {
+        self.work.filter.iter_mut().for_each(|filter| filter.method = method);
     }
 
     /// Adds the time since the last lap to a stage, if the clock runs.
@@ -230,9 +235,12 @@ impl<'a> Nearest<'a> {
     /// Measures a row that has not been offered before, unless the mask hides it.
     #[inline]
     pub fn offer(&mut self, position: Position, row: &[u8]) -> Result<()> {
-        if !self.admits(position) {
-            return Ok(());
-        }
+        if self.admits(position) { self.offer_admitted(position, row) } else { Ok(()) }
+    }
+
+    /// As [`Nearest::offer`], for a row that is known to be admitted.
+    #[inline]
+    pub fn offer_admitted(&mut self, position: Position, row: &[u8]) -> Result<()> {
         self.work.rows_read += 1;
         let distance = self.scorer.distance(self.part, position, row)?;
         self.offer_distance(position, distance)

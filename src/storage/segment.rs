@@ -189,6 +189,11 @@ impl Segment {
         Ok(Cow::Owned(blocks[range.start - whole.start..range.end - whole.start].to_vec()))
     }
 
+    /// As [`Source::read_to_keep`].
+    pub fn read_to_keep<T>(&self, make: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.source.read_to_keep(make)
+    }
+
     /// Refuses a range that the data does not hold.
     pub fn check_range(&self, range: &Range<usize>) -> Result<()> {
         self.bound(&self.data, range)

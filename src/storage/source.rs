@@ -85,13 +85,18 @@ impl Source {
 
     /// Also fails if it was written to at all, for it may have been another file in between.
     #[inline]
-    pub(super) fn check_unwritten_since(&self, written: u64) -> Result<()> {
+    pub fn check_unwritten_since(&self, written: u64) -> Result<()> {
         if self.check_is_itself()?.written == written { Ok(()) } else { Err(self.changed()) }
+    }
+
+    /// The time of writing that the last check of the file found.
+    pub fn last_written(&self) -> u64 {
+        self.written.load(Ordering::Acquire)
     }
 
     /// Runs `make`, in the middle of a call, for something that will outlast the call and so must be right by itself.
     pub fn read_to_keep<T>(&self, make: impl FnOnce() -> Result<T>) -> Result<T> {
-        let written = self.written.load(Ordering::Acquire);
+        let written = self.last_written();
         make().and_then(|made| self.check_unwritten_since(written).map(|()| made))
     }
 

@@ -2,6 +2,7 @@
 
 use super::Store;
 use crate::format::SegmentKind;
+use crate::format::column_index::FEWEST_INDEXED_ROWS;
 use crate::index::Index;
 use crate::part::Part;
 use crate::types::Result;
@@ -9,7 +10,10 @@ use crate::types::Result;
 /// Whether this release would add anything to a part. Every trained part that it writes has a calibration, if only an
 /// empty one. A part without rows may be there for its parameters, which must stay.
 fn is_outdated(part: &Part) -> bool {
-    part.manifest.rows > 0 && !part.manifest.is_flat && part.segments.find(SegmentKind::Calibration, 0).is_none()
+    let lacks = |kind| part.segments.find(kind, 0).is_none();
+    let takes_indexes = part.payload_columns() > 0 && part.manifest.rows >= FEWEST_INDEXED_ROWS;
+    (part.manifest.rows > 0 && !part.manifest.is_flat && lacks(SegmentKind::Calibration))
+        || (takes_indexes && lacks(SegmentKind::ColumnIndex))
 }
 
 impl Index {

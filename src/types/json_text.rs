@@ -24,20 +24,44 @@ pub(crate) fn tokens(mut json: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// The pieces of a text between the `separator`s that are in no string, list or record.
+fn split(mut rest: &str, separator: u8) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let (mut depth, mut is_in_string, mut is_escaped) = (0isize, false, false);
+        let is_end = |byte: u8| {
+            match byte {
+                _ if is_escaped => is_escaped = false,
+                b'\\' => is_escaped = is_in_string,
+                b'"' => is_in_string = !is_in_string,
+                _ if is_in_string => {}
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth -= 1,
+                _ => return byte == separator && depth <= 0,
+            }
+            false
+        };
+        let (piece, after) = rest.split_at(rest.bytes().position(is_end).unwrap_or(rest.len()));
+        let piece = (!rest.is_empty()).then(|| piece.trim_ascii());
+        rest = after.get(1..).unwrap_or_default();
+        piece
+    })
+}
+
+fn inside(json: &str, [open, close]: [char; 2]) -> Option<&str> {
+    Some(json.trim_ascii().strip_prefix(open)?.strip_suffix(close)?.trim_ascii())
+}
+
 /// The items of a list, or `None` if the text is not one.
 pub(crate) fn items(json: &str) -> Option<impl Iterator<Item = &str>> {
-    let mut rest = json.trim().strip_prefix('[')?.strip_suffix(']')?.trim();
-    Some(std::iter::from_fn(move || {
-        let mut depth = 0isize;
-        let is_inside = |token: &&str| {
-            depth += isize::from(matches!(*token, "[" | "{")) - isize::from(matches!(*token, "]" | "}"));
-            depth > 0 || *token != ","
-        };
-        let (item, after) = rest.split_at(tokens(rest).take_while(is_inside).map(str::len).sum());
-        let item = (!rest.is_empty()).then(|| item.trim());
-        rest = after.get(1..).unwrap_or_default();
-        item
-    }))
+    Some(split(inside(json, ['[', ']'])?, b','))
+}
+
+/// The name and the text of each member, if the text is a record.
+pub(crate) fn members(json: &str) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
+    split(inside(json, ['{', '}']).unwrap_or_default(), b',').filter_map(|member| {
+        let name = split(member, b':').next()?;
+        Some((decode_string(name), member[name.len()..].trim_ascii_start().strip_prefix(':')?.trim_ascii_start()))
+    })
 }
 
 /// The text with a number of the same length for each `NaN` and `Infinity`, which Python writes and JSON lacks.

@@ -102,6 +102,15 @@ impl Value {
         Some(items(json)?.map(Value::parse_json).collect())
     }
 
+    /// An item or a member of a stored list or record, from its JSON text.
+    pub(crate) fn from_token(json: &str) -> Value {
+        if json.starts_with(['[', '{']) { Value::Json(json.to_owned()) } else { scalar(json) }
+    }
+
+    pub(crate) fn is_list(&self) -> bool {
+        matches!(self, Value::Json(json) if items(json).is_some())
+    }
+
     fn write_nested(&self, out: &mut String) {
         // Writing to a string cannot fail.
         _ = match self {

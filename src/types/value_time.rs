@@ -63,6 +63,11 @@ pub(crate) fn parse_time(text: &str) -> Option<Value> {
 }
 
 impl Value {
+    /// The nanoseconds since 1970 of [`Value::as_moment`].
+    pub(crate) fn as_nanos(&self) -> Option<i128> {
+        if let Value::Timestamp { nanos, .. } = self.as_moment()? { Some(nanos) } else { None }
+    }
+
     /// A date or a timestamp as a timestamp; so too a text that spells one, as in `2024-05-01 12:00:00Z`.
     pub(crate) fn as_moment(&self) -> Option<Value> {
         match self {

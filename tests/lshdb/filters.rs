@@ -80,7 +80,7 @@ fn a_filter_that_cannot_be_meant_or_is_past_a_limit_is_refused() {
         ("FALSE AND colour = 1", &["colour", "lang"]),
         ("lang = 7", &["cannot compare", "\"lang\" (text)", "number"]),
         ("day IN ('soon')", &["cannot compare", "\"day\" (time)", "text"]),
-        ("lang LIKE 'e%'", &["LIKE"]),
+        ("lower(lang) = 'e'", &["lower(lang)", "LIKE"]),
         ("n + 1 > 2", &["n + 1"]),
         ("id IN (SELECT 1)", &["SELECT"]),
         (&format!("{}TRUE{}", "(".repeat(500), ")".repeat(500)), &["not valid"]),

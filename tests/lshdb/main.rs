@@ -35,6 +35,7 @@ mod storage;
 mod store;
 
 #[cfg(feature = "cli")]
+mod column_indexes;
 mod command;
 #[cfg(feature = "cli")]
 mod command_dedup;

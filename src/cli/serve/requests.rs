@@ -69,6 +69,23 @@ impl Scan {
     }
 }
 
+/// That of `/facets`, and without a column and a limit that of `/count`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Count {
+    r#where: Option<String>,
+    params: Option<Box<RawValue>>,
+    among: Option<Vec<Json>>,
+    pub column: Option<String>,
+    pub limit: Option<usize>,
+}
+
+impl Count {
+    pub fn filter(&self, index: &Index) -> Result<Option<Filter>> {
+        filter(index, self.r#where.as_deref(), self.params.as_deref(), self.among.as_deref())
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Get {

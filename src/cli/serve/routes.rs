@@ -32,6 +32,8 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/search", post(doing(answers::search)))
         .route("/neighbors", post(streaming(answers::neighbors)))
         .route("/scan", post(streaming(answers::scan)))
+        .route("/count", post(doing(answers::count)))
+        .route("/facets", post(doing(answers::facets)))
         .route("/get", post(doing(answers::get)))
         .route("/info", get(doing(answers::info)))
         .route("/health", get(async || Json(json!({"status": "alive"}))))

@@ -13,7 +13,9 @@ use rand_chacha::ChaCha8Rng;
 
 use self::centroids::Centroids;
 use super::interface::{Efforts, Kind, Model, Needs, Neighbours, Task};
-use super::shared::{Code, Costs, Demand, Hashes, Key, Layout, Plan, Trainer, bits_for, check_shape};
+use super::shared::{
+    Code, Costs, Demand, Hashes, Key, Layout, Plan, SCATTERED_CODE_COST, Trainer, bits_for, check_shape,
+};
 use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::Kernel;
 use crate::scoring::Nearest;
@@ -71,10 +73,10 @@ impl Kind for Hamming {
 
     fn plan(&self, manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Plan {
         let candidate = manifest.shape.code_bytes() as f64 / 4.0;
-        let codes = Some(manifest.hashed_rows() as f64 * candidate);
+        let codes = Some(manifest.hashed_rows().min(demand.admitted * SCATTERED_CODE_COST) as f64 * candidate);
         let plan = Plan::cheapest(manifest, calibration, demand, Costs { candidate, codes });
-        // The codes are exact too, and quicker unless a filter leaves few rows.
-        let is_long_way = plan.route == Route::Exact && demand.admitted > 1024.max(manifest.hashed_rows() / 32);
+        // The codes are exact too, and quicker unless the index is tiny.
+        let is_long_way = plan.route == Route::Exact && demand.index_rows > 1024;
         if is_long_way { Plan::by(Route::Codes, demand) } else { plan }
     }
 }

@@ -8,8 +8,8 @@ use std::ops::Range;
 use super::centroids::{Centroids, pack};
 use crate::kernels::Ahead;
 use crate::kinds::interface::{Neighbours, Task};
-use crate::kinds::shared::Postings;
 use crate::kinds::shared::effort::Curve;
+use crate::kinds::shared::{Postings, SCATTERED_CODE_COST};
 use crate::scoring::Nearest;
 use crate::types::{Position, Result, Route};
 
@@ -38,8 +38,11 @@ impl Scratch {
         self.query.clear();
         pack(centroids.shape, nearest.query(), &mut self.query);
         if plan.route == Route::Codes {
-            return self.scan(postings, 0..postings.part.manifest.hashed_rows(), nearest);
+            return self.scan_all(postings, nearest);
         }
+        // A filter that admits only far rows makes the buckets a long way round.
+        let mask = nearest.mask().filter(|_| !plan.is_forced);
+        let most_candidates = mask.map_or(usize::MAX, |mask| mask.expected_rows() * SCATTERED_CODE_COST / 2);
         let first = centroids.score(&self.query, &mut self.to_centroids);
         let curve = Curve::new(calibration, 0, plan, PLANNED_SHARE);
         let furthest = |nearest: &Nearest| {
@@ -68,6 +71,11 @@ impl Scratch {
                 if at > 0 && *distance > round[at - 1].0 && *distance > furthest(nearest) {
                     break;
                 }
+                if nearest.work.candidates > most_candidates {
+                    (self.round, nearest.work.route) = (round, Route::Codes);
+                    nearest.restart();
+                    return self.scan_all(postings, nearest);
+                }
                 round.get(at + 1).map_or(Ahead::default(), |(_, rows)| codes.ahead(bytes(rows))).fetch();
                 nearest.work.buckets += 1;
                 self.scan(postings, rows.clone(), nearest)?;
@@ -77,6 +85,19 @@ impl Scratch {
         self.round = round;
         nearest.lap(|timing| &mut timing.scanning);
         Ok(())
+    }
+
+    /// Compares the code of every admitted row.
+    fn scan_all(&mut self, postings: &Postings, nearest: &mut Nearest) -> Result<()> {
+        let Some(positions) = postings.list_if_few(nearest)? else {
+            return self.scan(postings, 0..postings.part.manifest.hashed_rows(), nearest);
+        };
+        nearest.work.candidates += positions.len();
+        postings.distances_of(&self.query, &positions, &mut self.distances)?;
+        positions
+            .iter()
+            .zip(&self.distances)
+            .try_for_each(|(&at, &distance)| nearest.offer_distance(at, distance.into()))
     }
 
     fn scan(&mut self, postings: &Postings, rows: Range<usize>, nearest: &mut Nearest) -> Result<()> {

@@ -2,16 +2,18 @@
 //!
 //! It has few tables, so a row's code lies in each of its postings, and a scan reads memory in order.
 
+mod admitted;
 mod blocks;
 mod centroids;
 mod encoder;
+mod frontier;
 mod links;
 mod lists;
 mod model;
 mod plan;
 mod reach;
-mod repacked;
 mod search;
+mod stopping;
 mod walk;
 
 use rand_chacha::ChaCha8Rng;

@@ -13,7 +13,7 @@ use super::blocks::{Head, layout};
 use super::centroids::Centroids;
 use super::encoder::{Encoder, Posting};
 use super::reach::difficulty_of_rank;
-use super::walk::to_nearest;
+use super::walk::{PENALTY_SHARE, to_nearest};
 use super::{links, search};
 use crate::format::postings::block_rows;
 use crate::format::{Band, Manifest};
@@ -86,8 +86,6 @@ impl Model for Trained {
     /// penalty for those, tight buckets would be probed after vague ones that hold nothing as near. Under inner product
     /// it is a bucket's width instead: its longest residual alone is a noisy measure of that.
     fn bucket_offsets(&self, postings: &Postings) -> Result<Vec<f32>> {
-        /// Less than all, because the rows that are sought are those whose residuals point toward the query.
-        const SHARE: f32 = 0.3;
         const SAMPLE: usize = 256;
         let (table, bits) = (&postings.tables[0], self.manifest.shape.code_bits);
         let spreads = postings.spreads()?;
@@ -103,7 +101,7 @@ impl Model for Trained {
             }
             residuals.sort_by(f32::total_cmp);
             // A low quantile, so that outliers hide no bucket.
-            Ok(square + SHARE * residuals.get(residuals.len() / 4).unwrap_or(&0.0))
+            Ok(square + PENALTY_SHARE * residuals.get(residuals.len() / 4).unwrap_or(&0.0))
         };
         self.centroids.squares.iter().enumerate().map(offset).collect()
     }

@@ -1,10 +1,12 @@
 //! What each route costs, and how far a search goes.
 
-use super::repacked::Repacked;
-use crate::format::{Calibration, Manifest};
+use crate::format::{Calibration, MISSED, Manifest, Shape};
+use crate::kernels::block_bytes;
 use crate::kinds::shared::{Costs, Demand, Plan};
 use crate::types::Route;
 
+/// A filter is sparse if it admits less than one row in this many.
+const SPARSE: usize = 20;
 /// The least share that the codes can be held to.
 const FEWEST_MISSED: f32 = 1e-4;
 
@@ -28,14 +30,35 @@ pub fn standard_errors(manifest: &Manifest, plan: Plan) -> f32 {
 }
 
 /// The codes in a scan of all of them, with the padding of their blocks.
-pub fn codes_scanned(manifest: &Manifest, admitted: usize) -> usize {
-    let rows = if Repacked::suits(manifest, admitted) { admitted } else { manifest.hashed_rows() };
-    rows + 32 * manifest.shape.buckets.min(rows)
+pub fn codes_scanned(manifest: &Manifest) -> usize {
+    manifest.hashed_rows() + 32 * manifest.shape.buckets.min(manifest.hashed_rows())
+}
+
+/// The codes in whole buckets that take about as long to compare as a hard search among so many admitted rows does.
+pub fn most_codes(manifest: &Manifest, admitted: usize) -> usize {
+    admitted + admitted / 2 + 12 * manifest.shape.buckets
+}
+
+/// Whether so few rows are admitted that it is quicker to compare their codes alone than to scan whole buckets.
+pub fn is_sparse(manifest: &Manifest, admitted: usize) -> bool {
+    admitted * SPARSE < manifest.hashed_rows()
+}
+
+/// Whether a search among the admitted rows may stop before it has compared them all.
+pub fn may_stop_early(manifest: &Manifest, plan: Plan) -> bool {
+    !plan.is_forced && manifest.shape.buckets > 1 && plan.missed >= 2.0 * MISSED[MISSED.len() - 1]
 }
 
 pub fn choose(manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Plan {
-    let candidate = manifest.shape.code_bits as f64 / 8.0 + 8.0;
-    let codes = codes_scanned(manifest, demand.admitted) as f64 * candidate;
+    let (Shape { buckets, code_bits, .. }, is_sparse) = (manifest.shape, is_sparse(manifest, demand.admitted));
+    let candidate = code_bits as f64 / 8.0 + 8.0;
+    let codes = if is_sparse {
+        // The centres are in the cache, and most of the rows' blocks are never read.
+        ((buckets + 64) * code_bits + demand.admitted * block_bytes(code_bits)) as f64 / 4.0
+    } else {
+        codes_scanned(manifest) as f64 * candidate
+    };
     let is_trusted = 1.0 - demand.recall >= f64::from(FEWEST_MISSED) * 0.99;
-    Plan::cheapest(manifest, calibration, demand, Costs { candidate, codes: is_trusted.then_some(codes) })
+    let plan = Plan::cheapest(manifest, calibration, demand, Costs { candidate, codes: is_trusted.then_some(codes) });
+    if is_sparse && plan.route == Route::Buckets { Plan::by(Route::Codes, demand) } else { plan }
 }

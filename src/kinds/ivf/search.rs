@@ -4,13 +4,16 @@
 //! tightens the bound. Within a round the order does not matter, so a batch can go bucket by bucket, read each from
 //! memory once for all its queries, and still give every query the answer that it would get alone.
 
+use super::admitted::{self, Admitted};
 use super::centroids::Centroids;
 use super::lists::Lists;
-use super::plan::{codes_scanned, standard_errors};
+use super::plan::{is_sparse, may_stop_early, most_codes, standard_errors};
 use super::reach::Reach;
-use super::walk::{Buffers, Probe, Searcher, Walk};
+use super::walk::{Buffers, Patience, Probe, Searcher, Walk};
 use crate::kernels::{Points, prefetch_all};
 use crate::kinds::interface::Task;
+use crate::kinds::shared::Plan;
+use crate::part::{Mask, Part};
 use crate::scoring::Nearest;
 use crate::types::{Result, Route, grouped};
 
@@ -19,6 +22,8 @@ const GROUP: usize = 16;
 /// In a cold part, the visits whose buckets are on their way from the disk together.
 const VISITS_REQUESTED: usize = 128;
 const BYTES_AHEAD: usize = 16 << 10;
+/// Where a filter admits more than this share of the rows, whole buckets are the quickest way even to far ones.
+const MOST_IMPATIENT: f32 = 0.25;
 
 #[derive(Default)]
 pub struct Scratch {
@@ -30,6 +35,7 @@ pub struct Scratch {
     /// This round's buckets, each with the number of the search that wants it.
     visits: Vec<(Probe, u32)>,
     buffers: Buffers,
+    among: admitted::Scratch,
 }
 
 /// Returns the numbers of the searches that could not be served this way.
@@ -41,7 +47,7 @@ pub fn search(
 ) -> Result<Vec<usize>> {
     /// A thread keeps the buffers of this many searches between calls.
     const MOST_KEPT: usize = 1024;
-    let Scratch { walks: kept, vector, points, allowances, scores, visits, buffers } = scratch;
+    let Scratch { walks: kept, vector, points, allowances, scores, visits, buffers, among } = scratch;
     let (Task { postings, calibration, plan }, part) = (task, &*task.postings.part);
     let Some(first) = searches.first() else { return Ok(Vec::new()) };
     let reach = Reach::new(&part.manifest, calibration, plan);
@@ -57,33 +63,58 @@ pub fn search(
         Some(spreads) => allowances.extend(spreads.as_chunks().0.iter().map(|&spread| -f32::from_le_bytes(spread))),
         None => {}
     }
-    // A filter that admits only far rows makes the buckets a long way round.
-    let shortest_scan = first.mask().map(|mask| codes_scanned(&part.manifest, mask.hashed_rows()));
+    let mask = first.mask();
+    let patience = |mask: &Mask| {
+        let share = mask.expected_rows() as f32 / part.manifest.hashed_rows() as f32;
+        let patience = Patience { share, most_candidates: most_codes(&part.manifest, mask.expected_rows()) };
+        (share < MOST_IMPATIENT && plan.route == Route::Buckets && !plan.is_forced).then_some(patience)
+    };
     let searcher = Searcher {
         part,
         centroids,
         route: plan.route,
         reach,
-        most_candidates: shortest_scan
-            .filter(|_| plan.route == Route::Buckets && !plan.is_forced)
-            .unwrap_or(usize::MAX),
+        patience: mask.and_then(patience),
         standard_errors: standard_errors(&part.manifest, plan),
-        lists: Lists::new(postings, plan.route, first.mask())?,
+        lists: Lists::new(postings, plan.route),
         allowances,
         offsets,
         is_alone: searches.len() == 1,
         rows_ahead: (BYTES_AHEAD / part.manifest.row_bytes()).clamp(4, 24),
     };
     kept.resize_with(kept.len().min(MOST_KEPT).max(searches.len()), Walk::default);
+    let stops_early = may_stop_early(&part.manifest, plan);
+    let is_chosen = |mask: &&Mask| stops_early || is_sparse(&part.manifest, mask.expected_rows());
+    let admitted = |mask| Admitted::new(mask, postings.bucket_rows()?, stops_early.then_some(plan.missed));
+    let alone = |searcher| Searcher {
+        is_alone: true,
+        patience: None,
+        standard_errors: standard_errors(&part.manifest, Plan { route: Route::Codes, ..plan }),
+        ..searcher
+    };
+    if let Some(mask) = mask.filter(|_| plan.route == Route::Codes).filter(is_chosen) {
+        let (mut admitted, searcher, mut unserved) = (admitted(mask)?, alone(searcher), Vec::new());
+        for (number, nearest) in searches.iter_mut().enumerate() {
+            searcher.embed(&mut kept[..1], std::slice::from_ref(nearest), vector, points);
+            if kept[0].is_aimed() {
+                admitted.search(
+                    &searcher,
+                    (&mut kept[0], nearest),
+                    searcher.score_centres(points, scores),
+                    among,
+                    buffers,
+                )?;
+            } else {
+                unserved.push(number);
+            }
+        }
+        return Ok(unserved);
+    }
+
     let walks = &mut kept[..searches.len()];
 
     for (walks, searches) in walks.chunks_mut(GROUP).zip(searches.chunks_mut(GROUP)) {
-        points.reset(part.manifest.shape.code_bits);
-        for (walk, nearest) in walks.iter_mut().zip(&*searches) {
-            let scale = centroids.embed(part.kernel, &part.manifest, nearest.query(), vector);
-            points.push(part.kernel, vector);
-            walk.reset(part.kernel, scale, vector, points);
-        }
+        searcher.embed(walks, searches, vector, points);
         searcher.first_round(walks, searches, points, scores, visits, buffers)?;
     }
     loop {
@@ -99,19 +130,45 @@ pub fn search(
         searcher.measure(walks, searches, buffers, false)?;
     }
     searcher.measure(walks, searches, buffers, true)?;
+    // A lone search still has its scores, and so changes its route here.
+    if let (Some(mask), [walk], [nearest]) = (mask, &mut *walks, &mut *searches)
+        && stops_early
+        && walk.is_aimed()
+        && walk.has_given_up(&searcher)
+    {
+        walk.restart();
+        nearest.restart();
+        nearest.work.route = Route::Codes;
+        return admitted(mask)?
+            .search(&alone(searcher), (walk, nearest), &scores.1, among, buffers)
+            .map(|()| Vec::new());
+    }
     let is_unserved = |&number: &usize| {
-        !walks[number].is_aimed()
-            || searches[number].lacking() > 0
-            || searches[number].work.candidates > searcher.most_candidates
+        !walks[number].is_aimed() || searches[number].lacking() > 0 || walks[number].has_given_up(&searcher)
     };
     Ok((0..searches.len()).filter(is_unserved).collect())
 }
 
 impl Searcher<'_> {
-    /// Scores the centres, and scans the nearest. The bound that gives says which other centres are worth keeping.
-    ///
+    /// Starts each walk for the query of its search, and replaces `points` with those queries.
+    fn embed(&self, walks: &mut [Walk], searches: &[Nearest], vector: &mut Vec<f32>, points: &mut Points) {
+        let Part { kernel, manifest, .. } = self.part;
+        points.reset(manifest.shape.code_bits);
+        for (walk, nearest) in walks.iter_mut().zip(searches) {
+            let scale = self.centroids.embed(*kernel, manifest, nearest.query(), vector);
+            points.push(*kernel, vector);
+            walk.reset(*kernel, scale, vector, points);
+        }
+    }
+
     /// A score is the squared distance less the query's own square, plus the bucket's penalty; under inner product it is the negative dot product,
     /// less the allowance.
+    fn score_centres<'s>(&self, points: &Points, scores: &'s mut (Vec<i32>, Vec<f32>)) -> &'s [f32] {
+        let terms = if self.allowances.is_empty() { (self.offsets, -2.0) } else { (self.allowances, -1.0) };
+        self.centroids.centres.score_some(self.part.kernel, points, 0..points.count(), terms, scores)
+    }
+
+    /// Scores the centres, and scans the nearest. The bound that gives says which other centres are worth keeping.
     fn first_round(
         &self,
         walks: &mut [Walk],
@@ -121,14 +178,12 @@ impl Searcher<'_> {
         visits: &mut Vec<(Probe, u32)>,
         buffers: &mut Buffers,
     ) -> Result<()> {
-        let terms = if self.allowances.is_empty() { (self.offsets, -2.0) } else { (self.allowances, -1.0) };
-        let scores = self.centroids.centres.score_some(self.part.kernel, points, 0..walks.len(), terms, scores);
+        let scores = self.score_centres(points, scores);
         let buckets = self.part.manifest.shape.buckets;
         visits.clear();
         for (((walk, nearest), scores), number) in
-            walks.iter_mut().zip(&mut *searches).zip(scores.chunks_mut(buckets)).zip(0..)
+            walks.iter_mut().zip(&mut *searches).zip(scores.chunks(buckets)).zip(0..)
         {
-            self.lists.hide_empty(scores);
             walk.first_round(self, nearest, (points, number as usize, scores), buffers, |probe| {
                 visits.push((probe, number))
             });

@@ -12,10 +12,17 @@ use crate::types::{Position, Result, Route};
 
 /// The variance of `signs · v` about its scaled true value, for each unit of `|v|²`: 1 − 2/π.
 pub const SIGN_VARIANCE: f32 = 0.363;
+/// The share of a bucket's squared residuals that its score is raised by. It is less than all, because the rows that are
+/// sought are those whose residuals point toward the query.
+pub const PENALTY_SHARE: f32 = 0.3;
 /// The first round scans about this many codes for each result, so that few rows are measured in vain.
 const FIRST_CODES_PER_RESULT: usize = 8;
 /// Each round may scan this many times the buckets of the one before.
 const GROWTH: usize = 4;
+/// A walk can judge whether its filter is barren around the query once it should have met this many admitted rows.
+const FEWEST_EXPECTED: f32 = 32.0;
+/// It is barren if the walk has met less than this share of those.
+const BARREN: f32 = 0.65;
 
 /// What the searches of one call have in common.
 pub struct Searcher<'a> {
@@ -23,8 +30,8 @@ pub struct Searcher<'a> {
     pub centroids: &'a Centroids,
     pub route: Route,
     pub reach: Reach<'a>,
-    /// A search that has compared more codes than this gives up, because another route costs less.
-    pub most_candidates: usize,
+    /// Set if a walk may give up, to search among the admitted rows instead.
+    pub patience: Option<Patience>,
     /// What each code's estimate is granted.
     pub standard_errors: f32,
     pub lists: Lists<'a>,
@@ -37,10 +44,34 @@ pub struct Searcher<'a> {
     pub rows_ahead: usize,
 }
 
+/// A filter that admits only far rows makes the buckets a long way round.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    /// The share of all rows that it admits. A walk gives up if it meets fewer.
+    pub share: f32,
+    /// It also gives up rather than compare more codes than this.
+    pub most_candidates: usize,
+}
+
+impl Searcher<'_> {
+    pub fn block_bytes(&self) -> usize {
+        block_bytes(self.part.manifest.shape.code_bits)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Probe {
     pub bucket: u32,
-    score: f32,
+    pub score: f32,
+}
+
+/// How far a search has come, in squared lengths.
+#[derive(Clone, Copy)]
+pub struct Edge {
+    /// From the query to the furthest centroid.
+    pub to_centroid: f32,
+    /// That of a short residual in the last buckets.
+    pub residual: f32,
 }
 
 /// In one bucket, a row's estimate is `base + offset − weight · factor · (signs · query)`.
@@ -56,8 +87,8 @@ struct Terms {
 /// What a walk needs only for a moment, and so shares with the others.
 #[derive(Default)]
 pub struct Buffers {
-    selected: Vec<u32>,
-    ranks: Vec<u32>,
+    pub selected: Vec<u32>,
+    pub ranks: Vec<u32>,
     seen: Seen,
 }
 
@@ -88,6 +119,10 @@ pub struct Walk {
     measured: Vec<Position>,
     /// Buckets and blocks scanned since they were last counted.
     scanned: (usize, usize),
+    /// The hits that were put to the mask, and those of them that it admitted.
+    tested: (usize, usize),
+    /// Whether its next round would have been more than its patience allows.
+    is_too_long: bool,
 }
 
 /// The squared distance from one of `points` to the centroid with the least score, `first`. The rounding of the point
@@ -97,7 +132,7 @@ pub fn to_nearest(points: &Points, point: usize, first: f32) -> f32 {
 }
 
 /// The `count`th least of `values`, or ∞ if there are no more than that.
-fn nth_least(values: impl ExactSizeIterator<Item = f32>, count: usize, ranks: &mut Vec<u32>) -> f32 {
+pub fn nth_least(values: impl ExactSizeIterator<Item = f32>, count: usize, ranks: &mut Vec<u32>) -> f32 {
     if values.len() <= count {
         return f32::INFINITY;
     }
@@ -120,8 +155,13 @@ impl Walk {
         self.table.fill(kernel, vector);
         self.routing_variance = points.rounding_variance(point);
         self.query_square = points.square(point) - self.routing_variance * vector.len() as f32;
+        self.restart();
+    }
+
+    /// Starts again for the same query.
+    pub fn restart(&mut self) {
         self.hits.truncate(0);
-        (self.screened, self.scanned) = (0, (0, 0));
+        (self.screened, self.scanned, self.tested, self.is_too_long) = (0, (0, 0), (0, 0), false);
         self.measured.clear();
         self.scores.clear();
         self.buckets.clear();
@@ -129,6 +169,16 @@ impl Walk {
 
     pub fn is_aimed(&self) -> bool {
         self.scale.is_some()
+    }
+
+    pub fn hits(&self) -> &Hits {
+        &self.hits
+    }
+
+    /// Whether another route would serve it better.
+    pub fn has_given_up(&self, searcher: &Searcher) -> bool {
+        let expected = searcher.patience.map_or(0.0, |patience| patience.share * self.tested.0 as f32);
+        self.is_too_long || (expected >= FEWEST_EXPECTED && (self.tested.1 as f32) < expected * BARREN)
     }
 
     /// In a batch, a walk has left the cache by its next turn. This asks for the walk itself, which the other hints read.
@@ -155,7 +205,7 @@ impl Walk {
     }
 
     #[inline]
-    fn bound(&self, searcher: &Searcher, nearest: &Nearest) -> f32 {
+    pub fn bound(&self, searcher: &Searcher, nearest: &Nearest) -> f32 {
         self.scale.map_or(f32::INFINITY, |scale| searcher.centroids.in_space(scale, nearest.bound()))
     }
 
@@ -223,7 +273,7 @@ impl Walk {
         let Buffers { selected, ranks, .. } = buffers;
         self.bound = self.bound(searcher, nearest);
         let furthest = self.furthest(searcher, nearest);
-        if furthest <= self.reached || nearest.work.candidates > searcher.most_candidates {
+        if furthest <= self.reached || self.has_given_up(searcher) {
             return;
         }
         searcher.part.kernel.select(&self.scores, furthest, selected);
@@ -237,7 +287,11 @@ impl Walk {
         if !is_last {
             searcher.part.kernel.select(&self.scores, self.reached, selected);
         }
-        for &i in selected.iter() {
+        if let Some(Patience { most_candidates, .. }) = searcher.patience {
+            let per_bucket = nearest.work.candidates / nearest.work.buckets.max(1);
+            self.is_too_long = nearest.work.candidates + selected.len() * per_bucket > most_candidates;
+        }
+        for &i in selected.iter().filter(|_| !self.is_too_long) {
             // No search reaches an infinite score, so it is not visited again.
             visit(Probe {
                 bucket: self.buckets[i as usize],
@@ -248,12 +302,44 @@ impl Walk {
 
     /// Adds the rows of a bucket that could be within the bound to the hits.
     #[inline]
-    pub fn scan<'a>(
-        &mut self,
+    pub fn scan<'a>(&mut self, searcher: &Searcher, probe: Probe, lists: impl Iterator<Item = (&'a [u8], Ahead<'a>)>) {
+        let cutoff = self.cutoff(searcher, probe);
+        self.scanned.0 += 1;
+        for (blocks, ahead) in lists {
+            self.table.scan(searcher.part.kernel, blocks, ahead, cutoff, &mut self.hits);
+            self.scanned.1 += blocks.len();
+        }
+    }
+
+    /// Adds some admitted rows of one block to the hits: the position of its first row, and a bit for each.
+    #[inline]
+    pub fn scan_lanes(&mut self, searcher: &Searcher, block: &[u8], cutoff: Cutoff, rows: (Position, u16)) {
+        self.table.scan_lanes(searcher.part.kernel, block, cutoff, rows, &mut self.hits);
+    }
+
+    /// Where some buckets end, under any metric but inner product.
+    pub fn edge(
+        &self,
         searcher: &Searcher,
-        Probe { bucket, score }: Probe,
-        lists: impl Iterator<Item = (&'a [u8], Ahead<'a>)>,
-    ) {
+        buckets: impl ExactSizeIterator<Item = u32>,
+        scores: &[f32],
+    ) -> Option<Edge> {
+        const SAMPLE: usize = 32;
+        let (step, mut furthest, mut penalties, mut count) =
+            (buckets.len().div_ceil(SAMPLE).max(1), f32::MIN, 0.0, 0.0);
+        for bucket in buckets.step_by(step).map(|bucket| bucket as usize) {
+            furthest = furthest.max(scores[bucket]);
+            penalties += searcher.offsets[bucket] - searcher.centroids.squares[bucket];
+            count += 1.0;
+        }
+        let penalty = f32::max(penalties / count, 0.0);
+        let to_centroid = (self.query_square + furthest - penalty).max(0.0);
+        searcher.allowances.is_empty().then_some(Edge { to_centroid, residual: penalty / PENALTY_SHARE })
+    }
+
+    /// How the codes of a bucket give estimates.
+    #[inline]
+    pub fn cutoff(&self, searcher: &Searcher, Probe { bucket, score }: Probe) -> Cutoff {
         let Terms { base, code_square, routing_square, weight } = match searcher.allowances.get(bucket as usize) {
             Some(allowance) => {
                 let routing_square = searcher.centroids.squares[bucket as usize];
@@ -269,27 +355,34 @@ impl Walk {
         let margin = errors * (SIGN_VARIANCE * code_square + self.table.rounding_variance()).sqrt();
         // For a query far out, the product under one root would overflow.
         let slack = errors * routing_square.sqrt() * self.routing_variance.sqrt();
-        let cutoff = Cutoff { weight: -weight, base, margin, slack, limit: self.bound };
-        self.scanned.0 += 1;
-        for (blocks, ahead) in lists {
-            self.table.scan(searcher.part.kernel, blocks, ahead, cutoff, &mut self.hits);
-            self.scanned.1 += blocks.len();
-        }
+        Cutoff { weight: -weight, base, margin, slack, limit: self.bound }
     }
 
     /// Drops the new hits that may not be returned.
-    fn screen(&mut self, searcher: &Searcher, nearest: &mut Nearest) -> Result<()> {
+    fn screen(&mut self, searcher: &Searcher, nearest: &mut Nearest, admitted: &mut Vec<Position>) -> Result<()> {
         let (manifest, (buckets, bytes)) = (&searcher.part.manifest, std::mem::take(&mut self.scanned));
         nearest.work.buckets += buckets;
-        nearest.work.candidates += bytes / block_bytes(manifest.shape.code_bits) * BLOCK_ROWS;
+        nearest.work.candidates += bytes / searcher.block_bytes() * BLOCK_ROWS;
         if self.hits.positions[self.screened..]
             .iter()
             .fold(false, |is_out, &position| is_out | (position >= manifest.hashed_rows() as Position))
         {
             return Err(searcher.lists.tables[0].segment.invalid(0, "a position is out of range"));
         }
-        if nearest.mask().is_some() || nearest.own.is_some() {
-            self.hits.retain_from(self.screened, |position| nearest.admits(position) && Some(position) != nearest.own);
+        if let Some(mask) = nearest.mask() {
+            let met = self.hits.positions.len() - self.screened;
+            self.hits.positions[self.screened..].clone_into(admitted);
+            mask.set().retain(admitted)?;
+            let mut next = 0;
+            self.hits.retain_from(self.screened, |position| {
+                let is_admitted = admitted.get(next) == Some(&position);
+                next += usize::from(is_admitted);
+                is_admitted
+            });
+            self.tested = (self.tested.0 + met, self.tested.1 + admitted.len());
+        }
+        if nearest.own.is_some() {
+            self.hits.retain_from(self.screened, |position| Some(position) != nearest.own);
         }
         Ok(())
     }
@@ -303,8 +396,11 @@ impl Walk {
         is_last: bool,
     ) -> Result<()> {
         self.due.clear();
-        if self.scanned.0 > 0 || (is_last && nearest.work.candidates <= searcher.most_candidates) {
-            self.screen(searcher, nearest)?;
+        let has_news = self.scanned.0 > 0 || self.screened < self.hits.positions.len();
+        if self.scanned.0 > 0 {
+            self.screen(searcher, nearest, &mut buffers.selected)?;
+        }
+        if (has_news || is_last) && !self.has_given_up(searcher) {
             self.choose(searcher, nearest, buffers, is_last);
         }
         Ok(())
@@ -363,7 +459,7 @@ impl Walk {
                 }
                 if buffers.seen.insert(hits.positions[hit]) {
                     self.measured.push(hits.positions[hit]);
-                    nearest.visit(hits.positions[hit])?;
+                    nearest.offer_admitted(hits.positions[hit], &searcher.part.row(hits.positions[hit])?)?;
                     bound = self.bound(searcher, nearest);
                 }
                 // The next choice drops it.

@@ -28,7 +28,7 @@ pub struct Scratch {
 pub fn search(task: Task, permutations: &Permutations, nearest: &mut Nearest, scratch: &mut Scratch) -> Result<bool> {
     let (Task { postings, plan, .. }, part) = (task, &*task.postings.part);
     let (shape, rows, codes) = (part.manifest.shape, part.manifest.hashed_rows(), postings.codes()?);
-    let (width, missed) = (shape.code_bytes(), f64::from(plan.missed));
+    let missed = f64::from(plan.missed);
     let Scratch { query, seen, distances, near, candidates } = scratch;
     permutations.hash(part.kernel, shape, nearest.items(), query);
     nearest.lap(|timing| &mut timing.hashing);
@@ -43,14 +43,11 @@ pub fn search(task: Task, permutations: &Permutations, nearest: &mut Nearest, sc
             table.add_positions(table.bucket(bucket)?, rows, near)?;
         }
         near.iter().for_each(|&position| _ = seen.insert(position));
-        postings.request_codes(seen.positions());
+        seen.positions().clone_into(near);
+        nearest.mask().map_or(Ok(()), |mask| mask.set().retain(near))?;
+        postings.distances_of(&query.code, near, distances)?;
         candidates.clear();
-        for &position in seen.positions().iter().filter(|&&position| nearest.admits(position)) {
-            let mut distance = [0];
-            let code = codes.read(position as usize * width..(position as usize + 1) * width)?;
-            part.kernel.hamming(&query.code, &code, &mut distance);
-            candidates.push((distance[0], position));
-        }
+        candidates.extend(distances.iter().copied().zip(near.iter().copied()));
         nearest.work.buckets += shape.tables;
         nearest.work.candidates += seen.positions().len();
         // A tenth of the misses is granted to the codes.
@@ -61,14 +58,21 @@ pub fn search(task: Task, permutations: &Permutations, nearest: &mut Nearest, sc
         }
     }
     nearest.work.route = Route::Codes;
-    nearest.work.candidates += rows;
-    distances.resize(rows, 0);
-    part.kernel.hamming(&query.code, &codes.read(0..codes.len())?, distances);
+    let listed = postings.list_if_few(nearest)?;
+    if let Some(positions) = &listed {
+        postings.distances_of(&query.code, positions, distances)?;
+    } else {
+        distances.resize(rows, 0);
+        part.kernel.hamming(&query.code, &codes.read(0..codes.len())?, distances);
+    }
+    nearest.work.candidates += distances.len();
     near.clear();
     part.kernel.select_codes(distances, limit(part, nearest.bound(), 1.0 - 0.1 * missed), 0, near);
+    let position = |at: u32| listed.as_ref().map_or(at, |positions| positions[at as usize]);
+    let is_new =
+        |&(_, position): &(u16, Position)| (listed.is_some() || nearest.admits(position)) && seen.insert(position);
     candidates.clear();
-    let is_new = |&&position: &&Position| nearest.admits(position) && seen.insert(position);
-    candidates.extend(near.iter().filter(is_new).map(|&position| (distances[position as usize], position)));
+    candidates.extend(near.iter().map(|&at| (distances[at as usize], position(at))).filter(is_new));
     // The nearest codes give a bound, which says how many of the others are left.
     let first = nearest.k().saturating_mul(8).saturating_add(64);
     if candidates.len() > first {

@@ -1,5 +1,6 @@
 //! What more than one kind of index is made of.
 
+mod bucket_rows;
 mod columns;
 pub mod effort;
 mod hashes;
@@ -11,10 +12,11 @@ pub mod probability;
 mod space;
 mod trainer;
 
+pub use bucket_rows::BucketRows;
 pub use columns::BitColumns;
 pub use hashes::{Code, Hashes, Key};
 pub use join::{JOIN_CODE_BYTES, Join, KeepSketch, Sketcher};
-pub use plan::{Costs, Demand, Plan};
+pub use plan::{Costs, Demand, Plan, SCATTERED_CODE_COST};
 pub use postings::{Layout, Postings, SortedTable, Table};
 pub use space::Space;
 pub use trainer::{SMALLEST_SAMPLE, Trainer, bits_for, cannot_serve, check_shape};

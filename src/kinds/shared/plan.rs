@@ -6,6 +6,9 @@ use crate::types::Route;
 /// Up to this many rows, every search is exact: it is quick, and too few rows can be held out to measure recall well.
 const ALWAYS_EXACT_ROWS: usize = 5000;
 
+/// Comparing a shared code that lies by itself takes about as long as this many that lie in order.
+pub const SCATTERED_CODE_COST: usize = 8;
+
 /// What a query asks of one part.
 #[derive(Debug, Clone, Copy)]
 pub struct Demand {
@@ -16,10 +19,11 @@ pub struct Demand {
     pub recall: f64,
     /// A route to take even where another is cheaper.
     pub route: Option<Route>,
-    /// The rows that the search may return from this part.
+    /// About how many rows the search may return from this part.
     pub admitted: usize,
-    /// The rows that it may return from the whole index, and their bytes.
+    /// The rows of the whole index that a search could return without a filter.
     pub index_rows: usize,
+    /// The bytes of those that this one may.
     pub index_bytes: usize,
 }
 

@@ -3,9 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::bucket_rows::BucketRows;
+use super::plan::SCATTERED_CODE_COST;
 use crate::format::postings::{PADDING, encode_starts, starts_bytes};
 use crate::format::{Manifest, SegmentKind, Shape};
-use crate::part::Part;
+use crate::part::{Lazy, Mask, Part};
+use crate::scoring::{FilterMethod, Nearest};
 use crate::storage::spill::Sorted;
 use crate::storage::{Segment, SegmentWriter, Verified, Writer};
 use crate::types::limits::MAX_CODE_BITS;
@@ -124,6 +127,7 @@ pub struct Postings {
     spreads: Option<Arc<Segment>>,
     /// Each row's sketch and its links to its neighbours, if those are the faster way.
     pub links: Option<Arc<Segment>>,
+    bucket_rows: Lazy<BucketRows>,
 }
 
 impl Postings {
@@ -139,7 +143,15 @@ impl Postings {
             manifest.has_spreads().then(|| segments.exactly(SegmentKind::Spreads, manifest.shape.buckets * 4));
         let tables = (0..manifest.shape.tables).map(table).collect::<Result<_>>()?;
         let links = segments.find(SegmentKind::Links, 0);
-        Ok(Postings { tables, links, codes: codes.transpose()?, spreads: spreads.transpose()?, layout, part })
+        Ok(Postings {
+            tables,
+            links,
+            codes: codes.transpose()?,
+            spreads: spreads.transpose()?,
+            layout,
+            part,
+            bucket_rows: Lazy::new(),
+        })
     }
 
     pub fn codes(&self) -> Result<&Segment> {
@@ -156,6 +168,55 @@ impl Postings {
         for codes in self.codes.iter().filter(|_| self.part.is_cold()) {
             positions.iter().for_each(|&at| codes.request(at as usize * width..(at as usize + 1) * width));
         }
+    }
+
+    /// Which rows each bucket of the first table has. The first use reads one position of each.
+    pub fn bucket_rows(&self) -> Result<&BucketRows> {
+        let (table, Layout { entry_rows, entry_bytes, .. }) = (&self.tables[0], self.layout);
+        let read = || {
+            let buckets = (0..self.part.manifest.shape.buckets as u32).map(|bucket| table.bucket(bucket));
+            let buckets: Vec<Range<usize>> = buckets.collect::<Result<_>>()?;
+            let first = |entries: &Range<usize>| entries.start + entry_bytes - 4 * entry_rows;
+            for entries in buckets.iter().filter(|_| self.part.is_cold()) {
+                table.segment.request(first(entries)..first(entries) + 4);
+            }
+            let mut starts = vec![(self.part.manifest.hashed_rows() as Position, table.segment.len())];
+            for entries in buckets.iter().rev() {
+                let next = starts[starts.len() - 1].0;
+                let own = || table.segment.value(first(entries) / 4).map(Position::from_le_bytes);
+                starts.push((if entries.is_empty() { next } else { own()? }, entries.start));
+            }
+            starts.reverse();
+            if starts[0].0 != 0 || !starts.is_sorted_by_key(|start| start.0) {
+                return Err(table.segment.invalid(0, "its rows are not in the order of its buckets"));
+            }
+            Ok(BucketRows::new(starts))
+        };
+        self.bucket_rows.get(|| table.segment.read_to_keep(read))
+    }
+
+    /// The rows that a search may return, if they are so few that it should compare their shared codes alone.
+    pub fn list_if_few(&self, nearest: &mut Nearest) -> Result<Option<Vec<Position>>> {
+        let is_few = |mask: &&Mask| mask.expected_rows() * SCATTERED_CODE_COST < self.part.manifest.hashed_rows();
+        let Some(mask) = nearest.mask().filter(is_few) else { return Ok(None) };
+        nearest.filter_by(FilterMethod::ListRows);
+        mask.list().map(Some)
+    }
+
+    /// Replaces `distances` with the bits in which the shared code of each of some rows differs from `query`.
+    pub fn distances_of(&self, query: &[u8], positions: &[Position], distances: &mut Vec<u16>) -> Result<()> {
+        const AT_ONCE: usize = 64;
+        let (codes, mut gathered) = (self.codes()?, Vec::with_capacity(AT_ONCE * query.len()));
+        let bytes = |&position: &Position| position as usize * query.len()..(position as usize + 1) * query.len();
+        self.request_codes(positions);
+        distances.resize(positions.len(), 0);
+        for (some, distances) in positions.chunks(AT_ONCE).zip(distances.chunks_mut(AT_ONCE)) {
+            some.iter().for_each(|position| codes.prefetch(bytes(position)));
+            gathered.clear();
+            some.iter().try_for_each(|position| codes.read(bytes(position)).map(|code| gathered.extend(&*code)))?;
+            self.part.kernel.hamming(query, &gathered, distances);
+        }
+        Ok(())
     }
 
     /// The rows in a bucket. Positions end every entry, and only the last entry can hold padding.

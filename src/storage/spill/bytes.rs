@@ -69,6 +69,11 @@ impl Spill {
         Ok(())
     }
 
+    /// Hands over all the bytes. It makes no mapping of a few.
+    pub fn drain(self, take: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
+        if self.file.is_none() { take(&self.buffer) } else { take(&self.finish()?) }
+    }
+
     pub fn finish(self) -> Result<Mapping> {
         let mapping = match &self.file {
             // A failed append may have left bytes beyond the end.

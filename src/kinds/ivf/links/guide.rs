@@ -33,7 +33,7 @@ impl<'a> Guide<'a> {
     pub fn new(task: Task<'a>, centroids: &'a Centroids, k: usize, effort: Option<Effort<'a>>) -> Result<Option<Self>> {
         let (Task { postings, calibration, plan }, part) = (task, &*task.postings.part);
         let (manifest, offsets) = (&part.manifest, &calibration.offsets[..]);
-        let blocks = codes_scanned(manifest, manifest.hashed_rows()) / BLOCK_ROWS;
+        let blocks = codes_scanned(manifest) / BLOCK_ROWS;
         let guide = |(nodes, effort)| Guide {
             part,
             centroids,
