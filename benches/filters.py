@@ -4,7 +4,7 @@
     filters.py DATA_DIR/NAME [lshdb] [store] [qdrant] [zvec] [lancedb] [--build]
 
 The payloads are made up, with skewed frequencies, and `topic` follows the vectors. Every request brings its own values,
-and is timed on its first use, from Python, on one thread. k is 10.
+and is timed on its first use, from Python, in the CPU time of its thread. k is 10.
 
 lshdb has its defaults. `store` is a store that takes a commit of one row between any two requests; the commits are not
 timed, and taking the snapshot is. Each peer has an index on each column, and for each shape of request it gets the
@@ -49,7 +49,7 @@ def load(folder: Path) -> Data:
 
     def skewed(values: int, size: Any) -> np.ndarray:
         weights = 1 / np.arange(1, values + 1)
-        return rng.choice(values, size, p=weights / weights.sum())
+        return np.asarray(rng.choice(values, size, p=weights / weights.sum()))
 
     tenant, tags, folders = skewed(2000, rows), skewed(5000, (rows, 4)), rng.integers(300, size=rows)
     price, stocked = rng.lognormal(3, 1, rows).round(2), rng.random(rows) < 0.8
@@ -128,10 +128,12 @@ def qdrant(data: Data, folder: Path) -> tuple[Search, Sequence[int]]:
     shard = qe.EdgeShard.create(str(folder), qe.EdgeConfig(vectors=vectors, optimizers=optimizers))
     types = qe.PayloadSchemaType
     schema = {"tenant": types.Keyword, "tags": types.Keyword, "path": qe.KeywordIndexParams(prefix=True)}
-    for name, kind in {**schema, "price": types.Float, "stocked": types.Bool, "topic": types.Integer}.items():
+    for name, kind in {**schema, "price": types.Float, "stocked": types.Integer, "topic": types.Integer}.items():
         shard.update(qe.UpdateOperation.create_field_index(name, kind))
+    # Its `MatchValue(True)` finds no row, so the column is one of integers.
+    table = data.table.drop_columns("stocked").append_column("stocked", data.table["stocked"].cast(pa.int64()))
     for start in range(0, len(data.base), 1000):
-        rows = zip(data.base[start : start + 1000].tolist(), data.table[start : start + 1000].to_pylist(), strict=True)
+        rows = zip(data.base[start : start + 1000].tolist(), table[start : start + 1000].to_pylist(), strict=True)
         shard.update(qe.UpdateOperation.upsert_points([qe.Point(row, *own) for row, own in enumerate(rows, start)]))
     shard.optimize()
 
@@ -202,13 +204,18 @@ def recall(found: Sequence[Sequence[int]], requests: list[tuple[list[Term], np.n
     return float(np.mean([np.isin(ids, true).sum() / min(K, len(true)) for ids, (_, true) in pairs if len(true)]))
 
 
+def clocks() -> np.ndarray:
+    """The lesser of the two times counts, so that neither other programs nor a peer's own threads make it seem slow."""
+    return np.array([time.perf_counter(), time.process_time()])
+
+
 def time_peer(data: Data, search: Search, efforts: Sequence[int]) -> dict[str, tuple[float, float]]:
     """Each shape's seconds and recall."""
 
     def run(requests: list[tuple[list[Term], np.ndarray]], effort: int) -> tuple[float, float]:
-        start = time.perf_counter()
+        start = clocks()
         found = [search(query, terms, effort) for query, (terms, _) in zip(data.queries, requests, strict=False)]
-        return (time.perf_counter() - start) / len(found), recall(found, requests)
+        return min(clocks() - start) / len(found), recall(found, requests)
 
     def tuned(requests: list[tuple[list[Term], np.ndarray]]) -> tuple[float, float]:
         return run(requests, next((effort for effort in efforts if run(requests, effort)[1] >= RECALL), efforts[-1]))
@@ -221,9 +228,9 @@ def time_lshdb(data: Data, index: lshdb.Index, between: Callable[[], object]) ->
         spent, found = 0.0, []
         for query, request in zip(data.queries, requests, strict=False):
             between()
-            start = time.perf_counter()
+            start = time.thread_time()
             found.append(index.search(query, K, **request).ids)
-            spent += time.perf_counter() - start
+            spent += time.thread_time() - start
         return spent / len(found), found
 
     index.search(data.queries, K)

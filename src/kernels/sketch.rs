@@ -69,6 +69,7 @@ pub struct SketchQuery {
     weight: f32,
     bias: f32,
     square: f32,
+    rounding_variance: f32,
 }
 
 impl SketchQuery {
@@ -82,6 +83,7 @@ impl SketchQuery {
             out[..low.len()].copy_from_slice(low);
             out[64..][..high.len()].copy_from_slice(high);
         }
+        self.rounding_variance = points.rounding_variance(point);
         (self.width, self.weight, self.bias, self.square) = (values.len(), -2.0 * scale, MIDDLE * sum as f32, square);
     }
 
@@ -99,6 +101,15 @@ impl SketchQuery {
             let estimate = (self.square + offset.get()) + (self.weight * widened(step)) * (dot as f32 - self.bias);
             out.push(if estimate > 0.0 { estimate } else { 0.0 });
         });
+    }
+
+    /// The standard error of an estimate, for a sketch whose error has this squared length.
+    #[inline]
+    pub fn standard_error(&self, estimate: f32, error_square: f32) -> f32 {
+        let width = self.width as f32;
+        // The error grows with the true distance, which can be well above an estimate near zero.
+        let of_sketch = error_square * (estimate + 16.0 * error_square / width) / width;
+        2.0 * (of_sketch + self.rounding_variance * error_square / SKETCH_ERROR).sqrt()
     }
 
     /// The length of what rounding took from a sketch's vector.

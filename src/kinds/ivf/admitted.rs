@@ -160,12 +160,7 @@ impl<'a> Admitted<'a> {
                 to_come,
             );
         }
-        nearest.lap(|timing| &mut timing.scanning);
-        for is_last in [false, true] {
-            walk.pick(searcher, nearest, buffers, is_last)?;
-            walk.measure(searcher, nearest, buffers, is_last)?;
-        }
-        Ok(())
+        walk.finish(searcher, nearest, buffers)
     }
 
     fn rows_per_bucket(&self) -> f32 {

@@ -5,6 +5,7 @@ use crate::kinds::shared::{Postings, Table};
 use crate::storage::Verified;
 use crate::types::{Result, Route};
 
+#[derive(Clone, Copy)]
 pub struct Lists<'a> {
     pub tables: &'a [Table],
 }

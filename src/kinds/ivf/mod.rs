@@ -13,6 +13,7 @@ mod model;
 mod plan;
 mod reach;
 mod search;
+mod sketches;
 mod stopping;
 mod walk;
 
@@ -91,6 +92,8 @@ impl Kind for Ivf {
     }
 
     fn plan(&self, manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Plan {
-        links::plan(manifest, calibration, demand).unwrap_or_else(|| plan::choose(manifest, calibration, demand))
+        links::plan(manifest, calibration, demand).unwrap_or_else(|| {
+            plan::choose(manifest, calibration, demand, calibration.curves.len() > links::FIRST_CURVE)
+        })
     }
 }

@@ -1,12 +1,14 @@
 //! What each route costs, and how far a search goes.
 
 use crate::format::{Calibration, MISSED, Manifest, Shape};
-use crate::kernels::block_bytes;
+use crate::kernels::{block_bytes, sketch_bytes};
 use crate::kinds::shared::{Costs, Demand, Plan};
 use crate::types::Route;
 
 /// A filter is sparse if it admits less than one row in this many.
 const SPARSE: usize = 20;
+/// Comparing the sketches of this many rows takes about as long as finding their nearest buckets, and the codes in those.
+pub const MOST_SKETCHED: usize = 640;
 /// The least share that the codes can be held to.
 const FEWEST_MISSED: f32 = 1e-4;
 
@@ -44,15 +46,22 @@ pub fn is_sparse(manifest: &Manifest, admitted: usize) -> bool {
     admitted * SPARSE < manifest.hashed_rows()
 }
 
+/// Whether a sketch is so much smaller than a row that it pays to read it first.
+pub fn suits_sketches(manifest: &Manifest) -> bool {
+    3 * sketch_bytes(manifest.shape.code_bits) <= manifest.row_bytes()
+}
+
 /// Whether a search among the admitted rows may stop before it has compared them all.
 pub fn may_stop_early(manifest: &Manifest, plan: Plan) -> bool {
     !plan.is_forced && manifest.shape.buckets > 1 && plan.missed >= 2.0 * MISSED[MISSED.len() - 1]
 }
 
-pub fn choose(manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Plan {
+pub fn choose(manifest: &Manifest, calibration: &Calibration, demand: Demand, has_links: bool) -> Plan {
     let (Shape { buckets, code_bits, .. }, is_sparse) = (manifest.shape, is_sparse(manifest, demand.admitted));
     let candidate = code_bits as f64 / 8.0 + 8.0;
-    let codes = if is_sparse {
+    let codes = if is_sparse && has_links && suits_sketches(manifest) && demand.admitted <= MOST_SKETCHED {
+        (demand.admitted * 3 * sketch_bytes(code_bits) / 2) as f64
+    } else if is_sparse {
         // The centres are in the cache, and most of the rows' blocks are never read.
         ((buckets + 64) * code_bits + demand.admitted * block_bytes(code_bits)) as f64 / 4.0
     } else {

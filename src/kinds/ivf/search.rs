@@ -7,14 +7,15 @@
 use super::admitted::{self, Admitted};
 use super::centroids::Centroids;
 use super::lists::Lists;
-use super::plan::{is_sparse, may_stop_early, most_codes, standard_errors};
+use super::plan::{MOST_SKETCHED, is_sparse, may_stop_early, most_codes, standard_errors};
 use super::reach::Reach;
+use super::sketches::Sketches;
 use super::walk::{Buffers, Patience, Probe, Searcher, Walk};
 use crate::kernels::{Points, prefetch_all};
 use crate::kinds::interface::Task;
 use crate::kinds::shared::Plan;
 use crate::part::{Mask, Part};
-use crate::scoring::Nearest;
+use crate::scoring::{FilterMethod, Nearest};
 use crate::types::{Result, Route, grouped};
 
 /// Queries whose centres are scored together.
@@ -77,6 +78,7 @@ pub fn search(
         patience: mask.and_then(patience),
         standard_errors: standard_errors(&part.manifest, plan),
         lists: Lists::new(postings, plan.route),
+        sketches: if mask.is_some() { Sketches::of(postings, plan)? } else { None },
         allowances,
         offsets,
         is_alone: searches.len() == 1,
@@ -93,19 +95,33 @@ pub fn search(
         ..searcher
     };
     if let Some(mask) = mask.filter(|_| plan.route == Route::Codes).filter(is_chosen) {
-        let (mut admitted, searcher, mut unserved) = (admitted(mask)?, alone(searcher), Vec::new());
+        let (searcher, mut unserved) = (alone(searcher), Vec::new());
+        let is_few = mask.expected_rows() <= MOST_SKETCHED && mask.listing_cost() <= 16 * MOST_SKETCHED;
+        let sketched = searcher.sketches.filter(|_| is_few).map(|sketches| mask.list().map(|rows| (sketches, rows)));
+        let sketched = sketched.transpose()?.filter(|(_, rows)| rows.len() <= 2 * MOST_SKETCHED);
+        let mut admitted = sketched.is_none().then(|| admitted(mask)).transpose()?;
         for (number, nearest) in searches.iter_mut().enumerate() {
             searcher.embed(&mut kept[..1], std::slice::from_ref(nearest), vector, points);
-            if kept[0].is_aimed() {
-                admitted.search(
-                    &searcher,
-                    (&mut kept[0], nearest),
-                    searcher.score_centres(points, scores),
-                    among,
-                    buffers,
-                )?;
-            } else {
-                unserved.push(number);
+            match (&mut kept[0], &mut admitted, &sketched) {
+                (walk, Some(admitted), _) if walk.is_aimed() => {
+                    admitted.search(
+                        &searcher,
+                        (walk, nearest),
+                        searcher.score_centres(points, scores),
+                        among,
+                        buffers,
+                    )?;
+                }
+                (walk, _, Some((sketches, rows))) if walk.is_aimed() => {
+                    nearest.filter_by(FilterMethod::ListRows);
+                    nearest.work.sketches += rows.len();
+                    walk.sketch_rows(
+                        *sketches,
+                        rows.iter().copied().filter(|&row| Some(row) != nearest.own).collect(),
+                    )?;
+                    walk.finish(&Searcher { sketches: None, ..searcher }, nearest, buffers)?;
+                }
+                _ => unserved.push(number),
             }
         }
         return Ok(unserved);
@@ -157,7 +173,7 @@ impl Searcher<'_> {
         for (walk, nearest) in walks.iter_mut().zip(searches) {
             let scale = self.centroids.embed(*kernel, manifest, nearest.query(), vector);
             points.push(*kernel, vector);
-            walk.reset(*kernel, scale, vector, points);
+            walk.reset(self, scale, vector, points);
         }
     }
 

@@ -8,7 +8,7 @@
 //! of any score is a result, and so the number of results still to be found.
 
 use super::plan::normal_quantile;
-use super::walk::{Buffers, Edge, about_nth_least, nth_least};
+use super::walk::{Buffers, Edge, nth_least, several_times_least};
 use crate::kernels::Kernel;
 
 /// A search is judged by at least this many of its best rows, as fewer would say too little.
@@ -100,11 +100,7 @@ impl Rule {
         }
         let within = if self.bound.is_finite() { kernel.count_within(met.estimates, self.bound) } else { usize::MAX };
         let judges = within.min(self.k).max(FEWEST_JUDGES);
-        // The fourteenth least of sixteen lanes' minima has about thirty values below it.
-        let good = match judges {
-            FEWEST_JUDGES => kernel.nth_lane_minimum(met.estimates, 14),
-            _ => about_nth_least(kernel, met.estimates, judges.saturating_mul(3), ranks),
-        };
+        let good = several_times_least(kernel, met.estimates, judges, ranks);
         kernel.select(met.estimates, good, selected);
         let last = nth_least(selected.iter().map(|&row| met.estimates[row as usize]), judges, ranks).min(good);
         let (last, results) = if last < self.bound { (last, judges) } else { (self.bound, within.clamp(1, judges)) };

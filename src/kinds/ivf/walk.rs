@@ -5,7 +5,10 @@ use zerocopy::IntoBytes;
 use super::centroids::{Centroids, Scale, rank};
 use super::lists::Lists;
 use super::reach::Reach;
-use crate::kernels::{Ahead, BLOCK_ROWS, Cutoff, Hits, Kernel, Points, SignTable, block_bytes, prefetch_all};
+use super::sketches::Sketches;
+use crate::kernels::{
+    Ahead, BLOCK_ROWS, Cutoff, Hits, Kernel, Points, SignTable, SketchQuery, block_bytes, prefetch_all,
+};
 use crate::part::Part;
 use crate::scoring::{Nearest, Seen};
 use crate::types::{Position, Result, Route};
@@ -25,6 +28,7 @@ const FEWEST_EXPECTED: f32 = 32.0;
 const BARREN: f32 = 0.65;
 
 /// What the searches of one call have in common.
+#[derive(Clone, Copy)]
 pub struct Searcher<'a> {
     pub part: &'a Part,
     pub centroids: &'a Centroids,
@@ -35,6 +39,8 @@ pub struct Searcher<'a> {
     /// What each code's estimate is granted.
     pub standard_errors: f32,
     pub lists: Lists<'a>,
+    /// Set if hits are compared by their sketches before they are measured.
+    pub sketches: Option<Sketches<'a>>,
     /// Under inner product, what is taken off each centre's score for the spread of its bucket. Otherwise empty.
     pub allowances: &'a [f32],
     /// Otherwise, the part of each centre's score that no query changes: its square, and any penalty.
@@ -97,6 +103,7 @@ pub struct Walk {
     /// `None` for a query that no estimate holds for.
     scale: Option<Scale>,
     table: SignTable,
+    sketch: SketchQuery,
     query_square: f32,
     /// The variance that rounding added to each value of the query for routing.
     routing_variance: f32,
@@ -147,14 +154,27 @@ pub fn about_nth_least(kernel: Kernel, values: &[f32], count: usize, ranks: &mut
     if count <= 12 { kernel.nth_lane_minimum(values, count) } else { nth_least(values.iter().copied(), count, ranks) }
 }
 
+/// A value that about three times `count` of `values` do not exceed, and at least `count`.
+pub fn several_times_least(kernel: Kernel, values: &[f32], count: usize, ranks: &mut Vec<u32>) -> f32 {
+    // The fourteenth least of sixteen lanes' minima has about thirty values below it.
+    if count <= 10 {
+        kernel.nth_lane_minimum(values, count + 4)
+    } else {
+        nth_least(values.iter().copied(), 3 * count, ranks)
+    }
+}
+
 impl Walk {
     /// Starts again for the query that is `vector`, and the last of `points`.
-    pub fn reset(&mut self, kernel: Kernel, scale: Option<Scale>, vector: &[f32], points: &Points) {
+    pub fn reset(&mut self, searcher: &Searcher, scale: Option<Scale>, vector: &[f32], points: &Points) {
         let point = points.count() - 1;
         self.scale = scale;
-        self.table.fill(kernel, vector);
+        self.table.fill(searcher.part.kernel, vector);
         self.routing_variance = points.rounding_variance(point);
         self.query_square = points.square(point) - self.routing_variance * vector.len() as f32;
+        if searcher.sketches.is_some() {
+            self.sketch.fill(points, point, self.query_square);
+        }
         self.restart();
     }
 
@@ -317,6 +337,22 @@ impl Walk {
         self.table.scan_lanes(searcher.part.kernel, block, cutoff, rows, &mut self.hits);
     }
 
+    /// Makes each of some admitted rows a hit, by its sketch alone.
+    pub fn sketch_rows(&mut self, sketches: Sketches, positions: Vec<Position>) -> Result<()> {
+        let (blank, numbers) = (vec![0.0; positions.len()], Vec::from_iter(0..positions.len() as u32));
+        self.hits = Hits { least: blank.clone(), likely: blank, positions };
+        sketches.refine(&self.sketch, &mut self.hits, &numbers)
+    }
+
+    /// Measures all the hits that could be results, when there will be no more.
+    pub fn finish(&mut self, searcher: &Searcher, nearest: &mut Nearest, buffers: &mut Buffers) -> Result<()> {
+        nearest.lap(|timing| &mut timing.scanning);
+        [false, true].into_iter().try_for_each(|is_last| {
+            self.pick(searcher, nearest, buffers, is_last)?;
+            self.measure(searcher, nearest, buffers, is_last)
+        })
+    }
+
     /// Where some buckets end, under any metric but inner product.
     pub fn edge(
         &self,
@@ -401,27 +437,46 @@ impl Walk {
             self.screen(searcher, nearest, &mut buffers.selected)?;
         }
         if (has_news || is_last) && !self.has_given_up(searcher) {
-            self.choose(searcher, nearest, buffers, is_last);
+            self.choose(searcher, nearest, buffers, is_last)?;
         }
         Ok(())
     }
 
-    fn choose(&mut self, searcher: &Searcher, nearest: &Nearest, buffers: &mut Buffers, is_last: bool) {
+    fn choose(
+        &mut self,
+        searcher: &Searcher,
+        nearest: &mut Nearest,
+        buffers: &mut Buffers,
+        is_last: bool,
+    ) -> Result<()> {
         let (kernel, Buffers { selected, ranks, .. }, bound) =
             (searcher.part.kernel, buffers, self.bound(searcher, nearest).min(f32::MAX));
         if !self.measured.is_empty() {
             kernel.select(&self.hits.least, bound, selected);
             self.hits.keep(selected);
         }
-        let hits = &self.hits;
+        let hits = &mut self.hits;
         self.screened = hits.positions.len();
         let limit = match nearest.lacking() {
             _ if is_last => f32::INFINITY,
             0 => bound,
             // Without a bound every row passes, so the likeliest are measured to get one.
+            lacking if searcher.sketches.is_some() => several_times_least(kernel, &hits.likely, lacking, ranks),
             lacking => about_nth_least(kernel, &hits.likely, lacking, ranks),
         };
         kernel.select(&hits.likely, limit, selected);
+        if let Some(sketches) = searcher.sketches.filter(|_| !selected.is_empty()) {
+            sketches.refine(&self.sketch, hits, selected)?;
+            nearest.work.sketches += selected.len();
+            let estimates = if is_last { &hits.least } else { &hits.likely };
+            let limit = match nearest.lacking() {
+                lacking @ 1.. if !is_last => {
+                    nth_least(selected.iter().map(|&hit| estimates[hit as usize]), lacking, ranks)
+                }
+                _ => bound,
+            };
+            selected.retain(|&hit| estimates[hit as usize] <= limit);
+        }
         self.due.extend(selected.iter().map(|&hit| u64::from(rank(hits.likely[hit as usize])) << 32 | u64::from(hit)));
         self.due.sort_unstable();
         searcher.part.request_rows(self.due.iter().map(|&due| hits.positions[due as u32 as usize]));
@@ -429,6 +484,7 @@ impl Walk {
             .iter()
             .take(searcher.rows_ahead)
             .for_each(|&due| searcher.part.prefetch_row(hits.positions[due as u32 as usize]));
+        Ok(())
     }
 
     /// Measures the hits that are due, likeliest first, for as long as the bound leaves them a chance.
@@ -468,7 +524,7 @@ impl Walk {
             self.due.clear();
             // Rows that were met twice have taken places that others should have had.
             if nearest.lacking() > 0 && !is_last {
-                self.choose(searcher, nearest, buffers, is_last);
+                self.choose(searcher, nearest, buffers, is_last)?;
             }
         }
         Ok(())

@@ -14,7 +14,7 @@ mod search;
 mod trail;
 
 pub use calibrate::observe;
-pub use effort::plan;
+pub use effort::{FIRST_CURVE, plan};
 pub use graph::write;
-pub use nodes::confirm;
+pub use nodes::{Nodes, confirm};
 pub use search::search;

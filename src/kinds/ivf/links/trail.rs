@@ -182,22 +182,13 @@ impl Trail {
         Ok(())
     }
 
-    /// The standard error of an estimate, for a sketch whose error has this squared length.
-    #[inline]
-    fn standard_error(&self, guide: &Guide, estimate: f32, error_square: f32) -> f32 {
-        let width = guide.part.manifest.shape.code_bits as f32;
-        // The error grows with the true distance, which can be well above an estimate near zero.
-        let of_sketch = error_square * (estimate + 16.0 * error_square / width) / width;
-        2.0 * (of_sketch + self.probing.query().rounding_variance(0) * error_square / SKETCH_ERROR).sqrt()
-    }
-
-    /// The same for a row at the bound, and rather too great than too small.
-    fn error_at_bound(&self, guide: &Guide) -> f32 {
-        self.standard_error(guide, self.bound, SKETCH_ERROR * (self.probing.query_square + self.bound))
+    /// The standard error of an estimate for a row at the bound, and rather too great than too small.
+    fn error_at_bound(&self) -> f32 {
+        self.sketch.standard_error(self.bound, SKETCH_ERROR * (self.probing.query_square + self.bound))
     }
 
     fn set_limits(&mut self, guide: &Guide) {
-        let error = self.error_at_bound(guide);
+        let error = self.error_at_bound();
         self.factor = guide.effort.factor(self.difficulties());
         // A strange query may yet come to look ordinary, so it goes on a little way.
         let beyond = if self.factor <= MOST_FACTOR { self.factor - 1.0 } else { 0.0 };
@@ -213,7 +204,7 @@ impl Trail {
     /// Chooses the rows that may be results, and asks for those that are likely to be measured.
     pub fn pick(&mut self, guide: &Guide, nearest: &Nearest) {
         self.state = if self.factor <= MOST_FACTOR { State::Measuring } else { State::Lost };
-        let error = self.error_at_bound(guide);
+        let error = self.error_at_bound();
         let furthest = self.bound + (guide.standard_errors + 1.0) * error;
         self.near.retain(|&row| estimate_of(row) <= furthest);
         self.near.sort_unstable();
@@ -232,7 +223,7 @@ impl Trail {
         for (at, (&row, sketch)) in self.near.iter().zip(sketches.iter()).enumerate() {
             self.near[..self.likely].get(at + ROWS_AHEAD).into_iter().for_each(|&later| prefetch(guide.part, later));
             let (estimate, error) = (estimate_of(row), self.sketch.error(sketch));
-            let least = estimate - guide.standard_errors * self.standard_error(guide, estimate, error * error);
+            let least = estimate - guide.standard_errors * self.sketch.standard_error(estimate, error * error);
             // NaN comes of a row that no estimate holds for.
             if least.partial_cmp(&bound_of(guide, nearest)) != Some(Ordering::Greater) {
                 nearest.visit(row as Position)?;
