@@ -105,6 +105,35 @@ proptest! {
     }
 
     #[test]
+    fn some_lanes_of_a_block_get_the_estimates_that_a_scan_gives_them(seed: u64, lines in 1..14usize, lanes: u16) {
+        let (query, code_bits) = (floats(seed, 32 * lines), 32 * lines);
+        let block = blocks(&bytes(seed, 2 * code_bits), code_bits, &floats(!seed, 32));
+        agree(|kernel| {
+            let (mut table, mut all, mut some) = (SignTable::default(), Hits::default(), Hits::default());
+            let cutoff = Cutoff { weight: -2.0, base: 1.0, margin: 3.0, slack: 0.5, limit: f32::INFINITY };
+            table.fill(kernel, &query);
+            table.scan(kernel, &block, Ahead::default(), cutoff, &mut all);
+            table.scan_lanes(kernel, &block, cutoff, (0, lanes), &mut some);
+            all.retain_from(0, |row| lanes >> row & 1 == 1);
+            assert_eq!(some, all);
+            some
+        });
+    }
+
+    #[test]
+    fn tests_of_many_values_agree(seed: u64, first in 1..100u32, len in 0..150u32) {
+        let (codes, values) = (bytes(seed, 64), floats(seed, 75));
+        let expected = (0..64).fold(0, |bits, i| bits | u64::from((first..first + len).contains(&codes[i].into())) << i);
+        for width in [1, 2, 4] {
+            let wide: Vec<u8> = codes.iter().flat_map(|&code| u32::from(code).to_le_bytes().into_iter().take(width)).collect();
+            assert_eq!(agree(|kernel| kernel.codes_within(&wide, width, &[(first, len)])), expected);
+        }
+        let sum = agree(|kernel| kernel.sum_of_decays(&values, -200.0, 0.03));
+        let exact: f32 = values.iter().map(|value| (0.03 * (-200.0 - value)).exp2()).sum();
+        assert!((0.99..1.07).contains(&(sum / exact)));
+    }
+
+    #[test]
     fn sums_agree_for_every_element(seed: u64, dim in 1..200usize) {
         let query = floats(seed, dim);
         for &element in Element::ALL {
