@@ -57,7 +57,8 @@ impl Centroids {
     /// The mean of each panel of centres, and its squared length.
     pub fn means(&self, kernel: Kernel) -> &(Panels, Vec<f32>) {
         self.means.get_or_init(|| {
-            let means = Panels::pack(kernel, &self.centres.means(kernel), self.centres.width());
+            // They only rank the panels, for which their error matters little.
+            let means = Panels::pack_coarsely(kernel, &self.centres.means(kernel), self.centres.width());
             let squares = kmeans::squares(kernel, &means);
             (means, squares)
         })

@@ -12,12 +12,13 @@ use crate::kernels::{Kernel, Panels, Points};
 #[derive(Default)]
 pub struct Router {
     pub query: Points,
-    /// The panels, each as its mean's score above its number. Those that are open come first.
-    panels: Vec<u64>,
+    /// The score of each panel's mean, or ∞ once the panel is open.
+    means: (Vec<i32>, Vec<f32>),
     open: Vec<u32>,
-    /// The scores of the centres in those, or ∞ once a centre is taken.
+    chosen: Vec<u32>,
+    /// The scores of the centres in the open panels, or ∞ once a centre is taken.
     scores: (Vec<i32>, Vec<f32>),
-    /// For each open panel, its least score above the place of that among the scores.
+    /// For each open panel, the rank of its least score above its place among them.
     least: BinaryHeap<Reverse<u64>>,
     taken: usize,
 }
@@ -28,9 +29,7 @@ impl Router {
         self.query.reset(query.len());
         self.query.push(kernel, query);
         let (means, squares) = centroids.means(kernel);
-        let scores = means.score_some(kernel, &self.query, 0..1, (squares, -2.0), &mut self.scores);
-        self.panels.clear();
-        self.panels.extend(scores.iter().zip(0..).map(|(&score, panel)| u64::from(rank(score)) << 32 | panel));
+        means.score_some(kernel, &self.query, 0..1, (squares, -2.0), &mut self.means);
         self.taken = 0;
         self.open.clear();
         self.scores.1.clear();
@@ -39,37 +38,39 @@ impl Router {
 
     /// The next bucket, and its centre's score: its offset, less twice its dot product with the query.
     pub fn next(&mut self, kernel: Kernel, centroids: &Centroids, offsets: &[f32]) -> Option<(u32, f32)> {
-        let known = self.open.len();
-        if self.taken >= known && known < self.panels.len() {
-            // The first ones hold about nine tenths of the nearest centres, on the sets that were tried.
-            let first = (self.panels.len().isqrt() * 3 / 2).next_multiple_of(4);
-            let closed = &mut self.panels[known..];
-            let count = first.max(known).min(closed.len());
-            closed.select_nth_unstable(count - 1);
-            self.open.extend(closed[..count].iter().map(|&panel| panel as u32));
-            // Selection leaves them in no stated order, and ties between centres must not depend on that.
-            self.open[known..].sort_unstable();
-            centroids.centres.score_panels(
-                kernel,
-                (&self.query, 0),
-                &self.open[known..],
-                (offsets, -2.0),
-                &mut self.scores,
+        // About the root of all panels hold nine tenths of the nearest centres, on the sets that were tried.
+        let (panels, first) = (self.means.1.len(), self.means.1.len().isqrt());
+        while self.open.len() < panels.min(first.max(self.taken + 1)) {
+            let means = &mut self.means.1;
+            kernel.select(
+                means,
+                kernel.nth_lane_minimum(means, (first * 3 / 4 + 3).min(13)).min(f32::MAX),
+                &mut self.chosen,
             );
-            (known..self.open.len()).for_each(|panel| self.offer(panel));
+            self.chosen.first()?;
+            self.chosen.iter().for_each(|&panel| means[panel as usize] = f32::INFINITY);
+            centroids.centres.score_panels(kernel, (&self.query, 0), &self.chosen, (offsets, -2.0), &mut self.scores);
+            self.open.extend(&self.chosen);
+            (self.open.len() - self.chosen.len()..self.open.len()).for_each(|place| self.offer(place));
         }
-        let place = self.least.pop()?.0 as u32 as usize;
-        let (panel, score) = (place / Panels::SIZE, std::mem::replace(&mut self.scores.1[place], f32::INFINITY));
-        self.offer(panel);
+        let least = self.least.pop()?.0;
+        let (place, scores) = (least as u32 as usize, self.scores.1.as_chunks_mut::<{ Panels::SIZE }>().0);
+        let lane = scores[place].iter().position(|&score| rank(score) == (least >> 32) as u32)?;
+        let score = std::mem::replace(&mut scores[place][lane], f32::INFINITY);
+        self.offer(place);
         self.taken += 1;
-        Some((self.open[panel] * Panels::SIZE as u32 + (place % Panels::SIZE) as u32, score))
+        Some((self.open[place] * Panels::SIZE as u32 + lane as u32, score))
     }
 
-    fn offer(&mut self, panel: usize) {
-        let scores = self.scores.1.as_chunks::<{ Panels::SIZE }>().0[panel].iter().zip((panel * Panels::SIZE) as u64..);
-        let least = scores.map(|(&score, place)| u64::from(rank(score)) << 32 | place).fold(u64::MAX, u64::min);
-        if ((least >> 32) as u32) < rank(f32::INFINITY) {
-            self.least.push(Reverse(least));
+    #[inline]
+    fn offer(&mut self, place: usize) {
+        let (scores, lesser) =
+            (&self.scores.1.as_chunks::<{ Panels::SIZE }>().0[place], |a: f32, b: f32| if a < b { a } else { b });
+        let [a, b, c, d] =
+            std::array::from_fn(|i| lesser(lesser(scores[i], scores[i + 4]), lesser(scores[i + 8], scores[i + 12])));
+        let least = lesser(lesser(a, c), lesser(b, d));
+        if least < f32::INFINITY {
+            self.least.push(Reverse(u64::from(rank(least)) << 32 | place as u64));
         }
     }
 }

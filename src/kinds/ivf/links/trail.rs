@@ -20,7 +20,7 @@ const LINES_PER_SKETCH: usize = 3;
 const FIRST_LINES: usize = 12;
 const LINES_PER_TEN: usize = 7;
 /// A step follows links until it has this many rows to compare: about as many as memory delivers at once.
-const WIDTH: usize = 24;
+const WIDTH: usize = 16;
 /// The bounds of these first steps are loose, and would let too many codes pass.
 const LOOSE_STEPS: usize = 3;
 /// For most queries the bound is at most this many times its distance from the best estimate.
