@@ -128,12 +128,12 @@ impl Part {
         rows.start * self.manifest.row_bytes()..rows.end * self.manifest.row_bytes()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn rows(&self, rows: Range<usize>) -> Result<Verified<'_>> {
         self.vectors.read(self.rows_range(rows))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, position: Position) -> Result<Verified<'_>> {
         if self.manifest.row_kind() == RowKind::Documents {
             return self.blob(&self.vectors, position);
@@ -183,7 +183,7 @@ impl Part {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn prefetch_row(&self, position: Position) {
         /// The hardware follows a longer row by itself.
         const MOST_BYTES: usize = 2048;

@@ -226,20 +226,20 @@ impl<'a> Nearest<'a> {
     }
 
     /// Reads and measures a row that has not been offered before.
-    #[inline]
+    #[inline(always)]
     pub fn visit(&mut self, position: Position) -> Result<()> {
         let part = self.part;
         self.offer(position, &part.row(position)?)
     }
 
     /// Measures a row that has not been offered before, unless the mask hides it.
-    #[inline]
+    #[inline(always)]
     pub fn offer(&mut self, position: Position, row: &[u8]) -> Result<()> {
         if self.admits(position) { self.offer_admitted(position, row) } else { Ok(()) }
     }
 
     /// As [`Nearest::offer`], for a row that is known to be admitted.
-    #[inline]
+    #[inline(always)]
     pub fn offer_admitted(&mut self, position: Position, row: &[u8]) -> Result<()> {
         self.work.rows_read += 1;
         let distance = self.scorer.distance(self.part, position, row)?;

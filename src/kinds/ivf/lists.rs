@@ -21,16 +21,17 @@ impl<'a> Lists<'a> {
         Table::request(buckets.flat_map(|bucket| self.tables.iter().map(move |table| (table, bucket))))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn ahead(&self, bucket: u32) -> Result<[Ahead<'a>; 2]> {
         let stored = |table: &'a Table| table.bucket(bucket).map(|entries| table.segment.ahead(entries));
         Ok([stored(&self.tables[0])?, self.tables.get(1).map(stored).transpose()?.unwrap_or_default()])
     }
 
     /// A bucket's list in each table.
-    #[inline]
+    #[inline(always)]
     pub fn of(&self, bucket: u32) -> Result<[Option<Verified<'a>>; 2]> {
-        let stored = |table: &'a Table| table.segment.read(table.bucket(bucket)?);
-        Ok([Some(stored(&self.tables[0])?), self.tables.get(1).map(stored).transpose()?])
+        let first = self.tables[0].segment.read(self.tables[0].bucket(bucket)?)?;
+        let Some(second) = self.tables.get(1) else { return Ok([Some(first), None]) };
+        Ok([Some(first), Some(second.segment.read(second.bucket(bucket)?)?)])
     }
 }

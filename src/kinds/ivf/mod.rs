@@ -26,7 +26,7 @@ use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, enc
 use crate::kernels::{CODE_ALIGN, Kernel};
 use crate::storage::Writer;
 use crate::types::limits::MAX_DIM;
-use crate::types::{Result, Route, StoreAs};
+use crate::types::{Metric, Result, Route, StoreAs};
 
 /// Its place among the format's records of parameters.
 const RECORD: u8 = 0;
@@ -43,7 +43,12 @@ impl Kind for Ivf {
     }
 
     fn shape(&self, recipe: &Recipe, dim: usize, rows: usize, trainable: usize) -> Shape {
-        let code_bits = recipe.code_bits.unwrap_or(dim.max(FEWEST_CODE_BITS)).next_multiple_of(CODE_ALIGN);
+        // Under inner product the best rows differ by far less than a short code errs.
+        let is_crowded = recipe.metric == Metric::Ip && dim >= FEWEST_CODE_BITS / 2;
+        let code_bits = recipe
+            .code_bits
+            .unwrap_or(dim.max(FEWEST_CODE_BITS << usize::from(is_crowded)))
+            .next_multiple_of(CODE_ALIGN);
         // Routing reads a byte a dimension for each centroid, and scanning a bit a dimension for each row, so the two
         // balance near a multiple of √rows. Buckets much smaller than a few blocks would be mostly padding.
         let balanced = (if code_bits > 512 { 2 } else { 4 } * rows.isqrt()).min(rows / 64);

@@ -20,6 +20,8 @@ pub const SIGN_VARIANCE: f32 = 0.363;
 pub const PENALTY_SHARE: f32 = 0.3;
 /// The first round scans about this many codes for each result, so that few rows are measured in vain.
 const FIRST_CODES_PER_RESULT: usize = 8;
+/// Measuring a row of up to so many bytes takes about as long as sorting it.
+const SMALL_ROW: usize = 512;
 /// Each round may scan this many times the buckets of the one before.
 const GROWTH: usize = 4;
 /// A walk can judge whether its filter is barren around the query once it should have met this many admitted rows.
@@ -478,7 +480,10 @@ impl Walk {
             selected.retain(|&hit| estimates[hit as usize] <= limit);
         }
         self.due.extend(selected.iter().map(|&hit| u64::from(rank(hits.likely[hit as usize])) << 32 | u64::from(hit)));
-        self.due.sort_unstable();
+        // By the end the bound hardly moves, so the order no longer spares any rows.
+        if !is_last || nearest.lacking() > 0 || searcher.part.manifest.row_bytes() > SMALL_ROW {
+            self.due.sort_unstable();
+        }
         searcher.part.request_rows(self.due.iter().map(|&due| hits.positions[due as u32 as usize]));
         self.due
             .iter()

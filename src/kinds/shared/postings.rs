@@ -78,7 +78,7 @@ impl Table {
     }
 
     /// Where in the segment a bucket's entries lie. Reading them bounds the range.
-    #[inline]
+    #[inline(always)]
     pub fn bucket(&self, bucket: u32) -> Result<Range<usize>> {
         let Range { start, end } = self.entries(bucket)?;
         Ok(self.first_entry + start * self.entry_bytes..self.first_entry + end * self.entry_bytes)
@@ -90,7 +90,7 @@ impl Table {
     }
 
     /// The numbers of a bucket's entries.
-    #[inline]
+    #[inline(always)]
     pub fn entries(&self, bucket: u32) -> Result<Range<usize>> {
         let starts = self.segment.read(bucket as usize * 4..bucket as usize * 4 + 8)?;
         let start = |i: usize| u32::from_le_bytes(starts.as_chunks().0[i]) as usize;

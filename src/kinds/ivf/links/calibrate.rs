@@ -8,18 +8,18 @@ use super::guide::Guide;
 use super::nodes::LINE;
 use super::search::Scratch;
 use super::trail::State;
-use crate::format::{Band, Calibration};
+use crate::format::Band;
 use crate::kernels::{BLOCK_ROWS, block_bytes};
 use crate::kinds::interface::{Model, StandIn, Task};
 use crate::kinds::shared::Plan;
 use crate::kinds::shared::effort::{FEWEST_PAIRS, Observation, fit};
-use crate::scoring::{Nearest, Subject};
+use crate::scoring::{Nearest, Subject, Work};
 use crate::types::{Result, Route, Workers};
 
 /// The factors that are tried grow by this.
 const GROWTH: f32 = 1.003;
 
-/// The curves of each of [`MEASURED_K`], or none if the part has no links or they are of no use.
+/// The curves of each of [`MEASURED_K`] in turn, for as long as the links are of use. None for a part without links.
 pub fn observe(
     model: &dyn Model,
     centroids: &Centroids,
@@ -27,10 +27,10 @@ pub fn observe(
     stand_ins: &[StandIn],
     workers: &Workers,
 ) -> Result<Vec<Vec<Band>>> {
-    let mut curves = Vec::new();
+    let mut calibration = task.calibration.clone();
     for k in MEASURED_K {
         let Some(guide) = Guide::new(task, centroids, k, Some(Effort::Factor(LEAST_FACTOR)))? else {
-            return Ok(Vec::new());
+            break;
         };
         let known: Vec<_> = stand_ins.iter().filter(|stand_in| stand_in.neighbours.len() >= k).collect();
         let follow_some = |some: Range<usize>| {
@@ -41,13 +41,15 @@ pub fn observe(
         let pairs = workers.map(0..known.len(), 64, follow_some).into_iter().collect::<Result<Vec<_>>>()?.concat();
         let of_rows: Vec<_> = pairs.iter().map(|[by_last, _]| *by_last).filter(|pair| pair.sort == 0).collect();
         if of_rows.len() < FEWEST_PAIRS {
-            return Ok(Vec::new());
+            break;
         }
-        curves.extend([of_rows, pairs.iter().map(|[_, by_first]| *by_first).collect()].map(bands));
+        calibration.curves.extend([of_rows, pairs.iter().map(|[_, by_first]| *by_first).collect()].map(bands));
+        if !is_faster(model, centroids, Task { calibration: &calibration, ..task }, &known, k)? {
+            calibration.curves.truncate(calibration.curves.len() - 2);
+            break;
+        }
     }
-    let calibration =
-        &Calibration { curves: [&task.calibration.curves[..], &curves].concat(), ..task.calibration.clone() };
-    Ok(if is_faster(model, centroids, Task { calibration, ..task }, stand_ins)? { curves } else { Vec::new() })
+    Ok(calibration.curves.split_off(task.calibration.curves.len()))
 }
 
 /// The bands of a curve. The last repeats the one before, and marks where the ordinary difficulties end.
@@ -94,28 +96,34 @@ fn follow(
     Ok(())
 }
 
-/// Whether the usual search reads fewer lines by the links than by the buckets alone.
-fn is_faster(model: &dyn Model, centroids: &Centroids, task: Task, stand_ins: &[StandIn]) -> Result<bool> {
-    const TRIED: usize = 200;
-    /// What choosing and measuring a row costs besides reading it.
-    const LINES_PER_ROW: usize = 8;
-    let (manifest, k) = (&task.postings.part.manifest, MEASURED_K[0]);
+/// Whether a search for `k` rows at the usual recall costs less by the links than by the buckets alone.
+///
+/// Costs are counted in cache lines that are read in order. One that is read by itself counts twice, and the rest is
+/// the time that it takes to choose a row, a sketch or a bucket, as measured on several sets.
+fn is_faster(model: &dyn Model, centroids: &Centroids, task: Task, stand_ins: &[&StandIn], k: usize) -> Result<bool> {
+    const TRIED: usize = 128;
+    let manifest = &task.postings.part.manifest;
     let task = Task { plan: Plan { worst_rank: k, ..Plan::forced(Route::Buckets, 0.05) }, ..task };
     let Some(guide) = Guide::new(task, centroids, k, Effort::new(task.calibration, task.plan, k))? else {
         return Ok(false);
     };
-    let measuring = |search: &Nearest| search.work.rows_read * (manifest.row_bytes().div_ceil(LINE) + LINES_PER_ROW);
+    let cost = |work: Work| {
+        let codes = work.candidates / BLOCK_ROWS * block_bytes(manifest.shape.code_bits) / LINE;
+        let sketches = work.sketches * (2 * guide.nodes.sketch_lines() + 4);
+        codes + sketches + work.rows_read * (2 * manifest.row_bytes().div_ceil(LINE) + 28)
+    };
     // The buckets score every centre, but from the cache.
     let routing = manifest.shape.buckets * manifest.shape.code_bits / 16 / LINE;
     let (mut scratch, mut by_links, mut by_buckets) = (Scratch::default(), 0, 0);
     for stand_in in stand_ins.iter().step_by(stand_ins.len().div_ceil(TRIED)) {
         let (mut linked, mut unlinked) = (start(&guide, stand_in)?, start(&guide, stand_in)?);
         model.search(task, &mut unlinked)?;
-        let codes = unlinked[0].work.candidates / BLOCK_ROWS * block_bytes(manifest.shape.code_bits) / LINE;
-        let (lines, trail) = (routing + codes + measuring(&unlinked[0]), &scratch.search(&guide, &mut linked)?[0]);
+        let (lines, is_lost) =
+            (routing + cost(unlinked[0].work), scratch.search(&guide, &mut linked)?[0].state == State::Lost);
         by_buckets += lines;
-        by_links += trail.lines(&guide) + measuring(&linked[0]) + if trail.state == State::Lost { lines } else { 0 };
+        by_links += cost(linked[0].work) + 40 * linked[0].work.buckets + if is_lost { lines } else { 0 };
     }
-    log::debug!("searches read {by_links} cache lines by the links, and {by_buckets} by the buckets");
-    Ok(by_links < by_buckets)
+    log::debug!("searches for {k} rows cost {by_links} cache lines by the links, and {by_buckets} by the buckets");
+    // A small gain is within the error of the counts, and not worth the room.
+    Ok(by_links * 11 < by_buckets * 10)
 }

@@ -28,16 +28,18 @@ const SHARES: [f32; 2] = [0.9, 1.0];
 const CLIMB: f32 = 0.24;
 /// The margin is this share of that band's difficulty, or the span of the harder half of the bands if that is less.
 const MARGIN: f32 = 0.15;
-/// For more results, the buckets are as fast.
-const MOST_K: usize = 400;
+/// The most results that the curves of each of those serve. For more, the buckets are as fast.
+const MOST_K: [usize; 2] = [16, 400];
 
 /// The plan that follows the links, if the part has them and they suit the demand.
 pub fn plan(manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Option<Plan> {
-    let is_measured =
-        calibration.curves.len() > FIRST_CURVE && (1.0 - demand.recall) as f32 >= 2.0 * MISSED[MISSED.len() - 1];
+    let most_k = MOST_K.get((calibration.curves.len().saturating_sub(FIRST_CURVE) / 2).checked_sub(1)?)?;
+    let is_measured = (1.0 - demand.recall) as f32 >= 2.0 * MISSED[MISSED.len() - 1];
     // Hidden rows are passed through, at a cost. In a small part of a store, the buckets can use the others' bound.
     let rows = manifest.hashed_rows();
-    let suits = 2 * demand.admitted >= rows && 4 * demand.admitted >= demand.index_rows && demand.rank <= MOST_K;
+    let suits = 2 * demand.admitted >= rows
+        && 4 * demand.admitted >= demand.index_rows
+        && demand.rank.saturating_mul(demand.admitted) <= most_k * rows;
     let is_chosen = demand.route.map_or(suits, |forced| forced == Route::Links);
     // A search by radius alone has no `k`th result to go by.
     (is_measured && is_chosen && demand.worst_rank < usize::MAX)
@@ -58,9 +60,12 @@ impl<'a> Effort<'a> {
         // The higher the recall, the more it depends on the few queries that are harder than they look.
         let caution = (plan.missed / 0.05).sqrt().sqrt().min(1.0);
         let curve = |number: usize| Curve::new(calibration, FIRST_CURVE + number, plan, caution * SHARES[number % 2]);
+        let few = [curve(0)?, curve(1)?];
+        let Some(many) = (k > MEASURED_K[0]).then(|| Some([curve(2)?, curve(3)?])).flatten() else {
+            return Some(Effort::Measured([few; 2], 0.0));
+        };
         // The effort is convex in the logarithm of `k`, so a straight line errs on the safe side.
-        let weight = if k <= MEASURED_K[0] { 0.0 } else { libm::log10f(k as f32 / MEASURED_K[0] as f32).min(1.0) };
-        Some(Effort::Measured([[curve(0)?, curve(1)?], [curve(2)?, curve(3)?]], weight))
+        Some(Effort::Measured([few, many], libm::log10f(k as f32 / MEASURED_K[0] as f32).min(1.0)))
     }
 
     /// For the difficulties by the `k`th result and by the nearest. It is infinite for a query that is not ordinary.

@@ -95,7 +95,7 @@ impl Trail {
     }
 
     /// About the lines of memory that it has read.
-    pub fn lines(&self, guide: &Guide) -> usize {
+    fn lines(&self, guide: &Guide) -> usize {
         self.probing.lines + self.link_lines(guide)
     }
 
