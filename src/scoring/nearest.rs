@@ -288,6 +288,11 @@ impl<'a> Nearest<'a> {
         Ok(())
     }
 
+    /// The results so far in this part, in any order, and any rows that tie with them.
+    pub fn best(&self) -> impl Iterator<Item = (f64, Position)> {
+        self.kept.iter().copied().filter(|&(distance, _)| distance <= self.bound)
+    }
+
     /// The results as distances and positions, nearest first.
     pub fn ranked(&mut self) -> Result<&[(f64, Position)]> {
         self.trim()?;

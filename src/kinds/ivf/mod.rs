@@ -7,6 +7,7 @@ mod blocks;
 mod centroids;
 mod encoder;
 mod frontier;
+mod leaning;
 mod links;
 mod lists;
 mod model;

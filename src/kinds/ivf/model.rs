@@ -14,7 +14,7 @@ use super::centroids::Centroids;
 use super::encoder::{Encoder, Posting};
 use super::reach::difficulty_of_rank;
 use super::walk::{PENALTY_SHARE, to_nearest};
-use super::{links, search};
+use super::{leaning, links, search};
 use crate::format::postings::block_rows;
 use crate::format::{Band, Manifest};
 use crate::kernels::{Kernel, Points};
@@ -146,6 +146,16 @@ impl Model for Trained {
             let at = neighbours.ranks.partition_point(|&rank| rank < drawn);
             (difficulty_of_rank(rank + 1), least(at, &share).min(1.0))
         };
-        Ok(vec![neighbours.ranks.iter().zip(neighbours.distances).enumerate().map(pair).collect()])
+        let mut efforts = vec![neighbours.ranks.iter().zip(neighbours.distances).enumerate().map(pair).collect()];
+        if let Some(best) = neighbours.distances.get(..leaning::RESULTS).filter(|_| manifest.has_spreads()) {
+            let score = |at: usize| centroids.in_space(scale, best[at]);
+            let lean = |score, bucket: usize| leaning::lean(score, scores[bucket], offsets[bucket]);
+            let row = |at: usize| {
+                let needed = least(at, &|bucket| lean(score(best.len() - 1), bucket));
+                (lean(score(at), buckets[at * manifest.shape.tables]), needed)
+            };
+            efforts.push(leaning::observe(&(0..best.len()).map(row).collect::<Vec<_>>()));
+        }
+        Ok(efforts)
     }
 }

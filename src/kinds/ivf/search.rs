@@ -6,6 +6,7 @@
 
 use super::admitted::{self, Admitted};
 use super::centroids::Centroids;
+use super::leaning::Leaning;
 use super::lists::Lists;
 use super::plan::{MOST_SKETCHED, is_sparse, may_stop_early, most_codes, standard_errors};
 use super::reach::Reach;
@@ -55,11 +56,15 @@ pub fn search(
     let is_measured = calibration.offsets.len() == centroids.squares.len();
     let offsets = if is_measured { &calibration.offsets } else { &centroids.squares };
     allowances.clear();
+    let mut leaning = None;
     match postings.spreads()? {
         Some(_) if is_measured => {
             // Within a radius, a result may be the best row of all.
             let share = reach.allowance(if first.has_ceiling() { 1 } else { first.k() });
             allowances.extend(offsets.iter().map(|width| -share * width));
+            if plan.route == Route::Buckets {
+                leaning = Leaning::new(postings, calibration, plan, first, share)?;
+            }
         }
         Some(spreads) => allowances.extend(spreads.as_chunks().0.iter().map(|&spread| -f32::from_le_bytes(spread))),
         None => {}
@@ -81,6 +86,7 @@ pub fn search(
         sketches: if mask.is_some() { Sketches::of(postings, plan)? } else { None },
         allowances,
         offsets,
+        leaning,
         is_alone: searches.len() == 1,
         rows_ahead: (BYTES_AHEAD / part.manifest.row_bytes()).clamp(4, 24),
     };
@@ -91,6 +97,7 @@ pub fn search(
     let alone = |searcher| Searcher {
         is_alone: true,
         patience: None,
+        leaning: None,
         standard_errors: standard_errors(&part.manifest, Plan { route: Route::Codes, ..plan }),
         ..searcher
     };

@@ -3,6 +3,7 @@
 use zerocopy::IntoBytes;
 
 use super::centroids::{Centroids, Scale, rank};
+use super::leaning::Leaning;
 use super::lists::Lists;
 use super::reach::Reach;
 use super::sketches::Sketches;
@@ -47,6 +48,8 @@ pub struct Searcher<'a> {
     pub allowances: &'a [f32],
     /// Otherwise, the part of each centre's score that no query changes: its square, and any penalty.
     pub offsets: &'a [f32],
+    /// Set if the allowances are fitted to each query.
+    pub leaning: Option<Leaning<'a>>,
     pub is_alone: bool,
     /// Rows that are asked for ahead of the one being measured.
     pub rows_ahead: usize,
@@ -117,6 +120,8 @@ pub struct Walk {
     /// The centres that may yet be scanned.
     scores: Vec<f32>,
     buckets: Vec<u32>,
+    /// If the allowances are fitted to the query, every centre's score before that.
+    all_scores: Vec<f32>,
     round_size: usize,
     /// The bound that this round scans against.
     bound: f32,
@@ -281,6 +286,8 @@ impl Walk {
             &mut buffers.selected,
         );
         self.buckets.extend(&buffers.selected);
+        self.all_scores.clear();
+        self.all_scores.extend_from_slice(if searcher.leaning.is_some() { scores } else { &[] });
         let scores = self.buckets.iter().map(|&bucket| scores[bucket as usize]);
         self.scores.extend(scores.map(|score| if score > self.reached { score } else { f32::INFINITY }));
     }
@@ -295,8 +302,16 @@ impl Walk {
         let Buffers { selected, ranks, .. } = buffers;
         self.bound = self.bound(searcher, nearest);
         let furthest = self.furthest(searcher, nearest);
-        if furthest <= self.reached || self.has_given_up(searcher) {
+        if (furthest <= self.reached && searcher.leaning.is_none()) || self.has_given_up(searcher) {
             return;
+        }
+        if let Some((leaning, scale)) = searcher.leaning.zip(self.scale) {
+            let results = nearest.best().map(|(distance, at)| (searcher.centroids.in_space(scale, distance), at));
+            let correction = leaning.correction(results, &self.all_scores);
+            for (score, &bucket) in self.scores.iter_mut().zip(&self.buckets) {
+                let corrected = self.all_scores[bucket as usize] + correction * searcher.offsets[bucket as usize];
+                *score = if *score < f32::INFINITY { corrected } else { f32::INFINITY };
+            }
         }
         searcher.part.kernel.select(&self.scores, furthest, selected);
         self.round_size = self.round_size.saturating_mul(GROWTH);
@@ -315,10 +330,9 @@ impl Walk {
         }
         for &i in selected.iter().filter(|_| !self.is_too_long) {
             // No search reaches an infinite score, so it is not visited again.
-            visit(Probe {
-                bucket: self.buckets[i as usize],
-                score: std::mem::replace(&mut self.scores[i as usize], f32::INFINITY),
-            });
+            let (bucket, score) =
+                (self.buckets[i as usize], std::mem::replace(&mut self.scores[i as usize], f32::INFINITY));
+            visit(Probe { bucket, score: *self.all_scores.get(bucket as usize).unwrap_or(&score) });
         }
     }
 
