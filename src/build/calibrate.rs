@@ -15,7 +15,7 @@ use crate::reader::Reader;
 use crate::scoring::{Nearest, Subject};
 use crate::storage::Writer;
 use crate::storage::spill::Job;
-use crate::types::{Position, Result, Route, Rows, Stage, ensure};
+use crate::types::{Metric, Position, Result, Route, Rows, Stage, ensure};
 
 pub const MOST_QUERIES: usize = 2000;
 /// The stand-ins whose neighbours are followed to the far ranks, which costs much more; and the blends of each sort.
@@ -49,15 +49,21 @@ pub fn write(reader: &Reader, is_new: bool, given: &[Given], job: &Job, writer: 
     let workers = job.workers.at_most(fit_in_memory)?;
     let at_once = (fit_in_memory / workers.count()).clamp(1, DEEP_QUERIES / 2);
 
-    let blends = [0, 2].map(|back| blend(reader, given.rchunks_exact(3), back));
-    let [between, beyond] =
-        [0, 1].map(|sort| blends[sort].iter().map(|blend| (None, &blend[..])).collect::<Vec<Given>>());
+    let threes = || given.rchunks_exact(3);
+    let [between, beyond] = [0, 2].map(|back| blend(reader, threes().map(|it| [it[0].1, it[1].1, it[back].1])));
+    // Under inner product only a query's direction counts, and the rows may all point one way.
+    let (origin, steps) = (vec![0.0; *dim], if recipe.metric == Metric::Ip { BLENDS } else { 0 });
+    let across = blend(reader, threes().take(steps).map(|it| [&origin, it[1].1, it[2].1]));
+    let against = blend(reader, threes().take(steps).map(|it| [&origin, &origin, it[0].1]));
+    let blends =
+        [&between, &beyond, &across, &against].map(|all| all.iter().map(|it| (None, &it[..])).collect::<Vec<Given>>());
     let (deep, near) = given.split_at(given.len().min(DEEP_QUERIES));
-    let sorts = [(deep, FAR_RANKS, 0), (near, NEAR_RANKS, 0), (&between, NEAR_RANKS, 1), (&beyond, NEAR_RANKS, 2)];
+    let mut sorts = vec![(deep, FAR_RANKS, 0), (near, NEAR_RANKS, 0)];
+    sorts.extend(blends.iter().zip(1..).map(|(blends, sort)| (&blends[..], NEAR_RANKS, sort)));
     let offsets = reader.model()?.bucket_offsets(&reader.postings)?;
     let mut calibration = Calibration { offsets, ..Calibration::default() };
     let (mut observed, mut stand_ins) = (Vec::<Vec<Observation>>::new(), Vec::new());
-    for (done, (queries, ranks, sort)) in sorts.into_iter().enumerate() {
+    for (done, (queries, ranks, sort)) in sorts.iter().copied().enumerate() {
         let truth = Task { postings: &reader.postings, calibration: &calibration, plan: needs.truth };
         let observe = |some: Range<usize>| observe(reader, truth, &queries[some], ranks, sort);
         workers.stream(queries.len(), at_once, observe, |outcome, end| {
@@ -108,12 +114,11 @@ fn link(reader: &Reader, truth: Task, stand_ins: &[StandIn], job: &Job, writer: 
     Ok(curves)
 }
 
-/// The first of each three queries, moved by half the step from the one at `back` to the second. So 0 gives points
-/// between two, and 2 points beyond one.
-fn blend<'a>(reader: &Reader, threes: impl Iterator<Item = &'a [Given<'a>]>, back: usize) -> Vec<Vec<f32>> {
+/// The first of each three points, moved by half the step from the third to the second.
+fn blend<'a>(reader: &Reader, threes: impl Iterator<Item = [&'a [f32]; 3]>) -> Vec<Vec<f32>> {
     let part = &reader.postings.part;
-    let blend = |three: &[Given]| {
-        let values = three[0].1.iter().zip(three[1].1).zip(three[back].1);
+    let blend = |[from, ahead, behind]: [&[f32]; 3]| {
+        let values = from.iter().zip(ahead).zip(behind);
         values.map(|((&from, &ahead), &behind)| reader.kind.half_step(from, ahead, behind)).collect::<Vec<f32>>()
     };
     let is_fit = |blend: &Vec<f32>| Rows::new(blend, blend.len()).and_then(|row| part.check_queries(row)).is_ok();
@@ -128,7 +133,7 @@ fn start<'a>(reader: &'a Reader, (position, query): Given<'a>, k: usize) -> Resu
 fn observe<'a>(reader: &Reader, truth: Task, queries: &[Given<'a>], k: usize, sort: usize) -> Result<Observed<'a>> {
     let (part, mut observed, mut stand_ins) = (&reader.postings.part, Vec::new(), Vec::new());
     // Links are measured at a middling `k` too, where the few blends must speak for strangers.
-    let depth = if sort > 0 { TIERS[1] } else { k };
+    let depth = if sort > 0 && !part.manifest.has_spreads() { TIERS[1] } else { k };
     let mut searches = queries.iter().map(|&query| start(reader, query, depth)).collect::<Result<Vec<_>>>()?;
     let paging = &part.segments.source.paging;
     paging.watch(queries.len(), || reader.search_with(truth.calibration, truth.plan, &mut searches))?;

@@ -27,6 +27,7 @@ pub fn verify_deeply(opened: &Arc<Opened>, job @ &Job { workers, progress, .. }:
         done += records.len();
         if agree.contains(&false) { disagree() } else { progress.report(Stage::Hashing, done, manifest.rows) }
     })?;
+    opened.reader.postings.confirm_first_rows()?;
     let confirm = |positions| model.confirm_links(&opened.reader.postings, positions);
     workers.stream(manifest.hashed_rows(), 1024, confirm, |outcome, done| {
         outcome.and_then(|()| progress.report(Stage::Linking, done, manifest.hashed_rows()))

@@ -36,6 +36,7 @@ named! {
         Calibration = "calibration",
         Links = "links",
         ColumnIndex = "index",
+        FirstRows = "first rows",
     }
 }
 

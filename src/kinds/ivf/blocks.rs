@@ -44,6 +44,12 @@ pub fn write(table: SortedTable, writer: &mut Writer) -> Result<()> {
         }
         Ok(())
     })?;
+    /// With fewer buckets, a search can look into each for its first row.
+    const FEWEST_LISTED: usize = 128;
+    if table.number == 0 && table.counts.len() >= FEWEST_LISTED {
+        let firsts = table.counts.iter().scan(0, |next, count| Some(std::mem::replace(next, *next + count)));
+        writer.bytes(SegmentKind::FirstRows, firsts.collect::<Vec<u32>>().as_bytes())?;
+    }
     if table.number == 0 && table.manifest.has_spreads() {
         writer.bytes(SegmentKind::Spreads, spreads.as_bytes())?;
     }

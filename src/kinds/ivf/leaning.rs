@@ -15,7 +15,7 @@ pub const RESULTS: usize = 10;
 /// An effort cannot be negative, so this is added to each margin.
 const SHIFT: f32 = 2.0;
 /// The early results come from the best buckets, and lean too little. So the common allowance holds within these factors.
-const FACTORS: [f32; 2] = [0.7, 1.3];
+const FACTORS: [f32; 2] = [0.8, 1.5];
 
 /// By how much of its bucket's `width` a row beats its centroid. Scores are negative dot products.
 #[inline]
@@ -50,7 +50,7 @@ impl<'a> Leaning<'a> {
         let hides_few =
             search.mask().is_none_or(|mask| 2 * mask.expected_rows() >= postings.part.manifest.hashed_rows());
         let suits = hides_few && search.k() >= RESULTS && !search.has_ceiling() && common > 0.0;
-        let curve = Curve::new(calibration, 1, Plan { worst_rank: RESULTS, ..plan }, 0.6).filter(|_| suits);
+        let curve = Curve::new(calibration, 1, Plan { worst_rank: RESULTS, ..plan }, 0.4).filter(|_| suits);
         let Some(margin) = curve.map(|curve| curve.at(0.0, 0.0) - SHIFT) else { return Ok(None) };
         Ok(Some(Leaning { rows: postings.bucket_rows()?, widths: &calibration.offsets, common, margin }))
     }

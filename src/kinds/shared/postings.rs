@@ -170,29 +170,41 @@ impl Postings {
         }
     }
 
-    /// Which rows each bucket of the first table has. The first use reads one position of each.
+    /// Which rows each bucket of the first table has.
     pub fn bucket_rows(&self) -> Result<&BucketRows> {
+        let stored = self.part.segments.find(SegmentKind::FirstRows, 0);
+        let read = || self.read_bucket_rows(stored.as_deref()).map(BucketRows::new);
+        self.bucket_rows.get(|| self.tables[0].segment.read_to_keep(read))
+    }
+
+    /// Fails unless any list of the buckets' first rows agrees with the buckets.
+    pub fn confirm_first_rows(&self) -> Result<()> {
+        let Some(stored) = self.part.segments.find(SegmentKind::FirstRows, 0) else { return Ok(()) };
+        let agree = self.read_bucket_rows(Some(&stored))? == self.read_bucket_rows(None)?;
+        if agree { Ok(()) } else { Err(stored.invalid(0, "they are not those of the buckets")) }
+    }
+
+    /// For each bucket and for the end: its first row, and where its entries start. Without a `list` of those rows, it
+    /// reads one position of each bucket.
+    fn read_bucket_rows(&self, list: Option<&Segment>) -> Result<Vec<(Position, usize)>> {
         let (table, Layout { entry_rows, entry_bytes, .. }) = (&self.tables[0], self.layout);
-        let read = || {
-            let buckets = (0..self.part.manifest.shape.buckets as u32).map(|bucket| table.bucket(bucket));
-            let buckets: Vec<Range<usize>> = buckets.collect::<Result<_>>()?;
-            let first = |entries: &Range<usize>| entries.start + entry_bytes - 4 * entry_rows;
-            for entries in buckets.iter().filter(|_| self.part.is_cold()) {
-                table.segment.request(first(entries)..first(entries) + 4);
-            }
-            let mut starts = vec![(self.part.manifest.hashed_rows() as Position, table.segment.len())];
-            for entries in buckets.iter().rev() {
-                let next = starts[starts.len() - 1].0;
-                let own = || table.segment.value(first(entries) / 4).map(Position::from_le_bytes);
-                starts.push((if entries.is_empty() { next } else { own()? }, entries.start));
-            }
-            starts.reverse();
-            if starts[0].0 != 0 || !starts.is_sorted_by_key(|start| start.0) {
-                return Err(table.segment.invalid(0, "its rows are not in the order of its buckets"));
-            }
-            Ok(BucketRows::new(starts))
-        };
-        self.bucket_rows.get(|| table.segment.read_to_keep(read))
+        let buckets = (0..self.part.manifest.shape.buckets as u32).map(|bucket| table.bucket(bucket));
+        let buckets: Vec<Range<usize>> = buckets.collect::<Result<_>>()?;
+        let first = |entries: &Range<usize>| entries.start + entry_bytes - 4 * entry_rows;
+        for entries in buckets.iter().filter(|_| list.is_none() && self.part.is_cold()) {
+            table.segment.request(first(entries)..first(entries) + 4);
+        }
+        let mut starts = vec![(self.part.manifest.hashed_rows() as Position, table.segment.len())];
+        for (bucket, entries) in buckets.iter().enumerate().rev() {
+            let next = starts[starts.len() - 1].0;
+            let own = || list.map_or_else(|| table.segment.value(first(entries) / 4), |list| list.value(bucket));
+            starts.push((if entries.is_empty() { next } else { Position::from_le_bytes(own()?) }, entries.start));
+        }
+        starts.reverse();
+        if starts[0].0 != 0 || !starts.is_sorted_by_key(|start| start.0) {
+            return Err(list.unwrap_or(&table.segment).invalid(0, "its rows are not in the order of its buckets"));
+        }
+        Ok(starts)
     }
 
     /// The rows that a search may return, if they are so few that it should compare their shared codes alone.
