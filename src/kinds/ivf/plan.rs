@@ -24,7 +24,7 @@ pub fn normal_quantile(tail: f32) -> f32 {
 pub fn standard_errors(manifest: &Manifest, plan: Plan) -> f32 {
     normal_quantile(match plan.route {
         // Under inner product a search probes widely, so a row is lost only if its codes in both tables err.
-        Route::Buckets if manifest.has_spreads() && manifest.shape.tables > 1 => (plan.missed * 0.35).sqrt(),
+        Route::Buckets if manifest.has_spreads() && manifest.shape.tables > 1 => (plan.missed * 0.5).sqrt(),
         // Most results lie well within the bound. The higher the recall, the wider the search, and the more are met twice.
         Route::Buckets => 0.65 * (plan.missed * plan.missed.sqrt()).sqrt(),
         _ => plan.missed / 2.0,

@@ -9,8 +9,7 @@ use crate::format::{Calibration, Manifest};
 use crate::kinds::shared::Plan;
 use crate::kinds::shared::effort::Curve;
 
-/// Of the misses that a recall allows, the share that is granted to the buckets. The rest is left to the codes, and to
-/// queries that are harder than they look.
+/// Of the misses that a recall allows, the share that is granted to the buckets. The codes have a share of their own.
 const BUCKETS_SHARE: f32 = 0.8;
 /// The deviation of the gap to a row whose residual points at random, over its distance, times the root of the dimension.
 const CHANCE_DEVIATION: f32 = 1.4;
