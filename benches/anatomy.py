@@ -4,7 +4,7 @@
     anatomy.py DATA_DIR/NAME ...
 
 All at k = 10 and recall 0.95, best of five passes. Threads are compared on a batch of 20,000 queries, and kernels on
-single queries. Memory bandwidth is that of one thread reading 1 GB in order.
+single queries.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import numpy as np
 
 import lshdb
 
+COUNTS = ("buckets", "candidates", "sketches", "rows_read")
 STAGES = ("hashing", "scanning", "measuring")
 
 
@@ -37,16 +38,15 @@ def measure(data: Path, path: Path) -> str:
     index = lshdb.open(path)
     single = seconds(partial(singly, index, queries))
     explained = index.search(queries, explain=True, threads=1).explain or []
-    work = [np.mean([one[count] for one in explained]) for count in ("buckets", "candidates", "rows_read")]
+    work = [np.mean([one[count] for one in explained]) for count in COUNTS]
     times = [np.mean([one["microseconds"][stage] for one in explained]) for stage in STAGES]
-    scanned = work[1] * (index.info()["code_bits"] / 8 + 8)
     many = np.tile(queries, (10, 1))
     one, two = (seconds(partial(index.search, many, threads=threads)) for threads in (1, 2))
     os.environ["LSHDB_KERNEL"] = "avx2"
     avx2 = seconds(partial(singly, lshdb.open(path), queries))
     del os.environ["LSHDB_KERNEL"]
     counts, stages = (" / ".join(f"{value:,.0f}" for value in work), " / ".join(f"{time:.1f}" for time in times))
-    rates = f"{scanned / times[1] / 1000:.0f} | {one / two:.2f} | {single / avx2:.2f}"
+    rates = f"{one / two:.2f} | {single / avx2:.2f}"
     return f"| `{data.name}` | {counts} | {stages} | {rates} |"
 
 
@@ -54,9 +54,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, nargs="+")
     args = parser.parse_args()
-    print(f"Memory bandwidth: {1 / seconds(np.ones(125_000_000, np.uint64).max):.0f} GB/s\n")
-    print("| Set | Buckets / codes / rows | Hashing / scanning / measuring, µs | Scan, GB/s | Two threads | AVX2 |")
-    print("|---|---|---|---|---|---|")
+    print("| Set | Buckets / codes / sketches / rows | Hashing / scanning / measuring, µs | Two threads | AVX2 |")
+    print("|---|---|---|---|---|")
     for data in args.data:
         with tempfile.TemporaryDirectory(dir=data) as folder:
             print(measure(data, Path(folder, "index.lsh")), flush=True)
