@@ -29,8 +29,9 @@ pub fn verify_deeply(opened: &Arc<Opened>, job @ &Job { workers, progress, .. }:
     })?;
     opened.reader.postings.confirm_first_rows()?;
     let confirm = |positions| model.confirm_links(&opened.reader.postings, positions);
-    workers.stream(manifest.hashed_rows(), 1024, confirm, |outcome, done| {
-        outcome.and_then(|()| progress.report(Stage::Linking, done, manifest.hashed_rows()))
+    let linked_rows = opened.reader.postings.links.as_ref().map_or(0, |_| manifest.hashed_rows());
+    workers.stream(linked_rows, 1024, confirm, |outcome, done| {
+        outcome.and_then(|()| progress.report(Stage::Linking, done, linked_rows))
     })?;
     if postings.len() > 0 {
         return disagree();
