@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::Service;
 use super::failure::Failure;
-use super::requests::{self, Count, Get, Search, Subjects, at_most, parse};
+use super::requests::{self, Count, Facets, Get, Search, Subjects, at_most, parse};
 use super::service::Served;
 use super::streams::Stream;
 use crate::cli::output::JsonIds;
@@ -203,28 +203,24 @@ pub fn get(service: &Service, Served { index, .. }: &Served, body: &[u8]) -> Res
 
 pub fn count(_: &Service, Served { index, .. }: &Served, body: &[u8]) -> Result<Vec<u8>> {
     let asked: Count = parse(body)?;
-    if asked.column.is_some() || asked.limit.is_some() {
-        return Err(Failure::bad_request("column and limit go with /facets"));
-    }
     serde_json::to_vec(&json!({"count": index.count(asked.filter(index)?.as_ref())?})).map_err(unwritable)
 }
 
 pub fn facets(service: &Service, Served { index, .. }: &Served, body: &[u8]) -> Result<Vec<u8>> {
     #[derive(Serialize)]
-    struct Facets {
+    struct Counts {
         facets: Vec<Box<RawValue>>,
         truncated: bool,
     }
-    let (asked, limits): (Count, _) = (parse(body)?, &service.limits);
-    let column = asked.column.as_ref().ok_or_else(|| Failure::bad_request("give the column whose values to count"))?;
+    let (asked, limits): (Facets, _) = (parse(body)?, &service.limits);
     let limit = asked.limit.unwrap_or(limits.max_results);
     at_most("the limit", limit, limits.max_results)?;
     // One more shows whether any was cut off.
-    let all = index.facets(column, asked.filter(index)?.as_ref(), Some(limit.saturating_add(1)))?;
+    let all = index.facets(&asked.column, asked.filter(index)?.as_ref(), Some(limit.saturating_add(1)))?;
     let mut budget = Budget { spent: 0, most: limits.max_response };
     let facets =
         all.iter().take(limit).map(|(value, count)| budget.write(&json!({"value": value.to_json(), "count": count})));
-    serde_json::to_vec(&Facets { facets: facets.collect::<Result<_>>()?, truncated: all.len() > limit })
+    serde_json::to_vec(&Counts { facets: facets.collect::<Result<_>>()?, truncated: all.len() > limit })
         .map_err(unwritable)
 }
 

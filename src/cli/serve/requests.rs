@@ -69,15 +69,28 @@ impl Scan {
     }
 }
 
-/// That of `/facets`, and without a column and a limit that of `/count`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Facets {
+    pub column: String,
+    pub limit: Option<usize>,
+    r#where: Option<String>,
+    params: Option<Box<RawValue>>,
+    among: Option<Vec<Json>>,
+}
+
+impl Facets {
+    pub fn filter(&self, index: &Index) -> Result<Option<Filter>> {
+        filter(index, self.r#where.as_deref(), self.params.as_deref(), self.among.as_deref())
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Count {
     r#where: Option<String>,
     params: Option<Box<RawValue>>,
     among: Option<Vec<Json>>,
-    pub column: Option<String>,
-    pub limit: Option<usize>,
 }
 
 impl Count {
