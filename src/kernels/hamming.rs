@@ -3,6 +3,9 @@
 use super::Kernel;
 use super::portable::portable;
 
+/// The bits in each weight of [`Kernel::weighted_hamming`].
+pub const WEIGHT_BITS: usize = 3;
+
 /// The bytes that a code of `bits` bits takes: a power of two up to a cache line, and whole lines beyond. So no code
 /// straddles more lines than it must, and whole codes fill a vector register.
 pub const fn code_bytes(bits: usize) -> usize {
@@ -38,10 +41,34 @@ pub(super) fn each_code(query: &[u8], codes: &[u8], out: &mut [u16], index: impl
     }
 }
 
+#[inline(always)]
+fn weigh_each(query: &[u8], planes: &[u8], codes: &[u8], out: &mut [u16]) {
+    let (width, word) = (query.len(), |bytes: &[u8; 8]| u64::from_le_bytes(*bytes));
+    let planes: [&[[u8; 8]]; WEIGHT_BITS] = std::array::from_fn(|bit| planes[bit * width..][..width].as_chunks().0);
+    for (code, out) in codes.chunks_exact(width).zip(out) {
+        let mut sum = 0;
+        for (i, (a, b)) in query.as_chunks().0.iter().zip(code.as_chunks().0).enumerate() {
+            for (bit, plane) in planes.iter().enumerate() {
+                sum += ((word(a) ^ word(b)) & word(&plane[i])).count_ones() << bit;
+            }
+        }
+        *out = sum as u16;
+    }
+}
+
 portable! {
     /// As [`Kernel::hamming`], for the codes at `positions`.
     pub fn hamming_at(query: &[u8], codes: &[u8], positions: &[u32], out: &mut [u16]) {
         each_code(query, codes, &mut out[..positions.len()], |i| positions[i] as usize);
+    }
+
+    /// For each of `codes`, the sum of the weights of the bits in which it differs from `query`. `planes` are as long as a code
+    /// each, and hold one bit of every weight, the lowest first.
+    pub fn weighted_hamming(query: &[u8], planes: &[u8], codes: &[u8], out: &mut [u16]) {
+        match query.len() {
+            32 => weigh_each(&query[..32], planes, codes, out),
+            _ => weigh_each(query, planes, codes, out),
+        }
     }
 
     /// The least of `distances`.

@@ -30,7 +30,7 @@ mod tests;
 mod tiles;
 
 pub use distance::{Measure, norm_f64};
-pub use hamming::code_bytes;
+pub use hamming::{WEIGHT_BITS, code_bytes};
 pub use lines::Lines;
 pub use matrix::Matrix;
 pub use panels::{Panels, Points};

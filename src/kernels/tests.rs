@@ -255,6 +255,12 @@ proptest! {
             assert_eq!(selected, near);
             kernel.hamming_at(&query, &codes, &backwards, &mut out);
             assert!(out.iter().rev().eq(&expected));
+            let planes = bytes(seed ^ 1, WEIGHT_BITS * width);
+            let bit = |bytes: &[u8], at: usize| u16::from(bytes[at / 8] >> (at % 8) & 1);
+            let weight = |at| (0..WEIGHT_BITS).map(|plane| bit(&planes[plane * width..], at) << plane).sum::<u16>();
+            let weigh = |code: &[u8]| (0..8 * width).map(|at| (bit(code, at) ^ bit(&query, at)) * weight(at)).sum::<u16>();
+            kernel.weighted_hamming(&query, &planes, &codes, &mut out);
+            assert!(out.iter().copied().eq(codes.chunks(width).map(weigh)));
         }
     }
 

@@ -7,7 +7,7 @@ use super::probes::Step;
 use super::pstable::{self, Bands, band};
 use super::sphere::{self, Preparation, Spheres};
 use crate::format::Shape;
-use crate::kernels::{Kernel, Matrix};
+use crate::kernels::{Kernel, Matrix, norm_f64};
 use crate::kinds::shared::{Space, Trainer};
 use crate::types::{Family, Result};
 
@@ -34,10 +34,12 @@ pub struct Hashed {
     /// For each function, the dot product with its normal or the distance to its centre.
     pub values: Vec<f32>,
     /// For each function, where the vector lies against its boundaries. A bit is 1 from zero up.
-    gaps: Vec<f32>,
+    pub gaps: Vec<f32>,
     /// One a table.
     pub keys: Vec<u64>,
     pub code: Vec<u8>,
+    /// The length of the last vector in the space, before any preparation.
+    pub length: f64,
     placed: Vec<f32>,
     prepared: Vec<f32>,
     dots: Vec<f32>,
@@ -85,6 +87,7 @@ impl Functions {
     ) {
         let (mut points, mut dots) = (std::mem::take(&mut out.placed), std::mem::take(&mut out.dots));
         self.space.place_all(kernel, rows, &mut points);
+        out.length = norm_f64(kernel, points.rchunks(self.space.dim()).next().unwrap_or_default());
         if let Some(preparation) = &self.preparation {
             preparation.apply(kernel, &points, &mut out.prepared);
             std::mem::swap(&mut points, &mut out.prepared);

@@ -4,6 +4,7 @@
 
 mod angles;
 mod axes;
+mod effort;
 mod functions;
 mod hyperplane;
 pub mod join;
@@ -11,6 +12,7 @@ mod probes;
 mod pstable;
 mod search;
 mod sphere;
+mod weights;
 
 use std::cell::RefCell;
 
@@ -20,7 +22,8 @@ pub use self::angles::{Agreement, Angle};
 use self::functions::{Cuts, Functions, Hashed};
 use super::interface::{Advice, Efforts, Kind, Model, Needs, Neighbours, Task};
 use super::shared::{
-    Code, Costs, Demand, Hashes, Key, Layout, Plan, SMALLEST_SAMPLE, Trainer, bits_for, cannot_serve, check_shape,
+    Code, Costs, Demand, Hashes, Key, Layout, Plan, Postings, SMALLEST_SAMPLE, Trainer, bits_for, cannot_serve,
+    check_shape,
 };
 use crate::format::{Calibration, Manifest, Planes, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::Kernel;
@@ -99,10 +102,9 @@ impl Kind for Lsh {
     fn plan(&self, manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Plan {
         let code_bytes = manifest.shape.code_bytes() as f64;
         let is_measured =
-            search::Effort::new(calibration, Plan::forced(Route::Codes, (1.0 - demand.recall) as f32)).is_some();
+            effort::Effort::new(calibration, Plan::forced(Route::Codes, (1.0 - demand.recall) as f32)).is_some();
         let codes = is_measured.then_some(manifest.hashed_rows() as f64 * search::scanning_cost(manifest));
-        // The search itself turns to the codes where they cost less, so it is planned by its easier queries.
-        Plan::cheapest(manifest, calibration, demand, Costs { candidate: (code_bytes + 96.0) / 2.0, codes })
+        Plan::cheapest(manifest, calibration, demand, Costs { candidate: code_bytes + 96.0, codes })
     }
 }
 
@@ -144,6 +146,14 @@ impl Model for Trained {
             unserved.extend((!is_served).then_some(number));
         }
         Ok(unserved)
+    }
+
+    /// Only planes have a scale.
+    fn bucket_offsets(&self, postings: &Postings) -> Result<Vec<f32>> {
+        matches!(self.functions.cuts, Cuts::Signs)
+            .then(|| effort::usual_length(&postings.part, &self.functions))
+            .into_iter()
+            .collect()
     }
 
     fn observe(&self, task: Task, query: &[f32], neighbours: &Neighbours) -> Result<Efforts> {

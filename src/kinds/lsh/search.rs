@@ -1,25 +1,24 @@
 //! Searching: gather candidates, rank them by their codes, measure the best.
-//!
-//! A hash knows nothing but distance, so that is a row's difficulty. It takes two efforts to find it: the probes
-//! until it is met, and the number of bits by which a code may differ and its row still be measured.
 
 use std::ops::Range;
 
+use super::effort::{Effort, Scale, has_favoured_directions, wider_limit};
 use super::functions::{Functions, Hashed};
 use super::probes::Probes;
-use crate::format::{Calibration, Manifest, Shape, TIERS};
+use super::weights::Weights;
+use crate::format::{Manifest, Shape, TIERS};
 use crate::kernels::Kernel;
 use crate::kinds::interface::{Efforts, Neighbours, Task};
 use crate::kinds::shared::effort::Curve;
-use crate::kinds::shared::{Plan, Postings, Table};
+use crate::kinds::shared::{Postings, Table};
 use crate::part::Part;
-use crate::scoring::{Nearest, Seen};
+use crate::scoring::{Nearest, Seen, Work};
 use crate::types::{Position, Result, Route, grouped};
 
 /// Probes whose cache misses overlap.
 const PROBES_AT_ONCE: usize = 32;
 const CODES_AT_ONCE: usize = 256;
-const ROWS_AHEAD: usize = 4;
+const BYTES_AHEAD: usize = 8 << 10;
 /// Beyond this many probes, a scan of all codes costs less in any index.
 const MOST_PROBES: usize = 1 << 13;
 /// Each round may probe this many times the buckets of those before.
@@ -29,22 +28,13 @@ const NEAREST_CODES: usize = 32;
 /// The distance that stands for the results is at least this share of the last one's.
 const OF_LAST: f64 = 0.93;
 
-#[derive(Clone, Copy)]
-pub struct Effort<'a> {
-    probes: Curve<'a>,
-    bits: Curve<'a>,
-    /// The same bits, over those of the query's own nearest codes. A step crosses more planes in some places than in
-    /// others, and this takes that out.
-    relative_bits: Curve<'a>,
-}
+const MOST_WIDENINGS: usize = 4;
 
-impl<'a> Effort<'a> {
-    /// `None` if it was not measured.
-    pub fn new(calibration: &'a Calibration, plan: Plan) -> Option<Self> {
-        // A row that one misses, the other often does too.
-        let curve = |number| Curve::new(calibration, number, plan, 0.6);
-        Some(Effort { probes: curve(0)?, bits: curve(1)?, relative_bits: curve(2)? })
-    }
+/// How much a code may differ from the query's, and its row still be measured.
+#[derive(Clone, Copy, Default)]
+struct Limits {
+    bits: u16,
+    weight: u16,
 }
 
 /// For each code in a scan of all, in units of one byte scanned.
@@ -66,7 +56,11 @@ pub struct Candidates {
     distances: Vec<u16>,
     codes: Vec<u8>,
     sample: Vec<u16>,
+    /// The candidates that are within some number of bits; the weight of each; and those of them that are light enough.
     near: Vec<u32>,
+    weighed: Vec<u16>,
+    light: Vec<u32>,
+    weights: Weights,
 }
 
 impl Candidates {
@@ -76,6 +70,7 @@ impl Candidates {
         let shape = if route == Route::Buckets { shape } else { Shape { tables: 0, ..shape } };
         functions.hash(part.kernel, shape, std::iter::once(query), &mut self.query, |_| {});
         self.probes.aim(&self.query.keys, |table, steps| functions.steps(shape, &self.query, table, steps));
+        self.weights.aim(&self.query.gaps[..shape.code_bits], shape.code_bytes());
         self.met.clear();
         self.everything = false;
         // A scan of all codes overwrites them all.
@@ -109,8 +104,7 @@ impl Candidates {
                 postings.tables[*table].add_positions(entries.clone(), rows, &mut self.met)?;
             }
         }
-        let (codes, width) = (postings.codes()?, shape.code_bytes());
-        let done = self.distances.len();
+        let (codes, done) = (postings.codes()?, self.distances.len());
         self.distances.resize(self.met.len(), 0);
         postings.request_codes(&self.met[done..]);
         if codes.is_all_checked() {
@@ -121,27 +115,24 @@ impl Candidates {
         for (positions, out) in
             self.met[done..].chunks(CODES_AT_ONCE).zip(self.distances[done..].chunks_mut(CODES_AT_ONCE))
         {
-            self.codes.clear();
-            for &position in positions {
-                self.codes.extend(&*codes.read(position as usize * width..(position as usize + 1) * width)?);
-            }
+            gather(postings, positions, &mut self.codes)?;
             part.kernel.hamming(&self.query.code, &self.codes, out);
         }
         Ok(probed)
     }
 
-    /// Makes every row a candidate. Returns the bits that the nearest codes are within.
-    fn take_all(&mut self, postings @ Postings { part, .. }: &Postings) -> Result<f32> {
+    /// Makes every row a candidate.
+    fn take_all(&mut self, postings @ Postings { part, .. }: &Postings, work: &mut Work) -> Result<()> {
         const ROWS_AT_ONCE: usize = 8192;
         let (codes, width) = (postings.codes()?, part.manifest.shape.code_bytes());
         self.everything = true;
+        (work.route, work.candidates) = (Route::Codes, work.candidates + part.manifest.hashed_rows());
         self.distances.resize(part.manifest.hashed_rows(), 0);
         for (i, out) in self.distances.chunks_mut(ROWS_AT_ONCE).enumerate() {
             let start = i * ROWS_AT_ONCE * width;
             part.kernel.hamming(&self.query.code, &codes.read(start..start + out.len() * width)?, out);
         }
-        let is_enough = |limit| part.kernel.count_codes(&self.distances, limit) >= NEAREST_CODES;
-        Ok(least_where(1..part.manifest.shape.code_bits as u16, is_enough).into())
+        Ok(())
     }
 
     #[inline]
@@ -149,7 +140,7 @@ impl Candidates {
         if self.everything { candidate as Position } else { self.met[candidate] }
     }
 
-    /// About the least distance that `count` of the candidates' codes are within. A sample spares counting them all.
+    /// About the least distance that `count` of the candidates' codes are within, or else `bits`. A sample spares counting them all.
     fn limit_for(&mut self, kernel: Kernel, bits: u16, count: usize) -> u16 {
         let thinning = (self.distances.len() / 4096).clamp(1, count.clamp(1, 16));
         self.sample.clear();
@@ -157,34 +148,52 @@ impl Candidates {
         least_where(0..bits, |limit| kernel.count_codes(&self.sample, limit) * thinning >= count)
     }
 
-    /// Measures the candidates whose codes are within `limit`, nearest first, for as long as `bits` allows.
+    /// Chooses the candidates whose codes are within `limit` bits.
+    fn select(&mut self, kernel: Kernel, limit: u16) {
+        self.near.clear();
+        kernel.select_codes(&self.distances, limit, 0, &mut self.near);
+    }
+
+    /// The bits that the nearest codes are within, if they are among those chosen.
+    fn unit(&mut self) -> Option<f32> {
+        self.sample.clear();
+        self.sample.extend(self.near.iter().map(|&candidate| self.distances[candidate as usize].max(1)));
+        (self.sample.len() >= NEAREST_CODES).then(|| (*self.sample.select_nth_unstable(NEAREST_CODES - 1).1).into())
+    }
+
+    /// Measures the chosen candidates, lightest first, for as long as `heaviest` allows.
     fn measure(
         &mut self,
-        part: &Part,
+        postings: &Postings,
         nearest: &mut Nearest,
-        limit: u16,
-        bits: impl Fn(&Nearest) -> u16,
+        heaviest: impl Fn(&Nearest) -> u16,
     ) -> Result<()> {
-        let mut near = std::mem::take(&mut self.near);
-        near.clear();
-        part.kernel.select_codes(&self.distances, limit, 0, &mut near);
+        let (part, mut near) = (&postings.part, std::mem::take(&mut self.near));
         self.seen.reset(part.manifest.hashed_rows());
-        near.retain(|&candidate| {
-            let position = self.position(candidate as usize);
-            nearest.admits(position) && !self.measured.contains(position) && self.seen.insert(position)
+        near.retain_mut(|candidate| {
+            *candidate = self.position(*candidate as usize);
+            let is_due = nearest.admits(*candidate) && !self.measured.contains(*candidate);
+            is_due && (self.everything || self.seen.insert(*candidate))
         });
-        let distance = |candidate: u32| self.distances[candidate as usize];
-        let order = grouped(usize::from(limit) + 1, near.len(), |at| distance(near[at]).into());
-        let candidate = |at: &u32| near[*at as usize];
-        let position = |at: &u32| if self.everything { candidate(at) } else { self.met[candidate(at) as usize] };
+        self.weighed.resize(near.len(), 0);
+        for (positions, out) in near.chunks(CODES_AT_ONCE).zip(self.weighed.chunks_mut(CODES_AT_ONCE)) {
+            gather(postings, positions, &mut self.codes)?;
+            self.weights.weigh(part.kernel, &self.query.code, &self.codes, out);
+        }
+        let (most, light) = (heaviest(nearest).min(self.weighed.iter().copied().max().unwrap_or(0)), &mut self.light);
+        light.clear();
+        part.kernel.select_codes(&self.weighed, most, 0, light);
+        let mut order = grouped(usize::from(most) + 1, light.len(), |at| self.weighed[light[at] as usize].into());
+        order.iter_mut().for_each(|at| *at = light[*at as usize]);
+        let (position, ahead) = (|at: &u32| near[*at as usize], (BYTES_AHEAD / part.manifest.row_bytes()).clamp(4, 16));
         nearest.lap(|timing| &mut timing.scanning);
         part.request_rows(order.iter().map(position));
-        order.iter().take(ROWS_AHEAD).for_each(|at| part.prefetch_row(position(at)));
+        order.iter().take(ahead).for_each(|at| part.prefetch_row(position(at)));
         for (done, at) in order.iter().enumerate() {
-            if done % ROWS_AHEAD == 0 && distance(candidate(at)) > bits(nearest) {
+            if done % 8 == 0 && self.weighed[*at as usize] > heaviest(nearest) {
                 break;
             }
-            order.get(done + ROWS_AHEAD).into_iter().for_each(|ahead| part.prefetch_row(position(ahead)));
+            order.get(done + ahead).into_iter().for_each(|later| part.prefetch_row(position(later)));
             self.measured.insert(position(at));
             nearest.visit(position(at))?;
         }
@@ -198,11 +207,14 @@ impl Candidates {
         let (Task { postings, plan, .. }, effort) = (task, Effort::new(task.calibration, task.plan));
         let (part, manifest) = (&postings.part, &postings.part.manifest);
         let (all_bits, tables) = (manifest.shape.code_bits as u16, manifest.shape.tables);
-        let at = |curve: Curve, nearest: &Nearest| curve.at(nearest.typical(OF_LAST) as f32, 0.0).min(f32::MAX);
+        self.aim(part, functions, nearest.query(), plan.route);
+        let scale = Scale::of(task, &self.query);
+        let at =
+            |curve: Curve, nearest: &Nearest| curve.at(scale.difficulty(nearest.typical(OF_LAST)), 0.0).min(f32::MAX);
         let bits = |nearest: &Nearest| {
             effort.map_or(all_bits, |effort| (at(effort.bits, nearest).ceil() as u16).min(all_bits))
         };
-        self.aim(part, functions, nearest.query(), plan.route);
+        let heaviest = |nearest: &Nearest| effort.map_or(u16::MAX, |effort| at(effort.weight, nearest).ceil() as u16);
         self.measured.reset(manifest.hashed_rows());
         nearest.lap(|timing| &mut timing.hashing);
         // More probes than there are lists would only visit the same ones again.
@@ -216,7 +228,8 @@ impl Candidates {
             // The best few give a bound, which says how much further to go. One row may be met in every table.
             for count in [1, tables].map(|times| times * (3 * nearest.k().min(manifest.hashed_rows()) + 8)) {
                 let limit = self.limit_for(part.kernel, all_bits, count);
-                self.measure(part, nearest, limit.min(bits(nearest)), bits)?;
+                self.select(part.kernel, limit.min(bits(nearest)));
+                self.measure(postings, nearest, heaviest)?;
                 if nearest.lacking() == 0 {
                     break;
                 }
@@ -230,34 +243,62 @@ impl Candidates {
             }
         }
         nearest.work.candidates += self.met.len();
-        let mut unit = None;
         if plan.route == Route::Codes || nearest.lacking() > 0 || (probed < wanted && !plan.is_forced) {
-            nearest.work.route = Route::Codes;
-            nearest.work.candidates += manifest.hashed_rows();
-            // Relative bits grow with the rank, so they say nothing of ranks beyond those measured.
-            unit = Some(self.take_all(postings)?).filter(|_| plan.worst_rank <= TIERS[TIERS.len() - 1]);
+            self.take_all(postings, &mut nearest.work)?;
         }
-        let bits = |nearest: &Nearest| {
-            let relative = effort.zip(unit).map(|(effort, unit)| (unit * at(effort.relative_bits, nearest)).ceil());
-            bits(nearest).min(relative.map_or(all_bits, |bits| bits as u16))
-        };
-        let mut count = 4 * nearest.k() + 64;
+        let sparseness = nearest.mask().map_or(1, |mask| manifest.hashed_rows() / mask.expected_rows().max(1));
+        let mut count = (6 * nearest.k() + 128).saturating_mul(sparseness);
+        let (mut unit, mut least, mut widenings) = (None, Limits::default(), 0);
         loop {
+            // Relative bits grow with the rank, so they say nothing of ranks beyond those measured.
+            let relative = effort.filter(|_| self.everything && plan.worst_rank <= TIERS[TIERS.len() - 1]);
+            let heaviest = move |nearest: &Nearest| heaviest(nearest).max(least.weight);
+            let bits = move |nearest: &Nearest, unit: Option<f32>| {
+                let relative =
+                    relative.zip(unit).map(|(effort, unit)| (unit * at(effort.relative_bits, nearest)).ceil());
+                relative.map_or(all_bits, |bits| bits as u16).min(bits(nearest)).max(least.bits)
+            };
             // In a few steps, since the bound that the nearest codes give spares ranking most of the others.
-            let limit = self.limit_for(part.kernel, all_bits, count).min(bits(nearest));
-            self.measure(part, nearest, limit, bits)?;
-            if limit >= bits(nearest) {
-                return Ok(nearest.lacking() == 0);
+            let limit = self.limit_for(part.kernel, bits(nearest, unit), count);
+            self.select(part.kernel, limit);
+            unit = unit.or_else(|| relative.and_then(|_| self.unit()));
+            self.measure(postings, nearest, heaviest)?;
+            count = count.saturating_mul(32);
+            if limit < bits(nearest, unit) {
+                continue;
             }
-            count = count.saturating_mul(16);
+            let used = Limits { bits: limit, weight: heaviest(nearest) };
+            let is_judged = widenings < MOST_WIDENINGS && has_favoured_directions(&manifest.recipe);
+            let wider = if is_judged { self.wider_limits(task, nearest, used)? } else { None };
+            let Some(wider) = wider else { return Ok(nearest.lacking() == 0) };
+            (least, widenings) = (wider, widenings + 1);
+            if !self.everything && !plan.is_forced {
+                self.take_all(postings, &mut nearest.work)?;
+            }
         }
     }
 
-    /// For each neighbour, its distance with the probes until it is met; with the bits in which it differs; and with
-    /// those as relative bits.
+    /// Wider limits than those `used`, if the results' codes come so near to them that too many more must lie past them.
+    fn wider_limits(&mut self, task: Task, nearest: &mut Nearest, used: Limits) -> Result<Option<Limits>> {
+        let Part { kernel, manifest, .. } = &*task.postings.part;
+        self.near.clear();
+        self.near.extend(nearest.ranked()?.iter().map(|&(_, position)| position));
+        gather(task.postings, &self.near, &mut self.codes)?;
+        self.sample.resize(self.near.len(), 0);
+        self.weighed.resize(self.near.len(), 0);
+        kernel.hamming(&self.query.code, &self.codes, &mut self.sample);
+        self.weights.weigh(*kernel, &self.query.code, &self.codes, &mut self.weighed);
+        let bits = wider_limit(&mut self.sample, used.bits, task.plan.missed).min(manifest.shape.code_bits as u16);
+        let weight = wider_limit(&mut self.weighed, used.weight, task.plan.missed);
+        Ok((bits > used.bits || weight > used.weight).then_some(Limits { bits, weight }))
+    }
+
+    /// For each neighbour, its difficulty with the probes until it is met; with the bits in which it differs; with those as
+    /// relative bits; and with their weight.
     pub fn observe(&mut self, task: Task, functions: &Functions, query: &[f32], near: &Neighbours) -> Result<Efforts> {
         let postings @ Postings { part, .. } = task.postings;
         let (shape, mut holders, mut bits) = (part.manifest.shape, Vec::new(), Vec::new());
+        let mut weights = Vec::new();
         self.aim(part, functions, query, Route::Buckets);
         functions.hash(part.kernel, shape, near.rows.iter(), &mut Hashed::default(), |hashed| {
             holders
@@ -265,6 +306,8 @@ impl Candidates {
             let mut differing = [0];
             part.kernel.hamming(&self.query.code, &hashed.code, &mut differing);
             bits.push(f32::from(differing[0]));
+            self.weights.weigh(part.kernel, &self.query.code, &hashed.code, &mut differing);
+            weights.push(f32::from(differing[0]));
         });
         holders.sort_unstable();
         let (mut probes, mut unmet) = (vec![f32::MAX; bits.len()], bits.len());
@@ -279,11 +322,29 @@ impl Candidates {
                 break;
             }
         }
-        let unit = self.take_all(postings)?;
-        let relative = bits.iter().map(|bits| bits / unit).collect();
-        let paired = |efforts| near.distances.iter().map(|&distance| distance as f32).zip(efforts).collect();
-        Ok([probes, bits, relative].map(paired).into())
+        self.take_all(postings, &mut { Work::NONE })?;
+        let is_enough = |limit| part.kernel.count_codes(&self.distances, limit) >= NEAREST_CODES;
+        let unit = f32::from(least_where(1..shape.code_bits as u16, is_enough));
+        let (relative, scale) = (bits.iter().map(|bits| bits / unit).collect(), Scale::of(task, &self.query));
+        let paired = |efforts| near.distances.iter().map(|&distance| scale.difficulty(distance)).zip(efforts).collect();
+        Ok([probes, bits, relative, weights].map(paired).into())
     }
+}
+
+/// Replaces `out` with the codes at some positions.
+fn gather(postings: &Postings, positions: &[Position], out: &mut Vec<u8>) -> Result<()> {
+    let (codes, width) = (postings.codes()?, postings.part.manifest.shape.code_bytes());
+    positions.iter().for_each(|&position| codes.prefetch(position as usize * width..position as usize * width + 1));
+    out.clear();
+    for &position in positions {
+        let code = codes.read(position as usize * width..(position as usize + 1) * width)?;
+        // A copy of a known length needs no call.
+        match code.first_chunk::<32>().filter(|_| width == 32) {
+            Some(usual) => out.extend_from_slice(usual),
+            None => out.extend_from_slice(&code),
+        }
+    }
+    Ok(())
 }
 
 /// The least of `range` that passes a test which all greater ones pass too, or else its end.

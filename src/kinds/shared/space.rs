@@ -46,6 +46,10 @@ impl Space {
         space
     }
 
+    pub fn dim(&self) -> usize {
+        self.origin.len()
+    }
+
     pub fn fits(&self, dim: usize) -> bool {
         self.origin.len() == dim
     }
