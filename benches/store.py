@@ -21,6 +21,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ K, RECALL, BATCH = 10, 0.95, 1000
 # The fresh file is timed at each of these, to find its speed at the recall that the store delivers.
 ASKED = (0.9, RECALL, 0.975, 0.99)
 # A store at rest has less than one row in this many deleted, or outside its first part.
-RESTING_RATIO = 32
+RESTING_RATIO = 48
 # By the rows in each: enough to take in several seals and merges.
 APPENDS = {1: 2000, BATCH: 150}
 
@@ -80,27 +81,33 @@ def table(*columns: str) -> None:
     print("\n| " + " | ".join(columns) + " |\n|" + "---|" * len(columns))
 
 
-def compare(name: str, store: lshdb.Index, fresh: lshdb.Index, queries: Rows) -> None:
-    """Speeds are the best of several rounds, taken in turns so that noise falls on all alike."""
+def one_by_one(index: lshdb.Index, recall: float, queries: Rows) -> None:
+    for query in queries:
+        index.search(query, k=K, recall=recall)
+
+
+def compare(name: str, path: Path, fresh: lshdb.Index, queries: Rows) -> None:
+    """Times are the thread's own, and the best of several rounds, taken in turns so that noise falls on all alike."""
+    store = lshdb.open(path, warm=True)
     cases = [(store, RECALL), *((fresh, asked) for asked in ASKED)]
-    seconds = np.full((len(cases), 2), np.inf)
-    for _ in range(5):
+    pieces = np.array_split(queries, 8)
+    best = np.full((len(cases), 2, len(pieces)), np.inf)
+    for _ in range(6):
         for at, (index, asked) in enumerate(cases):
-            start = time.perf_counter()
-            for query in queries:
-                index.search(query, k=K, recall=asked)
-            middle = time.perf_counter()
-            index.search(queries, k=K, recall=asked, threads=1)
-            seconds[at] = np.minimum(seconds[at], [middle - start, time.perf_counter() - middle])
+            search = partial(index.search, k=K, recall=asked, threads=1)
+            ways = [timed(way, pieces, time.thread_time) for way in (partial(one_by_one, index, asked), search)]
+            best[at] = np.minimum(best[at], ways)
+    times = best.sum(axis=2)
     last = fresh.search(queries, k=K, exact=True).distances[:, -1:]
     own, *recalls = ((index.search(queries, k=K, recall=asked).distances <= last).mean() for index, asked in cases)
-    single, batch = (np.interp(own, recalls, seconds[1:, way]) / seconds[0, way] for way in (0, 1))
+    single, batch = (np.interp(own, recalls, times[1:, way]) / times[0, way] for way in (0, 1))
     parts = " + ".join(f"{part['rows']:,}" for part in store.info()["parts"])
-    each = seconds[0, 0] / len(queries) * 1e6
-    print(f"| {name} | {parts} | {own:.3f} | {each:.1f} | {single:.2f} | {batch:.2f} |", flush=True)
+    opening = timed(lambda _: lshdb.open(path), [queries] * 9).min() * 1000
+    each = times[0, 0] / len(queries) * 1000
+    print(f"| {name} | {parts} | {own:.3f} | {each:.1f} | {single:.2f} | {batch:.2f} | {opening:.0f} |", flush=True)
 
 
-COMPARED = ("Rows in each part", "Recall", "Search, µs", "Single, of fresh", "Batch, of fresh")
+COMPARED = ("Rows in each part", "Recall", "Search, µs", "Single, of fresh", "Batch, of fresh", "Open, µs")
 
 
 def growth(bench: Bench) -> None:
@@ -118,11 +125,12 @@ def growth(bench: Bench) -> None:
     table("A fifth deleted", *COMPARED)
     for name, ids in bench.deletions(lshdb.open(grown), rows // 5).items():
         fresh = lshdb.open(bench.fresh("fresh.lsh", np.setdiff1d(np.arange(rows), ids)), warm=True)
-        with bench.copy(grown) as store:
-            store.delete(ids)
-            unmerged = store.snapshot()
-        compare(f"{name.capitalize()}, until merged", unmerged, fresh, bench.queries)
-        compare(f"{name.capitalize()}, closed", lshdb.open(bench.folder / "copy", warm=True), fresh, bench.queries)
+        store = bench.copy(grown)
+        store.delete(ids)
+        store.close(wait=False)
+        compare(f"{name.capitalize()}, not merged", bench.folder / "copy", fresh, bench.queries)
+        lshdb.Store.open(bench.folder / "copy").close()
+        compare(f"{name.capitalize()}, closed", bench.folder / "copy", fresh, bench.queries)
 
 
 def rest(bench: Bench) -> None:
@@ -136,12 +144,12 @@ def rest(bench: Bench) -> None:
         for batch in np.split(bench.base[-stale:], range(BATCH, stale, BATCH)):
             store.append(batch)
     fresh = lshdb.open(whole, warm=True)
-    compare(f"{stale:,} rows appended", lshdb.open(bench.folder / "copy", warm=True), fresh, bench.queries)
+    compare(f"{stale:,} rows appended", bench.folder / "copy", fresh, bench.queries)
     for name, ids in bench.deletions(fresh, stale).items():
         with bench.copy(whole) as store:
             store.delete(ids)
         fresh = lshdb.open(bench.fresh("fresh.lsh", np.setdiff1d(np.arange(rows), ids)), warm=True)
-        compare(f"{stale:,} deleted, {name}", lshdb.open(bench.folder / "copy", warm=True), fresh, bench.queries)
+        compare(f"{stale:,} deleted, {name}", bench.folder / "copy", fresh, bench.queries)
 
 
 def steady(bench: Bench) -> None:
@@ -177,12 +185,12 @@ def steady(bench: Bench) -> None:
         print(f"| {name} | {' | '.join(means)} |", flush=True)
 
 
-def timed(append: Callable[[Rows], object], batches: list[Rows]) -> Times:
-    """Milliseconds for each append. One follows another without a pause."""
-    clock = [time.perf_counter()]
+def timed(call: Callable[[Rows], object], batches: list[Rows], now: Callable[[], float] = time.perf_counter) -> Times:
+    """Milliseconds for the call on each batch. One follows another without a pause."""
+    clock = [now()]
     for batch in batches:
-        append(batch)
-        clock.append(time.perf_counter())
+        call(batch)
+        clock.append(now())
     return np.diff(clock) * 1000
 
 

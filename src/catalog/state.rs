@@ -131,7 +131,10 @@ impl Unit {
     fn delete(&mut self, rows: &[u32]) -> Option<()> {
         let (all, tombstones) = (self.rows(), Arc::make_mut(&mut self.tombstones));
         rows.iter().all(|&row| (row as usize) < all && tombstones.rows.insert(row)).then_some(())?;
-        tombstones.mask = OnceLock::new();
+        if let (Some(mask), Content::Part(part)) = (tombstones.mask.take(), &self.content) {
+            let narrowed = mask.without(&part.opened.part.manifest, rows);
+            tombstones.mask = narrowed.map_or_else(OnceLock::new, |mask| Arc::new(mask).into());
+        }
         Some(())
     }
 

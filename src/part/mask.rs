@@ -46,6 +46,14 @@ impl Mask {
         Mask::of(manifest, RowSet::Bits(Arc::new(words), count), None)
     }
 
+    /// One that [`Mask::new`] made, less some rows that it admits. It takes no longer the more rows are hidden already.
+    pub fn without(&self, manifest: &Manifest, positions: &[Position]) -> Option<Self> {
+        let RowSet::Bits(words, count) = &self.set else { return None };
+        let mut words = Vec::clone(words);
+        positions.iter().for_each(|&position| words[position as usize / 64] &= !(1 << (position % 64)));
+        Some(Mask::of(manifest, RowSet::Bits(Arc::new(words), count - positions.len()), None))
+    }
+
     /// It is settled if the set is.
     pub fn of(manifest: &Manifest, set: RowSet, filtering: Option<Filtering>) -> Self {
         let (size, ends) = (set.size(manifest.rows), (manifest.rows, manifest.hashed_rows()));

@@ -14,7 +14,7 @@ use std::time::Duration;
 const TRAINED_RATIO: usize = 3;
 const FLAT_RATIO: usize = 6;
 /// At rest, each row that is appended or deleted pays for rewriting this many.
-const RESTING_RATIO: usize = 32;
+const RESTING_RATIO: usize = 48;
 /// Fewer stale rows cost a search too little to be worth any merge.
 pub const FEWEST_STALE: usize = 32;
 /// About how long a merge takes for each row. It only sets the pace, so it need not be right.
@@ -32,7 +32,8 @@ pub struct Policy {
     pub direct_bytes: usize,
     /// So does any append while the catalog holds this many, because sealing has fallen behind.
     pub most_unsealed_bytes: usize,
-    /// Up to this many rows, scanning all codes is about as quick as probing buckets.
+    /// Up to this many rows, scanning all codes is about as quick as probing buckets, and too few could be held out to
+    /// calibrate on.
     pub flat_rows: usize,
     /// Appends wait for merging while there are this many parts, each of which holds a file open.
     pub most_parts: usize,
@@ -45,7 +46,7 @@ impl Policy {
         seal_bytes: 1 << 20,
         direct_bytes: 1 << 20,
         most_unsealed_bytes: 32 << 20,
-        flat_rows: 8192,
+        flat_rows: 5000,
         most_parts: 200,
         is_automatic: true,
     };
