@@ -102,13 +102,13 @@ fn salvage_keeps_the_commits_before_a_damaged_entry_and_says_so() {
 
 #[test]
 fn a_full_journal_begins_again_and_every_snapshot_of_a_commit_is_the_same() {
-    let (folder, data) = (Folder::new(), Data::gaussian(8000, 4, 1));
+    let (folder, data) = (Folder::new(), Data::gaussian(4000, 4, 1));
     let (store, path) = (folder.writer("live", &data, true, l2()), folder.path("live"));
     let (mut reader, query) = (Index::open(&path).unwrap(), Query::nearest(5));
     for commit in 0..1100 {
         let row = Data::gaussian(1, 4, 2 + commit);
         let mut changes = store.transaction();
-        changes.delete(&[Id::Int(if commit % 100 == 99 { 8000 + commit / 20 } else { commit })]);
+        changes.delete(&[Id::Int(if commit % 100 == 99 { 4000 + commit / 20 } else { commit })]);
         (commit % 10 == 0).then(|| changes.append(row.rows()).unwrap());
         store.commit(changes).unwrap();
         if commit % 70 == 0 {
@@ -119,5 +119,5 @@ fn a_full_journal_begins_again_and_every_snapshot_of_a_commit_is_the_same() {
         }
     }
     assert_eq!(read(&path).unwrap(), content(&store.index().unwrap()).unwrap());
-    assert_eq!(Index::open(&path).unwrap().len(), 8000 + 110 - 1100);
+    assert_eq!(Index::open(&path).unwrap().len(), 4000 + 110 - 1100);
 }

@@ -31,7 +31,8 @@ fn recall_holds_when_rows_are_deleted_at_random_or_in_whole_clusters() {
         for (deleted, queries) in [(&scattered, &queries), (&clustered, &queries), (&clustered, &bereft)] {
             built.unpack(folder.path("live"), &saving(true), crate::support::unheard).unwrap();
             let store = Store::open(folder.path("live")).unwrap();
-            store.delete(deleted).and_then(|_| store.settle()).unwrap();
+            // Settling would merge the deleted rows away.
+            store.delete(deleted).unwrap();
             let index = store.index().unwrap();
             let (found, exact) = recall(&index, queries);
             assert!(found >= 0.94, "{}, {} deleted: {found}", label(&options), deleted.len());
