@@ -177,9 +177,9 @@ def steady(bench: Bench) -> None:
                 store.search(query, k=K, **request())
             for query in queries[::-1]:
                 commit(store, next(order))
-                options, start = request(), time.perf_counter()
+                options, start = request(), time.thread_time()
                 store.search(query, k=K, **options)
-                spent += time.perf_counter() - start
+                spent += time.thread_time() - start
             means.append(f"{spent / len(queries) * 1e6:.0f}")
         store.close(wait=False)
         print(f"| {name} | {' | '.join(means)} |", flush=True)
