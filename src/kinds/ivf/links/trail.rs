@@ -25,6 +25,8 @@ const WIDTH: usize = 16;
 const LOOSE_STEPS: usize = 3;
 /// For most queries the bound is at most this many times its distance from the best estimate.
 const USUAL_BOUND: f32 = 3.0;
+/// With so many hidden rows near the query for each that is not, the results lie too far out for the links.
+const MOST_HIDDEN: usize = 8;
 /// Rows that are asked for ahead of the one being measured.
 const ROWS_AHEAD: usize = 8;
 
@@ -61,6 +63,8 @@ pub struct Trail {
     frontier: BinaryHeap<Reverse<Keyed>>,
     near: Vec<Keyed>,
     least: BinaryHeap<u32>,
+    /// The rows that would be among those, if the mask admitted them.
+    hidden: usize,
     /// The least estimate, and the `k`th.
     best: f32,
     bound: f32,
@@ -83,6 +87,7 @@ impl Trail {
         self.seen.extend(own.as_slice());
         (self.state, self.steps, self.compared) = (State::Following, 0, self.seen.positions().len());
         [self.best, self.bound, self.limit, self.horizon] = [f32::INFINITY; 4];
+        self.hidden = 0;
         self.frontier.clear();
         self.near.clear();
         self.least.clear();
@@ -143,6 +148,7 @@ impl Trail {
         }
         self.state = match self.waiting() {
             _ if self.lines(guide) > guide.most_lines => State::Lost,
+            _ if self.hidden > MOST_HIDDEN * self.near.len().max(guide.k) => State::Lost,
             [] if has_bound => State::Arrived,
             [] => State::Lost,
             _ => State::Following,
@@ -163,7 +169,9 @@ impl Trail {
             let row = u64::from(estimate.to_bits()) << 32 | u64::from(position);
             guide.nodes.prefetch_links(position);
             self.frontier.push(Reverse(row));
-            if nearest.admits(position) {
+            if !nearest.admits(position) {
+                self.hidden += 1;
+            } else {
                 self.near.push(row);
                 self.best = self.best.min(estimate);
                 if self.least.len() < guide.k {
