@@ -1,14 +1,17 @@
 """Derives again all that a builder derived from the rows, and compares."""
 
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from .arithmetic import lane_sum
+from .columns import column_index
 from .errors import require
 from .families import Voronoi, code_size
-from .index import Index
+from .index import KIND, Index
+from .links import verify_links
+from .records import Choice
 from .search import point
 from .store import Store
 
@@ -35,6 +38,12 @@ def verify_index(index: Index) -> None:
     filed = [buckets_by_position(index, table, live) for table in range(index.shape.tables)]
     order = list(zip(filed[0], index.ordinals[:live], strict=True))
     require(order == sorted(order), "the rows are not in the order of table 0")
+    verify_column_indexes(index)
+    if index.has("first rows"):
+        verify_first_rows(index)
+    if index.has("links"):
+        verify_links(index)
+    verify_calibration(index)
     if isinstance(index.family, Voronoi):
         verify_blocks(index, index.family)
     else:
@@ -71,6 +80,35 @@ def verify_blocks(index: Index, family: Voronoi) -> None:
                     spreads[b] = max(spreads[b], length)
     if index.recipe.metric == "ip":
         require(np.array_equal(index.array("spreads", "<f4", len(spreads)), spreads), "the spreads are wrong")
+
+
+def verify_first_rows(index: Index) -> None:
+    firsts = [0, *accumulate(map(len, index.postings[0]))][:-1]
+    require(index.array("first rows", "<u4", len(firsts)).tolist() == firsts, "the first rows are wrong")
+
+
+def verify_column_indexes(index: Index) -> None:
+    indexed = sorted(number for kind, number in index.segments if kind == KIND["column index"])
+    require(indexed in ([], list(range(len(index.columns)))), "the column indexes are not one a column")
+    for column in indexed:
+        name = index.columns[column]
+        expected = column_index([row.payload.get(name, Choice("null")) for row in index.by_position])
+        require(index.segment("column index", column) == expected, f"the index of the column {name!r} is wrong")
+
+
+def verify_calibration(index: Index) -> None:
+    if (calibration := index.calibration) is None:
+        return
+    if isinstance(index.family, Voronoi):
+        counts = [0, 1, 2] if index.recipe.metric == "ip" else [0, 1, 3, 5] if index.has("links") else [0, 1]
+    else:
+        counts = [0, {"minhash": 0, "majority": 1}.get(index.recipe.family, 4)]
+    require(len(calibration.curves) in counts, "the calibration has the wrong number of curves")
+    numbers = [calibration.candidates, *calibration.offsets]
+    for bands in calibration.curves:
+        require(all(a.difficulty <= b.difficulty for a, b in pairwise(bands)), "the calibration is out of order")
+        numbers += [number for band in bands for number in (band.difficulty, *band.efforts)]
+    require(np.isfinite(numbers).all(), "the calibration is not finite")
 
 
 def verify_ids(index: Index) -> None:

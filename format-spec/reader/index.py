@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import records
+from . import q4, records
 from .arithmetic import Array, from_bfloat16
 from .envelope import unwrap
 from .errors import require
@@ -18,7 +18,7 @@ from .search import Content, Neighbour, Row, nearest, query_point
 
 KINDS = (
     "manifest, metadata, parameters, postings, spreads, codes, vectors, ordinals, ids, id order, fixed efforts, "
-    "id filter, column names, payloads, documents, calibration"
+    "id filter, column names, payloads, documents, calibration, links, column index, first rows"
 )
 KIND = {name: kind for kind, name in enumerate(KINDS.split(", "), 1)}
 ELEMENTS = {"u8": "u1", "i8": "i1", "f16": "<f2", "bf16": "<u2", "f32": "<f4"}
@@ -41,9 +41,12 @@ class Index:
         self.manifest = manifest = decode(records.MANIFEST, self.segment("manifest"))
         self.recipe, self.shape, self.dim = manifest.recipe, manifest.shape, manifest.dim
         self.metadata: dict[str, str] = dict(decode(records.MAP, self.segment("metadata")))
-        for name, record in (("fixed efforts", records.EFFORTS), ("calibration", records.CALIBRATION)):
-            if self.has(name):
-                decode(record, self.segment(name))
+        if self.has("fixed efforts"):
+            decode(records.EFFORTS, self.segment("fixed efforts"))
+        self.calibration = decode(records.CALIBRATION, self.segment("calibration")) if self.has("calibration") else None
+        self.columns: list[str] = []
+        if self.has("column names"):
+            self.columns = decode(records.many(records.string), self.segment("column names"))
         self.family = self._family()
         # The ordinals go first: their length bounds the number of rows.
         self.ordinals: list[int] = self.array("ordinals", "<u4", manifest.rows).tolist()
@@ -120,6 +123,9 @@ class Index:
         if element == "scaled-i8":
             stored = self.array("vectors", [("values", "i1", (self.dim,)), ("scale", "<f4")], rows)
             vectors = stored["values"].astype(np.float32) * stored["scale"][:, None]
+        elif element == "q4":
+            blocks = -(-self.dim // 32)
+            vectors = q4.from_blocks(self.array("vectors", q4.BLOCK, rows * blocks).reshape(rows, blocks), self.dim)
         else:
             stored = self.array("vectors", ELEMENTS[element], rows * self.dim).reshape(rows, self.dim)
             vectors = from_bfloat16(stored) if element == "bf16" else stored.astype(np.float32)
@@ -128,8 +134,7 @@ class Index:
 
     def _payloads(self) -> list[dict[str, Choice]]:
         payloads: list[dict[str, Choice]] = [{} for _ in self.ordinals]
-        names = decode(records.many(records.string), self.segment("column names")) if self.has("column names") else []
-        for column, name in enumerate(names):
+        for column, name in enumerate(self.columns):
             for payload, blob in zip(payloads, self._blobs("payloads", column), strict=True):
                 if blob and (value := decode(records.VALUE, blob)).kind != "null":
                     payload[name] = value

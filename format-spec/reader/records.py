@@ -135,8 +135,8 @@ RECIPE = record(metric=names("cosine l2 ip jaccard hamming"),
                 tables=option(uint), key_bits=option(uint), code_bits=option(uint), seed=uint,
                 planes=option(names("random centred pca rotated-pca")), band_width=option(f64), spheres=SPHERE_OPTIONS,
                 shingle=option(choice(char=uint, word=uint, growing=uint)), threshold=option(f64),
-                store_as=option(names("f16 i8")))
-MANIFEST = record(recipe=RECIPE, dim=uint, element=names("u8 i8 f16 bf16 f32 scaled-i8"), rows=uint, zero_rows=uint,
+                store_as=option(names("f16 i8 q4")))
+MANIFEST = record(recipe=RECIPE, dim=uint, element=names("u8 i8 f16 bf16 f32 scaled-i8 q4"), rows=uint, zero_rows=uint,
                   ids=choice(numbered=uint, integers=None, strings=None), next_id=uint,
                   shape=record(tables=uint, key_bits=uint, code_bits=uint, buckets=uint), is_flat=boolean)
 EFFORTS = many(record(route=names("buckets codes exact"), k=uint,
@@ -161,7 +161,9 @@ PARAMETERS = choice(
 LISTED = record(name=lambda c: c.take(16), digest=string)
 SETTINGS = record(identity=lambda c: c.take(16), dim=uint, recipe=RECIPE, metadata=MAP)
 COUNTERS = record(generation=uint, next_id=uint, text_ids=option(boolean), columns=many(string), queries=option(LISTED))
-UNIT = choice(part=LISTED, unsealed=record(dim=uint, values=raw, documents=many(DOCUMENT),
-                                           ids=option(many(untagged(integer=uint, text=string))),
-                                           payloads=many(record(name=string, values=many(VALUE)))))
+RECORDS = record(dim=uint, values=raw, documents=many(DOCUMENT), ids=option(many(untagged(integer=uint, text=string))),
+                 payloads=many(record(name=string, values=many(VALUE))))
+UNIT = choice(part=LISTED, unsealed=RECORDS)
+ENTRY = record(next_id=uint, text_ids=option(boolean), columns=many(string),
+               deleted=many(record(age=uint, rows=many(uint))), appended=option(RECORDS))
 # fmt: on

@@ -1,4 +1,4 @@
-"""Reads the u64 → bytes tables of a redb database that was closed cleanly."""
+"""Reads the u64 → bytes tables of a redb database, as its last commit left them."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -9,6 +9,7 @@ from .errors import require
 from .records import Cursor, utf8
 
 LEAF, BRANCH = 1, 2
+NOT_CLOSED, TWO_PHASE = 0b1010, 0b100
 
 
 def check(data: bytes, checksum: bytes, what: str) -> None:
@@ -18,8 +19,10 @@ def check(data: bytes, checksum: bytes, what: str) -> None:
 def read_tables(file: bytes) -> dict[str, dict[int, bytes]]:
     require(file.startswith(b"redb\x1a\n\xa9\r\n"), "the catalog is empty, or not a redb database")
     flags, page_size, header_pages, data_pages = Cursor(file, 9).unpack("B2xIII")
-    # With either of these flags, only redb's recovery can say which commit counts.
-    require(not flags & 0b1010, "the catalog was not closed cleanly")
+    # A commit in two phases picks its slot only once that is durable. After any other, only redb's recovery can choose.
+    require(
+        flags & TWO_PHASE or not flags & NOT_CLOSED, "the catalog was not closed cleanly, nor committed in two phases"
+    )
     slot = Cursor(file, 192 if flags & 1 else 64).take(128)
     check(slot[:112], slot[112:], "the commit slot")
     version, has_root, root, checksum = Cursor(slot).unpack("B?6xQ16s")

@@ -7,36 +7,68 @@ import numpy as np
 
 from . import records
 from .envelope import VERSION
-from .errors import require
+from .errors import FormatError, require
 from .index import Index
-from .records import decode
+from .journal import read_entries
+from .records import Choice, decode
 from .redb import read_tables
 from .roaring import bitmap
 from .search import Content, Neighbour, Row, nearest
 
 
+def read_files(path: Path) -> tuple[bytes, bytes]:
+    """The catalog and the journal, which is empty if there is none."""
+    catalog = path / "catalog.redb"
+    require(catalog.is_file(), "not an lshdb store, or one that has lost its catalog")
+    earlier, copy = None, catalog.read_bytes()
+    while copy != earlier:
+        earlier, copy = copy, catalog.read_bytes()
+    try:
+        return copy, (path / "catalog.journal").read_bytes()
+    except FileNotFoundError:
+        return copy, b""
+
+
 class Store:
+    """A snapshot of the last commit. A writer may be open, or have been killed."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
-        catalog = self.path / "catalog.redb"
-        require(catalog.is_file(), "not an lshdb store, or one that has lost its catalog")
-        tables = read_tables(catalog.read_bytes())
-        head, units, deleted = (tables.get(name, {}) for name in ("head", "units", "deleted"))
+        files = read_files(self.path)
+        while True:
+            try:
+                self._load(*files)
+                return
+            except (FormatError, FileNotFoundError):
+                # What looks like damage may be a writer that has moved on.
+                earlier, files = files, read_files(self.path)
+                if files == earlier:
+                    raise
+
+    def _load(self, catalog: bytes, journal: bytes) -> None:
+        tables = read_tables(catalog)
+        head, listed, bitmaps = (tables.get(name, {}) for name in ("head", "units", "deleted"))
         require(head.get(0, b"").startswith(b"lshstore"), "the catalog is not an lshdb store's")
         version = records.uint(records.Cursor(head[0], 8))
         require(1 <= version <= VERSION, f"the store needs format version {version}")
         require({1, 2} <= head.keys() and "units" in tables and "deleted" in tables, "the catalog is incomplete")
-        require(deleted.keys() <= units.keys(), "rows are deleted from a unit that is not listed")
+        require(bitmaps.keys() <= listed.keys(), "rows are deleted from a unit that is not listed")
         settings, self.counters = decode(records.SETTINGS, head[1]), decode(records.COUNTERS, head[2])
         self.recipe, self.dim, self.metadata = settings.recipe, settings.dim, dict(settings.metadata)
         self.queries = self._part(self.counters.queries) if self.counters.queries else None
+        units = {age: decode(records.UNIT, unit) for age, unit in listed.items()}
+        deleted = {age: decode(bitmap, rows) for age, rows in bitmaps.items()}
+        require(3 not in head or version >= 2, "a store of format version 1 lists a journal")
+        self.journal = read_entries(journal, head[3], self.counters.generation) if 3 in head else []
+        for entry in self.journal:
+            self._replay(entry, units, deleted)
 
         self.rows: list[Row] = []
         self.unsealed: list[Row] = []
         self.parts: list[tuple[Index, set[int]]] = []  # Each with its deleted positions.
         for age in sorted(units):
-            kind, unit = decode(records.UNIT, units[age])
-            gone = decode(bitmap, deleted[age]) if age in deleted else set()
+            kind, unit = units[age]
+            gone = deleted.get(age, set())
             if kind == "part":
                 part = self._part(unit)
                 self.parts.append((part, gone))
@@ -59,6 +91,20 @@ class Store:
         """Unsealed rows have no postings, so each is a candidate."""
         rows = [part.by_position[p] for part, gone in self.parts for p in part.candidates(query) - gone]
         return nearest(self.recipe, self.dim, rows + self.unsealed, query, k)
+
+    def _replay(self, entry: Any, units: dict[int, Choice], deleted: dict[int, set[int]]) -> None:
+        counters = self.counters
+        counters.generation += 1
+        counters.next_id, counters.text_ids, counters.columns = entry.next_id, entry.text_ids, entry.columns
+        for each in entry.deleted:
+            require(each.age in units, "the journal deletes rows from a unit that is not listed")
+            gone = deleted.setdefault(each.age, set())
+            for row in each.rows:
+                require(row not in gone, "the journal deletes a row twice")
+                gone.add(row)
+        if entry.appended:
+            require(counters.generation not in units, "two units have the same age")
+            units[counters.generation] = Choice("unsealed", entry.appended)
 
     def _part(self, listed: Any) -> Index:
         path = self.path / f"part-{listed.name.hex()}.lsh"
