@@ -9,7 +9,7 @@ YEAR = re.compile("[+-]?[0-9]{4}")
 FRACTION = r"(?:[.,](?P<fraction>\d+))?"
 GAP = f"[{WHITE_SPACE}]*"
 OFFSET = r"(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?"
-ZONE = f"{GAP}(?:UTC|GMT|Z(?:UTC|(?-i: UTC))?|{OFFSET}(?-i: UTC)?)?"
+ZONE = f"{GAP}(?:UTC|GMT|Z(?: ?UTC)?|{OFFSET}(?-i: UTC)?)?"
 DATE = r"(?P<year>\d{4}|[+-]\d{4,100})(?P<mark>[-/])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)"
 SPELLINGS = [
     DATE,
