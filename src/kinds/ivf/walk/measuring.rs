@@ -1,7 +1,7 @@
 //! From the hits of a walk to exact results.
 
 use super::super::centroids::rank;
-use super::{Buffers, Searcher, Walk, about_nth_least, several_times_least};
+use super::{Buffers, Searcher, Walk, about_nth_least, nth_least, several_times_least};
 use crate::kernels::BLOCK_ROWS;
 use crate::scoring::Nearest;
 use crate::types::{Position, Result};

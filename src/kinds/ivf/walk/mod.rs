@@ -9,9 +9,7 @@ use super::leaning::Leaning;
 use super::lists::Lists;
 use super::reach::Reach;
 use super::sketches::Sketches;
-use crate::kernels::{
-    Ahead, Cutoff, Hits, Kernel, Points, SignTable, SketchQuery, block_bytes, prefetch_all,
-};
+use crate::kernels::{Ahead, Cutoff, Hits, Kernel, Points, SignTable, SketchQuery, block_bytes, prefetch_all};
 use crate::part::Part;
 use crate::scoring::{Nearest, Seen};
 use crate::types::{Position, Result, Route};
