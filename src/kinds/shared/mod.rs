@@ -16,7 +16,7 @@ pub use bucket_rows::BucketRows;
 pub use columns::BitColumns;
 pub use hashes::{Code, Hashes, Key};
 pub use join::{JOIN_CODE_BYTES, Join, KeepSketch, Sketcher};
-pub use plan::{Costs, Demand, Plan, SCATTERED_CODE_COST};
+pub use plan::{Costs, Demand, Plan, SCATTERED_CODE_COST, expected_candidates};
 pub use postings::{Layout, Postings, SortedTable, Table};
 pub use space::Space;
 pub use trainer::{SMALLEST_SAMPLE, Trainer, bits_for, cannot_serve, check_shape};

@@ -46,6 +46,12 @@ pub struct Costs {
     pub codes: Option<f64>,
 }
 
+/// The candidates of a mean search of the buckets. As measured on real sets, they grow about as the root of the rank, and
+/// of one over the misses.
+pub fn expected_candidates(calibration: &Calibration, rank: usize, missed: f64) -> f64 {
+    f64::from(calibration.candidates) * (rank.max(10) as f64 / 10.0 * 0.05 / missed).sqrt()
+}
+
 impl Plan {
     pub const EXACT: Plan = Plan::forced(Route::Exact, 0.0);
 
@@ -68,8 +74,7 @@ impl Plan {
         }
         let row = manifest.row_bytes().max(2 * manifest.dim) as f64 + 128.0;
         let measuring = 3.0 * row * (demand.rank * demand.admitted / manifest.hashed_rows().max(1)) as f64;
-        // As measured on real sets, the candidates grow about as the root of the rank, and of one over the misses.
-        let candidates = f64::from(calibration.candidates) * (demand.rank.max(10) as f64 / 10.0 * 0.05 / missed).sqrt();
+        let candidates = expected_candidates(calibration, demand.rank, missed);
         let is_measured = !calibration.curves.is_empty() && missed as f32 >= 2.0 * MISSED[MISSED.len() - 1];
         let routes = [
             (Route::Exact, Some(demand.admitted as f64 * row)),

@@ -6,7 +6,7 @@ use super::effort::{Effort, MEASURED_K};
 use super::nodes::{LINE, Nodes};
 use crate::kernels::{BLOCK_ROWS, block_bytes};
 use crate::kinds::interface::Task;
-use crate::kinds::shared::{Plan, Table};
+use crate::kinds::shared::{Plan, Table, expected_candidates};
 use crate::part::Part;
 use crate::types::{Result, Route};
 
@@ -33,7 +33,11 @@ impl<'a> Guide<'a> {
     pub fn new(task: Task<'a>, centroids: &'a Centroids, k: usize, effort: Option<Effort<'a>>) -> Result<Option<Self>> {
         let (Task { postings, calibration, plan }, part) = (task, &*task.postings.part);
         let (manifest, offsets) = (&part.manifest, &calibration.offsets[..]);
-        let blocks = codes_scanned(manifest) / BLOCK_ROWS;
+        let half_of_all = codes_scanned(manifest) / 2;
+        // The cost of the links explodes for the hardest queries, and that of the buckets does not.
+        let usual = expected_candidates(calibration, k, plan.missed.into()) as usize;
+        let is_measuring = matches!(effort, Some(Effort::Factor(_)));
+        let blocks = if is_measuring { half_of_all } else { half_of_all.min(usual.saturating_mul(3)) } / BLOCK_ROWS;
         let guide = |(nodes, effort)| Guide {
             part,
             centroids,
@@ -43,7 +47,7 @@ impl<'a> Guide<'a> {
             k: k.max(MEASURED_K[0]),
             effort,
             standard_errors: standard_errors(manifest, Plan { route: Route::Buckets, ..plan }),
-            most_lines: blocks * block_bytes(manifest.shape.code_bits) / LINE / 2,
+            most_lines: blocks * block_bytes(manifest.shape.code_bits) / LINE,
         };
         let is_usable = offsets.len() == manifest.shape.buckets && !manifest.has_spreads();
         Ok(Nodes::of(postings)?.zip(effort).filter(|_| is_usable).map(guide))
