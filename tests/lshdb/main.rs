@@ -3,7 +3,6 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a helper fails its test by panicking")]
 
 mod support;
-mod values;
 
 mod answers;
 mod bad_input;
@@ -36,6 +35,7 @@ mod store;
 
 #[cfg(feature = "cli")]
 mod column_indexes;
+#[cfg(feature = "cli")]
 mod command;
 #[cfg(feature = "cli")]
 mod command_dedup;
@@ -59,3 +59,5 @@ mod manual;
 mod process;
 #[cfg(all(feature = "serve", unix))]
 mod serve;
+#[cfg(feature = "cli")]
+mod values;

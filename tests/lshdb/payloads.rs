@@ -81,6 +81,7 @@ fn a_column_is_null_in_rows_that_came_without_it_and_an_upsert_keeps_the_columns
 }
 
 #[test]
+#[cfg(feature = "sql")]
 fn an_upsert_inherits_from_the_row_that_the_steps_before_it_leave() {
     let (folder, row) = (Folder::new(), Data::of(&[[1.0]]));
     let store = Store::create(folder.path("live"), 1, &l2()).unwrap();
