@@ -9,7 +9,8 @@ and is timed on its first use, from Python, in the CPU time of its thread. k is 
 lshdb has its defaults. `store` is a store that takes a commit of one row between any two requests; the commits are not
 timed, and taking the snapshot is. Each peer has an index on each column, and for each shape of request it gets the
 least effort at which it reaches a recall of 0.95, or else its greatest. It is timed at that effort on the first 60
-requests, after it has met them already. `--build` also times a build without payloads.
+requests, after it has met them already. Beside peers, lshdb is also timed on those requests at no lower a recall than
+the fastest peer delivered. `--build` also times a build without payloads.
 """
 
 import argparse
@@ -241,6 +242,29 @@ def time_lshdb(data: Data, index: lshdb.Index, between: Callable[[], object]) ->
     return results
 
 
+def time_matched(
+    data: Data, index: lshdb.Index, peers: list[dict[str, tuple[float, float]]]
+) -> dict[str, tuple[float, float]]:
+    """On the peers' requests, asked for the least recall that delivers that of each shape's fastest peer."""
+
+    def run(requests: list[tuple[list[Term], np.ndarray]], asked: float) -> tuple[float, float]:
+        conditions = [with_parameters(terms) for terms, _ in requests]
+        # It meets them once before, as the peers do. It keeps no rows for a condition that its indexes answer.
+        for query, condition in zip(data.queries, conditions, strict=False):
+            index.search(query, K, recall=asked, **condition)
+        start = clocks()
+        found = [
+            index.search(query, K, recall=asked, **it).ids for query, it in zip(data.queries, conditions, strict=False)
+        ]
+        return min(clocks() - start) / len(found), recall(found, requests)
+
+    def matched(shape: str) -> tuple[float, float]:
+        runs = (run(data.shapes[shape][:PEER_REQUESTS], asked) for asked in (0.95, 0.98, 0.99, 0.997, 0.999, 1.0))
+        return next((it for it in runs if it[1] >= min(peer[shape] for peer in peers)[1]), (np.inf, 0.0))
+
+    return {shape: matched(shape) for shape in data.shapes}
+
+
 def time_store(data: Data, index: lshdb.Index, folder: Path) -> dict[str, tuple[float, float]]:
     index.unpack(folder)
     # The new rows are far from all others, so the true results stay as they are.
@@ -278,6 +302,8 @@ def main() -> None:
                 results[name] = time_store(data, lshdb.open(path), Path(folder, name))
             else:
                 results[name] = time_lshdb(data, lshdb.open(path), lambda: None)
+        if timed := [results[name] for name in peers if name in results]:
+            results["lshdb, at the best peer's recall"] = time_matched(data, lshdb.open(path), timed)
 
     def cell(spent: float, share: float) -> str:
         return f"{spent * 1e6:,.0f}" + ("" if np.isnan(share) else f" ({share:.3f})")
