@@ -200,7 +200,7 @@ def lance(data: Data, folder: Path) -> tuple[Search, Sequence[int]]:
     return search, (16, 32, 64, 128, 256, 1024)
 
 
-def recall(found: Sequence[Sequence[int]], requests: list[tuple[list[Term], np.ndarray]]) -> float:
+def recall(found: Sequence[Any], requests: list[tuple[list[Term], np.ndarray]]) -> float:
     pairs = zip(found, requests, strict=False)
     return float(np.mean([np.isin(ids, true).sum() / min(K, len(true)) for ids, (_, true) in pairs if len(true)]))
 
