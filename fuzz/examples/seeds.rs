@@ -5,6 +5,8 @@ use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+// The engine is built with coverage hooks, which libFuzzer defines.
+use libfuzzer_sys as _;
 use redb::{ReadableDatabase, ReadableTable, TableDefinition};
 
 fn main() -> Result<(), Box<dyn Error>> {
