@@ -126,7 +126,10 @@ impl Transaction {
         let whole = Batch::from(Rows::new(&zeros, 1)?).ids(ids).payloads(payloads);
         whole.check(RowKind::Vectors, 1, self.rows)?;
         self.columns = self.columns_with(&whole)?;
-        let at_once = VALUES_PER_UPDATE.checked_div(self.dim).unwrap_or(DOCUMENTS_PER_UPDATE);
+        let at_once = match self.recipe.metric.row_kind() {
+            RowKind::Documents => DOCUMENTS_PER_UPDATE,
+            RowKind::Vectors | RowKind::Bits => VALUES_PER_UPDATE / self.dim.max(1),
+        };
         for (ids, start) in ids.chunks(at_once).zip((0..).step_by(at_once)) {
             let cut = |column: &Column| Column::new(&column.name, column.values[start..][..ids.len()].iter().cloned());
             let payloads: Vec<Column> = payloads.iter().map(cut).collect();
@@ -292,7 +295,7 @@ impl Transaction {
 
     /// A batch with all that its rows inherit. `ids` has those of the rows so far that are still there.
     fn completed(&mut self, batch: usize, ids: &[Option<Id>]) -> Result<Records> {
-        self.inheritance.complete(&mut self.batches, batch, ids, self.dim)
+        self.inheritance.complete(&mut self.batches, batch, ids, self.recipe.metric.row_kind(), self.dim)
     }
 
     /// Hands `take` the rows that still have an id, with it.

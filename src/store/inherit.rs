@@ -11,7 +11,7 @@ use crate::catalog::{Content, State};
 use crate::index::Index;
 use crate::part::Part;
 use crate::storage::read_unchanged;
-use crate::types::{Batch, Column, Document, Error, Id, Position, Records, Result, Value};
+use crate::types::{Batch, Column, Document, Error, Id, Position, Records, Result, RowKind, Value};
 
 /// The index as a commit finds it. A snapshot of a store would first have to make a part of its unsealed rows.
 pub enum Stored {
@@ -202,11 +202,18 @@ impl Inheritance {
     }
 
     /// A batch of an index of `dim` dimensions, filled in for the rows that still have one of the transaction's `ids`.
-    pub fn complete(&self, batches: &mut Batches, batch: usize, ids: &[Option<Id>], dim: usize) -> Result<Records> {
+    pub fn complete(
+        &self,
+        batches: &mut Batches,
+        batch: usize,
+        ids: &[Option<Id>],
+        kind: RowKind,
+        dim: usize,
+    ) -> Result<Records> {
         let (mut records, rows) = (batches.get(batch)?.into_owned(), self.rows(batch));
         let Some(stored) = self.stored.as_ref().filter(|_| !self.is_empty()) else { return Ok(records) };
         if !self.batches[batch].has_content {
-            let documents = vec![Document::from(""); if dim == 0 { rows.len() } else { 0 }];
+            let documents = vec![Document::from(""); if kind == RowKind::Documents { rows.len() } else { 0 }];
             records = Records { dim, values: vec![0.0; dim * rows.len()], documents, ..records };
         }
         let (mut heirs, mut from_index) = (Heirs { records, rows: rows.len() }, Vec::new());
