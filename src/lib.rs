@@ -88,7 +88,7 @@ pub use format::recipe::*;
 pub use format::{Digest, Meta};
 pub use index::{BitBalance, BucketSizes, Index, Info, Match, Matches, Neighbors, OpenOptions, PartInfo, SegmentInfo};
 #[cfg(feature = "export")]
-pub use io::export::{ExportFormat, ExportOptions, Exported, Scan, ScanFormat};
+pub use io::export::{ExportFormat, ExportOptions, Exported, Scan, ScanFormat, payload_batch};
 #[cfg(feature = "input")]
 pub use io::input;
 #[cfg(feature = "arrow")]

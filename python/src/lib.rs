@@ -8,6 +8,7 @@ mod documents;
 mod errors;
 mod events;
 mod filter;
+mod found;
 mod index;
 mod options;
 mod progress;
@@ -30,12 +31,12 @@ mod _lshdb {
         dedup::{Deduper, Joined, links, matches},
         events::hand_over_events,
         filter::Filter,
-        index::Index,
-        options::{open, plan},
+        found::Found,
+        index::{Index, opening::open},
+        options::plan,
         records::{bit_strings, pack_bits},
         save::{merge, salvage},
-        scan::Scan,
-        search::Found,
+        scan::{Scan, TypedColumns},
         store::{Changes, Writer},
         table::{Table, parquet_files, read_payloads},
     };

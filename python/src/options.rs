@@ -1,17 +1,15 @@
-//! Keyword arguments as the library's options for opens, builds and plans.
+//! Keyword arguments as the library's options for builds and plans.
 
-use std::path::PathBuf;
 use std::str::FromStr;
 
 use lshdb::analysis::PlanOptions;
-use lshdb::{BuildOptions, Meta, OpenOptions};
+use lshdb::{BuildOptions, Meta};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::errors::{InputError, OrRaise, count};
 use crate::index::Index;
-use crate::progress::Watcher;
 
 /// Keyword arguments that have not been used yet.
 pub struct Keywords<'py>(pub Bound<'py, PyDict>);
@@ -124,31 +122,4 @@ pub fn extract_meta(name: &str, meta: Option<&Bound<PyAny>>) -> PyResult<Meta> {
 pub fn extract_memory(size: &Bound<PyAny>) -> PyResult<usize> {
     let bytes = parse_size::Config::new().with_binary().parse_size(size.str()?.to_str()?);
     bytes.map(|bytes| bytes as usize).map_err(|_| InputError::new_err(format!("memory cannot be {size:?}")))
-}
-
-/// Opens a file or a store. This takes the same time at any size. A file at an `s3://` or `https://` URL is first
-/// fetched to a local cache and verified, unless the copy there is current.
-///
-/// `verify` checks every byte now; otherwise each block is checked on first use. `warm` reads the file into the page
-/// cache. `io="pread"` copies and checks every read in place of mapping. `expect` and `digest` refuse an index with
-/// other metadata or content.
-#[pyfunction]
-#[pyo3(signature = (path, *, verify=false, warm=false, io="mmap", expect=None, digest=None, progress=None))]
-#[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
-pub fn open(
-    py: Python,
-    path: PathBuf,
-    verify: bool,
-    warm: bool,
-    io: &str,
-    expect: Option<&Bound<PyAny>>,
-    digest: Option<&str>,
-    progress: Option<&Bound<PyAny>>,
-) -> PyResult<Index> {
-    let mut options = OpenOptions::default();
-    (options.verify, options.warm, options.io) = (verify, warm, io.parse().or_raise()?);
-    options.expect = extract_meta("expect", expect)?;
-    options.digest = digest.map(str::parse).transpose().or_raise()?;
-    let watcher = Watcher::new(progress)?;
-    watcher.outcome(py.detach(|| options.open_with_progress(path, watcher.clone()))).map(Index::from)
 }

@@ -8,7 +8,7 @@ use crate::arrays::extract_shaped_ids;
 use crate::errors::{InputError, OrRaise, count};
 use crate::events::logged;
 use crate::filter::extract_filter;
-use crate::index::{Index, Shared, Source, writer_of};
+use crate::index::{Index, Shared, writer_of};
 use crate::options::build_options;
 use crate::progress::Watcher;
 use crate::records::Batch;
@@ -96,7 +96,7 @@ impl Writer {
             None => lshdb::Store::open(&path)?.threads(options.threads).memory(options.memory),
         });
         let shared = Arc::new(Mutex::new(Some(store?)));
-        Ok(PyClassInitializer::from(Index(Source::Writer(shared.clone()))).add_subclass(Writer(shared)))
+        Ok(PyClassInitializer::from(Index::of_writer(shared.clone(), &path)?).add_subclass(Writer(shared)))
     }
 
     /// An `Index` that keeps showing the last commit, whatever is written later.

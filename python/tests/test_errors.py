@@ -118,8 +118,6 @@ def test_a_file_that_is_absent_or_not_the_one_expected_is_refused(index, path):
             lshdb.open(path, **options)
     with pytest.raises(lshdb.InputError, match="not an lshdb index"):
         lshdb.open(__file__)
-    with pytest.raises(lshdb.InputError, match="pass its path"):
-        pickle.dumps(index)
 
 
 @pytest.mark.parametrize("io", ["mmap", "pread"])

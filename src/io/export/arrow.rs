@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use arrow_array::builder::OffsetBufferBuilder;
 use arrow_array::{
-    ArrayRef, FixedSizeBinaryArray, FixedSizeListArray, Float32Array, ListArray, RecordBatch, StringArray, UInt64Array,
+    ArrayRef, FixedSizeBinaryArray, FixedSizeListArray, Float32Array, ListArray, RecordBatch, RecordBatchOptions,
+    StringArray, UInt64Array,
 };
 use arrow_schema::{ArrowError, Field, Schema, SchemaRef};
 
@@ -14,7 +15,7 @@ use super::selection::{Selection, document_json, item_value, roles, unwritten};
 use crate::index::{Piece, Reading};
 use crate::io::table::choice::listed;
 use crate::io::table::{JSON_TYPE, ROLE_KEY};
-use crate::types::{Document, Id, Records, Result, RowKind, Stage, Value, bits};
+use crate::types::{Column, Document, Id, Records, Result, RowKind, Stage, Value, bits};
 
 /// How a selection's rows become batches.
 pub struct Batcher {
@@ -35,6 +36,26 @@ struct Types {
     has_plain: Vec<bool>,
 }
 
+fn field(name: String, role: &str, is_json: bool, array: &ArrayRef) -> Field {
+    let extension = is_json.then_some([("ARROW:extension:name", JSON_TYPE), ("ARROW:extension:metadata", "")]);
+    let metadata = [(ROLE_KEY, role)].into_iter().chain(extension.into_iter().flatten());
+    let metadata: HashMap<String, String> = metadata.map(|(key, value)| (key.into(), value.into())).collect();
+    Field::new(name, array.data_type().clone(), role == "payload").with_metadata(metadata)
+}
+
+/// Columns of equal length as an Arrow batch, each in the type that a [`Scan`](crate::Scan) of its values would have.
+pub fn payload_batch(columns: &[Column]) -> Result<RecordBatch> {
+    let typed = |Column { name, values }: &Column| {
+        let mut own = ColumnType::Null;
+        values.iter().for_each(|value| own.admit(value));
+        let array = own.array(values);
+        (field(name.clone(), "payload", own == ColumnType::Json, &array), array)
+    };
+    let (fields, arrays): (Vec<_>, _) = columns.iter().map(typed).unzip();
+    let options = RecordBatchOptions::new().with_row_count(Some(columns.first().map_or(0, |first| first.values.len())));
+    RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options).map_err(unwritten)
+}
+
 impl Batcher {
     pub fn of(selection: &Selection, notes: &mut Vec<String>) -> Result<Self> {
         let (types, names) = (Types::of(selection)?, &selection.reading.columns);
@@ -51,12 +72,9 @@ impl Batcher {
         let rows = Records::new(selection.index.dim());
         let empty = types.arrays(&Piece { rows, payloads: vec![Vec::new(); names.len()], ..Piece::default() });
         let columns = [id].into_iter().chain(row).chain(payloads);
-        let fields = columns.zip(empty.map_err(unwritten)?).map(|((name, role, is_json), array)| {
-            let extension = is_json.then_some([("ARROW:extension:name", JSON_TYPE), ("ARROW:extension:metadata", "")]);
-            let metadata = [(ROLE_KEY, role)].into_iter().chain(extension.into_iter().flatten());
-            let metadata: HashMap<String, String> = metadata.map(|(key, value)| (key.into(), value.into())).collect();
-            Field::new(name, array.data_type().clone(), role == "payload").with_metadata(metadata)
-        });
+        let fields = columns
+            .zip(empty.map_err(unwritten)?)
+            .map(|((name, role, is_json), array)| field(name, role, is_json, &array));
         Ok(Batcher { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), types })
     }
 

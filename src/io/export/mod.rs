@@ -10,6 +10,7 @@ mod scan;
 mod selection;
 mod sink;
 
+pub use self::arrow::payload_batch;
 #[cfg(feature = "input")]
 pub(crate) use self::npy::header as npy_header;
 pub use self::output::{ExportFormat, ExportOptions, Exported};
