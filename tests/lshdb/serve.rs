@@ -3,7 +3,6 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use lshdb::{Batch, Column, Document, Id, Index, Store};
@@ -184,6 +183,22 @@ fn a_damaged_index_is_never_ready() {
     assert!(!ran.stderr.contains("ready"), "{ran:?}");
 }
 
+#[cfg(feature = "remote")]
+#[test]
+fn it_listens_while_the_index_is_on_its_way_and_can_be_stopped_then() {
+    let (folder, silent) = (Folder::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut command = folder.serve_command(&format!("http://{}/a.lsh", silent.local_addr().unwrap()));
+    let mut server = Server::listening(command.env("LSHDB_CACHE", folder.path("cache")).env("NO_PROXY", "127.0.0.1"));
+    let _unanswered = silent.accept().unwrap();
+    server.get("/health", &[]).json();
+    for reply in [server.get("/ready", &[]), server.get("/info", &[]), server.post("/search", SEARCH)] {
+        reply.fails(503, &["being opened"]);
+    }
+    server.terminate();
+    assert_eq!(server.child.wait().unwrap().code(), Some(0));
+    Ran::from(folder.serve_command("absent.lsh").output().unwrap()).fails(2, &["absent.lsh"]);
+}
+
 #[test]
 fn it_follows_a_replaced_file_without_dropping_a_request_and_keeps_a_sound_one() {
     let (folder, mut server) = serving("");
@@ -255,7 +270,7 @@ fn it_turns_away_work_past_the_limit_and_finishes_what_it_has_on_sigterm() {
     let mut stream = pending(&server);
     server.get("/info", &[]).fails(503, &["too many"]);
     server.get("/ready", &[]).json();
-    assert!(Command::new("sh").args(["-c", &format!("kill {}", server.child.id())]).status().unwrap().success());
+    server.terminate();
     server.await_log("stopping");
     stream.write_all(SEARCH.as_bytes()).unwrap();
     assert_eq!(Reply::read(stream).json()["ids"], json!([0, 1]));

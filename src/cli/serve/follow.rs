@@ -1,28 +1,44 @@
 //! Moving the service to whatever sound index is at the path.
 
-use std::ops::ControlFlow;
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use lshdb::{Error, Index, Result};
+use lshdb::{Error, Index, OpenOptions, Result};
 use tokio::sync::watch;
 
 use super::service::Service;
 use crate::cli::output::note;
 
-/// Verifies the index, serves it, and leaves a thread to follow its path.
-pub fn start(service: &Arc<Service>, index: Index, poll: Duration, stopped: watch::Receiver<bool>) -> Result<()> {
-    let until_stopped =
-        move |_, _, _| if *stopped.borrow() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
-    match index.verify_with_progress(until_stopped) {
-        Err(Error::Interrupted) => return Ok(()),
-        verified => verified?,
-    }
-    service.publish(&index);
-    note(format_args!("ready: {} rows; digest {}", index.len(), index.digest()));
-    let service = service.clone();
-    std::thread::spawn(move || follow(&service, index, poll));
-    Ok(())
+/// Where the index comes from.
+pub struct Origin {
+    pub path: PathBuf,
+    pub options: OpenOptions,
+    pub poll: Duration,
+}
+
+/// Has a thread open the index, serve it, and follow its path. A stop need not wait for that thread, which may itself be
+/// waiting for a server. If the index cannot be served, the thread stops the service, and the receiver has the reason.
+pub fn start(service: Arc<Service>, origin: Origin, stop: watch::Sender<bool>) -> mpsc::Receiver<Error> {
+    let (failed, failure) = mpsc::channel();
+    std::thread::spawn(move || match open(&origin) {
+        Ok(index) => {
+            service.publish(&index);
+            note(format_args!("ready: {} rows; digest {}", index.len(), index.digest()));
+            follow(&service, index, origin.poll);
+        }
+        Err(error) => {
+            // Nobody listens if the service has stopped already.
+            let _ = failed.send(error);
+            stop.send_replace(true);
+        }
+    });
+    failure
+}
+
+fn open(Origin { path, options, .. }: &Origin) -> Result<Index> {
+    let index = options.open(path)?;
+    index.verify().map(|()| index)
 }
 
 fn follow(service: &Service, mut index: Index, poll: Duration) {

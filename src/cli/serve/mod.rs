@@ -20,6 +20,7 @@ use lshdb::{Error, Io, OpenOptions, Result};
 use tokio::sync::{Semaphore, watch};
 
 use self::access::Access;
+use self::follow::Origin;
 use self::metrics::Metrics;
 use self::service::{Limits, Service, positive};
 use crate::cli::output::note;
@@ -53,7 +54,6 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     let failed = |source| Error::Io { action: "listen on", path: listen.to_string().into(), source };
     let access = Access::new(listen, arguments.token_file.as_deref())?;
     let options = OpenOptions { io: arguments.io, expect: to_meta(&arguments.expect)?, ..OpenOptions::default() };
-    let index = options.open(&arguments.index)?;
     let threads = match common.threads {
         0 => std::thread::available_parallelism().map_or(1, usize::from),
         threads => threads.min(lshdb::limits::MAX_THREADS),
@@ -72,19 +72,17 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     };
     crate::cli::signals::on_termination(handler).map_err(|error| failed(std::io::Error::other(error)))?;
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime = runtime.worker_threads(threads.div_ceil(4)).max_blocking_threads(threads).enable_all().build();
+    let runtime = runtime.worker_threads(threads.div_ceil(4)).max_blocking_threads(threads + 1).enable_all().build();
     let runtime = runtime.map_err(failed)?;
     let listener = runtime.block_on(tokio::net::TcpListener::bind(listen)).map_err(failed)?;
     note(format_args!("listening on http://{}", listener.local_addr().map_err(failed)?));
 
     let (router, stopped) = (routes::router(service.clone()), stop.subscribe());
     let server = runtime.spawn(connections::serve(listener, router, limits.patience(), stopped));
-    let started = follow::start(&service, index, Duration::from_millis(arguments.poll as u64), stop.subscribe());
-    if started.is_err() {
-        stop.send_replace(true);
-    }
+    let poll = Duration::from_millis(arguments.poll as u64);
+    let failure = follow::start(service, Origin { path: arguments.index, options, poll }, stop);
     let served = runtime.block_on(server).map_err(|error| failed(error.into()));
     // Whatever still runs has no client left.
     runtime.shutdown_background();
-    started.and(served)
+    failure.try_recv().map_or(served, Err)
 }

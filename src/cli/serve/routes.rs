@@ -90,8 +90,9 @@ async fn perform<T: Send + 'static>(
 }
 
 async fn ready(State(service): Shared) -> Reply {
-    // It fails once the file has been overwritten in place.
-    service.served()?.index.columns()?;
+    // It fails once the file has been overwritten in place. It may wait for a server, but not behind searches.
+    let check = tokio::task::spawn_blocking(move || Ok::<_, Failure>(service.served()?.index.columns()?));
+    check.await.map_err(|error| Failure::internal("the request failed", error))??;
     Ok(Json(json!({"status": "ready"})).into_response())
 }
 

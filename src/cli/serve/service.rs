@@ -80,7 +80,7 @@ impl Service {
 
     pub fn served(&self) -> Result<Arc<Served>, Failure> {
         let served = self.current.read().unwrap_or_else(PoisonError::into_inner).clone();
-        served.ok_or_else(|| Failure::unavailable("the index is being verified"))
+        served.ok_or_else(|| Failure::unavailable("the index is still being opened and verified; see /ready"))
     }
 
     pub fn publish(&self, index: &Index) {

@@ -60,10 +60,16 @@ impl Folder {
 impl Server {
     /// Returns once it is ready.
     pub fn start(command: &mut Command) -> Self {
+        let mut server = Server::listening(command);
+        server.await_log("ready");
+        server
+    }
+
+    /// Returns once it listens.
+    pub fn listening(command: &mut Command) -> Self {
         let mut child = command.spawn().unwrap();
         let mut server = Server { log: BufReader::new(child.stderr.take().unwrap()), child, address: String::new() };
         server.address = server.await_log("listening on http://");
-        server.await_log("ready");
         server
     }
 
@@ -93,6 +99,11 @@ impl Server {
         let mut stream = self.begin(&format!("POST {path}"), &[&format!("Content-Length: {}", body.len())]);
         let _ = stream.write_all(body.as_bytes());
         Reply::read(stream)
+    }
+
+    /// Sends SIGTERM.
+    pub fn terminate(&self) {
+        assert!(Command::new("sh").args(["-c", &format!("kill {}", self.child.id())]).status().unwrap().success());
     }
 
     pub fn await_metric(&self, line: &str) {
