@@ -114,6 +114,8 @@ class Index:
         group_by: str | None = None,
         group_size: int | None = None,
         after: str | Sequence[str] | None = None,
+        diversity: float | None = None,
+        candidates: int | None = None,
     ) -> Found: ...
     def range_search(
         self,

@@ -68,6 +68,12 @@ struct Options {
     /// Rows for each group [default: 1]
     #[arg(long, value_name = "N", requires = "group_by")]
     group_size: Option<usize>,
+    /// Choose results that are far from each other too (MMR): from 0, a plain search, to 1
+    #[arg(long, value_name = "0..1", conflicts_with = "group_by")]
+    diversity: Option<f64>,
+    /// The nearest rows that --diversity chooses from [default: five times -k]
+    #[arg(long, value_name = "N", requires = "diversity")]
+    candidates: Option<usize>,
     /// Let a stored row that is the query be among its own results
     #[arg(long)]
     include_self: bool,
@@ -168,6 +174,7 @@ impl Session {
         (query.exact, query.route, query.explain) = (options.exact, options.route, options.explain);
         (query.group_by, query.group_size) = (options.group_by.clone(), options.group_size);
         (query.filter, query.select) = (options.filter.filter()?, selection(&options.select));
+        (query.diversity, query.candidates) = (options.diversity, options.candidates);
         query.include_self = options.include_self;
         let (json_ids, output) = (JsonIds::of(&index), Output::new(common));
         Ok(Session { index, query, output, json_ids, answered: 0, is_graph: false })

@@ -1,6 +1,7 @@
 //! What users open and search.
 
 mod balance;
+mod diversity;
 mod filtering;
 mod grouping;
 mod info;

@@ -129,8 +129,13 @@ impl<'a> Prepared<'a> {
     fn answer<'s>(&'s self, search: &Search<'s>, queries: Content, own: &[Id], first: usize) -> Result<Vec<Found>> {
         let (&Prepared { index, query, goal, .. }, columns) = (self, self.columns.as_deref());
         if self.group_column.is_none() && query.after.is_empty() {
-            let search = search.selecting(columns);
-            return if own.is_empty() { search.answer(queries) } else { search.answer_without(queries, own) };
+            let search = search.selecting(columns.filter(|_| query.diversity.is_none()));
+            let mut found = if own.is_empty() { search.answer(queries) } else { search.answer_without(queries, own) }?;
+            if let (Some(diversity), Some(k)) = (query.diversity, query.most_results()) {
+                found.iter_mut().try_for_each(|found| index.diversify(found, k, diversity))?;
+                index.add_payloads(&mut found, columns)?;
+            }
+            return Ok(found);
         }
         let answer = |number: usize| {
             let (one, own, after) =

@@ -7,6 +7,7 @@ use crate::types::{Id, Payload, Value};
 /// The answer to one query: nearest first, and equal distances in the order of their ids.
 ///
 /// With [`Query::group_by`](crate::Query::group_by), each group's rows come together, and groups in the order of their first.
+/// With [`Query::diversity`](crate::Query::diversity), rows come in the order in which they were chosen.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Found {
@@ -45,7 +46,7 @@ impl Found {
         self.timing.map(|microseconds| Explanation { work: self.work, microseconds })
     }
 
-    /// Where the next page starts. Only a page without rows has none.
+    /// Where the next page starts. Only a page without rows, or of diverse ones, has none.
     pub fn cursor(&self) -> Option<Cursor> {
         let (count, last) = match &self.groups {
             None => (self.ids.len(), self.ids.len().checked_sub(1)?),

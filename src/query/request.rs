@@ -2,7 +2,7 @@
 
 use super::Cursor;
 use crate::filter::Filter;
-use crate::types::limits::MAX_ROWS;
+use crate::types::limits::{MAX_CANDIDATES, MAX_ROWS};
 use crate::types::{Metric, Progress, Reporter, Result, Route, ensure};
 
 /// The options of a search. Chain its methods, or fill in the fields of a default one.
@@ -37,6 +37,10 @@ pub struct Query {
     pub group_by: Option<String>,
     /// The most rows of each group. The default is 1.
     pub group_size: Option<usize>,
+    /// See [`Query::diversity`].
+    pub diversity: Option<f64>,
+    /// See [`Query::candidates`].
+    pub candidates: Option<usize>,
     /// See [`Query::after`]. A batch takes one for each query.
     pub after: Vec<Cursor>,
     /// Whether a search by a stored row may return that row.
@@ -111,6 +115,18 @@ impl Query {
         Query { group_by: Some(column.into()), group_size: Some(size), ..self }
     }
 
+    /// Chooses results that are also far from each other, by maximal marginal relevance. The nearest row comes first. Each next
+    /// one has the least `(1 − diversity) × its distance − diversity × its distance to the nearest chosen row`. So 0 is a
+    /// plain search, and 1 seeks only spread.
+    pub fn diversity(self, diversity: f64) -> Self {
+        Query { diversity: Some(diversity), ..self }
+    }
+
+    /// How many of the nearest rows [`Query::diversity`] chooses from. The default is five times `k`.
+    pub fn candidates(self, candidates: usize) -> Self {
+        Query { candidates: Some(candidates), ..self }
+    }
+
     /// Returns the page that follows the one which ended at `cursor`, for the same query and options. Only `k` may change.
     /// No row comes twice, and each page has the recall asked for.
     pub fn after(self, cursor: Cursor) -> Self {
@@ -152,6 +168,29 @@ impl Query {
         self.k.or((self.radius.is_none() && self.threshold.is_none()).then_some(Self::DEFAULT_K))
     }
 
+    /// The most rows that one query is searched for: its results, or the candidates for diverse ones.
+    pub fn most_candidates(&self) -> Option<usize> {
+        let k = self.most_results()?;
+        let default = if self.diversity.is_some() { k.saturating_mul(5).min(MAX_CANDIDATES).max(k) } else { k };
+        Some(self.candidates.unwrap_or(default))
+    }
+
+    fn check_diversity(&self) -> Result<()> {
+        let Some(diversity) = self.diversity else {
+            ensure!(self.candidates.is_none(), "candidates need a diversity to be chosen by");
+            return Ok(());
+        };
+        ensure!((0.0..=1.0).contains(&diversity), "the diversity must be from 0 to 1, not {diversity}");
+        ensure!(self.group_by.is_none() && self.after.is_empty(), "diverse results do not come in groups or pages");
+        let (k, candidates) = self.most_results().zip(self.most_candidates()).unwrap_or_default();
+        ensure!(k > 0, "with a radius or a threshold, a diversity needs a k");
+        ensure!(
+            (k..=MAX_CANDIDATES).contains(&candidates),
+            "the candidates must be at least k, which is {k}, and at most {MAX_CANDIDATES}, not {candidates}"
+        );
+        Ok(())
+    }
+
     pub(crate) fn goal(&self, metric: Metric) -> Result<Goal> {
         if let Some(k) = self.k {
             ensure!((1..=MAX_ROWS).contains(&k), "k must be 1 to {MAX_ROWS}, not {k}");
@@ -170,7 +209,8 @@ impl Query {
         let recall = self.recall.unwrap_or(Self::DEFAULT_RECALL);
         ensure!(recall > 0.0 && recall <= 1.0, "recall must be above 0 and at most 1, not {recall}");
         let route = if self.exact { Some(Route::Exact) } else { self.route };
-        Ok(Goal { k: self.most_results(), radius, recall, route })
+        self.check_diversity()?;
+        Ok(Goal { k: self.most_candidates(), radius, recall, route })
     }
 }
 

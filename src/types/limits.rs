@@ -48,6 +48,8 @@ pub const MAX_FILTER_WORDS: usize = 2000;
 pub const MAX_FILTER_NESTING: usize = 64;
 /// Groups on the pages before a cursor.
 pub const MAX_GROUPS_PASSED: usize = 100_000;
+/// Rows from which diverse results are chosen. Each result is measured against them all.
+pub const MAX_CANDIDATES: usize = 10_000;
 /// Bytes of memory that a job works within, unless it is given a budget.
 pub const DEFAULT_MEMORY: usize = 1 << 30;
 /// The smallest budget, in bytes.

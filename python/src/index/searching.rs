@@ -4,7 +4,7 @@ use lshdb::Query;
 use pyo3::prelude::*;
 
 use super::Index;
-use crate::errors::{InputError, integer, optional_integer};
+use crate::errors::{InputError, count, integer, optional_integer};
 use crate::found::{Answers, Found};
 use crate::progress::Watcher;
 use crate::search::{Options, Subjects};
@@ -21,10 +21,13 @@ impl Index {
     /// of less similarity: of vectors their cosine, of texts and sets their intersection over union. `exact` measures
     /// every row. `route` forces `"links"`, `"buckets"`, `"codes"` or `"exact"`, for diagnosis. A batch uses every core unless
     /// `threads` says otherwise. `explain` records what each query did.
+    ///
+    /// With a `diversity` from 0 to 1, the results are those of the nearest `candidates` that are also far from each other
+    /// (maximal marginal relevance).
     #[pyo3(signature = (
         queries=None, k=10, *, recall=Query::DEFAULT_RECALL, threads=None, r#where=None, params=None, select=None,
         threshold=None, exact=false, route=None, explain=false, id=None, include_self=false, group_by=None,
-        group_size=None, after=None,
+        group_size=None, after=None, diversity=None, candidates=None,
     ))]
     #[allow(clippy::too_many_arguments, reason = "Python's keyword arguments")]
     fn search<'py>(
@@ -46,6 +49,8 @@ impl Index {
         group_by: Option<String>,
         group_size: Option<i128>,
         after: Option<&Bound<'py, PyAny>>,
+        diversity: Option<f64>,
+        candidates: Option<i128>,
     ) -> PyResult<Found> {
         let index = self.snapshot()?;
         let subjects = Subjects::extract(queries, id, &index)?;
@@ -54,10 +59,11 @@ impl Index {
         }
         let (k, radius) = (Some(k), None);
         #[rustfmt::skip]
-        let query = Options {
+        let mut query = Options {
             k, radius, threshold, recall, r#where, params, select, group_by, group_size, after, include_self, exact, route,
             threads, explain,
         }.query()?;
+        (query.diversity, query.candidates) = (diversity, candidates.map(|it| count("candidates", it)).transpose()?);
         let mut found = subjects.answer(py, &index, &query)?;
         if let Some(only) = found.pop_if(|_| subjects.is_flat()) {
             return Found::of_one(py, &index, &query, only);

@@ -37,6 +37,8 @@ pub struct Search {
     include_self: Option<bool>,
     group_by: Option<String>,
     group_size: Option<usize>,
+    diversity: Option<f64>,
+    candidates: Option<usize>,
     after: Option<After>,
 }
 
@@ -187,6 +189,7 @@ impl Search {
         (query.k, query.radius, query.threshold, query.recall) = (self.k, self.radius, self.threshold, self.recall);
         (query.exact, query.explain) = (self.exact == Some(true), self.explain == Some(true));
         (query.group_by, query.group_size) = (self.group_by.clone(), self.group_size);
+        (query.diversity, query.candidates) = (self.diversity, self.candidates);
         query.include_self = self.include_self == Some(true);
         query.after = match &self.after {
             None => Vec::new(),
@@ -204,6 +207,12 @@ impl Search {
         at_most("k times the number of queries", k * size * queries, limits.max_results)?;
         // One more shows whether any was cut off.
         query.k = Some(k + usize::from(cut.is_some()));
+        if query.diversity.is_some() {
+            let candidates = self.candidates.or(query.most_candidates().map(|it| it.min(limits.max_k).max(k)));
+            (query.k, query.candidates) = (query.k.filter(|_| cut.is_none()), candidates);
+            at_most("the number of candidates", candidates.unwrap_or(0), limits.max_k)?;
+            at_most("candidates times the number of queries", candidates.unwrap_or(0) * queries, limits.max_results)?;
+        }
         query.filter = filter(index, self.r#where.as_deref(), self.params.as_deref(), self.among.as_deref())?;
         Ok((query, cut))
     }
