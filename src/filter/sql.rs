@@ -17,7 +17,7 @@ use super::Filter;
 use super::condition::{Comparison, Condition, Operand, Predicate, Scope};
 use super::like::Pattern;
 use crate::types::limits::{MAX_FILTER_BYTES, MAX_FILTER_NESTING, MAX_FILTER_WORDS};
-use crate::types::{Error, Result, Value, ensure};
+use crate::types::{Error, Result, Value, ensure, json_text};
 
 impl Filter {
     /// Parses the condition of a `WHERE`: comparisons, `IN`, `BETWEEN`, `LIKE`, `ILIKE`, `starts_with`, `ANY`, `ALL`,
@@ -36,6 +36,20 @@ impl Filter {
         let names: Vec<&str> = by_name.keys().copied().collect();
         let find = |name: &str| names.binary_search(&name).ok();
         translate(condition, by_name.into_values().collect(), &find, |number| names[number].to_owned())
+    }
+
+    /// As [`Filter::sql`], with the parameters in JSON: a list for `?`, or an object for `:name`. Each is read by
+    /// [`Value::parse_json`].
+    pub fn sql_json(condition: &str, params: &str) -> Result<Self> {
+        let params = Value::parse_json(params)?;
+        match (params.items(), &params) {
+            (Some(items), _) => Filter::sql(condition, &items?),
+            (None, Value::Json(object)) => {
+                let named = json_text::members(object).map(|(name, json)| Ok((name.into(), Value::parse_json(json)?)));
+                Filter::sql_named(condition, &named.collect::<Result<Vec<_>>>()?)
+            }
+            _ => Err(Error::Input("params are a list for ?, or an object for :name".into())),
+        }
     }
 }
 
