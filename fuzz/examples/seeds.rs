@@ -1,5 +1,5 @@
 //! Starts each target's corpus, in the directory named, with what lshdb's own writer made: the golden files, those with
-//! payloads built again, and the values of the golden store's catalog.
+//! payloads built again, the values of the golden store's catalog, and an entry of a journal on that store, with its receipt.
 
 use std::error::Error;
 use std::fs;
@@ -31,5 +31,29 @@ fn main() -> Result<(), Box<dyn Error>> {
             fs::write(corpus.join(format!("catalog/{name}-{}", key.value())), input)?;
         }
     }
-    Ok(())
+    journal_seeds(&golden.join("store"), &corpus)
+}
+
+fn journal_seeds(golden: &Path, corpus: &Path) -> Result<(), Box<dyn Error>> {
+    /// The size of a receipt whose numbers are all small.
+    const RECEIPT_BYTES: usize = 29;
+    let folder = tempfile::tempdir()?;
+    for file in fs::read_dir(golden)?.flatten() {
+        fs::write(folder.path().join(file.file_name()), fs::read(file.path())?)?;
+    }
+    let store = lshdb::Store::open(folder.path())?;
+    let rows = store.index()?.sample(2)?;
+    // The first two commits go to the tables. They change no row, so that the entry fits the golden store.
+    for sequence in 0..3 {
+        let mut changes = store.transaction();
+        changes.once(b"key", sequence, b"");
+        if sequence == 2 {
+            changes.upsert(rows.batch()?)?;
+        }
+        store.commit(changes)?;
+    }
+    let journal = fs::read(folder.path().join("catalog.journal"))?;
+    let entry = &journal[4104..][..u32::from_le_bytes(journal[4096..4100].try_into()?) as usize];
+    fs::write(corpus.join("catalog/journal"), [&[4, 0], entry].concat())?;
+    Ok(fs::write(corpus.join("catalog/receipts-0"), [&[3, 0], &entry[entry.len() - RECEIPT_BYTES..]].concat())?)
 }

@@ -9,7 +9,7 @@ use redb::ConcurrencyMode;
 use super::names::{LOCK, NEXT_CATALOG, UNFINISHED, is_sweepable};
 use super::read::checked;
 use super::tables::{commit, io_error};
-use super::{CATALOG, PartName, State, StoredPart, survey};
+use super::{CATALOG, PartName, Receipts, State, StoredPart, survey};
 use crate::reader::Opened;
 use crate::storage::{Access, Directory, Draft, HERE, Io, Lock, PathKind, Place, Sealed, Writer};
 use crate::types::{Error, IoContext, Result, check_is_local, ensure};
@@ -147,6 +147,10 @@ impl Claim {
 
     /// Puts a new catalog of this state in place, atomically and durably.
     pub fn publish(&self, state: &State) -> Result<()> {
+        self.publish_with(state, &Receipts::default())
+    }
+
+    pub(super) fn publish_with(&self, state: &State, receipts: &Receipts) -> Result<()> {
         self.check_holds(state)?;
         let (directory, [draft, mark, target]) = (&self.directory, [NEXT_CATALOG, UNFINISHED, CATALOG].map(Path::new));
         let write = || {
@@ -157,7 +161,7 @@ impl Claim {
             let database =
                 directory.write_database(&checked(ConcurrencyMode::SingleWriter), draft).map_err(io_error)?;
             access.iter().try_for_each(|access| directory.open(draft)?.grant(access))?;
-            commit(&database, None, state, None).map_err(io_error)?;
+            commit(&database, None, state, None, receipts).map_err(io_error)?;
             database.close().map_err(io_error)?;
             // By way of the mark's name, so that the mark goes in the same step in which the catalog comes.
             let names = if self.is_first { &[draft, mark, target][..] } else { &[draft, target] };

@@ -13,7 +13,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, LE, U32, U64};
 use super::names::JOURNAL;
 use super::{CATALOG, Change, Content, Unsealed};
 use crate::build::History;
-use crate::format::{append_record, decode_record};
+use crate::format::append_record;
 use crate::storage::{Directory, File};
 use crate::types::{Error, IoContext, Records, Result};
 
@@ -78,7 +78,7 @@ fn read_exactly(file: &dyn File, offset: u64, len: u64) -> io::Result<Option<Vec
 }
 
 /// A change as the bytes of an entry, unless it adds a part, which only the tables can list.
-pub fn encode(Change { history, deleted, added }: &Change) -> Option<Vec<u8>> {
+pub fn encode(Change { history, deleted, added, receipts }: &Change) -> Option<Vec<u8>> {
     let appended = match added {
         Some(Content::Part(_)) => return None,
         Some(Content::Unsealed(unsealed)) => Some(Cow::Borrowed(&unsealed.records)),
@@ -86,13 +86,20 @@ pub fn encode(Change { history, deleted, added }: &Change) -> Option<Vec<u8>> {
     };
     let mut bytes = Vec::new();
     append_record(&Entry { history: Cow::Borrowed(history), deleted: deleted.into(), appended }, &mut bytes);
+    receipts.iter().for_each(|receipt| append_record(receipt, &mut bytes));
     Some(bytes)
 }
 
 pub fn decode(bytes: &[u8]) -> Option<Change> {
-    let Entry { history, deleted, appended } = decode_record(bytes)?;
+    let (Entry { history, deleted, appended }, mut rest) = postcard::take_from_bytes(bytes).ok()?;
+    let mut receipts = Vec::new();
+    while !rest.is_empty() {
+        let receipt;
+        (receipt, rest) = postcard::take_from_bytes(rest).ok()?;
+        receipts.push(receipt);
+    }
     let added = appended.map(|records| Content::Unsealed(Unsealed::new(records.into_owned())));
-    Some(Change { history: history.into_owned(), deleted: deleted.into_owned(), added })
+    Some(Change { history: history.into_owned(), deleted: deleted.into_owned(), added, receipts })
 }
 
 /// What a reader found in a journal.

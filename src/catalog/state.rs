@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
-use super::PartName;
+use super::{PartName, Receipt};
 use crate::build::{Blueprint, History};
 use crate::part::Mask;
 use crate::reader::{Member, Opened};
@@ -32,12 +32,13 @@ pub struct Counters {
     pub history: History,
 }
 
-/// What a transaction does to a store.
+/// What a transaction does to a store, or several that share a commit.
 pub struct Change {
     pub history: History,
     /// The age of each unit that loses rows, and those rows.
     pub deleted: Vec<(u64, Vec<u32>)>,
     pub added: Option<Content>,
+    pub receipts: Vec<Receipt>,
 }
 
 /// A run of rows that came together, or were merged.
@@ -237,7 +238,7 @@ impl State {
     }
 
     /// Moves on by one commit. `None` if the change deletes a row that there is not, or one that is deleted already.
-    pub fn apply(&mut self, Change { history, deleted, added }: &Change) -> Option<()> {
+    pub fn apply(&mut self, Change { history, deleted, added, .. }: &Change) -> Option<()> {
         self.counters = Counters { generation: self.counters.generation + 1, history: history.clone() };
         for (age, rows) in deleted {
             let at = self.position_of(*age)?;

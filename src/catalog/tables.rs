@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::journal::{self, Journaled, Salt};
 use super::names::JOURNAL;
-use super::{Content, Counters, PartName, State, StoredPart, Unit, Unsealed};
+use super::{Content, Counters, PartName, Receipts, State, StoredPart, Unit, Unsealed};
 use crate::build::Blueprint;
 use crate::format::{Digest, VERSION, decode_record, encode_record};
 use crate::storage::Directory;
@@ -253,9 +253,11 @@ pub fn commit(
     old: Option<&State>,
     new: &State,
     journal: Option<&Salt>,
+    receipts: &Receipts,
 ) -> Result<(), redb::Error> {
     let transaction = database.begin_write()?;
     write(&transaction, old, new, journal)?;
+    receipts.write(&transaction, old.is_none())?;
     transaction.commit()?;
     Ok(database.begin_write()?.commit()?)
 }

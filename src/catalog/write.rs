@@ -10,7 +10,7 @@ use super::journal::{self, Journal};
 use super::names::JOURNAL;
 use super::read::{check_is_store, checked, open_part};
 use super::tables::{self, Copied, commit, io_error, unreadable};
-use super::{CATALOG, Change, Claim, State};
+use super::{CATALOG, Change, Claim, Receipt, Receipts, State};
 use crate::storage::{Directory, File, Io};
 use crate::types::{Error, IoContext, Result};
 
@@ -64,8 +64,10 @@ impl Open {
     }
 
     /// Makes the tables hold `new` in place of `old`, and list the journal if there is one.
-    fn commit(&mut self, old: &State, new: &State) -> io::Result<()> {
-        commit(&self.database, Some(old), new, self.journal.as_ref().map(|journal| &journal.salt)).map_err(io_error)?;
+    fn commit(&mut self, old: &State, new: &State, receipts: &mut Receipts) -> io::Result<()> {
+        let salt = self.journal.as_ref().map(|journal| &journal.salt);
+        commit(&self.database, Some(old), new, salt, receipts).map_err(io_error)?;
+        receipts.mark_saved();
         fingerprint(&*self.file).map(|now| self.fingerprint = now)
     }
 }
@@ -77,6 +79,7 @@ pub struct Catalog {
     in_tables: State,
     /// A writer that commits only once has no use for a journal.
     has_committed: bool,
+    pub receipts: Receipts,
     pub claim: Arc<Claim>,
 }
 
@@ -101,13 +104,22 @@ impl Catalog {
         let in_tables = copied.decode(path, |listed| open_part(&*directory, Io::Mmap, &[], listed).map(Some))?;
         copied.check_journal(path)?;
         let state = copied.replay(path, in_tables.clone())?;
+        let mut receipts = Receipts::read(&open.database).map_err(|error| unreadable(path, error))?;
+        for change in copied.journal.entries.iter().filter_map(|entry| journal::decode(entry)) {
+            change.receipts.into_iter().for_each(|receipt| receipts.add(receipt));
+        }
         // What a killed writer left in its journal may not be durable, so that is never written to again.
         if copied.lists_journal() {
-            open.commit(&in_tables, &state).doing("write", &path.join(CATALOG))?;
+            open.commit(&in_tables, &state, &mut receipts).doing("write", &path.join(CATALOG))?;
         }
         claim.sweep(Some(&state));
-        let catalog =
-            Catalog { open: Some(open), in_tables: state.clone(), has_committed: false, claim: Arc::new(claim) };
+        let catalog = Catalog {
+            open: Some(open),
+            in_tables: state.clone(),
+            has_committed: false,
+            receipts,
+            claim: Arc::new(claim),
+        };
         Ok((catalog, state))
     }
 
@@ -138,12 +150,14 @@ impl Catalog {
         debug_assert!(new.counters.history.next_id >= self.in_tables.counters.history.next_id);
         self.claim.check_holds(new)?;
         let (entry, mut open) = (change.and_then(journal::encode), self.take()?);
+        let receipts = change.map_or(&[][..], |change| &change.receipts);
         let committed = match (&mut open.journal, entry) {
             (Some(journal), Some(entry)) if journal.has_room(base, generation, &entry) => {
-                journal.append(base, generation, &entry, self.claim.path())
+                let appended = journal.append(base, generation, &entry, self.claim.path());
+                appended.map(|()| receipts.iter().for_each(|&receipt| self.receipts.add(receipt)))
             }
-            (None, Some(_)) if self.has_committed => self.start_journal(&mut open, new),
-            _ => self.commit_to_tables(&mut open, new),
+            (None, Some(_)) if self.has_committed => self.start_journal(&mut open, new, receipts),
+            _ => self.commit_to_tables(&mut open, new, receipts),
         };
         // The store may have been removed during the syncs.
         let check = || open.is_in_place(&self.claim)?.then_some(()).ok_or_else(|| io::Error::other(REMOVED));
@@ -157,16 +171,18 @@ impl Catalog {
         Error::OutcomeUnknown { path: self.claim.path().to_owned(), source }
     }
 
-    fn commit_to_tables(&mut self, open: &mut Open, new: &State) -> Result<()> {
-        open.commit(&self.in_tables, new).map_err(|source| self.in_doubt(source))?;
+    /// A failure ends the writing, so nobody sees the receipts of a commit that may not be there.
+    fn commit_to_tables(&mut self, open: &mut Open, new: &State, receipts: &[Receipt]) -> Result<()> {
+        receipts.iter().for_each(|&receipt| self.receipts.add(receipt));
+        open.commit(&self.in_tables, new, &mut self.receipts).map_err(|source| self.in_doubt(source))?;
         self.in_tables = new.clone();
         Ok(())
     }
 
-    fn start_journal(&mut self, open: &mut Open, new: &State) -> Result<()> {
+    fn start_journal(&mut self, open: &mut Open, new: &State, receipts: &[Receipt]) -> Result<()> {
         let created = Journal::create(&*self.claim.directory, new.counters.generation);
         open.journal = Some(created.inspect_err(|_| self.remove_journal())?);
-        self.commit_to_tables(open, new)
+        self.commit_to_tables(open, new, receipts)
     }
 
     /// Removes a journal that the tables do not list. If that fails, the next writer sweeps it up.
@@ -180,7 +196,7 @@ impl Catalog {
             return Ok(());
         }
         let mut open = Open { journal: None, ..self.take()? };
-        self.commit_to_tables(&mut open, state)?;
+        self.commit_to_tables(&mut open, state, &[])?;
         self.remove_journal();
         self.open = Some(open);
         Ok(())
@@ -191,7 +207,8 @@ impl Catalog {
     pub fn rewrite(&mut self, state: &State) -> Result<()> {
         self.claim.check_holds(state)?;
         self.take()?.database.close().map_err(io_error).doing("write", &self.claim.path().join(CATALOG))?;
-        self.claim.publish(state)?;
+        self.claim.publish_with(state, &self.receipts)?;
+        self.receipts.mark_saved();
         self.remove_journal();
         self.in_tables = state.clone();
         self.open = Some(Open::new(&*self.claim.directory)?);

@@ -6,6 +6,7 @@ use super::batches::Batches;
 use super::conditions::{Conditions, Touched};
 use super::inherit::{Inheritance, Stored};
 use crate::build::{Blueprint, History};
+use crate::catalog::Request;
 use crate::filter::Filter;
 use crate::format::Recipe;
 use crate::index::Index;
@@ -52,6 +53,7 @@ impl Origin {
 /// It holds no lock, and dropping it changes nothing.
 pub struct Transaction {
     pub(super) origin: Origin,
+    pub(super) request: Option<Request>,
     dim: usize,
     recipe: Recipe,
     steps: Vec<Step>,
@@ -91,6 +93,7 @@ impl Transaction {
     pub(super) fn new(origin: Origin, dim: usize, recipe: Recipe, room: Room) -> Self {
         Transaction {
             origin,
+            request: None,
             dim,
             recipe,
             steps: Vec::new(),
@@ -154,6 +157,21 @@ impl Transaction {
     /// Deletes the rows that the filter admits. It is judged at the commit, on the rows that the earlier steps leave.
     pub fn delete_where(&mut self, filter: &Filter) {
         self.steps.push(Step::DeleteWhere(filter.clone()));
+    }
+
+    /// Makes it safe to commit these changes again when their outcome is not known, even after a crash. If the store's
+    /// last transaction with this `key` had this `sequence`, the commit changes nothing and returns what that one did.
+    ///
+    /// `content` is any bytes that stand for the changes, such as the request that asked for them. The commit fails if
+    /// they differ from that transaction's, or if that had a higher `sequence`. So give each transaction a key of its own,
+    /// or one key to a series in which each waits for the one before. A store remembers the last
+    /// [`MAX_KEYS_REMEMBERED`](crate::limits::MAX_KEYS_REMEMBERED) keys. A file remembers none, and refuses the commit.
+    pub fn once(&mut self, key: &[u8], sequence: u64, content: &[u8]) {
+        fn hash<const N: usize>(bytes: &[u8]) -> [u8; N] {
+            let whole = blake3::hash(bytes);
+            std::array::from_fn(|at| whole.as_bytes()[at])
+        }
+        self.request = Some(Request { key: hash(key), sequence, digest: hash(content) });
     }
 
     fn add(&mut self, batch: Batch, mode: Mode) -> Result<()> {

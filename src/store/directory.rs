@@ -1,22 +1,21 @@
 //! Committing to a store.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 
 use super::builder::add_reporting;
 use super::changes::Origin;
-use super::inherit::Stored;
+use super::group::{self, Group};
 use super::jobs::Jobs;
 use super::latest::Latest;
 use super::policy::Policy;
 use super::{Committed, Transaction};
 use crate::build::{Finish, PartBuilder};
-use crate::catalog::{Catalog, Change, Claim, Content, FORKED, State, StoredPart, Unit, Unsealed};
+use crate::catalog::{Catalog, Change, Claim, Content, FORKED, State, StoredPart, Unit};
 use crate::index::{Index, OpenOptions};
+use crate::storage::Directory;
 use crate::storage::spill::Room;
-use crate::storage::{Directory, read_unchanged};
-use crate::types::{Error, Records, Reporter, Result, Workers, lock};
+use crate::types::{Error, Reporter, Result, Workers, lock};
 
 /// A writer's memory budget, which its handles and its merges share. 0 is the default.
 #[derive(Default)]
@@ -103,54 +102,52 @@ impl DirectoryWriter {
         if self.claim.is_inherited() { Err(self.claim.refusal(FORKED)) } else { Ok(()) }
     }
 
+    /// Makes one commit of those transactions that can be made. An `Err` among them stands for one that was refused already.
     pub fn commit(
         self: &Arc<Self>,
-        mut transaction: Transaction,
+        transactions: impl Iterator<Item = Result<Transaction>>,
         threads: usize,
         progress: &Reporter,
-    ) -> Result<Committed> {
+    ) -> Result<Vec<Result<Committed>>> {
         self.check_own()?;
         self.wait_until(threads, progress, |state| state.parts().count() < self.policy.most_parts)?;
         let mut catalog = lock(&self.catalog);
         catalog.check_writable()?;
         let old = self.state();
-        // While the catalog is held, the snapshot is that of `old`.
-        let (stored, find) = (Stored::Store(old.clone()), |id: &_| old.find(id));
-        let resolve = || transaction.resolve(&old.blueprint, &old.counters.history, stored, find, || self.index());
-        let outcome = read_unchanged(old.files(), resolve)?;
-        if outcome.ids.is_empty() && outcome.removed.is_empty() {
-            return Ok(outcome.committed);
+        // While the catalog is held, the writer's snapshot is that of `old`.
+        let snapshot = |state: &Arc<State>| match self.index()? {
+            last if Arc::ptr_eq(state, &old) => Ok(last),
+            last => self.snapshot(state.clone(), Some(&last)),
+        };
+        let (mut group, mut outcomes) = (Group::new(old.clone()), Vec::new());
+        for transaction in transactions {
+            group.catch_up()?;
+            outcomes.push(transaction.and_then(|transaction| group.add(transaction, &catalog.receipts, snapshot)));
+        }
+        if group.is_empty() {
+            return Ok(outcomes);
         }
 
-        let (added, changed) = (outcome.added_rows(), outcome.added_rows() + outcome.removed.len());
-        let mut deleted: BTreeMap<u64, Vec<u32>> = BTreeMap::new();
-        outcome.removed.into_iter().for_each(|(unit, row)| deleted.entry(old.units[unit].age).or_default().push(row));
-        deleted.values_mut().for_each(|rows| rows.sort_unstable());
+        let (rows, changed) = (group.rows, group.changed);
         let is_behind = old.units.iter().map(Unit::unsealed_weight).sum::<usize>() >= self.policy.most_unsealed_bytes;
-        let added = if added == 0 {
+        let added = if rows == 0 {
             None
-        } else if transaction.bytes >= self.policy.direct_bytes || is_behind {
-            let mut part = PartBuilder::new(&old.blueprint, &outcome.history, self.room())?;
-            transaction.into_records(outcome.ids, |records| add_reporting(&mut part, &records, added, progress))?;
-            let workers = Workers::new(threads, added.div_ceil(4096))?;
+        } else if group.bytes >= self.policy.direct_bytes || is_behind {
+            let mut part = PartBuilder::new(&old.blueprint, group.history(), self.room())?;
+            group.take_rows(|records| add_reporting(&mut part, &records, rows, progress))?;
+            let workers = Workers::new(threads, rows.div_ceil(4096))?;
             let written = self.claim.add_part(|writer| part.write(writer, Finish::Flat, &workers, progress));
             Some(Content::Part(catalog.watch(written)?.0))
         } else {
-            let mut all = Records::new(old.blueprint.dim);
-            transaction.into_records(outcome.ids, |records| {
-                all.append(records);
-                Ok(())
-            })?;
-            Some(Content::Unsealed(Unsealed::new(all)))
+            Some(group::unsealed(old.blueprint.dim, |take| group.take_rows(take))?)
         };
-        let change = Change { history: outcome.history, deleted: deleted.into_iter().collect(), added };
-        let mut new = State::clone(&old);
-        new.apply(&change).ok_or_else(|| Error::Input("the store's ids do not match its rows; verify it".into()))?;
+        let (change, mut new) = (group.into_change(added), State::clone(&old));
+        group::apply(&mut new, &change)?;
         self.publish(&mut catalog, &old, new, Some(&change))?;
         lock(&self.jobs).note_commit(changed);
         drop(catalog);
         self.start_merges(threads);
-        Ok(outcome.committed)
+        Ok(outcomes)
     }
 
     /// Commits `new`, which a transaction's `change` may have made of `old`, and shows it to readers. Returns the parts

@@ -3,12 +3,14 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use super::builder::add_reporting;
 use super::changes::Origin;
 use super::directory::Budget;
 use super::inherit::Stored;
 use super::target::Target;
+use super::waiting::until_unlocked;
 use super::{Committed, Transaction};
 use crate::build::{Finish, PartBuilder, recalibrate};
 use crate::catalog::{DISK_FAILED, FORKED, ends_writing, is_part};
@@ -74,7 +76,12 @@ impl FileWriter {
     }
 
     /// The lock comes first, so that the file which is read is the one that gets replaced.
-    fn write<T>(&self, write: impl FnOnce(Draft, Index) -> Result<T>) -> Result<T> {
+    fn write<T>(
+        &self,
+        wait: Duration,
+        progress: &Reporter,
+        write: impl FnOnce(Draft, Index) -> Result<T>,
+    ) -> Result<T> {
         if self.process != std::process::id() {
             return Err(Error::Refused { path: self.path.clone(), reason: FORKED });
         }
@@ -82,7 +89,7 @@ impl FileWriter {
         if *has_failed {
             return Err(Error::Refused { path: self.path.clone(), reason: DISK_FAILED });
         }
-        let draft = Draft::at(self.place.clone(), &self.place.name)?;
+        let draft = until_unlocked(&self.path, wait, progress, || Draft::at(self.place.clone(), &self.place.name))?;
         let index = self.index()?;
         let draft = draft.replacing(file_of(&index).source.file().identity().doing("open", &self.path)?);
         *lock(&self.own_draft) = Some(draft.file().identity().doing("write", &self.path)?);
@@ -97,10 +104,11 @@ impl FileWriter {
         &self,
         mut transaction: Transaction,
         must_rebuild: bool,
+        wait: Duration,
         workers: &Workers,
         progress: &Reporter,
     ) -> Result<Committed> {
-        self.write(|draft, index| {
+        self.write(wait, progress, |draft, index| {
             let (blueprint, history) = (index.blueprint()?, index.history()?);
             let find = |id: &Id| Ok(index.locate(id)?.map(|_| id.clone()));
             let resolve =
@@ -126,8 +134,8 @@ impl FileWriter {
         })
     }
 
-    pub fn calibrate(&self, queries: Rows, workers: &Workers, progress: &Reporter) -> Result<()> {
-        self.write(|draft, index| {
+    pub fn calibrate(&self, queries: Rows, wait: Duration, workers: &Workers, progress: &Reporter) -> Result<()> {
+        self.write(wait, progress, |draft, index| {
             index.largest().check_queries(queries)?;
             let (opened, job) = (&index.0.members[0].opened, Job { room: &Room::default(), workers, progress });
             read_unchanged(index.files(), || draft.fill(|writer| recalibrate(opened, writer, queries, &job)))?;

@@ -6,6 +6,7 @@ mod changes;
 mod conditions;
 mod directory;
 mod file;
+mod group;
 mod inherit;
 mod jobs;
 mod latest;
@@ -17,6 +18,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 mod upgrade;
+mod waiting;
 mod writer;
 
 pub use builder::{BuildOptions, Builder};

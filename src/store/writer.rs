@@ -2,12 +2,13 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::changes::Origin;
 use super::directory::{Budget, DirectoryWriter};
 use super::file::FileWriter;
 use super::policy::Policy;
+use super::waiting::until_unlocked;
 use super::{BuildOptions, Committed, SaveOptions, Transaction};
 use crate::build::{Blueprint, Built, History, thin_queries};
 use crate::catalog::{Claim, State};
@@ -17,7 +18,8 @@ use crate::index::{Index, OpenOptions};
 use crate::storage::spill::Room;
 use crate::storage::{Directory, OsDirectory, PathKind};
 use crate::types::{
-    Batch, Column, Id, IoContext, Metric, Progress, Reporter, Result, Rows, Workers, check_is_local, ensure, lock,
+    Batch, Column, Error, Id, IoContext, Metric, Progress, Reporter, Result, Rows, Workers, check_is_local, ensure,
+    lock,
 };
 
 /// The writer of an index. A write is durable when it returns, and the next [`Store::index`] shows it.
@@ -51,6 +53,8 @@ pub struct Store {
     recipe: Recipe,
     threads: usize,
     progress: Reporter,
+    /// How long a write to a file waits for another writer.
+    wait: Duration,
 }
 
 pub(super) enum Writer {
@@ -89,6 +93,15 @@ impl Store {
         Store::open_on(Arc::new(OsDirectory::default()), path.as_ref(), Policy::DEFAULT)
     }
 
+    /// As [`Store::open`], but if another writer has the lock, queues for it for up to `wait`. A file is locked only during
+    /// a write, so there each write may wait that long. `progress` can end the wait, and becomes the handle's.
+    pub fn open_waiting(path: impl AsRef<Path>, wait: Duration, progress: impl Progress + 'static) -> Result<Self> {
+        let (path, progress) = (path.as_ref(), Reporter::new(progress));
+        let store =
+            if path.is_dir() { until_unlocked(path, wait, &progress, || Store::open(path)) } else { Store::open(path) };
+        Ok(Store { wait, progress, ..store? })
+    }
+
     pub(super) fn create_on(
         root: Arc<dyn Directory>,
         path: &Path,
@@ -125,7 +138,15 @@ impl Store {
 
     fn new(origin: Origin, dim: usize, recipe: Recipe, writer: Writer) -> Self {
         log::info!("opened {} for writing", writer.path().display());
-        Store { writer: Arc::new(writer), origin, dim, recipe, threads: 0, progress: Reporter::default() }
+        Store {
+            writer: Arc::new(writer),
+            origin,
+            dim,
+            recipe,
+            threads: 0,
+            progress: Reporter::default(),
+            wait: Duration::ZERO,
+        }
     }
 
     /// The threads for this handle's long calls, and for the merges that they start. The default, 0, is one a core.
@@ -155,6 +176,21 @@ impl Store {
     /// How distance is measured. Unlike [`Store::index`], this makes no snapshot.
     pub fn metric(&self) -> Metric {
         self.recipe.metric
+    }
+
+    /// The length of each row; 0 for texts and sets. This makes no snapshot either.
+    pub fn dim(&self) -> usize {
+        self.dim
+    }
+
+    /// Whether ids are strings, or `None` until there has been one. Nor does this make a snapshot of a store.
+    pub fn has_text_ids(&self) -> Result<Option<bool>> {
+        match &*self.writer {
+            Writer::Directory(directory) if !directory.claim.is_inherited() => {
+                Ok(directory.state().counters.history.text_ids)
+            }
+            _ => Ok(self.index()?.history()?.text_ids),
+        }
     }
 
     /// A snapshot of the last commit.
@@ -210,25 +246,54 @@ impl Store {
     /// Makes all the changes or none. After any error but [`Error::OutcomeUnknown`](crate::Error::OutcomeUnknown),
     /// the index is as it was.
     pub fn commit(&self, transaction: Transaction) -> Result<Committed> {
-        ensure!(transaction.origin == self.origin, "the transaction was started on another index; commit it there");
-        let started = Instant::now();
-        let committed = match &*self.writer {
-            Writer::File(file) => file.commit(transaction, false, &self.workers()?, &self.progress),
-            Writer::Directory(directory) => directory.commit(transaction, self.threads, &self.progress),
-        }?;
-        let (Committed { appended, replaced, deleted, .. }, path) = (&committed, self.writer.path().display());
-        log::info!(
-            "committed to {path} in {:.1?}: {appended} appended, {replaced} replaced, {deleted} deleted",
-            started.elapsed()
-        );
+        let Writer::File(file) = &*self.writer else { return self.commit_together(vec![transaction])?.remove(0) };
+        ensure!(transaction.request.is_none(), "a file remembers no keys; unpack it to a store");
+        let (started, transaction) = (Instant::now(), self.check_origin(transaction)?);
+        let committed = file.commit(transaction, false, self.wait, &self.workers()?, &self.progress)?;
+        self.log_commit(started, [&committed].into_iter());
         Ok(committed)
+    }
+
+    /// Commits several transactions to a store for the syncs of one. Each takes effect in turn, whole or not at all, as if it
+    /// were committed by itself, and has its own outcome. An error of the call itself is that of them all.
+    ///
+    /// The rows of all but the last are held in memory.
+    pub fn commit_together(&self, transactions: Vec<Transaction>) -> Result<Vec<Result<Committed>>> {
+        let Writer::Directory(directory) = &*self.writer else {
+            return Err(Error::Input("a file takes one transaction at a time; unpack it to a store".into()));
+        };
+        let (started, own) = (Instant::now(), transactions.into_iter().map(|it| self.check_origin(it)));
+        let outcomes = directory.commit(own, self.threads, &self.progress)?;
+        if outcomes.iter().any(Result::is_ok) {
+            self.log_commit(started, outcomes.iter().flatten());
+        }
+        Ok(outcomes)
+    }
+
+    fn check_origin(&self, transaction: Transaction) -> Result<Transaction> {
+        ensure!(transaction.origin == self.origin, "the transaction was started on another index; commit it there");
+        Ok(transaction)
+    }
+
+    fn log_commit<'a>(&self, started: Instant, all: impl Iterator<Item = &'a Committed> + Clone) {
+        let sum = |count: fn(&Committed) -> usize| all.clone().map(count).sum::<usize>();
+        log::info!(
+            "committed to {} in {:.1?}: {} appended, {} replaced, {} deleted",
+            self.writer.path().display(),
+            started.elapsed(),
+            sum(|done| done.appended),
+            sum(|done| done.replaced),
+            sum(|done| done.deleted)
+        );
     }
 
     /// Merges a store into one part, as good as a fresh build, and removes every byte of its deleted rows.
     /// With `retrain`, an index that is compact already is built again too.
     pub fn compact(&self, retrain: bool) -> Result<()> {
         match &*self.writer {
-            Writer::File(file) => file.commit(self.transaction(), retrain, &self.workers()?, &self.progress).map(drop),
+            Writer::File(file) => {
+                file.commit(self.transaction(), retrain, self.wait, &self.workers()?, &self.progress).map(drop)
+            }
             Writer::Directory(directory) => directory.compact(retrain, self.threads, &self.progress),
         }
     }
@@ -244,7 +309,7 @@ impl Store {
         match &*self.writer {
             // With a calibration, a file of an earlier release would pass for one that needs no upgrade.
             Writer::File(file) => {
-                self.upgrade().and_then(|_| file.calibrate(queries, &self.workers()?, &self.progress))
+                self.upgrade().and_then(|_| file.calibrate(queries, self.wait, &self.workers()?, &self.progress))
             }
             Writer::Directory(directory) => directory.keep_queries(queries).and_then(|()| self.compact(true)),
         }

@@ -50,6 +50,8 @@ pub const MAX_FILTER_NESTING: usize = 64;
 pub const MAX_GROUPS_PASSED: usize = 100_000;
 /// Rows from which diverse results are chosen. Each result is measured against them all.
 pub const MAX_CANDIDATES: usize = 10_000;
+/// Keys whose last transaction a store remembers, to know it if it comes again.
+pub const MAX_KEYS_REMEMBERED: usize = 65_536;
 /// Bytes of memory that a job works within, unless it is given a budget.
 pub const DEFAULT_MEMORY: usize = 1 << 30;
 /// The smallest budget, in bytes.

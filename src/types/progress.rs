@@ -28,6 +28,8 @@ named! {
         Searching = "searching",
         /// Linking each row to its neighbours.
         Linking = "linking",
+        /// Waiting for another writer to finish.
+        Waiting = "waiting",
     }
 }
 

@@ -5,9 +5,11 @@ mod commands;
 #[cfg(feature = "sql")]
 mod conditions;
 mod damage;
+mod forgery;
 mod journal;
 mod kills;
 mod merging;
+mod sharing;
 mod writing;
 
 use std::collections::BTreeMap;
