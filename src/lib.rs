@@ -100,5 +100,5 @@ pub use storage::Io;
 pub use store::{BuildOptions, Builder, Committed, Lost, Salvaged, SaveOptions, Store, Transaction, salvage};
 pub use types::{
     Batch, Column, Content, Damage, Document, Element, Error, Family, Id, Item, Metric, Payload, Progress, Records,
-    Result, Route, RowKind, Rows, Shingle, Stage, StoreAs, Value, bits, is_url, limits, without_secrets,
+    Result, Route, RowKind, Rows, Shingle, Stage, StoreAs, Value, bits, interruptible, is_url, limits, without_secrets,
 };

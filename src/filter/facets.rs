@@ -12,7 +12,7 @@ use crate::format::column_key::{Class, ITEM};
 use crate::format::encode_record;
 use crate::part::{ColumnIndex, Keyed, Keys, RowSet};
 use crate::reader::Member;
-use crate::types::{Position, Result, Value};
+use crate::types::{Position, Result, Value, checkpoint};
 
 /// Reading a row's payload takes about as long as passing this many positions in an index.
 const POSITIONS_PER_ROW: usize = 64;
@@ -117,6 +117,7 @@ impl Counts {
         let counted = RowSet::join(true, [admitted.clone(), vague.settled(rows)?.complement()]).settled(rows)?;
         for (field, known) in fields.iter().zip(known) {
             for (span, value) in known {
+                checkpoint()?;
                 let mut count = index.count(&span);
                 if !matches!(counted, RowSet::All) {
                     let mut positions = Vec::new();

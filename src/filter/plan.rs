@@ -16,7 +16,7 @@ use super::typing::{check_leaf, check_pair};
 use crate::format::column_key::{Class, ITEM};
 use crate::part::{ColumnIndex, Filtering, Keyed, Keys, Mask, Part, RowSet};
 use crate::reader::Member;
-use crate::types::{Error, Id, Result, Value};
+use crate::types::{Error, Id, Result, Value, checkpoint};
 
 /// An intersection is worked out at once if that reads at most this many rows. The planner then has its true size.
 const MOST_LISTED_AT_ONCE: usize = 512;
@@ -103,6 +103,7 @@ impl Planner<'_> {
     /// Apart from the recursion, whose frames must be small.
     #[inline(never)]
     fn leaf_sets(&mut self, condition: &Condition, wanted: bool, most: &[usize]) -> Result<Vec<RowSet>> {
+        checkpoint()?;
         let parts = self.members.iter().map(|member| &member.opened.part).zip(&mut self.read);
         match condition {
             Condition::Holds(operand, scope, predicate) => {

@@ -3,7 +3,7 @@
 use super::condition::Operand;
 use crate::format::column_key::push_name;
 use crate::part::Part;
-use crate::types::{Error, Position, Result, Value, json_text};
+use crate::types::{Error, Position, Result, Value, checkpoint, json_text};
 
 /// An operand, in an index whose columns are known.
 pub enum Subject {
@@ -66,7 +66,7 @@ impl Subject {
                 _ => Value::Null,
             },
             (Subject::Column(..), None) => Value::Null,
-            (Subject::Id, _) => part.id(position)?.into(),
+            (Subject::Id, _) => checkpoint().and_then(|()| part.id(position))?.into(),
             (Subject::Constant(value), _) => value.clone(),
         })
     }

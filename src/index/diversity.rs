@@ -4,7 +4,7 @@ use super::Index;
 use crate::kernels::{Measure, set_distance};
 use crate::part::Part;
 use crate::query::Found;
-use crate::types::{Element, Id, Position, Result, Shingler};
+use crate::types::{Element, Id, Position, Result, Shingler, checkpoint};
 
 /// The rows to choose from, ready to be measured against each other.
 enum Candidates<'a> {
@@ -59,6 +59,7 @@ impl Index {
         let mut left: Vec<(usize, f64)> = (0..found.ids.len()).map(|row| (row, f64::INFINITY)).collect();
         let (mut chosen, mut next) = (Vec::new(), 0);
         while next < left.len() {
+            checkpoint()?;
             let (row, _) = left.remove(next);
             chosen.push(row);
             if chosen.len() == k {

@@ -2,7 +2,7 @@
 
 use super::Index;
 use crate::part::Part;
-use crate::types::{Document, Error, Id, Payload, Position, Records, Result, ensure};
+use crate::types::{Document, Error, Id, Payload, Position, Records, Result, checkpoint, ensure};
 
 impl Index {
     /// The row with this id, exactly as it was given.
@@ -57,6 +57,7 @@ impl Index {
         let some = move |ids: &[Id]| {
             let (mut rows, mut bytes) = (Vec::new(), 0);
             while let Some(id) = ids.get(rows.len()).filter(|_| bytes < BYTES_AT_ONCE) {
+                checkpoint()?;
                 let row = self.locate(id)?.map(|(part, position)| read(part, position)).transpose()?;
                 bytes += size_of::<T>() + row.as_ref().map_or(0, |row| row.1);
                 rows.push(Ok(row.map(|row| row.0)));

@@ -7,7 +7,7 @@ use super::Index;
 use crate::filter::Filter;
 use crate::part::{Part, Selected};
 use crate::reader::Member;
-use crate::types::{Document, Id, Position, Records, Result, Value};
+use crate::types::{Document, Id, Position, Records, Result, Value, checkpoint};
 
 /// The rows whose positions are held at once.
 const WINDOW: usize = 4 << 20;
@@ -141,6 +141,7 @@ impl Traversal {
         part.segments.source.paging.watch(most, || {
             part.request_rows(positions().filter(|_| *has_rows));
             for (row, position) in positions().enumerate() {
+                checkpoint()?;
                 selected.prefetch(row, |later| self.positions.get(later).copied());
                 if let Some(&later) = self.positions.get(row + AHEAD) {
                     part.prefetch_id(later);

@@ -7,7 +7,7 @@ use super::Part;
 use crate::format::{IdKind, decode_value, id_filter};
 use crate::storage::{Segment, Verified};
 use crate::types::limits::MAX_ID_BYTES;
-use crate::types::{Id, Position, Result, Value};
+use crate::types::{Id, Position, Result, Value, checkpoint};
 
 impl Part {
     /// A row's bytes in a segment of `rows + 1` offsets and the bytes that they point into.
@@ -79,6 +79,7 @@ impl Part {
 
     /// A row's value in one of [`Part::columns`].
     pub fn value(&self, column: usize, position: Position) -> Result<Value> {
+        checkpoint()?;
         let segment = &self.payloads[column];
         let value = decode_value(&self.blob(segment, position)?);
         value.ok_or_else(|| segment.invalid(position as usize * 8, "a value is not valid"))

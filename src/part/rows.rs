@@ -8,7 +8,9 @@ use crate::format::{IdKind, Manifest, Meta, SegmentKind, decode_record, id_filte
 use crate::kernels::Kernel;
 use crate::storage::{Segment, Source, Verified};
 use crate::types::limits::{DEFAULT_MEMORY, MAX_COLUMNS};
-use crate::types::{Content, Damage, Document, Error, Position, Records, Result, RowKind, Rows, check_sizes};
+use crate::types::{
+    Content, Damage, Document, Error, Position, Records, Result, RowKind, Rows, check_sizes, checkpoint,
+};
 
 /// The segments of one file, by what they hold.
 pub struct Segments {
@@ -143,6 +145,7 @@ impl Part {
 
     /// The text or set whose bytes are `row`.
     pub fn document(&self, position: Position, row: &[u8]) -> Result<Document> {
+        checkpoint()?;
         decode_record(row).ok_or_else(|| self.vectors.invalid(position as usize * 8, "a document is not valid"))
     }
 

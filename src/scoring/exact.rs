@@ -3,7 +3,7 @@
 use super::screen::Screen;
 use super::{FilterMethod, Nearest, sets};
 use crate::part::Part;
-use crate::types::{Position, Result, RowKind};
+use crate::types::{Position, Result, RowKind, checkpoint};
 
 /// Rows are taken this many bytes at a time, so that they stay in the cache from one query to the next.
 const TILE_BYTES: usize = 128 << 10;
@@ -24,6 +24,7 @@ pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
         .then(|| Screen::new(part, searches));
     let tile_rows = (TILE_BYTES / row_bytes).clamp(1, 256);
     for start in (0..rows).step_by(tile_rows) {
+        checkpoint()?;
         if part.is_cold() {
             let later = (start + TILES_AHEAD * tile_rows).min(rows);
             part.vectors.request(later * row_bytes..rows.min(later + tile_rows) * row_bytes);
@@ -52,6 +53,7 @@ fn scan_each(part: &Part, positions: &[Position], searches: &mut [Nearest]) -> R
     positions.iter().take(ahead).for_each(|&position| part.prefetch_row(position));
     for (number, &position) in positions.iter().enumerate() {
         positions.get(number + ahead).into_iter().for_each(|&later| part.prefetch_row(later));
+        checkpoint()?;
         let row = part.row(position)?;
         searches.iter_mut().try_for_each(|nearest| nearest.offer_admitted(position, &row))?;
     }

@@ -7,7 +7,7 @@ use super::{FilterMethod, FilterWork, Timing, Work};
 use crate::format::Manifest;
 use crate::kernels::{Measure, set_distance};
 use crate::part::{Mask, Part};
-use crate::types::{Id, Position, Result, Shingler};
+use crate::types::{Id, Position, Result, Shingler, checkpoint};
 
 /// A distance that orders as an integer.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -253,6 +253,7 @@ impl<'a> Nearest<'a> {
     }
 
     fn keep(&mut self, position: Position, distance: f64) -> Result<()> {
+        checkpoint()?;
         if !distance.is_finite() {
             return Err(self
                 .part

@@ -17,6 +17,7 @@ mod forgery;
 mod golden;
 mod hamming;
 mod hashing;
+mod interrupting;
 mod links;
 mod minhash;
 mod payloads;
