@@ -19,6 +19,7 @@ mod search;
 mod serve;
 mod signals;
 mod source;
+mod waiting;
 mod write;
 
 use std::ffi::OsString;
@@ -91,7 +92,7 @@ enum Command {
     Eval(eval::Arguments),
     /// Choose key bits and tables for a threshold and a recall, and show the S-curve
     Plan(plan::Arguments),
-    /// Answer searches over HTTP, and follow the index as it is replaced
+    /// Answer searches over HTTP, and follow the index as it is replaced or take writes to it
     #[cfg(feature = "serve")]
     Serve(serve::Arguments),
     /// Print a shell's script for completing this command

@@ -15,6 +15,7 @@ use crate::cli::output::{note, summary};
 use crate::cli::reading::ReadArguments;
 use crate::cli::signals::Interruptible;
 use crate::cli::source::{SourceArguments, check_paths};
+use crate::cli::waiting::Waiting;
 
 const DELETE_FIRST: &str = "First delete the rows that meet this SQL condition, in the same commit";
 
@@ -23,6 +24,8 @@ const DELETE_FIRST: &str = "First delete the rows that meet this SQL condition, 
 pub struct AppendArguments {
     /// The store or file
     index: PathBuf,
+    #[command(flatten)]
+    waiting: Waiting,
     #[command(flatten)]
     source: SourceArguments,
     /// Replace the rows whose ids the index has already
@@ -46,6 +49,8 @@ pub struct UpdateArguments {
     /// The store or file
     index: PathBuf,
     #[command(flatten)]
+    waiting: Waiting,
+    #[command(flatten)]
     source: SourceArguments,
     #[command(flatten)]
     reading: ReadArguments,
@@ -55,6 +60,8 @@ pub struct UpdateArguments {
 pub struct UpgradeArguments {
     /// The store or file
     index: PathBuf,
+    #[command(flatten)]
+    waiting: Waiting,
 }
 
 #[derive(clap::Args)]
@@ -62,6 +69,8 @@ pub struct UpgradeArguments {
 pub struct DeleteArguments {
     /// The store or file
     index: PathBuf,
+    #[command(flatten)]
+    waiting: Waiting,
     /// The ids of the rows to delete
     #[arg(value_name = "ID", group = "which")]
     listed: Vec<String>,
@@ -76,6 +85,8 @@ pub struct DeleteArguments {
 pub struct CompactArguments {
     /// The store or file
     index: PathBuf,
+    #[command(flatten)]
+    waiting: Waiting,
     /// Train and build again even if the index is compact already
     #[arg(long)]
     retrain: bool,
@@ -117,9 +128,9 @@ impl Destination {
     }
 }
 
-fn open(path: &Path, common: &Common) -> Result<(Store, Interruptible)> {
+fn open(path: &Path, waiting: Waiting, common: &Common) -> Result<(Store, Interruptible)> {
     let progress = Interruptible::install();
-    Ok((Store::open(path)?.threads(common.threads).memory(common.memory)?.progress(progress.clone()), progress))
+    Ok((waiting.open(path, common, progress.clone())?, progress))
 }
 
 /// Commits, says so, and only then waits for merging, whose failure loses nothing.
@@ -146,7 +157,7 @@ fn commit(
 pub fn append(arguments: AppendArguments, common: &Common) -> Result<()> {
     let filter = arguments.filter.filter()?;
     let files = arguments.source.for_index(&arguments.reading, &Index::open(&arguments.index)?)?;
-    let (store, progress) = open(&arguments.index, common)?;
+    let (store, progress) = open(&arguments.index, arguments.waiting, common)?;
     let mut transaction = store.transaction();
     filter.iter().for_each(|filter| transaction.delete_where(filter));
     files.read(&progress, |records| {
@@ -164,7 +175,7 @@ pub fn append(arguments: AppendArguments, common: &Common) -> Result<()> {
 
 pub fn update(arguments: UpdateArguments, common: &Common) -> Result<()> {
     let files = arguments.source.for_update(&arguments.reading, &Index::open(&arguments.index)?)?;
-    let (store, progress) = open(&arguments.index, common)?;
+    let (store, progress) = open(&arguments.index, arguments.waiting, common)?;
     let mut transaction = store.transaction();
     files.read(&progress, |records| transaction.update_from(&records))?;
     commit(store, transaction, common, |done| {
@@ -173,14 +184,14 @@ pub fn update(arguments: UpdateArguments, common: &Common) -> Result<()> {
 }
 
 pub fn upgrade(arguments: UpgradeArguments, common: &Common) -> Result<()> {
-    let upgraded = open(&arguments.index, common)?.0.upgrade()?;
+    let upgraded = open(&arguments.index, arguments.waiting, common)?.0.upgrade()?;
     note(format_args!("{}: {}", arguments.index.display(), if upgraded { "upgraded" } else { "up to date already" }));
     summary(&serde_json::json!({ "upgraded": upgraded }), common)
 }
 
 pub fn delete(arguments: DeleteArguments, common: &Common) -> Result<()> {
     let (filter, has_list) = (arguments.filter.filter()?, arguments.ids.is_some() || !arguments.listed.is_empty());
-    let (store, _) = open(&arguments.index, common)?;
+    let (store, _) = open(&arguments.index, arguments.waiting, common)?;
     let (index, mut transaction) = (store.index()?, store.transaction());
     let read = |path| read_ids_as(path, index.has_text_ids().then_some(IdType::String));
     let from_file = arguments.ids.as_deref().map(read).transpose()?.unwrap_or_default();
@@ -200,7 +211,7 @@ pub fn delete(arguments: DeleteArguments, common: &Common) -> Result<()> {
 }
 
 pub fn compact(arguments: CompactArguments, common: &Common) -> Result<()> {
-    let (store, _) = open(&arguments.index, common)?;
+    let (store, _) = open(&arguments.index, arguments.waiting, common)?;
     store.compact(arguments.retrain)?;
     note(format_args!("{}: compact, with {} rows", arguments.index.display(), HumanCount(store.index()?.len() as u64)));
     store.close()

@@ -1,5 +1,8 @@
 //! `lshdb serve`, over loopback.
 
+mod stalls;
+mod writes;
+
 use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -63,6 +66,30 @@ fn it_searches_filters_and_gets() {
 }
 
 #[test]
+fn it_takes_base64_lists_of_ids_and_joined_conditions() {
+    let (_folder, server) = serving("");
+    let ids = |body: Value| server.post("/search", body).json()["ids"].clone();
+    // The float32 values 2 and 0.
+    assert_eq!(ids(json!({"vector": "AAAAQAAAAAA=", "k": 2})), json!([2, 1]));
+    assert_eq!(server.post("/search", json!({"ids": [0, 2], "k": 1})).json()["results"][1]["ids"], json!([1]));
+    let (english, late) =
+        (json!({"where": "lang = ?", "params": ["en"]}), json!({"where": "year > :y", "params": {"y": 2019}}));
+    assert_eq!(ids(json!({"vector": [0, 0], "where": {"and": [english, late]}})), json!([2]));
+    assert_eq!(
+        ids(json!({"vector": [0, 0], "where": {"or": [{"where": {"not": english}}, {"among": [0]}]}})),
+        json!([0, 1])
+    );
+    let deep = (0..70).fold(english, |inner, _| json!({"where": {"not": inner}}));
+    server.post("/count", deep).fails(400, &["nesting"]);
+    server.post("/count", json!({"where": {"or": []}})).fails(400, &["take conditions"]);
+    for vector in [json!("AAAA"), json!("!"), json!([[0, 0]]), json!(["0", "0"]), json!([0, null]), json!(0)] {
+        server.post("/search", json!({"vector": vector})).fails(400, &["a vector"]);
+    }
+    // One of the values is NaN.
+    server.post("/search", json!({"vector": "AADAfwAAAAA="})).fails(400, &["finite"]);
+}
+
+#[test]
 fn it_serves_texts_sets_and_ids_beyond_what_json_numbers_hold() {
     let (folder, documents) = (Folder::new(), [Document::from("the quick brown fox"), set([1, 2, 3])]);
     folder.index_of("a.lsh", Batch::from(&documents[..]).ids(&[Id::Int(1), Id::Int(u64::MAX)]), &minhash());
@@ -115,13 +142,22 @@ fn wrong_requests_and_those_past_a_limit_are_told_why() {
 
 #[test]
 fn the_description_names_the_real_paths_and_fields() {
-    let (_folder, server) = serving("");
+    let (_folder, server) = writes::writing("");
     let description = server.get("/openapi.json", &[]).json();
-    for (path, methods) in description["paths"].as_object().unwrap() {
+    // The refusal of an unknown path lists the known ones.
+    let refusal = server.get("/nothing", &[]).body;
+    let paths = description["paths"].as_object().unwrap();
+    assert!(
+        refusal.trim_end_matches("\"}").split(' ').filter(|word| word.starts_with('/')).eq(paths.keys()),
+        "{refusal}"
+    );
+    for (path, methods) in paths {
         let Some(schema) = methods.pointer("/post/requestBody/content/application~1json/schema/$ref") else {
             assert_eq!(server.get(path, &[]).status, 200, "{path}");
+            server.post(path, "{}").fails(405, &["GET"]);
             continue;
         };
+        server.get(path, &[]).fails(405, &["POST"]);
         let fields = description.pointer(&schema.as_str().unwrap()[1..]).unwrap()["properties"].as_object().unwrap();
         // The refusal of an unknown field lists the known ones.
         let refusal = server.post(path, json!({"unknown": 0})).body;

@@ -19,7 +19,7 @@ pub enum Access {
 }
 
 impl Access {
-    pub fn new(listen: SocketAddr, token_file: Option<&Path>) -> Result<Self> {
+    pub fn new(listen: SocketAddr, token_file: Option<&Path>, takes_writes: bool) -> Result<Self> {
         let read = |path: &Path| {
             std::fs::read(path).map_err(|source| Error::Io { action: "read", path: path.to_owned(), source })
         };
@@ -31,6 +31,9 @@ impl Access {
             Some(_) => Err(Error::Input(format!(
                 "the token must be {SHORTEST_TOKEN} or more ASCII characters, without spaces"
             ))),
+            None if takes_writes => Err(Error::Input(
+                "--write needs a token, on loopback too; set LSHDB_TOKEN, or give --token-file".into(),
+            )),
             None if listen.ip().to_canonical().is_loopback() => Ok(Access::Local),
             None => Err(Error::Input(format!(
                 "other machines could reach {listen}, so it needs a token; set LSHDB_TOKEN, or give --token-file"

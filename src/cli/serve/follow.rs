@@ -1,20 +1,25 @@
 //! Moving the service to whatever sound index is at the path.
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use lshdb::{Error, Index, OpenOptions, Result};
+use lshdb::{Error, Index, OpenOptions, Result, Store};
 use tokio::sync::watch;
 
-use super::service::Service;
+use super::service::{Service, Source};
+use crate::cli::Common;
 use crate::cli::output::note;
+use crate::cli::waiting::Waiting;
 
 /// Where the index comes from.
 pub struct Origin {
     pub path: PathBuf,
     pub options: OpenOptions,
     pub poll: Duration,
+    /// How to open its writer, if the service is to be that.
+    pub writing: Option<(Waiting, Common)>,
 }
 
 /// Has a thread open the index, serve it, and follow its path. A stop need not wait for that thread, which may itself be
@@ -22,10 +27,13 @@ pub struct Origin {
 pub fn start(service: Arc<Service>, origin: Origin, stop: watch::Sender<bool>) -> mpsc::Receiver<Error> {
     let (failed, failure) = mpsc::channel();
     std::thread::spawn(move || match open(&origin) {
-        Ok(index) => {
-            service.publish(&index);
+        Ok((index, store)) => {
+            let is_followed = store.is_none();
+            service.serve(Some(store.map(Arc::new).map_or_else(|| Source::Followed(index.clone()), Source::Written)));
             note(format_args!("ready: {} rows; digest {}", index.len(), index.digest()));
-            follow(&service, index, origin.poll);
+            if is_followed {
+                follow(&service, index, origin.poll);
+            }
         }
         Err(error) => {
             // Nobody listens if the service has stopped already.
@@ -36,9 +44,20 @@ pub fn start(service: Arc<Service>, origin: Origin, stop: watch::Sender<bool>) -
     failure
 }
 
-fn open(Origin { path, options, .. }: &Origin) -> Result<Index> {
-    let index = options.open(path)?;
-    index.verify().map(|()| index)
+fn open(Origin { path, options, writing, .. }: &Origin) -> Result<(Index, Option<Store>)> {
+    let Some((waiting, common)) = writing else {
+        let index = options.open(path)?;
+        return index.verify().map(|()| (index, None));
+    };
+    let store = waiting.open(path, common, |_, _, _| ControlFlow::Continue(()))?;
+    if !options.open(path)?.is_store() {
+        return Err(Error::Input(format!(
+            "--write needs a store, and {} is a file; \"lshdb unpack\" makes one",
+            path.display()
+        )));
+    }
+    let index = store.index()?;
+    index.verify().map(|()| (index, Some(store)))
 }
 
 fn follow(service: &Service, mut index: Index, poll: Duration) {
@@ -49,7 +68,7 @@ fn follow(service: &Service, mut index: Index, poll: Duration) {
         // A large damaged file would otherwise be verified without a break.
         pause = if refreshed.is_ok() { poll } else { poll.max(4 * started.elapsed()) };
         if matches!(refreshed, Ok(true)) {
-            service.publish(&index);
+            service.serve(Some(Source::Followed(index.clone())));
             service.metrics.refreshes.inc();
             if !index.is_store() {
                 note(format_args!("moved to a new file: {} rows; digest {}", index.len(), index.digest()));

@@ -1,15 +1,27 @@
-//! `lshdb serve`: read-only JSON over HTTP.
+//! `lshdb serve`: an index over HTTP.
+//!
+//! A few threads serve the sockets, and never touch the index: `connections` accepts, `routes` and `exchange` take a request in
+//! and its answer out, and `clients` holds each to the `limits`. `workers` do the reading, and one `committer` the writing.
 
 mod access;
 mod answers;
+mod clients;
+mod committer;
 mod connections;
+mod exchange;
 mod failure;
 mod follow;
+mod json;
+mod limits;
 mod metrics;
-mod requests;
+mod payloads;
 mod routes;
+mod searches;
 mod service;
+mod socket;
 mod streams;
+mod workers;
+mod writes;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -17,16 +29,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lshdb::{Error, Io, OpenOptions, Result};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
 use self::access::Access;
+use self::committer::Committer;
+use self::exchange::Server;
 use self::follow::Origin;
-use self::metrics::Metrics;
-use self::service::{Limits, Service, positive};
+use self::limits::{Limits, positive};
+use self::service::Service;
+use self::workers::Workers;
 use crate::cli::output::note;
+use crate::cli::waiting::Waiting;
 use crate::cli::{Common, key_value, one_of, to_meta};
 
+/// For probes, metrics, a compaction and the ends of streams.
+const THREADS_ASIDE: usize = 8;
+
 #[derive(clap::Args)]
+#[command(mut_arg("wait", |wait| wait.requires("write")))]
 pub struct Arguments {
     /// The file or store
     index: PathBuf,
@@ -36,6 +56,11 @@ pub struct Arguments {
     /// A file with the bearer token that requests must carry [default: the variable LSHDB_TOKEN]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
+    /// Be the store's writer, and take appends, updates and deletes. It needs a token
+    #[arg(long, conflicts_with = "io")]
+    write: bool,
+    #[command(flatten)]
+    waiting: Waiting,
     /// How often to look for a replaced file or a new commit
     #[arg(long, value_name = "MILLISECONDS", default_value_t = 500, value_parser = positive())]
     poll: usize,
@@ -50,17 +75,19 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
-    let Arguments { listen, limits, .. } = arguments;
+    let Arguments { listen, write, mut limits, .. } = arguments;
     let failed = |source| Error::Io { action: "listen on", path: listen.to_string().into(), source };
-    let access = Access::new(listen, arguments.token_file.as_deref())?;
+    let access = Access::new(listen, arguments.token_file.as_deref(), write)?;
     let options = OpenOptions { io: arguments.io, expect: to_meta(&arguments.expect)?, ..OpenOptions::default() };
     let threads = match common.threads {
         0 => std::thread::available_parallelism().map_or(1, usize::from),
         threads => threads.min(lshdb::limits::MAX_THREADS),
     };
-    let [admitted, running] = [limits.max_requests, threads].map(|permits| Arc::new(Semaphore::new(permits)));
-    let (current, metrics) = (Default::default(), Metrics::new());
-    let service = Arc::new(Service { current, access, limits, metrics, admitted, running });
+    limits.fit_open_files();
+    let service = Arc::new(Service::new(access, limits, write));
+    let workers = Workers::start(service.clone(), threads).map_err(failed)?;
+    let committer = Committer::start(service.clone()).map_err(failed)?;
+    let server = Arc::new(Server { service: service.clone(), workers, committer, compacting: Arc::default() });
 
     let stop = watch::Sender::new(false);
     let on_signal = stop.clone();
@@ -72,17 +99,18 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     };
     crate::cli::signals::on_termination(handler).map_err(|error| failed(std::io::Error::other(error)))?;
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime = runtime.worker_threads(threads.div_ceil(4)).max_blocking_threads(threads + 1).enable_all().build();
+    let runtime = runtime.worker_threads(threads.div_ceil(4)).max_blocking_threads(THREADS_ASIDE).enable_all().build();
     let runtime = runtime.map_err(failed)?;
     let listener = runtime.block_on(tokio::net::TcpListener::bind(listen)).map_err(failed)?;
     note(format_args!("listening on http://{}", listener.local_addr().map_err(failed)?));
 
-    let (router, stopped) = (routes::router(service.clone()), stop.subscribe());
-    let server = runtime.spawn(connections::serve(listener, router, limits.patience(), stopped));
-    let poll = Duration::from_millis(arguments.poll as u64);
-    let failure = follow::start(service, Origin { path: arguments.index, options, poll }, stop);
+    let server = runtime.spawn(connections::serve(listener, server, stop.subscribe()));
+    let (poll, writing) =
+        (Duration::from_millis(arguments.poll as u64), write.then(|| (arguments.waiting, common.clone())));
+    let failure = follow::start(service.clone(), Origin { path: arguments.index, options, poll, writing }, stop);
     let served = runtime.block_on(server).map_err(|error| failed(error.into()));
-    // Whatever still runs has no client left.
-    runtime.shutdown_background();
+    // Whatever still runs has no client left. Its end frees any store, which then closes without waiting for a merge.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    service.serve(None);
     failure.try_recv().map_or(served, Err)
 }

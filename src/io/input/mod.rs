@@ -39,6 +39,7 @@ use std::path::Path;
 
 use same_file::Handle;
 
+pub use columnar::read_arrow;
 pub use folder::{DataFile, Listing};
 pub use format::Format;
 pub use guard::hush_reader_panics;

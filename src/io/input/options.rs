@@ -1,7 +1,7 @@
 use super::Format;
 use crate::Index;
 use crate::io::table::{Columns, IdType, Kind, Payloads};
-use crate::types::{Error, Result};
+use crate::types::{Error, Metric, Result};
 
 /// How to read input files. Most need none of this.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -29,22 +29,30 @@ pub struct ReadOptions {
 impl ReadOptions {
     /// Makes these the options for more rows of an index: with the payloads that it has, unless others are named.
     pub fn append_to(&mut self, index: &Index) -> Result<()> {
-        let columns = &mut self.columns;
-        columns.kind = Some(index.metric().into());
-        if columns.payloads == Payloads::None {
-            columns.payloads = Payloads::Among(index.columns()?);
-        }
-        // Ids and payloads that happen all to be digits still belong to columns of strings.
-        columns.id_type = columns.id_type.or(index.has_text_ids().then_some(IdType::String));
-        (self.text_payloads, self.marks_absent) = (index.text_columns()?, true);
+        self.append_to_any(index.metric(), index.has_text_ids(), index.columns()?, index.text_columns()?);
         Ok(())
     }
 
-    /// The same for a table of ids and payloads alone, to update the index's rows with.
+    /// The same for an index that is not at hand, by what it would answer.
+    pub fn append_to_any(&mut self, metric: Metric, has_text_ids: bool, names: Vec<String>, text_columns: Vec<String>) {
+        let columns = &mut self.columns;
+        columns.kind = Some(metric.into());
+        if columns.payloads == Payloads::None {
+            columns.payloads = Payloads::Among(names);
+        }
+        // Ids and payloads that happen all to be digits still belong to columns of strings.
+        columns.id_type = columns.id_type.or(has_text_ids.then_some(IdType::String));
+        (self.text_payloads, self.marks_absent) = (text_columns, true);
+    }
+
+    /// As [`ReadOptions::append_to`], for a table of ids and payloads alone, to update the index's rows with.
     pub fn update_in(&mut self, index: &Index) -> Result<()> {
-        self.append_to(index)?;
+        self.append_to(index).map(|()| self.leave_out_rows())
+    }
+
+    /// Takes only ids and payloads.
+    pub fn leave_out_rows(&mut self) {
         (self.columns.kind, self.columns.without_rows) = (Some(Kind::Documents), true);
-        Ok(())
     }
 
     /// A delimiter as a user writes it: one character, or `tab`.

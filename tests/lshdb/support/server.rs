@@ -12,6 +12,8 @@ use super::{Folder, assert_mentions, without_cursors};
 pub struct Server {
     pub child: Child,
     pub address: String,
+    /// What every request carries, if anything.
+    pub token: Option<&'static str>,
     log: BufReader<ChildStderr>,
 }
 
@@ -68,7 +70,8 @@ impl Server {
     /// Returns once it listens.
     pub fn listening(command: &mut Command) -> Self {
         let mut child = command.spawn().unwrap();
-        let mut server = Server { log: BufReader::new(child.stderr.take().unwrap()), child, address: String::new() };
+        let mut server =
+            Server { log: BufReader::new(child.stderr.take().unwrap()), child, address: String::new(), token: None };
         server.address = server.await_log("listening on http://");
         server
     }
@@ -85,7 +88,9 @@ impl Server {
         stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
         let host = format!("Host: {}", self.address);
         let host = headers.iter().all(|header| !header.starts_with("Host:")).then_some(&*host);
-        let headers: Vec<&str> = headers.iter().copied().chain(host).chain(["Connection: close"]).collect();
+        let token = self.token.map(|token| format!("Authorization: Bearer {token}"));
+        let headers: Vec<&str> =
+            headers.iter().copied().chain(host).chain(token.as_deref()).chain(["Connection: close"]).collect();
         stream.write_all(format!("{line} HTTP/1.1\r\n{}\r\n\r\n", headers.join("\r\n")).as_bytes()).unwrap();
         stream
     }
@@ -95,10 +100,21 @@ impl Server {
     }
 
     pub fn post(&self, path: &str, body: impl ToString) -> Reply {
+        Reply::read(self.send(path, &[], body))
+    }
+
+    /// Sends a whole request, and leaves its answer to the caller.
+    pub fn send(&self, path: &str, headers: &[&str], body: impl ToString) -> TcpStream {
         let body = body.to_string();
-        let mut stream = self.begin(&format!("POST {path}"), &[&format!("Content-Length: {}", body.len())]);
+        let length = format!("Content-Length: {}", body.len());
+        let mut stream = self.begin(&format!("POST {path}"), &[headers, &[&length]].concat());
         let _ = stream.write_all(body.as_bytes());
-        Reply::read(stream)
+        stream
+    }
+
+    pub fn metric(&self, name: &str) -> usize {
+        let metrics = self.get("/metrics", &[]).body;
+        metrics.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok()).expect(name)
     }
 
     /// Sends SIGTERM.

@@ -27,8 +27,13 @@ use crate::types::{Error, Result, ensure};
 
 const TRUNCATED: &str = "truncated or damaged: its Arrow messages do not fit it";
 
+/// A file, or bytes in memory.
+pub trait Seekable: Read + Seek + Send {}
+
+impl<T: Read + Seek + Send> Seekable for T {}
+
 struct Bytes {
-    file: File,
+    file: Box<dyn Seekable>,
     length: u64,
 }
 
@@ -74,11 +79,17 @@ pub struct Ipc {
     dictionaries: HashMap<i64, ArrayRef>,
     /// Those to read, in order; at first, all.
     pub columns: Vec<usize>,
+    /// How many more bytes its batches and dictionaries may hold in all, once they are decompressed.
+    pub bytes_left: u64,
 }
 
 impl Ipc {
     pub fn open(file: File) -> Result<Self> {
-        let mut bytes = Bytes { length: file.metadata().map_err(unreadable)?.len(), file };
+        Ipc::of(Box::new(file))
+    }
+
+    pub fn of(mut file: Box<dyn Seekable>) -> Result<Self> {
+        let mut bytes = Bytes { length: file.seek(SeekFrom::End(0)).map_err(unreadable)?, file };
         ensure!(bytes.length > 0, "the file is empty");
         let (parsed, messages) = if bytes.array::<6>(0)? == ARROW_MAGIC {
             let unfit = || Error::Input("truncated or damaged: its Arrow footer does not fit it".into());
@@ -96,7 +107,15 @@ impl Ipc {
         let IpcSchema { schema, dictionaries: dictionary_ids, is_little_endian } = parsed;
         ensure!(is_little_endian, "its byte order is big-endian; read it with pyarrow and write it again");
         let columns = (0..schema.fields().len()).collect();
-        Ok(Ipc { bytes, messages, schema: Arc::new(schema), dictionary_ids, dictionaries: HashMap::new(), columns })
+        Ok(Ipc {
+            bytes,
+            messages,
+            schema: Arc::new(schema),
+            dictionary_ids,
+            dictionaries: HashMap::new(),
+            columns,
+            bytes_left: u64::MAX,
+        })
     }
 
     pub fn batches(mut self) -> impl Iterator<Item = Result<RecordBatch>> {
@@ -166,6 +185,7 @@ impl Ipc {
         }
         let advice = "write it in smaller batches, or as Parquet";
         check_block("a record batch", decoded_bytes, advice)?;
+        self.bytes_left = self.bytes_left.checked_sub(decoded_bytes).ok_or_else(too_large)?;
         check_available("a record batch", span.end - span.start, advice)?;
         let mut body = vec![0; (span.end - span.start) as usize];
         for piece in pieces {
@@ -173,6 +193,10 @@ impl Ipc {
         }
         Ok(body)
     }
+}
+
+pub fn too_large() -> Error {
+    Error::Input("it is over the limit once it is unpacked; send it in pieces".into())
 }
 
 /// How many buffers a column of this type has in a batch. `variadic` gives the counts of the views' data buffers.

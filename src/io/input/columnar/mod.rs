@@ -1,5 +1,6 @@
 //! Parquet and Arrow IPC files.
 
+mod in_memory;
 mod ipc;
 mod ipc_schema;
 mod parquet;
@@ -7,6 +8,7 @@ mod parquet_keep;
 
 use std::fs::File;
 
+pub use self::in_memory::read_arrow;
 pub use self::ipc::{check_keep as check_keep_ipc, keep as keep_ipc};
 use self::parquet::Batches;
 pub use self::parquet::Parquet;
