@@ -2,11 +2,13 @@
 
 from lshdb import _events  # noqa: F401  A process may lose the right to import before its first event.
 from lshdb._build import Builder, BuildOptions, Built, IndexOptions, build, train
+from lshdb._client import Client, connect
 from lshdb._dedup import Duplicates, dedup
 from lshdb._lshdb import Agreement, Filter, Found, Index, Scan, __version__, open, plan
 from lshdb._save import Lost, Salvaged, SaveOptions, merge, salvage
-from lshdb._store import Committed, Store, Transaction, upgrade
+from lshdb._store import Store, upgrade
 from lshdb._tables import Columns
+from lshdb._writes import Committed, Transaction
 from lshdb.analysis import Evaluation, Plan
 from lshdb.errors import (
     ChangedError,
@@ -19,6 +21,7 @@ from lshdb.errors import (
     MissingIdError,
     NotFoundError,
     OutcomeUnknownError,
+    ServiceError,
     UnsupportedError,
 )
 
@@ -28,6 +31,7 @@ __all__ = [
     "Builder",
     "Built",
     "ChangedError",
+    "Client",
     "Columns",
     "Committed",
     "CorruptError",
@@ -50,11 +54,13 @@ __all__ = [
     "Salvaged",
     "SaveOptions",
     "Scan",
+    "ServiceError",
     "Store",
     "Transaction",
     "UnsupportedError",
     "__version__",
     "build",
+    "connect",
     "dedup",
     "merge",
     "open",

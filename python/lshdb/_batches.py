@@ -1,6 +1,6 @@
 """Cutting the rows that a user gives into batches, so that no copy of them all is made."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -128,7 +128,8 @@ class Input:
     """Rows with their ids and payloads, as at least one batch, so that even no rows have their dimension checked.
 
     Ids and payloads that are given apart take the place of a table's own. `output` is the file that will be written,
-    and `append_to` the index that the rows are for. If `is_update`, a table gives only ids and payloads.
+    and `append_to` the index that the rows are for, or a call that gives it or describes it. If `is_update`, a table
+    gives only ids and payloads.
     """
 
     def __init__(
@@ -140,7 +141,7 @@ class Input:
         columns: Columns,
         *,
         output: Location | None = None,
-        append_to: _lshdb.Index | None = None,
+        append_to: _lshdb.Index | Callable[[], object] | None = None,
         is_update: bool = False,
     ):
         for name in columns.keys() - Columns.__annotations__:
@@ -154,7 +155,7 @@ class Input:
             options = {**columns, "without_ids": ids is not None, "payloads": names, "all_payloads": is_all}
             if append_to is not None and payloads is not None and names is None:
                 options["payloads"] = []
-            options["append_to"], options["is_update"] = append_to, is_update
+            options["append_to"], options["is_update"] = append_to() if callable(append_to) else append_to, is_update
             # These come first, since they may be queries on a connection that has one stream at a time.
             self._take_apart(ids, payloads if names is None else None, known_length(rows))
             if paths is None:

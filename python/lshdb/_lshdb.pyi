@@ -35,6 +35,7 @@ __all__ = [
     "as_id_array",
     "bit_strings",
     "command",
+    "filter_json",
     "hand_over_events",
     "links",
     "matches",
@@ -43,8 +44,12 @@ __all__ = [
     "pack_bits",
     "parquet_files",
     "plan",
+    "queries_json",
     "read_payloads",
     "salvage",
+    "shaped_ids",
+    "step_json",
+    "untagged",
 ]
 UNREADABLE_KEY: str
 __version__: str
@@ -70,6 +75,17 @@ class Found:
     def __iter__(self) -> Iterator[NDArray[Any]]: ...
     def to_arrow(self) -> Any: ...
     def to_pandas(self) -> Any: ...
+    @staticmethod
+    def _from_fields(
+        ids: Any,
+        distances: Any,
+        payloads: Any,
+        explain: Any,
+        groups: Any,
+        query_ids: Any,
+        cursor: Any,
+        columns: Sequence[str] = ...,
+    ) -> Found: ...
 
 @final
 class Scan:
@@ -244,7 +260,13 @@ class Changes:
 @disjoint_base
 class Writer(Index):
     def __new__(
-        cls, path: str | os.PathLike[str], *, dim: int | None = None, metric: str | None = None, **options: object
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        dim: int | None = None,
+        metric: str | None = None,
+        wait: float = 0.0,
+        **options: object,
     ) -> Self: ...
     def snapshot(self) -> Index: ...
     def compact(self, *, retrain: bool = False, progress: _Progress = None) -> None: ...
@@ -318,6 +340,11 @@ class Agreement:
 def pack_bits(items: NDArray[np.uint8], kind: str) -> NDArray[np.uint8]: ...
 def bit_strings(values: list[Any]) -> NDArray[np.uint8]: ...
 def as_id_array(ids: Iterable[Any]) -> NDArray[Any]: ...
+def filter_json(filter: str | Filter | None, params: _Params) -> str | None: ...
+def queries_json(queries: Rows | Document, metric: str, dim: int) -> tuple[str, list[str], bool]: ...
+def shaped_ids(ids: int | str | Ids) -> tuple[list[Any], list[int]]: ...
+def step_json(batch: Batch, first_row: int, metric: str, upsert: bool | None) -> str: ...
+def untagged(json: str) -> Any: ...
 def command(arguments: Sequence[str]) -> int: ...
 def hand_over_events() -> None: ...
 def links(keys: NDArray[np.uint32], codes: NDArray[np.uint8], limit: int) -> NDArray[np.uint32]: ...

@@ -42,4 +42,11 @@ class NotFoundError(DiskError, FileNotFoundError):
 
 
 class OutcomeUnknownError(DiskError):
-    """The disk failed after the point of no return. The write is there whole, or not at all; open the index to see."""
+    """The disk failed after the point of no return, or a service never answered.
+
+    The write is there whole, or not at all; open the index to see.
+    """
+
+
+class ServiceError(Error, ConnectionError):
+    """The service cannot be reached, is too busy, or failed. Nothing was written."""

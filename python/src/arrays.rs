@@ -29,13 +29,17 @@ impl Vectors {
 
     /// Takes queries for an index of vectors or of bit strings.
     pub fn for_index(queries: &Bound<PyAny>, index: &lshdb::Index) -> PyResult<Self> {
-        if index.metric().row_kind() != RowKind::Bits {
+        Self::of_kind(queries, index.metric().row_kind(), index.dim())
+    }
+
+    pub fn of_kind(queries: &Bound<PyAny>, kind: RowKind, dim: usize) -> PyResult<Self> {
+        if kind != RowKind::Bits {
             return Self::extract(queries, 0);
         }
         if let Some(ready) = Self::copy::<u8>(queries) {
             return Ok(ready);
         }
-        Self::extract(&queries.py().import("lshdb._bits")?.call_method1("as_bits", (queries, index.dim()))?, 0)
+        Self::extract(&queries.py().import("lshdb._bits")?.call_method1("as_bits", (queries, dim))?, 0)
     }
 
     fn copy<T: Element + Into<f32>>(vectors: &Bound<PyAny>) -> Option<Self> {

@@ -16,10 +16,12 @@ mod records;
 mod save;
 mod scan;
 mod search;
+mod spelling;
 mod store;
 mod stream;
 mod table;
 mod values;
+mod wire;
 
 #[pyo3::pymodule]
 mod _lshdb {
@@ -30,7 +32,7 @@ mod _lshdb {
         build::Builder,
         dedup::{Deduper, Joined, links, matches},
         events::hand_over_events,
-        filter::Filter,
+        filter::{Filter, filter_json},
         found::Found,
         index::{Index, opening::open},
         options::plan,
@@ -39,6 +41,7 @@ mod _lshdb {
         scan::{Scan, TypedColumns},
         store::{Changes, Writer},
         table::{Table, parquet_files, read_payloads},
+        wire::{queries_json, shaped_ids, step_json, untagged},
     };
 
     #[pymodule_export]

@@ -48,14 +48,17 @@ pub enum Queries<'py> {
 
 impl<'py> Queries<'py> {
     pub fn extract(queries: &Bound<'py, PyAny>, index: &lshdb::Index) -> PyResult<Self> {
-        let kind = index.metric().row_kind();
+        Queries::of_kind(queries, index.metric().row_kind(), index.dim())
+    }
+
+    pub fn of_kind(queries: &Bound<'py, PyAny>, kind: RowKind, dim: usize) -> PyResult<Self> {
         let is_batch = |array: &&Bound<PyArray2<f32>>| array.shape()[0] >= 16 && array.is_c_contiguous();
         let batch =
             queries.cast_exact::<PyArray2<f32>>().ok().filter(is_batch).and_then(|array| array.try_readonly().ok());
         if let Some(batch) = batch.filter(|batch| kind == RowKind::Vectors && batch.as_slice().is_ok()) {
             Ok(Queries::Borrowed(batch))
         } else if kind != RowKind::Documents {
-            Vectors::for_index(queries, index).map(Queries::Vectors)
+            Vectors::of_kind(queries, kind, dim).map(Queries::Vectors)
         } else if is_document(queries) {
             extract_document(queries).map(Queries::Document)
         } else {

@@ -1,12 +1,12 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::arrays::extract_shaped_ids;
 use crate::errors::{InputError, OrRaise, count};
-use crate::events::logged;
 use crate::filter::extract_filter;
 use crate::index::{Index, Shared, writer_of};
 use crate::options::build_options;
@@ -81,20 +81,29 @@ impl Writer {
 impl Writer {
     /// Opens an index or, given `dim` and `metric`, creates a store.
     #[new]
-    #[pyo3(signature = (path, *, dim=None, metric=None, **options))]
+    #[pyo3(signature = (path, *, dim=None, metric=None, wait=0.0, **options))]
     fn new(
         py: Python,
         path: PathBuf,
         dim: Option<i128>,
         metric: Option<&str>,
+        wait: f64,
         options: Option<&Bound<PyDict>>,
     ) -> PyResult<PyClassInitializer<Self>> {
         let options = build_options(metric.unwrap_or("l2"), options)?;
         let dim = dim.map(|dim| count("dim", dim)).transpose()?;
-        let store = logged(py, || match metric {
-            Some(_) => lshdb::Store::create(&path, dim.unwrap_or(0), &options),
-            None => lshdb::Store::open(&path)?.threads(options.threads).memory(options.memory),
-        });
+        if wait.is_nan() || wait < 0.0 {
+            return Err(InputError::new_err(format!("wait is a number of seconds, and cannot be {wait}")));
+        }
+        let (wait, watcher) = (Duration::try_from_secs_f64(wait).unwrap_or(Duration::MAX), Watcher::new(None)?);
+        let store = watcher.outcome(py.detach(|| {
+            match metric {
+                Some(_) => lshdb::Store::create(&path, dim.unwrap_or(0), &options),
+                None => lshdb::Store::open_waiting(&path, wait, watcher.clone())?
+                    .threads(options.threads)
+                    .memory(options.memory),
+            }
+        }));
         let shared = Arc::new(Mutex::new(Some(store?)));
         Ok(PyClassInitializer::from(Index::of_writer(shared.clone(), &path)?).add_subclass(Writer(shared)))
     }

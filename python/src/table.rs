@@ -90,10 +90,16 @@ fn read_options(metric: Option<&str>, keywords: &Bound<PyDict>) -> PyResult<Read
     (options.header, options.encoding) = (keywords.value("header")?, keywords.value("encoding")?);
     let delimiter: Option<String> = keywords.value("delimiter")?;
     options.delimiter = delimiter.as_deref().map(ReadOptions::parse_delimiter).transpose().or_raise()?;
-    let is_update = keywords.value("is_update")?.unwrap_or(false);
     if let Some(index) = keywords.take("append_to")? {
-        let fit = if is_update { ReadOptions::update_in } else { ReadOptions::append_to };
-        fit(&mut options, &Index::or_open(&index)?).or_raise()?;
+        match index.extract::<(String, bool, Vec<String>, Vec<String>)>() {
+            Ok((metric, has_text_ids, names, texts)) => {
+                options.append_to_any(metric.parse().or_raise()?, has_text_ids, names, texts)
+            }
+            Err(_) => options.append_to(&Index::or_open(&index)?).or_raise()?,
+        }
+    }
+    if keywords.value("is_update")? == Some(true) {
+        options.leave_out_rows();
     }
     Ok(options)
 }

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import subprocess
 
@@ -41,6 +42,27 @@ def command(tmp_path):
         return ran
 
     return run
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Makes a store, and returns a client of the service that writes to it."""
+    program, token = os.environ.get("LSHDB_COMMAND", "lshdb"), "made-up-for-this-test"
+    with contextlib.ExitStack() as stack:
+
+        def start(*options, **recipe):
+            lshdb.Store.create(tmp_path / "served", **recipe).close()
+            arguments = [program, "serve", tmp_path / "served", "--write", "--listen", "127.0.0.1:0", *options]
+            environment = os.environ | {"LSHDB_TOKEN": token}
+            process = stack.enter_context(
+                subprocess.Popen(arguments, env=environment, stderr=subprocess.PIPE, text=True)
+            )
+            stack.callback(process.kill)
+            start.url = process.stderr.readline().split()[-1]
+            return stack.enter_context(lshdb.connect(start.url, token=token + "\n"))
+
+        start.token = token
+        yield start
 
 
 @pytest.fixture

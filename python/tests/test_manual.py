@@ -89,6 +89,10 @@ def test_the_commands_run(block, folder):
 def test_the_python_runs(block, folder, given, request):
     if "lshdb.ray" in block:
         request.getfixturevalue("ray")
+    if "lshdb.connect" in block:
+        serve = request.getfixturevalue("serve")
+        serve(dim=DIM, metric="cosine")
+        block, given = block.replace("http://localhost:7420", serve.url), given | {"token": serve.token}
     exec(block, given | ({"index": lshdb.open("products.lsh")} if os.path.exists("products.lsh") else {}))
 
 
