@@ -121,6 +121,7 @@ def stalls(args: argparse.Namespace) -> bool:
     half = request("/search", " " * 4_000_000)[:-1]
     cases = [
         ("40 clients read nothing of a 28 MB answer", "vectors", 40, large, False),
+        ("400 do so", "vectors", 400, large, False),
         ("40 clients read nothing of a scan", "vectors", 40, request("/scan", "{}"), False),
         ("300 clients send all but a byte of 4 MB", "vectors", 300, half, False),
         ("1,100 connections are idle, with 1,024 files allowed", "vectors", 1100, b"", False),

@@ -90,6 +90,47 @@ fn it_takes_base64_lists_of_ids_and_joined_conditions() {
 }
 
 #[test]
+fn every_number_is_read_as_the_nearest_float32() {
+    use rand::{RngExt, SeedableRng};
+    let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+    let mut numbers =
+        ["0", "-0", "-0.0", "16777217", "1E2", "1e-50", "9223372036854775808", "0.00000000000000000000001"]
+            .map(String::from)
+            .to_vec();
+    while numbers.len() < 60_000 {
+        let value = (random.random::<f32>() - 0.5) * 10f32.powi(random.random_range(-9..12));
+        // Halfway between two float32, and then rounded to just either side of that.
+        let (tie, decimals) = ((f64::from(value) + f64::from(value.next_up())) / 2.0, random.random_range(0..26));
+        numbers.extend([
+            format!("{value}"),
+            format!("{}", f64::from(value)),
+            format!("{tie}"),
+            format!("{tie:.decimals$}"),
+        ]);
+    }
+    let folder = Folder::new();
+    let expected: Vec<f32> = numbers.iter().map(|number| number.parse().unwrap()).collect();
+    Store::create(folder.path("live"), expected.len(), &l2()).unwrap();
+    let (server, list) = (writes::start(&folder, ""), numbers.join(" ,\n"));
+    server.post("/append", format!("{{\"vectors\": [[ {list} ]]}}")).json();
+    let stored = Index::open(folder.path("live")).unwrap().get(&Id::Int(0)).unwrap().unwrap();
+    assert_eq!(stored.iter().zip(&expected).position(|(a, b)| a.to_bits() != b.to_bits()), None);
+    assert_eq!(
+        server.post("/search", format!("{{\"k\": 1, \"vector\" : [{list}]}}")).json()["distances"],
+        json!([0.0])
+    );
+
+    let (_folder, server) = serving("");
+    for list in ["0,", ",0", "0,,0", "0 0", "0,-", "0,NaN", "0,1e", "0,1.2.3", "0,1234567:"] {
+        server.post("/search", format!("{{\"vector\": [{list}]}}")).fails(400, &["a vector"]);
+    }
+    // This list is not the query, though it has that name and comes first.
+    let other = r#"{"params": {"vector": [2021]}, "where": "year IN (:vector)", "vector": [0, 0]}"#;
+    assert_eq!(server.post("/search", other).json()["ids"], json!([2]));
+    assert_eq!(server.post("/search", r#"{"vector": "\/\/8AQAAAAAA=", "k": 1}"#).json()["ids"], json!([2]));
+}
+
+#[test]
 fn it_serves_texts_sets_and_ids_beyond_what_json_numbers_hold() {
     let (folder, documents) = (Folder::new(), [Document::from("the quick brown fox"), set([1, 2, 3])]);
     folder.index_of("a.lsh", Batch::from(&documents[..]).ids(&[Id::Int(1), Id::Int(u64::MAX)]), &minhash());

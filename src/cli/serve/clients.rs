@@ -31,9 +31,11 @@ pub enum Resource {
     Buffers,
     /// Bytes of large writes.
     Uploads,
+    /// Requests that wait for such bytes. They are nobody's to cut off, so they must leave most places to others.
+    Waits,
 }
 
-const RESOURCES: usize = 5;
+const RESOURCES: usize = 6;
 
 struct Pool {
     size: usize,
@@ -126,8 +128,14 @@ impl Drop for Share {
 
 impl Clients {
     pub fn new(limits: &Limits) -> Self {
-        let sizes =
-            [limits.max_connections, limits.max_requests, limits.max_streams, limits.max_buffered, limits.max_write];
+        let sizes = [
+            limits.max_connections,
+            limits.max_requests,
+            limits.max_streams,
+            limits.max_buffered,
+            limits.max_write,
+            limits.max_requests.div_ceil(4),
+        ];
         let pools = sizes.map(|size| Arc::new(Pool { size, taken: AtomicUsize::new(0), freed: Notify::new() }));
         Clients { open: Mutex::default(), pools, patience: limits.patience(), cut: Counter::default() }
     }

@@ -82,7 +82,9 @@ impl Exchange {
 
     async fn memory(&self, resource: Resource, bytes: usize) -> Result<Share> {
         let Service { clients, limits, .. } = &*self.server.service;
-        let memory = clients.take(resource, bytes, &self.client, limits.patience()).await;
+        let place = clients.try_take(Resource::Waits, 1, &self.client);
+        let wait = if place.is_some() { limits.patience() } else { Duration::ZERO };
+        let memory = clients.take(resource, bytes, &self.client, wait).await;
         memory.ok_or_else(|| Failure::unavailable("too many large requests are in progress; try again"))
     }
 

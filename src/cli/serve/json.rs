@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 use super::failure::{Failure, Result};
+use super::numbers::push_numbers;
 
 /// Valid JSON, as it was sent.
 #[derive(Deserialize)]
@@ -20,6 +21,12 @@ pub struct Raw(Box<RawValue>);
 impl PartialEq for Raw {
     fn eq(&self, other: &Raw) -> bool {
         self.get() == other.get()
+    }
+}
+
+impl From<Raw> for Box<str> {
+    fn from(json: Raw) -> Self {
+        json.0.into()
     }
 }
 
@@ -128,16 +135,20 @@ pub fn selection(select: &RawValue) -> Result<Select> {
 }
 
 /// Adds a vector or a bit string to `rows`, which has the index's dimension.
-pub fn push_vector(json: &RawValue, kind: RowKind, rows: &mut Records) -> Result<()> {
+pub fn push_vector(json: &str, kind: RowKind, rows: &mut Records) -> Result<()> {
     let Records { values, dim, .. } = rows;
     let start = values.len();
     values.reserve(*dim);
     match kind {
         RowKind::Documents => return Err(Failure::bad_request("the index holds texts or sets, not vectors")),
-        RowKind::Bits => values.extend(bits::to_values(&bits::bytes_of(&Value::parse_json(json.get())?)?)),
-        RowKind::Vectors if is_string(json) => {
-            let bytes = BASE64_STANDARD.decode(field::<String>("a vector", json)?).ok().filter(|it| it.len() % 4 == 0);
-            let bytes = bytes.ok_or_else(|| Failure::bad_request("a vector in a string is float32 in base64"))?;
+        RowKind::Bits => values.extend(bits::to_values(&bits::bytes_of(&Value::parse_json(json)?)?)),
+        RowKind::Vectors if json.starts_with('"') => {
+            // Some writers escape the slashes.
+            let unescaped = || BASE64_STANDARD.decode(serde_json::from_str::<String>(json).ok()?).ok();
+            let bytes = BASE64_STANDARD.decode(json.trim_matches('"')).ok().or_else(unescaped);
+            let bytes = bytes
+                .filter(|bytes| bytes.len() % 4 == 0)
+                .ok_or_else(|| Failure::bad_request("a vector in a string is float32 in base64"))?;
             values.extend(bytes.as_chunks().0.iter().map(|&value| f32::from_le_bytes(value)));
         }
         RowKind::Vectors => push_numbers(json, values)?,
@@ -146,18 +157,6 @@ pub fn push_vector(json: &RawValue, kind: RowKind, rows: &mut Records) -> Result
         found if found == *dim => Ok(()),
         found => Err(Error::Dimension { expected: *dim, found }.into()),
     }
-}
-
-fn push_numbers(json: &RawValue, values: &mut Vec<f32>) -> Result<()> {
-    let refusal = || Failure::bad_request("a vector is a list of numbers, or float32 in base64");
-    let numbers = json.get().strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).ok_or_else(refusal)?;
-    for number in numbers.trim_ascii().split_terminator(',') {
-        match number.trim_ascii().parse::<f32>().map_err(|_| refusal())? {
-            value if value.is_finite() => values.push(value),
-            _ => return Err(Failure::bad_request("a number is out of range for float32")),
-        }
-    }
-    Ok(())
 }
 
 /// A text, or a list of a set's items.

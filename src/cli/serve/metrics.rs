@@ -27,7 +27,8 @@ pub struct Metrics {
     pub commits: Counter,
     pub refreshes: Counter,
     pub stale: Gauge,
-    rows: Gauge,
+    pub rows: Gauge,
+    pub merge_failing: Gauge,
     taken: [(Resource, Gauge); 5],
 }
 
@@ -51,6 +52,7 @@ impl Metrics {
         ];
         Metrics {
             taken: taken.map(|(resource, name, help)| (resource, add(to, name, help, Gauge::default()))),
+            merge_failing: add(to, "merge_failing", "1 while the writer's merges fail", Gauge::default()),
             batches: add(to, "batches", "Batches in which the queries of /search were answered", Counter::default()),
             commits: add(to, "commits", "Commits, each of which many writes may share", Counter::default()),
             requests: add(to, "requests", "Requests answered", Family::default()),
@@ -75,8 +77,7 @@ impl Metrics {
         self.requests.get_or_create(&(path, [("status", status.as_u16())])).inc();
     }
 
-    pub fn text(&self, rows: usize, clients: &Clients) -> Result<String> {
-        self.rows.set(rows as i64);
+    pub fn text(&self, clients: &Clients) -> Result<String> {
         self.taken.iter().for_each(|(resource, gauge)| _ = gauge.set(clients.taken(*resource) as i64));
         let mut text = String::new();
         encode(&mut text, &self.registry).map_err(|error| Failure::internal("the metrics cannot be written", error))?;

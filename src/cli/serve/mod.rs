@@ -14,6 +14,7 @@ mod follow;
 mod json;
 mod limits;
 mod metrics;
+mod numbers;
 mod payloads;
 mod routes;
 mod searches;

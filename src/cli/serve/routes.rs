@@ -105,9 +105,7 @@ async fn follow(route: Route, exchange: &Exchange, request: Request) -> Result<R
         }
         Route::Metrics => {
             let (service, _turn) = (service.clone(), exchange.client.services_turn());
-            aside(move || service.metrics.text(service.index().map_or(0, |index| index.len()), &service.clients))
-                .await
-                .map(|text| respond(metrics::CONTENT_TYPE, text))
+            aside(move || service.report()).await.map(|text| respond(metrics::CONTENT_TYPE, text))
         }
         Route::Description => Ok(respond(JSON, include_str!("openapi.json"))),
     }

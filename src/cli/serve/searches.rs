@@ -9,6 +9,7 @@ use super::answers::{JSON_LINES, Writer};
 use super::failure::{Failure, Result};
 use super::json::{self, Condition, Ids, Raw, at_most, field, list, parse, to_bytes, unwritable};
 use super::limits::Limits;
+use super::numbers::lift_vector;
 use super::service::Service;
 use super::streams::Stream;
 
@@ -54,7 +55,7 @@ enum Form {
 
 struct Subjects {
     form: Form,
-    json: Raw,
+    json: Box<str>,
     is_list: bool,
 }
 
@@ -98,15 +99,22 @@ impl Search {
         let forms = [Form::Vector, Form::Document, Form::Document, Form::Id];
         let fields = [vector, text, set, id, vectors, texts, sets, ids].into_iter().enumerate();
         fields
-            .filter_map(|(at, json)| Some(Subjects { form: forms[at % 4], json: json.take()?, is_list: at >= 4 }))
+            .filter_map(|(at, json)| {
+                Some(Subjects { form: forms[at % 4], json: json.take()?.into(), is_list: at >= 4 })
+            })
             .collect()
     }
 
     fn parse(body: &[u8]) -> Result<(Subjects, Search)> {
-        let mut options: Search = parse(body)?;
+        let lifted = lift_vector(body).and_then(|(vector, rest)| Some((vector, parse::<Search>(&rest).ok()?)));
+        // An error must count its place in the body as that was sent.
+        let (vector, mut options) = match lifted {
+            Some((vector, options)) => (Some(vector), options),
+            None => (None, parse(body)?),
+        };
         let refusal = |_| Failure::bad_request("give one of vector, text, set, id, vectors, texts, sets and ids");
         let [subjects] = options.take_subjects().try_into().map_err(refusal)?;
-        Ok((subjects, options))
+        Ok((Subjects { json: vector.map_or(subjects.json, Box::from), ..subjects }, options))
     }
 
     /// For a request with this many `queries`.
@@ -148,11 +156,12 @@ impl Search {
 }
 
 impl Prepared {
-    fn search(&self, form: Form, subjects: &[&RawValue]) -> Result<Vec<Found>> {
+    fn search(&self, form: Form, subjects: &[&str]) -> Result<Vec<Found>> {
         let (Prepared { index, query, .. }, mut rows) = (self, Records::new(self.index.dim()));
         match form {
             Form::Id => {
-                let ids = subjects.iter().map(|id| Ids::of(index).one(id)).collect::<Result<Vec<_>>>()?;
+                let ids =
+                    subjects.iter().map(|id| Ids::of(index).one(parse(id.as_bytes())?)).collect::<Result<Vec<_>>>()?;
                 return Ok(index.search_ids(&ids, query)?);
             }
             Form::Vector => {
@@ -160,7 +169,8 @@ impl Prepared {
             }
             Form::Document if subjects.is_empty() => {}
             Form::Document => {
-                (rows.dim, rows.documents) = (0, subjects.iter().map(|it| json::document(it)).collect::<Result<_>>()?);
+                (rows.dim, rows.documents) =
+                    (0, subjects.iter().map(|it| json::document(parse(it.as_bytes())?)).collect::<Result<_>>()?);
             }
         }
         Ok(match (form, subjects.len()) {
@@ -210,7 +220,7 @@ pub fn answer_together<'a>(service: &'a Service, requests: &[&Lone]) -> Box<dyn 
         Ok(prepared) => prepared,
         Err(failure) => return Box::new(std::iter::repeat_n(Err(failure), requests.len())),
     };
-    let subjects: Vec<&RawValue> = requests.iter().map(|request| &*request.subject.json).collect();
+    let subjects: Vec<&str> = requests.iter().map(|request| &*request.subject.json).collect();
     let all: Vec<Result<Found>> = match prepared.search(subject.form, &subjects) {
         Ok(all) => all.into_iter().map(Ok).collect(),
         Err(failure) if failure.is_interruption() || subjects.len() == 1 => vec![Err(failure); subjects.len()],
@@ -232,7 +242,10 @@ pub fn answer(service: &Service, index: &Index, body: &[u8]) -> Result<Vec<u8>> 
         results: Vec<Answer>,
     }
     let (Subjects { form, json, is_list }, options) = Search::parse(body)?;
-    let subjects = if is_list { list("the list of queries", &json)? } else { vec![&*json] };
+    let subjects = match is_list {
+        true => parse::<Vec<&RawValue>>(json.as_bytes())?.into_iter().map(RawValue::get).collect(),
+        false => vec![&*json],
+    };
     let prepared = options.prepare(index, subjects.len(), &service.limits)?;
     let mut writer = Writer::new(service, index, options.tagged);
     let results = prepared.search(form, &subjects)?.into_iter().map(|found| prepared.answer(found, None, &mut writer));

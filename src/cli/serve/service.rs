@@ -60,6 +60,13 @@ impl Service {
         }
     }
 
+    /// The metrics, for which it takes a snapshot.
+    pub fn report(&self) -> Result<String> {
+        self.metrics.rows.set(self.index().map_or(0, |index| index.len() as i64));
+        self.metrics.merge_failing.set(self.store().is_ok_and(|store| store.merge_failure().is_some()).into());
+        self.metrics.text(&self.clients)
+    }
+
     pub fn serve(&self, source: Option<Source>) {
         // Unmapping the old one takes time, so it is dropped outside the lock.
         let old = std::mem::replace(&mut *self.source.write().unwrap_or_else(PoisonError::into_inner), source);

@@ -113,6 +113,10 @@ impl Drop for Caller<'_> {
     }
 }
 
+fn too_many() -> Failure {
+    Failure::unavailable("too many long requests are in progress; try again")
+}
+
 impl Workers {
     pub fn start(service: Arc<Service>, threads: usize) -> std::io::Result<Arc<Self>> {
         let workers = Arc::new(Workers { service, threads, queues: Mutex::default(), has_work: Condvar::new() });
@@ -143,6 +147,10 @@ impl Workers {
         let mut caller = Caller(self, Some(presence));
         {
             let mut queues = lock(&self.queues);
+            // A stream has a place of its own, and must not fail halfway.
+            if lane != Lane::Slowest {
+                self.check_room(&queues, lane)?;
+            }
             queues.waiting[lane as usize].push_back(job);
             self.wake(queues);
         }
@@ -153,6 +161,16 @@ impl Workers {
         })?;
         caller.1 = None;
         outcome.map_err(|_| Failure::internal("the request failed", "the work on a request panicked"))?
+    }
+
+    /// Long requests that wait may take only half of the places.
+    fn check_room(&self, queues: &Queues, lane: Lane) -> Result<()> {
+        let long: usize = queues.waiting[1..].iter().map(VecDeque::len).sum();
+        if lane == Lane::Quick || long < self.service.limits.max_requests.div_ceil(2) {
+            Ok(())
+        } else {
+            Err(too_many())
+        }
     }
 
     /// Wakes a thread, if there is more work that could start than threads on their way to it.
@@ -179,11 +197,10 @@ impl Workers {
             queues = lock(&self.queues);
             queues.running[lane as usize] -= 1;
             for job in unfinished.into_iter().filter(|job| job.caller.strong_count() > 0) {
-                // Half of the places stay for quick requests.
-                let long: usize = queues.waiting[1..].iter().map(VecDeque::len).sum();
-                match queues.waiting.get_mut(lane as usize + 1) {
-                    Some(next) if long < self.service.limits.max_requests.div_ceil(2) => next.push_back(job),
-                    _ => job.refuse(Failure::unavailable("too many long requests are in progress; try again")),
+                match LANES.get(lane as usize + 1).ok_or_else(too_many).and_then(|&next| self.check_room(&queues, next))
+                {
+                    Ok(()) => queues.waiting[lane as usize + 1].push_back(job),
+                    Err(failure) => job.refuse(failure),
                 }
             }
         }

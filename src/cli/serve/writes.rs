@@ -169,7 +169,7 @@ impl Changes<'_> {
             let mut records = Records::new(if vectors.is_some() { self.store.dim() } else { 0 });
             for row in piece.clone() {
                 let pushed = match vectors {
-                    Some(_) => json::push_vector(rows[row], kind, &mut records),
+                    Some(_) => json::push_vector(rows[row].get(), kind, &mut records),
                     None => json::document(rows[row]).map(|document| records.documents.push(document)),
                 };
                 pushed.map_err(|failure| failure.at(format_args!("row {row}")))?;

@@ -9,7 +9,7 @@ use crate::support::{Data, Folder, l2};
 
 const TOKEN: &str = "made-up-for-this-test";
 
-fn start(folder: &Folder, arguments: &str) -> Server {
+pub fn start(folder: &Folder, arguments: &str) -> Server {
     let mut server =
         Server::start(folder.serve_command(&format!("live --write {arguments}")).env("LSHDB_TOKEN", TOKEN));
     server.token = Some(TOKEN);
