@@ -27,7 +27,7 @@ _BATCH_VALUES = 1 << 22
 
 @contextmanager
 def _scratch_file() -> Iterator[Path]:
-    """An index that is open keeps its file after the name has gone, so a process that is killed leaves nothing behind."""
+    """An open index keeps its file after the name has gone, so a process that is killed later leaves nothing."""
     with TemporaryDirectory(prefix="lshdb-", ignore_cleanup_errors=True) as folder:
         yield Path(folder) / "fitted.lsh"
 
@@ -126,15 +126,15 @@ class NeighborsTransformer(KNeighborsTransformer):  # type: ignore[misc]
         return ids, distances
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
-        """The distances and numbers of the fitted rows nearest to each of `X`. Without it, each fitted row's nearest others."""
+        """The distances and numbers of the fitted rows nearest to each of `X`. Without it, to each fitted row."""
         check_is_fitted(self)
         k = check_scalar(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors", Integral, min_val=1)
         if X is not None:
             X = validate_data(self, X, accept_sparse="csr", reset=False)
         if k + (X is None) > self.n_samples_fit_:
-            relation = "<" if X is None else "<="
+            relation, rows = "<" if X is None else "<=", self.n_samples_fit_
             raise InputError(
-                f"Expected n_neighbors {relation} n_samples_fit, but n_neighbors = {k}, n_samples = {self.n_samples_fit_}"
+                f"Expected n_neighbors {relation} n_samples_fit, but n_neighbors = {k}, n_samples = {rows}"
             )
         if X is None:
             ids, distances = self._fitted.index.neighbors(k, recall=self.recall, threads=self._threads())

@@ -46,6 +46,21 @@ def given():
     }
 
 
+def for_frameworks(block, texts):
+    """Models that need no download. The frameworks are slow to import, so only their own blocks do that."""
+    if "lshdb.langchain" in block:
+        from langchain_core.embeddings import DeterministicFakeEmbedding
+
+        return {"embedding": DeterministicFakeEmbedding(size=DIM)}
+    if "lshdb.llama_index" in block:
+        from llama_index.core.embeddings import MockEmbedding
+        from llama_index.core.schema import TextNode
+
+        nodes = [TextNode(text=text, metadata={"lang": "en"}) for text in texts]
+        return {"embed_model": MockEmbedding(embed_dim=DIM), "nodes": nodes}
+    return {}
+
+
 @pytest.fixture(scope="module")
 def template(tmp_path_factory, given):
     folder, vectors = tmp_path_factory.mktemp("manual"), given["vectors"]
@@ -89,6 +104,7 @@ def test_the_commands_run(block, folder):
 def test_the_python_runs(block, folder, given, request):
     if "lshdb.ray" in block:
         request.getfixturevalue("ray")
+    given = given | for_frameworks(block, given["texts"])
     if "lshdb.connect" in block:
         serve = request.getfixturevalue("serve")
         serve(dim=DIM, metric="cosine")

@@ -1,0 +1,1 @@
+"""What the adapters for LangChain and LlamaIndex share. It imports neither."""
