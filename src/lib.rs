@@ -82,6 +82,7 @@ pub mod cli;
 #[cfg(feature = "progress-bars")]
 pub use bars::ProgressBars;
 pub use build::{Built, Params};
+pub use catalog::{Publication, PublishOptions};
 pub use dedup::{DedupOptions, Deduper, Duplicates, Pair, Sketch};
 pub use filter::{Field, Filter};
 pub use format::recipe::*;

@@ -6,7 +6,7 @@ use crate::format::{self, Calibration};
 use crate::kinds::{self, Demand, Kind, Model, Plan, Postings, Task};
 use crate::part::{Copier, Lazy, Mask, Part};
 use crate::scoring::{Nearest, exact};
-use crate::storage::{Sealed, Segment, Source};
+use crate::storage::{Sealed, Segment, Source, rounds};
 use crate::types::{Id, Position, Records, Reporter, Result, Route};
 
 pub struct Reader {
@@ -15,6 +15,7 @@ pub struct Reader {
     pub parameters: Arc<Segment>,
     model: Lazy<Box<dyn Model>>,
     calibration: Lazy<Calibration>,
+    routing: Lazy<()>,
 }
 
 impl Reader {
@@ -28,7 +29,7 @@ impl Reader {
         };
         let parameters = need(format::SegmentKind::Parameters)?;
         let postings = Postings::new(part, layout)?;
-        Ok(Reader { kind, parameters, postings, model: Lazy::new(), calibration: Lazy::new() })
+        Ok(Reader { kind, parameters, postings, model: Lazy::new(), calibration: Lazy::new(), routing: Lazy::new() })
     }
 
     #[inline]
@@ -47,6 +48,19 @@ impl Reader {
             .get(|| stored().map_or(Ok(Calibration::default()), |stored| stored.record(Calibration::is_sane)))
     }
 
+    /// Reads all that any search needs before it knows its buckets, which from a server takes one round.
+    pub fn load_routing(&self) -> Result<()> {
+        use format::SegmentKind::{Calibration, Columns, FirstRows, Parameters, Spreads};
+        let load = || {
+            let small = [Parameters, Calibration, FirstRows, Spreads, Columns]
+                .map(|kind| self.postings.part.segments.find(kind, 0));
+            small.iter().flatten().for_each(|segment| segment.request(0..segment.len()));
+            self.postings.request_starts();
+            self.model().and_then(|_| self.calibration()).map(drop)
+        };
+        self.routing.get(load).copied()
+    }
+
     pub fn plan(&self, demand: Demand) -> Result<Plan> {
         Ok(self.kind.plan(&self.postings.part.manifest, self.calibration()?, demand))
     }
@@ -55,8 +69,12 @@ impl Reader {
     pub fn search(&self, plan: Plan, searches: &mut [Nearest]) -> Result<()> {
         let calibration = self.calibration()?;
         let paging = &self.postings.part.segments.source.paging;
-        paging.watch(searches.len(), || self.search_with(calibration, plan, searches))?;
-        searches.first().and_then(Nearest::mask).map_or(Ok(()), Mask::check)
+        let searched = paging.watch(searches.len(), || self.search_with(calibration, plan, searches));
+        let Some(mask) = searches.first().and_then(Nearest::mask) else { return searched };
+        if rounds::has_missed() {
+            mask.set().request();
+        }
+        searched.and_then(|()| mask.check())
     }
 
     pub fn search_with(&self, calibration: &Calibration, plan: Plan, searches: &mut [Nearest]) -> Result<()> {

@@ -235,6 +235,9 @@ class Index:
     def meta(self) -> dict[str, str]: ...
     def pack(self, path: str | os.PathLike[str], **options: Unpack[SaveOptions]) -> Built: ...
     def unpack(self, path: str | os.PathLike[str], **options: Unpack[SaveOptions]) -> Built: ...
+    def publish(
+        self, url: str, *, force: bool = False, keep: float | None = None, progress: _Progress = None
+    ) -> dict[str, int]: ...
     def export(
         self,
         path: str | os.PathLike[str],
@@ -379,5 +382,7 @@ def open(
     io: Literal["mmap", "pread"] = "mmap",
     expect: Mapping[str, str] | None = None,
     digest: str | None = None,
+    lazy: bool = False,
+    cache: int | str | None = None,
     progress: _Progress = None,
 ) -> Index: ...

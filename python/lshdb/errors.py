@@ -10,7 +10,7 @@ class InputError(Error, ValueError):
 
 
 class ExistsError(InputError, FileExistsError):
-    """The output exists, and `force` was not given."""
+    """The output exists, or a published store has a commit that this one would undo, and `force` was not given."""
 
 
 class MissingIdError(InputError, LookupError):
@@ -22,7 +22,7 @@ class CorruptError(Error):
 
 
 class ChangedError(Error):
-    """The file was overwritten in place while it was open. `refresh` moves to the new content."""
+    """The file was overwritten in place, or replaced on its server, while it was open. `refresh` moves on."""
 
 
 class UnsupportedError(Error):

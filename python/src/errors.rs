@@ -20,13 +20,14 @@ pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         Error::Corrupt { .. } | Error::Unsalvageable { .. } => CorruptError::new_err(message),
-        Error::Changed { .. } => ChangedError::new_err(message),
+        Error::Changed { .. } | Error::Replaced { .. } => ChangedError::new_err(message),
         Error::Locked { .. } | Error::Refused { .. } => LockedError::new_err(message),
         Error::OutcomeUnknown { .. } => OutcomeUnknownError::new_err(message),
         Error::Unsupported { .. } => UnsupportedError::new_err(message),
         Error::Exists { path } => {
             ExistsError::new_err(format!("{} already exists; pass force=True to replace it", path.display()))
         }
+        Error::Conflict { .. } => ExistsError::new_err(message),
         Error::Unsent { cause, .. } if matches!(*cause, Error::Exists { .. }) => ExistsError::new_err(message),
         Error::Io { source, .. } if source.kind() == ErrorKind::NotFound => NotFoundError::new_err(message),
         _ if error.is_bad_input() => InputError::new_err(message),

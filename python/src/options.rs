@@ -120,6 +120,10 @@ pub fn extract_meta(name: &str, meta: Option<&Bound<PyAny>>) -> PyResult<Meta> {
 
 /// Bytes, or a text such as "8G".
 pub fn extract_memory(size: &Bound<PyAny>) -> PyResult<usize> {
+    extract_size("memory", size)
+}
+
+pub fn extract_size(name: &str, size: &Bound<PyAny>) -> PyResult<usize> {
     let bytes = parse_size::Config::new().with_binary().parse_size(size.str()?.to_str()?);
-    bytes.map(|bytes| bytes as usize).map_err(|_| InputError::new_err(format!("memory cannot be {size:?}")))
+    bytes.map(|bytes| bytes as usize).map_err(|_| InputError::new_err(format!("{name} cannot be {size:?}")))
 }

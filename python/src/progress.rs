@@ -8,7 +8,7 @@ use lshdb::{Progress, ProgressBars, Stage};
 use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
-use crate::events::{hand_over_events, listen};
+use crate::events::{hand_over_events, listen, logged};
 
 /// Taking the GIL can mean waiting for another thread, so without a callback it is done only this often.
 const SIGNAL_CHECKS: Duration = Duration::from_millis(100);
@@ -60,4 +60,19 @@ impl Progress for Watcher {
         *state = (Instant::now(), called.err());
         if state.1.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
+}
+
+/// Reads an index without the GIL. While that waits for a server, it hears Ctrl-C.
+#[inline]
+pub fn reading<T: Send>(
+    py: Python,
+    index: &lshdb::Index,
+    read: impl FnOnce() -> lshdb::Result<T> + Send,
+) -> PyResult<T> {
+    if !index.is_distant() {
+        return logged(py, read);
+    }
+    let watcher = Watcher::new(None)?;
+    let asked = watcher.clone();
+    watcher.outcome(py.detach(|| lshdb::interruptible(move || asked.report(Stage::Transferring, 0, 1), read)))
 }

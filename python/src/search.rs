@@ -5,9 +5,8 @@ use pyo3::prelude::*;
 
 use crate::arrays::extract_shaped_ids;
 use crate::errors::{InputError, MissingIdError, OrRaise, count};
-use crate::events::logged;
 use crate::filter::{extract_filter, extract_select};
-use crate::progress::Watcher;
+use crate::progress::{Watcher, reading};
 use crate::records::Queries;
 
 type Object<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
@@ -84,18 +83,21 @@ impl<'py> Subjects<'py> {
         let batch = |search: &(dyn Fn(&Query) -> lshdb::Result<Vec<lshdb::Found>> + Sync)| {
             let watcher = Watcher::new(None)?;
             let query = query.clone().progress(watcher.clone());
-            watcher.outcome(py.detach(|| search(&query)))
+            watcher.outcome(reading(py, index, || Ok(search(&query)))?)
         };
         match self {
             Subjects::Given(queries) => match queries.content().or_raise()? {
                 Content::Vectors(one) if one.values().len() == one.dim() => {
-                    Ok(vec![logged(py, || index.search(one.values(), query))?])
+                    Ok(vec![reading(py, index, || index.search(one.values(), query))?])
                 }
                 rows => batch(&|query| index.search_batch(rows, query)),
             },
             Subjects::Stored(ids, _) => batch(&|query| index.search_ids(ids, query)).map_err(|error| {
                 ids.iter()
-                    .find(|id| index.contains(id).is_ok_and(|is_there| !is_there))
+                    .find(|id| {
+                        error.is_instance_of::<InputError>(py)
+                            && py.detach(|| index.contains(id)).is_ok_and(|is_there| !is_there)
+                    })
                     .map_or(error, |id| missing_id(index, id))
             }),
         }

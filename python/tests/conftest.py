@@ -1,9 +1,12 @@
 import contextlib
 import os
+import shutil
 import subprocess
+import time
 
 import numpy as np
 import pytest
+from object_stores import Proxy, WebServer, ask, seaweed, use_s3
 
 import lshdb
 
@@ -71,6 +74,38 @@ def cache(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("LSHDB_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def s3_port(tmp_path_factory):
+    if not shutil.which("weed") and not os.environ.get("LSHDB_REQUIRE_TOOLS"):
+        pytest.skip("SeaweedFS is not installed")
+    with seaweed(tmp_path_factory.mktemp("s3")) as port:
+        yield port
+
+
+@pytest.fixture
+def proxy(request, cache, monkeypatch):
+    """A proxy whose `folder` is an empty one on a web server or, with the parameter "s3", on an S3 server."""
+    port = request.getfixturevalue("s3_port") if getattr(request, "param", "http") == "s3" else None
+    with Proxy((lambda *asked: ask(port, *asked)) if port else WebServer()) as proxy:
+        proxy.folder = f"s3://bucket/{time.time_ns()}/" if port else f"{proxy.origin}/"
+        use_s3(proxy.origin, monkeypatch)
+        yield proxy
+        proxy.shutdown()
+
+
+@pytest.fixture
+def rounds(caplog):
+    """Gives the round trips that lazy reads have made since it was last called."""
+    caplog.set_level("DEBUG", logger="lshdb")
+
+    def count():
+        trips = sum("a round trip" in message for message in caplog.messages)
+        caplog.clear()
+        return trips
+
+    return count
 
 
 @pytest.fixture(scope="session")

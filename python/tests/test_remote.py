@@ -1,64 +1,16 @@
 """Files on an S3 server and on a web server. The S3 tests need SeaweedFS's `weed` on the PATH."""
 
-import http.client
-import json
 import os
-import shutil
-import socket
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
+from object_stores import ask, use_s3
 
 import lshdb
-
-KEY, SECRET = "test-key", "test-secret"
-
-
-def ask(port, method, path, body=None, headers=None):
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
-        connection.request(method, path, body, headers or {})
-        response = connection.getresponse()
-        return response.status, response.getheaders(), response.read()
-
-
-@pytest.fixture(scope="module")
-def s3_port(tmp_path_factory):
-    if not shutil.which("weed") and not os.environ.get("LSHDB_REQUIRE_TOOLS"):
-        pytest.skip("SeaweedFS is not installed")
-    folder = tmp_path_factory.mktemp("s3")
-    user = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
-    (folder / "users.json").write_text(json.dumps({"identities": [user]}))
-    names = [f"{server}.port{kind}" for server in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
-    with ExitStack() as held:
-        ports = {name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for name in names}
-    options = "-ip=127.0.0.1 -ip.bind=127.0.0.1 -dir=. -s3 -s3.config=users.json -s3.port.iceberg=0 -master.peers=none"
-    options += " -master.telemetry=false -master.volumeSizeLimitMB=64 -volume.max=32 -volume.minFreeSpace=0"
-    arguments = ["weed", "server", *options.split(), *(f"-{name}={port}" for name, port in ports.items())]
-    with (folder / "log").open("w") as log, subprocess.Popen(arguments, cwd=folder, stdout=log, stderr=log) as server:
-        try:
-            deadline = time.monotonic() + 120
-            while not is_ready(ports):
-                assert server.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()
-                time.sleep(0.1)
-            yield ports["s3.port"]
-        finally:
-            server.kill()
-
-
-def is_ready(ports):
-    """Storing a file through the filer also makes the bucket."""
-    try:
-        return ask(ports["filer.port"], "PUT", "/buckets/bucket/ready", b"1")[0] == 201 and ask(
-            ports["s3.port"], "GET", "/"
-        )
-    except OSError:
-        return False
 
 
 class Front(BaseHTTPRequestHandler):
@@ -109,10 +61,7 @@ def server(request, cache, monkeypatch):
         if request.param == "s3":
             port = request.getfixturevalue("s3_port")
             server.answer, server.url = lambda *asked: ask(port, *asked), f"s3://bucket/{time.time_ns()}/é #1.lsh"
-            # With credentials in the environment, nothing looks for them in a cloud's metadata service.
-            settings = {"ACCESS_KEY_ID": KEY, "SECRET_ACCESS_KEY": SECRET, "ENDPOINT_URL": origin, "ALLOW_HTTP": "true"}
-            for name, value in settings.items():
-                monkeypatch.setenv(f"AWS_{name}", value)
+            use_s3(origin, monkeypatch)
         else:
             server.answer, server.url = web_server(), f"{origin}/a.lsh?signature=hush"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

@@ -438,7 +438,14 @@ def test_a_bad_setting_is_named_and_not_shown(serve, index, file, monkeypatch, n
     assert not server.requests
 
 
-@pytest.mark.parametrize("place", ["", "/a", "bucket", "bucket/", "b{t/a", "bucket:9000/a", "bucket/a//b", "b/{}"])
+@pytest.mark.parametrize("place", ["bucket", "bucket/", "bucket/a/"])
+def test_a_file_is_not_sent_to_the_url_of_a_folder(serve, index, place):
+    serve(kind="s3")
+    with pytest.raises(lshdb.InputError, match="names no file"):
+        index.pack(f"s3://{place}")
+
+
+@pytest.mark.parametrize("place", ["", "/a", "b{t/a", "bucket:9000/a", "bucket/a//b", "b/{}"])
 def test_a_bad_s3_url_is_refused(serve, place):
     server = serve(kind="s3")
     with pytest.raises(lshdb.InputError):

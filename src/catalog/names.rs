@@ -17,6 +17,10 @@ pub(super) const NEXT_CATALOG: &str = ".catalog.redb.lshdb-draft";
 /// Stands in for the catalog until a new store has one, so that an unfinished build is not taken for a damaged store.
 pub(super) const UNFINISHED: &str = ".unfinished.lshdb-store";
 pub(super) const LOCK: &str = ".writer.lshdb-lock";
+/// What the store remembers of its publishing, and the lock of whoever is at that.
+pub(super) const NOTE: &str = "published.note";
+pub(super) const PUBLISHER: &str = ".publisher.lshdb-lock";
+const NEXT_NOTE: &str = ".published.note.lshdb-draft";
 
 /// Random, so that no name is used twice, whatever was lost in a crash.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,7 +67,9 @@ pub struct Survey {
 pub fn survey(directory: &dyn Directory) -> Result<Survey> {
     let names = directory.list().doing("open", directory.path())?;
     let has = |wanted: &str| names.iter().any(|name| name == wanted);
-    let is_own = |name: &OsStr| name == CATALOG || name == UNFINISHED || name == LOCK || is_sweepable(name);
+    let is_own = |name: &OsStr| {
+        [CATALOG, UNFINISHED, LOCK, NOTE, NEXT_NOTE, PUBLISHER].iter().any(|own| name == *own) || is_sweepable(name)
+    };
     Ok(Survey {
         has_catalog: has(CATALOG),
         is_unfinished: has(UNFINISHED) && !has(CATALOG),

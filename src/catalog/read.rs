@@ -77,7 +77,7 @@ pub fn load_damaged(directory: &dyn Directory, notes: &mut Vec<String>) -> Resul
 }
 
 /// The file, if it is the one that the catalog lists.
-fn as_listed(directory: &Path, Listed { name, digest }: Listed, opened: Result<Sealed>) -> Result<Sealed> {
+pub(super) fn as_listed(directory: &Path, Listed { name, digest }: Listed, opened: Result<Sealed>) -> Result<Sealed> {
     let problem = match opened {
         Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => "is missing",
         Err(Error::NotAnIndex { .. }) => "is not an index",

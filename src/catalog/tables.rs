@@ -118,6 +118,12 @@ pub fn copy(database: &impl ReadableDatabase) -> Result<Tables, redb::Error> {
     Ok([all(HEAD)?, all(UNITS)?, all(DELETED)?])
 }
 
+/// The tables that a catalog of this state would have.
+pub fn of_state(state: &State) -> Result<Tables, redb::Error> {
+    let database = Database::builder().create_with_backend(redb::backends::InMemoryBackend::new())?;
+    commit(&database, None, state, None, &Receipts::default()).and_then(|()| copy(&database))
+}
+
 pub fn damaged(directory: &Path, problem: impl ToString) -> Error {
     Error::Corrupt { path: directory.to_owned(), damage: Damage::Catalog { problem: problem.to_string() } }
 }
@@ -151,6 +157,11 @@ impl Copied {
         let read =
             |(salt, (counters, _)): (Salt, (Counters, _))| Journaled::read(directory, &salt, counters.generation);
         Ok(Copied { journal: salt.zip(counters).map(read).transpose()?.unwrap_or_default(), tables })
+    }
+
+    /// Tables that hold every commit.
+    pub fn of_tables(tables: Tables) -> Self {
+        Copied { tables, journal: Journaled::default() }
     }
 
     pub fn lists_journal(&self) -> bool {

@@ -31,7 +31,7 @@ where
     PossibleValuesParser::new(all.iter().map(|&choice| name(choice))).try_map(|word| word.parse())
 }
 
-fn size(text: &str) -> Result<usize, &'static str> {
+pub fn size(text: &str) -> Result<usize, &'static str> {
     parse_size::Config::new()
         .with_binary()
         .parse_size(text)

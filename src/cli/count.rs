@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use lshdb::{Index, Result};
+use lshdb::Result;
 use serde_json::json;
 
 use super::Common;
+use super::fetching::FetchArguments;
 use super::filter::FilterArguments;
 use super::output::Output;
 
@@ -15,11 +16,13 @@ pub struct CountArguments {
     index: PathBuf,
     #[command(flatten)]
     filter: FilterArguments,
+    #[command(flatten)]
+    fetching: FetchArguments,
 }
 
-pub fn count(CountArguments { index, filter }: CountArguments, common: &Common) -> Result<()> {
+pub fn count(CountArguments { index, filter, fetching }: CountArguments, common: &Common) -> Result<()> {
     let filter = filter.filter()?;
-    let count = Index::open(index)?.count(filter.as_ref())?;
+    let count = fetching.options().open(index)?.count(filter.as_ref())?;
     let line = if common.json { json!({"count": count}) } else { json!(count) };
     Output::new(common).bytes([Ok(format!("{line}\n").into_bytes())])
 }
@@ -32,14 +35,19 @@ pub struct FacetsArguments {
     column: String,
     #[command(flatten)]
     filter: FilterArguments,
+    #[command(flatten)]
+    fetching: FetchArguments,
     /// Only this many of the most frequent values
     #[arg(long, value_name = "COUNT")]
     limit: Option<usize>,
 }
 
-pub fn facets(FacetsArguments { index, column, filter, limit }: FacetsArguments, common: &Common) -> Result<()> {
+pub fn facets(
+    FacetsArguments { index, column, filter, fetching, limit }: FacetsArguments,
+    common: &Common,
+) -> Result<()> {
     let (filter, mut output) = (filter.filter()?, Output::new(common));
-    let facets = Index::open(index)?.facets(&column, filter.as_ref(), limit)?;
+    let facets = fetching.options().open(index)?.facets(&column, filter.as_ref(), limit)?;
     if output.is_json {
         facets.iter().try_for_each(|(value, count)| output.json(&json!({"value": value.to_json(), "count": count})))?;
     } else {

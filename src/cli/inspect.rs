@@ -3,17 +3,18 @@
 use std::path::PathBuf;
 
 use indicatif::{HumanBytes, HumanCount};
-use lshdb::{
-    BitBalance, BucketSizes, Digest, Index, Info, OpenOptions, ProgressBars, Result, RowKind, without_secrets,
-};
+use lshdb::{BitBalance, BucketSizes, Digest, Info, OpenOptions, ProgressBars, Result, RowKind, without_secrets};
 
 use crate::cli::Common;
+use crate::cli::fetching::FetchArguments;
 use crate::cli::output::{Output, note};
 
 #[derive(clap::Args)]
 pub struct InfoArguments {
     /// The file or store
     index: PathBuf,
+    #[command(flatten)]
+    fetching: FetchArguments,
 }
 
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ pub struct VerifyArguments {
 }
 
 pub fn info(arguments: InfoArguments, common: &Common) -> Result<()> {
-    let (info, mut output) = (Index::open(&arguments.index)?.info()?, Output::new(common));
+    let (info, mut output) = (arguments.fetching.options().open(&arguments.index)?.info()?, Output::new(common));
     if output.is_json {
         output.json(&info)?;
     } else {

@@ -6,6 +6,7 @@ mod count;
 mod dedup;
 mod eval;
 mod export;
+mod fetching;
 mod filter;
 mod hash;
 mod inspect;
@@ -70,6 +71,8 @@ enum Command {
     Upgrade(write::UpgradeArguments),
     /// Write an index as one file: to ship, to back up, or to publish at an s3:// or https:// URL
     Pack(write::SaveArguments),
+    /// Send what is new in a store to an s3:// or https:// URL, for replicas to open
+    Publish(fetching::PublishArguments),
     /// Write a file as a store
     Unpack(write::SaveArguments),
     /// Learn the hash functions once, for pieces that are built apart with --params
@@ -117,6 +120,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Compact(arguments) => write::compact(arguments, &common),
         Command::Upgrade(arguments) => write::upgrade(arguments, &common),
         Command::Pack(arguments) => write::save(arguments, false, &common),
+        Command::Publish(arguments) => fetching::publish(arguments, &common),
         Command::Unpack(arguments) => write::save(arguments, true, &common),
         Command::Train(arguments) => build::train(arguments, &common),
         Command::Merge(arguments) => write::merge(arguments, &common),

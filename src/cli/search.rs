@@ -11,6 +11,7 @@ use lshdb::{
 use serde::Serialize;
 
 use crate::cli::common::selection;
+use crate::cli::fetching::FetchArguments;
 use crate::cli::filter::FilterArguments;
 use crate::cli::output::{JsonIds, Output, excerpt, note};
 use crate::cli::reading::{ReadArguments, placed};
@@ -37,6 +38,8 @@ pub struct Arguments {
     after: Option<Cursor>,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    fetching: FetchArguments,
     #[command(flatten)]
     reading: ReadArguments,
 }
@@ -131,7 +134,7 @@ struct Session {
 }
 
 pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
-    let mut session = Session::new(&arguments.index, &arguments.options, common)?;
+    let mut session = Session::new(&arguments.index, arguments.fetching.options(), &arguments.options, common)?;
     session.query.after.extend(arguments.after);
     // An empty batch has the options checked, even if there are no queries.
     session.answer(Records::new(session.index.dim()).batch()?.content(), None)?;
@@ -149,7 +152,7 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
 pub fn neighbors(arguments: NeighborsArguments, common: &Common) -> Result<()> {
     /// Rows whose answers are written together.
     const AT_ONCE: usize = 1024;
-    let mut session = Session::new(&arguments.index, &arguments.options, common)?;
+    let mut session = Session::new(&arguments.index, OpenOptions::default(), &arguments.options, common)?;
     // A bar would be drawn into the middle of results that go to the same terminal.
     if !std::io::stdout().is_terminal() {
         session.query = session.query.progress(ProgressBars::default());
@@ -166,9 +169,9 @@ pub fn neighbors(arguments: NeighborsArguments, common: &Common) -> Result<()> {
 }
 
 impl Session {
-    fn new(path: &Path, options: &Options, common: &Common) -> Result<Self> {
+    fn new(path: &Path, opening: OpenOptions, options: &Options, common: &Common) -> Result<Self> {
         let (warm, io, expect) = (options.warm, options.io, to_meta(&options.expect)?);
-        let index = OpenOptions { warm, io, expect, ..OpenOptions::default() }.open(path)?;
+        let index = OpenOptions { warm, io, expect, lazy: opening.lazy && !warm, ..opening }.open(path)?;
         let mut query = Query::default().recall(options.recall).threads(common.threads);
         (query.k, query.radius, query.threshold) = (options.k, options.radius, options.threshold);
         (query.exact, query.route, query.explain) = (options.exact, options.route, options.explain);

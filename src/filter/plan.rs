@@ -14,8 +14,9 @@ use super::lookup::look_up;
 use super::subject::Subject;
 use super::typing::{check_leaf, check_pair};
 use crate::format::column_key::{Class, ITEM};
-use crate::part::{ColumnIndex, Filtering, Keyed, Keys, Mask, Part, RowSet};
+use crate::part::{ColumnIndex, Filtering, Keyed, Keys, Mask, Part, RowSet, read_middle};
 use crate::reader::Member;
+use crate::storage::rounds;
 use crate::types::{Error, Id, Result, Value, checkpoint};
 
 /// An intersection is worked out at once if that reads at most this many rows. The planner then has its true size.
@@ -89,14 +90,15 @@ impl Planner<'_> {
         let (mut most, mut sets) = (most.to_vec(), vec![Vec::with_capacity(terms.len()); self.members.len()]);
         let (costly, cheap): (Vec<_>, Vec<_>) = terms.iter().partition(|term| term.is_costly());
         let is_narrowing = is_and && !costly.is_empty();
-        for term in cheap.into_iter().chain(costly) {
+        rounds::each(cheap.into_iter().chain(costly), |term| {
             for (at, set) in self.sets(term, wanted, &most)?.into_iter().enumerate() {
                 if is_narrowing {
                     most[at] = most[at].min(set.size(self.members[at].part().manifest.rows).most);
                 }
                 sets[at].push(set);
             }
-        }
+            Ok(())
+        })?;
         Ok(sets.into_iter().map(|sets| RowSet::join(is_and, sets)).collect())
     }
 
@@ -111,7 +113,7 @@ impl Planner<'_> {
                 let leaf = Arc::new(Leaf { subject, scope: *scope, test });
                 check_leaf(&leaf, self.members)?;
                 let set = |((part, read), &most)| InPart { leaf: &leaf, part, wanted, most, read }.set();
-                parts.zip(most).map(set).collect()
+                rounds::map(parts.zip(most), set)
             }
             Condition::Pair(left, comparison, right) => {
                 let pair = [Subject::new(left, self.columns)?, Subject::new(right, self.columns)?];
@@ -125,7 +127,7 @@ impl Planner<'_> {
                     ids.iter().try_for_each(|id| part.check_id_kind(id))?;
                     with_ids(part, ids).map(|set| if wanted { set } else { set.complement() })
                 };
-                parts.map(set).collect()
+                rounds::map(parts, set)
             }
             Condition::Invalid(problem) => Err(Error::Input(problem.clone())),
             _ => self.sets(condition, wanted, most),
@@ -134,8 +136,9 @@ impl Planner<'_> {
 }
 
 fn with_ids(part: &Part, ids: &[Id]) -> Result<RowSet> {
-    let positions = ids.iter().filter_map(|id| part.position_of(id).transpose());
-    Ok(RowSet::of(positions.collect::<Result<_>>()?, part.manifest.rows))
+    let mut positions = Vec::with_capacity(ids.len());
+    rounds::each(ids, |id| part.position_of(id).map(|position| positions.extend(position)))?;
+    Ok(RowSet::of(positions, part.manifest.rows))
 }
 
 fn all_if(is_all: bool) -> RowSet {
@@ -222,8 +225,8 @@ impl InPart<'_> {
     fn id_rank(&self, is_before: impl Fn(Value) -> bool) -> Result<usize> {
         let mut ranks = 0..self.part.manifest.rows;
         while !ranks.is_empty() {
-            let middle = ranks.start + ranks.len() / 2;
-            ranks = if is_before(self.id_at(middle)?) { middle + 1..ranks.end } else { ranks.start..middle };
+            let (middle, id) = read_middle(&ranks, |rank| self.id_at(rank))?;
+            ranks = if is_before(id) { middle + 1..ranks.end } else { ranks.start..middle };
         }
         Ok(ranks.start)
     }

@@ -99,6 +99,13 @@ impl Entry {
 }
 
 impl Footer {
+    /// Where the directory lies in a file that starts and ends with these bytes, if they are sound.
+    pub fn directory_of(head: &[u8], tail: &[u8], file_bytes: u64) -> Option<Range<u64>> {
+        let (first, last) = (head.first_chunk::<ENVELOPE_BYTES>()?, tail.last_chunk::<ENVELOPE_BYTES>()?);
+        let header = Header::decode(first, last, file_bytes).ok()?;
+        Footer::decode(last, &header).and_then(|footer| footer.directory(file_bytes)).ok()
+    }
+
     /// Where the directory lies in a file of `file_bytes` bytes.
     pub fn directory(&self, file_bytes: u64) -> Result<Range<u64>, Refusal> {
         let end = file_bytes - ENVELOPE_BYTES as u64;

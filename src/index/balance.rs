@@ -6,6 +6,7 @@ use crate::format::Manifest;
 use crate::kinds::{BitColumns, Hashes};
 use crate::part::Part;
 use crate::reader::{Member, Reader};
+use crate::storage::rounds;
 use crate::types::{Content, Position, Result};
 
 /// Two bits that correlate more than this say nearly the same.
@@ -48,18 +49,22 @@ pub(super) fn stored_balance(member: &Member, count: usize) -> Result<Vec<BitBal
     let (width, step, mut codes) = (shape.code_bits.div_ceil(8), rows.div_ceil(count).max(1), Vec::new());
     if let Some(stored) = postings.layout.code_bytes {
         let positions = (0..rows).step_by(step * RUN).flat_map(|start| start..rows.min(start + RUN));
-        for position in positions.filter(|&position| member.admits(position as Position)) {
-            codes.extend(&postings.codes()?.read(position * stored..(position + 1) * stored)?[..width]);
-        }
+        rounds::each(positions.filter(|&position| member.admits(position as Position)), |position| {
+            postings.request_codes(&[position as Position]);
+            postings.codes()?.read(position * stored..(position + 1) * stored).map(|code| codes.extend(&code[..width]))
+        })?;
     } else {
         let (table, size) = (&postings.tables[0], postings.layout.entry_bytes);
-        for start in table.all_entries().step_by(step * size) {
+        rounds::each(table.all_entries().step_by(step * size), |start| {
+            if postings.part.is_distant() {
+                table.segment.request(start..start + size);
+            }
             kind.read_entries(postings, 0, &table.segment.read(start..start + size)?, &mut |position, posting| {
                 let is_live = (position as usize) < rows && member.admits(position);
                 codes.extend(&posting[posting.len() - if is_live { width } else { 0 }..]);
                 Ok(())
-            })?;
-        }
+            })
+        })?;
     }
     Ok(describe(&postings.part, &[codes]))
 }

@@ -7,6 +7,7 @@ use crate::filter::{Filter, Purpose, facets, resolve};
 use crate::part::{Part, RowSet, Selected};
 use crate::query::{Found, Select};
 use crate::reader::Member;
+use crate::storage::rounds;
 use crate::types::limits::MAX_COLUMNS;
 use crate::types::{Id, Payload, Position, Result, Value, ensure, is_missing};
 
@@ -61,7 +62,7 @@ impl Index {
     /// The named columns of the row with this id, if there is such a row. An unknown column is an error.
     pub fn payload(&self, id: &Id, columns: &[String]) -> Result<Option<Payload>> {
         let columns = self.resolve_columns(columns)?;
-        self.read(|| self.payload_of(id, &columns))
+        self.read(|| self.in_few_rounds(|| self.payload_of(id, &columns)))
     }
 
     /// The ids of the rows that a filter admits, zero rows included, in no particular order.
@@ -91,8 +92,7 @@ impl Index {
     #[inline]
     pub(super) fn add_payloads(&self, found: &mut [Found], columns: Option<&[String]>) -> Result<()> {
         for (found, columns) in found.iter_mut().zip(columns.into_iter().cycle()) {
-            let payloads = found.ids.iter().map(|id| Ok(self.payload_of(id, columns)?.unwrap_or_default()));
-            found.payloads = Some(payloads.collect::<Result<_>>()?);
+            found.payloads = Some(rounds::map(&found.ids, |id| Ok(self.payload_of(id, columns)?.unwrap_or_default()))?);
         }
         Ok(())
     }
@@ -107,7 +107,7 @@ impl Index {
         let count = |member: &Member| {
             member.mask.as_ref().map_or(Ok(member.rows()), |mask| mask.set().count(member.part().manifest.rows))
         };
-        self.read(|| self.filtered_for(filter, Purpose::Searching)?.iter().map(count).sum())
+        self.read(|| self.in_few_rounds(|| self.filtered_for(filter, Purpose::Searching)?.iter().map(count).sum()))
     }
 
     /// The values of a column, or of a field as in `source.author`, each with the number of admitted rows that have it.

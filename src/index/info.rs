@@ -127,7 +127,7 @@ impl Index {
         let (largest, Part { vectors, manifest, .. }) = (&self.0.by_size[0], self.largest());
         // A file does not store a row's keys.
         if !largest.opened.reader.model()?.has_bit_keys() {
-            return stored_balance(largest, SAMPLE_ROWS);
+            return self.in_few_rounds(|| stored_balance(largest, SAMPLE_ROWS));
         }
         let sample = self.sample(SAMPLE_ROWS.min(SAMPLE_BYTES / (vectors.len() / manifest.rows.max(1)).max(1)))?;
         balance(&largest.opened.reader, sample.batch()?.content())

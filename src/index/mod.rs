@@ -28,12 +28,12 @@ pub use statistics::{BitBalance, BucketSizes};
 pub(crate) use traversal::{Piece, Reading, Traversal};
 
 use crate::build::{Blueprint, History, Params, verify_deeply};
-use crate::catalog::{self, State};
+use crate::catalog::{self, Replica, State};
 use crate::format::{Digest, IdKind, Meta, Recipe};
 use crate::part::{Lazy, Part};
 use crate::reader::{Member, Reader};
 use crate::storage::spill::{Job, Room};
-use crate::storage::{Directory, ScratchWatch, Sealed, read_if_untouched, read_unchanged};
+use crate::storage::{Directory, ScratchWatch, Sealed, read_if_untouched, read_unchanged, rounds};
 use crate::types::{Error, Metric, Progress, Reporter, Result, RowKind, Workers, ensure};
 
 /// A snapshot of an index: a file, or a store as one commit left it. It is cheap to clone, and any number of threads
@@ -48,7 +48,7 @@ pub(crate) struct Snapshot {
     pub root: Arc<dyn Directory>,
     /// Absolute, so that a refresh finds it after a change of working directory.
     path: PathBuf,
-    /// For a file from a server, its URL in full. `path` is that without any secrets.
+    /// For an index from a server, its URL in full. `path` is that without any secrets.
     url: Option<PathBuf>,
     pub options: OpenOptions,
     /// Oldest first, and never none. A file is one.
@@ -58,6 +58,8 @@ pub(crate) struct Snapshot {
     pub store: Option<Arc<State>>,
     /// A store's own directory, wherever it now is.
     directory: Option<Arc<dyn Directory>>,
+    /// In its place, for a store from a server.
+    replica: Option<Replica>,
     /// What the last few filters admit, by their keys, the most recently used first.
     recent: Mutex<VecDeque<([u8; 32], Admitted)>>,
     statistics: Lazy<(Vec<BitBalance>, BucketSizes)>,
@@ -231,6 +233,18 @@ impl Index {
     #[inline]
     fn read_briefly<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
         read_if_untouched(self.files(), &work).unwrap_or_else(|| self.read(work))
+    }
+
+    /// Whether reading it may mean waiting for a server: it was opened [lazily](OpenOptions::lazy), and is not yet all here.
+    #[inline]
+    pub fn is_distant(&self) -> bool {
+        self.0.options.lazy && self.files().any(|file| file.source.is_distant())
+    }
+
+    /// Runs `work`. If it reads from a server, all its steps that do not depend on each other share a round.
+    #[inline]
+    fn in_few_rounds<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
+        if self.is_distant() { Ok(rounds::overlapped(1, |_| work())?.remove(0)) } else { work() }
     }
 
     /// The part whose hashes stand for the index.

@@ -1,21 +1,23 @@
 //! Opening an index, and moving to what has since been written.
 
 use std::cmp::Reverse;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::{Index, OpenOptions, Snapshot};
-use crate::catalog::{self, State};
+use crate::catalog::{self, Publication, PublishOptions, Replica, State};
 use crate::format::Meta;
 use crate::part::Lazy;
 use crate::reader::{Member, Opened};
-use crate::storage::{Cached, Directory, Fetch, OsDirectory, PathKind, Sealed, remote};
-use crate::types::{Error, IoContext, Progress, Reporter, Result, is_url};
+use crate::storage::{Directory, OsDirectory, PathKind, Sealed, remote};
+use crate::types::{Damage, Error, IoContext, Progress, Reporter, Result, is_url};
 
 impl OpenOptions {
     /// Opens the file or store at `path`. Nothing is written, there or beside it.
     ///
-    /// A file at an `s3://` or `https://` URL is fetched to a local cache and verified, unless the copy there is current.
+    /// A file or a published store at an `s3://` or `https://` URL is fetched to a local cache and verified, unless the
+    /// copy there is current, or it is opened [lazily](OpenOptions::lazy).
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Index> {
         self.open_reporting(Arc::new(OsDirectory::default()), path.as_ref(), &Reporter::default())
     }
@@ -46,23 +48,62 @@ impl OpenOptions {
         before: Option<&Index>,
         progress: &Reporter,
     ) -> Result<Index> {
-        let (file, shown) = if is_url(path) {
-            let cached = match before {
-                None if self.refetch => Cached::Ignored,
-                None if self.verify => Cached::Verified,
-                _ => Cached::Trusted,
-            };
-            let verify = |file, progress: &_| Opened::new(file)?.verify(progress);
-            remote::fetch(path, Fetch { io: self.io, pinned: self.digest, cached, verify }, progress)?
+        if is_url(path) {
+            return self.load_remote(root, path, before, progress);
         } else if root.kind(path).doing("open", path)? == PathKind::Directory {
             return self.load_store(root.clone(), root.open_directory(path).doing("open", path)?, before);
-        } else {
-            (Sealed::open(&*root, path, self.io)?, std::path::absolute(path).doing("open", path)?)
-        };
-        if let Some(same) = before.filter(|old| !old.is_store() && file.is_same_as(&old.0.members[0].opened.file)) {
-            return Ok(same.clone());
         }
-        Index::of_file(root, shown, is_url(path).then(|| path.to_owned()), self.clone(), file)
+        let file = Sealed::open(&*root, path, self.io)?;
+        self.load_file(root, (file, std::path::absolute(path).doing("open", path)?), None, before)
+    }
+
+    fn load_file(
+        &self,
+        root: Arc<dyn Directory>,
+        (file, shown): (Sealed, PathBuf),
+        url: Option<PathBuf>,
+        before: Option<&Index>,
+    ) -> Result<Index> {
+        match before.filter(|old| !old.is_store() && file.is_same_as(&old.0.members[0].opened.file)) {
+            Some(same) => Ok(same.clone()),
+            None => Index::of_file(root, shown, url, self.clone(), file),
+        }
+    }
+
+    fn load_remote(
+        &self,
+        root: Arc<dyn Directory>,
+        url: &Path,
+        before: Option<&Index>,
+        progress: &Reporter,
+    ) -> Result<Index> {
+        let fetch = self.fetch(before.is_some());
+        let replica = |(replica, mut state): (Replica, State)| {
+            before.and_then(|before| before.0.store.as_ref()).into_iter().for_each(|store| state.share_with(store));
+            let snapshot = Snapshot::of_store(root.clone(), replica.shown(), self.clone(), Arc::new(state), before)?;
+            Ok(Index(Arc::new(Snapshot { url: Some(url.to_owned()), replica: Some(replica), ..snapshot })))
+        };
+        if let Some(same) = before {
+            let lazy_file = || same.0.members[0].opened.file.is_current();
+            if same.0.replica.as_ref().map(Replica::is_current).or_else(lazy_file).transpose()? == Some(true) {
+                return Ok(same.clone());
+            } else if let Some(old) = &same.0.replica {
+                return replica(old.latest(fetch, progress)?);
+            }
+        }
+        if remote::names_folder(url) {
+            return replica(Replica::open(url, fetch, progress)?);
+        }
+        match remote::fetch(url, fetch, progress) {
+            Ok(file) => self.load_file(root.clone(), file, Some(url.to_owned()), before),
+            // A store's URL may come without its last slash.
+            Err(error) if is_no_file(&error) => match Replica::open(url, fetch, progress) {
+                Ok(opened) => replica(opened),
+                Err(Error::Interrupted) => Err(Error::Interrupted),
+                Err(_) => Err(error),
+            },
+            Err(error) => Err(error),
+        }
     }
 
     /// The last commit in a directory. It is held, so that the catalog and the parts are those of one store.
@@ -100,7 +141,49 @@ impl OpenOptions {
         if self.warm {
             member.opened.file.warm();
         }
-        if verify { member.opened.verify(progress) } else { Ok(()) }
+        if verify && !member.opened.file.is_lazy() { member.opened.verify(progress) } else { Ok(()) }
+    }
+}
+
+/// Whether the server has nothing at a URL, or only a page such as that of a folder.
+fn is_no_file(error: &Error) -> bool {
+    match error {
+        Error::Io { source, .. } => source.kind() == ErrorKind::NotFound,
+        _ => matches!(error, Error::NotAnIndex { .. } | Error::Corrupt { damage: Damage::Empty, .. }),
+    }
+}
+
+impl Snapshot {
+    fn new(root: Arc<dyn Directory>, path: PathBuf, options: OpenOptions, members: Vec<Member>) -> Self {
+        let mut by_size = members.clone();
+        by_size.sort_by_key(|member| Reverse(member.hashed_rows()));
+        let (url, store, directory, replica, recent) = Default::default();
+        Snapshot {
+            root,
+            path,
+            url,
+            options,
+            members,
+            by_size,
+            store,
+            directory,
+            replica,
+            recent,
+            statistics: Lazy::new(),
+        }
+    }
+
+    /// Whatever is unchanged since the snapshot `before` is shared with that.
+    fn of_store(
+        root: Arc<dyn Directory>,
+        path: &Path,
+        options: OpenOptions,
+        state: Arc<State>,
+        before: Option<&Index>,
+    ) -> Result<Self> {
+        let earlier = before.and_then(|before| Some((&**before.0.store.as_ref()?, &before.0.members[..])));
+        let members = state.members(path, earlier)?;
+        Ok(Snapshot { store: Some(state), ..Snapshot::new(root, path.to_owned(), options, members) })
     }
 }
 
@@ -113,20 +196,7 @@ impl Index {
         file: Sealed,
     ) -> Result<Self> {
         let members = vec![Member::whole(Opened::new(file)?)];
-        let (by_size, recent) = (members.clone(), Mutex::default());
-        let snapshot = Snapshot {
-            root,
-            path,
-            url,
-            options,
-            members,
-            by_size,
-            store: None,
-            directory: None,
-            recent,
-            statistics: Lazy::new(),
-        };
-        Ok(Index(Arc::new(snapshot)))
+        Ok(Index(Arc::new(Snapshot { url, ..Snapshot::new(root, path, options, members) })))
     }
 
     /// Whatever is unchanged since the snapshot `before` is shared with that.
@@ -137,28 +207,28 @@ impl Index {
         state: Arc<State>,
         before: Option<&Index>,
     ) -> Result<Self> {
-        let earlier = before.and_then(|before| Some((&**before.0.store.as_ref()?, &before.0.members[..])));
-        let (path, members) = (directory.path().to_owned(), state.members(directory.path(), earlier)?);
-        let mut by_size = members.clone();
-        by_size.sort_by_key(|member| Reverse(member.hashed_rows()));
-        let (store, directory, recent) = (Some(state), Some(directory), Mutex::default());
-        Ok(Index(Arc::new(Snapshot {
-            root,
-            path,
-            url: None,
-            options,
-            members,
-            by_size,
-            store,
-            directory,
-            recent,
-            statistics: Lazy::new(),
-        })))
+        let snapshot = Snapshot::of_store(root, directory.path(), options, state, before)?;
+        Ok(Index(Arc::new(Snapshot { directory: Some(directory), ..snapshot })))
+    }
+
+    /// Sends this snapshot of a store to an `s3://` or `https://` URL, for replicas to open. Only what the server lacks is
+    /// sent, and then a conditional write commits it. The store's writer may be at work meanwhile.
+    pub fn publish(
+        &self,
+        url: impl AsRef<Path>,
+        options: &PublishOptions,
+        progress: impl Progress + 'static,
+    ) -> Result<Publication> {
+        let Snapshot { directory: Some(directory), store: Some(state), .. } = &*self.0 else {
+            let path = self.path().display();
+            return Err(Error::Input(format!("{path} is not a local store; a file goes to a server with pack")));
+        };
+        catalog::publish(directory.clone(), state, url.as_ref(), options, &Reporter::new(progress))
     }
 
     /// Moves to the file or the commit that is now at the path, if it is another. Returns whether it moved.
     ///
-    /// Whatever is new is verified in full first, and held to the options that this index was opened with. If that
+    /// Whatever is new is verified in full first, unless it is read lazily, and held to the options that this index was opened with. If that
     /// fails, the index stays as it is. Clones keep the snapshot that they have.
     pub fn refresh(&mut self) -> Result<bool> {
         let (Snapshot { root, options, members, url, .. }, path, quiet) = (&*self.0, self.path(), Reporter::default());

@@ -2,6 +2,7 @@
 
 use super::Index;
 use crate::part::Part;
+use crate::storage::rounds;
 use crate::types::{Document, Error, Id, Payload, Position, Records, Result, checkpoint, ensure};
 
 impl Index {
@@ -54,7 +55,13 @@ impl Index {
         read: impl Fn(&Part, Position) -> Result<(T, usize)> + 'a,
     ) -> impl Iterator<Item = Result<Option<T>>> {
         const BYTES_AT_ONCE: usize = 1 << 20;
+        const DISTANT_AT_ONCE: usize = 512;
         let some = move |ids: &[Id]| {
+            if self.is_distant() {
+                let one =
+                    |at: usize| self.locate(&ids[at])?.map(|(part, position)| Ok(read(part, position)?.0)).transpose();
+                return Ok(rounds::overlapped(ids.len().min(DISTANT_AT_ONCE), one)?.into_iter().map(Ok).collect());
+            }
             let (mut rows, mut bytes) = (Vec::new(), 0);
             while let Some(id) = ids.get(rows.len()).filter(|_| bytes < BYTES_AT_ONCE) {
                 checkpoint()?;
@@ -81,6 +88,11 @@ impl Index {
         let problem =
             if self.holds_documents() { "empty, so it is like nothing" } else { "all zeros, so it has no cosine" };
         let mut rows = Records::new(self.dim());
+        if self.is_distant() {
+            let fetch =
+                |at: usize| self.locate(&ids[at])?.map(|(part, position)| part.row(position).map(drop)).transpose();
+            rounds::overlapped(ids.len(), fetch)?;
+        }
         for id in ids {
             let missing = || Error::Input(format!("no row has the id {:?}", id.to_string()));
             let Some((part, position)) = self.locate(id)? else {
@@ -100,16 +112,20 @@ impl Index {
 
     /// Whether a row has this id.
     pub fn contains(&self, id: &Id) -> Result<bool> {
-        self.read_briefly(|| Ok(self.locate(id)?.is_some()))
+        self.read_briefly(|| self.in_few_rounds(|| Ok(self.locate(id)?.is_some())))
     }
 
     pub(crate) fn locate(&self, id: &Id) -> Result<Option<(&Part, Position)>> {
+        let mut failure = None;
         for member in &self.0.by_size {
-            if let Some(position) = member.position_of(id)? {
-                return Ok(Some((member.part(), position)));
+            match member.position_of(id) {
+                Ok(None) => {}
+                Ok(Some(position)) => return failure.map_or(Ok(Some((member.part(), position))), Err),
+                Err(error) if rounds::is_worth_going_on() => failure = Some(error),
+                Err(error) => return Err(error),
             }
         }
-        Ok(None)
+        failure.map_or(Ok(None), Err)
     }
 
     /// The id that the next row without one would get. It is above every integer id that the index has ever held,
@@ -126,7 +142,7 @@ impl Index {
 
     /// Up to `count` rows that a search can return, spread evenly over the index, with their ids.
     pub fn sample(&self, count: usize) -> Result<Records> {
-        self.read(|| self.copy_sample(count))
+        self.read(|| self.in_few_rounds(|| self.copy_sample(count)))
     }
 
     fn copy_sample(&self, count: usize) -> Result<Records> {
@@ -137,11 +153,10 @@ impl Index {
         let (mut ids, mut records, mut start) = (Vec::new(), Records::new(self.dim()), 0);
         for member in &self.0.members {
             let admitted: Option<Vec<Position>> = member.mask.as_ref().map(|mask| mask.positions().collect());
-            while let Some(row) = wanted.next_if(|&row| row < start + member.hashed_rows()) {
+            rounds::each(std::iter::from_fn(|| wanted.next_if(|&row| row < start + member.hashed_rows())), |row| {
                 let position = admitted.as_ref().map_or((row - start) as Position, |admitted| admitted[row - start]);
-                ids.push(member.part().id(position)?);
-                member.part().copy_row(position, &mut records)?;
-            }
+                member.part().copy_row(position, &mut records).and(member.part().id(position)).map(|id| ids.push(id))
+            })?;
             start += member.hashed_rows();
         }
         Ok(Records { ids: Some(ids), ..records })

@@ -6,6 +6,7 @@ use super::grouping::Grouping;
 use super::{Admitted, Index};
 use crate::filter::Purpose;
 use crate::query::{Found, Goal, Query, Search};
+use crate::storage::rounds;
 use crate::types::{Content, Document, Error, Id, Result, Route, Rows, Stage, Workers, ensure};
 
 /// A query, checked and tied to a snapshot.
@@ -108,6 +109,16 @@ impl<'a> Prepared<'a> {
         );
         let is_of_kind = |id: &Id| index.is_empty() || id.as_text().is_some() == index.has_text_ids();
         ensure!(query.after.iter().all(|cursor| is_of_kind(&cursor.id)), "the cursor is from another index");
+        index.in_few_rounds(|| {
+            // What routing needs of each part shares its round with the first that a filter needs.
+            let distant = index.0.members.iter().filter(|member| member.part().is_distant());
+            let routing = rounds::each(distant, |member| member.opened.reader.load_routing());
+            Prepared::resolve(index, query, goal).and_then(|prepared| routing.map(|()| prepared))
+        })
+    }
+
+    #[inline]
+    fn resolve(index: &'a Index, query: &'a Query, goal: Goal) -> Result<Self> {
         let resolve = |name| Ok(index.resolve_columns(std::slice::from_ref(name))?.remove(0));
         Ok(Prepared {
             index,
@@ -127,6 +138,31 @@ impl<'a> Prepared<'a> {
     /// The answers to some queries, of which the first is number `first`. `own` are the rows to leave out, if any.
     #[inline]
     fn answer<'s>(&'s self, search: &Search<'s>, queries: Content, own: &[Id], first: usize) -> Result<Vec<Found>> {
+        if !self.index.is_distant() {
+            return self.answer_together(search, queries, own, first);
+        }
+        // Each query goes its own way, and they share the rounds. Those that read every row share the reading instead.
+        let together = if search.route()? == Route::Exact { queries.len().max(1) } else { 1 };
+        let some = |job: usize| {
+            let range = job * together..(job + 1) * together;
+            self.answer_together(
+                search,
+                queries.slice(range.clone()),
+                own.get(range.clone()).unwrap_or_default(),
+                first + range.start,
+            )
+        };
+        Ok(rounds::overlapped(queries.len() / together, some)?.into_iter().flatten().collect())
+    }
+
+    #[inline]
+    fn answer_together<'s>(
+        &'s self,
+        search: &Search<'s>,
+        queries: Content,
+        own: &[Id],
+        first: usize,
+    ) -> Result<Vec<Found>> {
         let (&Prepared { index, query, goal, .. }, columns) = (self, self.columns.as_deref());
         if self.group_column.is_none() && query.after.is_empty() {
             let search = search.selecting(columns.filter(|_| query.diversity.is_none()));

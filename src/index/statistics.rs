@@ -43,11 +43,9 @@ pub fn bucket_sizes(postings: &Postings) -> Result<BucketSizes> {
     let shape = postings.part.manifest.shape;
     // How many buckets have each size. Most are small, and there may be millions.
     let (mut small, mut large) = ([0; 256], BTreeMap::new());
-    for table in &postings.tables {
-        for bucket in 0..shape.buckets {
-            let rows = postings.count_rows(table, bucket as u32)?;
-            *small.get_mut(rows).unwrap_or_else(|| large.entry(rows).or_insert(0)) += 1;
-        }
+    for table in 0..postings.tables.len() {
+        postings
+            .count_rows(table, |rows| *small.get_mut(rows).unwrap_or_else(|| large.entry(rows).or_insert(0)) += 1)?;
     }
     let sizes: Vec<(usize, usize)> = small.into_iter().enumerate().skip(1).filter(|it| it.1 > 0).chain(large).collect();
     let largest = sizes.last().map_or(0, |&(size, _)| size);

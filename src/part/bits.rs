@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::storage::rounds;
 use crate::types::{Position, Result};
 
 /// The rows that one mark stands for, where a set says roughly where its rows are.
@@ -87,7 +88,7 @@ impl Word {
 /// Leaves each word that has any rows with only those that `bits_of` gives it.
 #[inline]
 pub fn narrow(words: &mut [Word], mut bits_of: impl FnMut(Word) -> Result<u64>) -> Result<()> {
-    words.iter_mut().filter(|word| word.bits != 0).try_for_each(|word| bits_of(*word).map(|bits| word.bits &= bits))
+    rounds::each(words.iter_mut().filter(|word| word.bits != 0), |word| bits_of(*word).map(|bits| word.bits &= bits))
 }
 
 /// Takes out of each word the rows that `narrow` would leave it.
@@ -122,7 +123,7 @@ pub fn keep<T: Copy>(items: &mut Vec<T>, mut is_kept: impl FnMut(T) -> bool) {
 pub fn try_keep(positions: &mut Vec<Position>, is_kept: impl Fn(Position) -> Result<bool>) -> Result<()> {
     let mut outcome = Ok(());
     keep(positions, |position| {
-        outcome.is_ok()
+        (outcome.is_ok() || rounds::is_worth_going_on())
             && is_kept(position).unwrap_or_else(|error| {
                 outcome = Err(error);
                 false

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, OnceLock};
 
+use super::bisection::read_middle;
 use crate::format::column_index::{
     Areas, BLOCK_KEYS, Block, Place, Span, Summary, TRAILER_BYTES, bitmap_bytes, code_bytes,
 };
@@ -166,10 +167,11 @@ impl ColumnIndex {
         };
         let mut later = span.start.code / BLOCK_KEYS + 1..span.end.code.div_ceil(BLOCK_KEYS);
         // The end of a run of keys is seldom far from its start, so the next block is tried first.
-        let mut middle = later.start;
+        let mut tried = later.start..later.start + 1;
         while !later.is_empty() {
-            later = if starts_before(middle)? { middle + 1..later.end } else { later.start..middle };
-            middle = later.start + later.len() / 2;
+            let (middle, is_before) = read_middle(&tried, starts_before)?;
+            later = if is_before { middle + 1..later.end } else { later.start..middle };
+            tried = later.clone();
         }
         let stop = |_, key: &[u8]| if is_before(key) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
         self.scan_from(span.start.code.max((later.start - 1) * BLOCK_KEYS), span.end, stop)

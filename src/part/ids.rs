@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::Part;
+use super::bisection::read_middle;
 use crate::format::{IdKind, decode_value, id_filter};
 use crate::storage::{Segment, Verified};
 use crate::types::limits::MAX_ID_BYTES;
@@ -13,11 +14,33 @@ impl Part {
     /// A row's bytes in a segment of `rows + 1` offsets and the bytes that they point into.
     #[inline]
     pub(super) fn blob<'a>(&self, segment: &'a Segment, position: Position) -> Result<Verified<'a>> {
+        segment.read(self.blob_range(segment, position)?)
+    }
+
+    #[inline]
+    fn blob_range(&self, segment: &Segment, position: Position) -> Result<Range<usize>> {
         let ends = segment.read(position as usize * 8..position as usize * 8 + 16)?;
         let place = |i: usize| {
             (u64::from_le_bytes(ends.as_chunks().0[i]) as usize).saturating_add((self.manifest.rows + 1) * 8)
         };
-        segment.read(place(0)..place(1))
+        Ok(place(0)..place(1))
+    }
+
+    /// Asks a server for a row's bytes in such a segment. If their place is not known yet, it asks for that, and for
+    /// where they would be if all were equally long, which for short ones often spares a round.
+    pub(super) fn request_blob(&self, segment: &Segment, position: Position) {
+        const MOST_GUESSED: usize = 64;
+        const LEEWAY: usize = 2048;
+        let (ends, rows) = (position as usize * 8..position as usize * 8 + 16, self.manifest.rows);
+        if segment.is_at_hand(ends.clone()) {
+            return self.blob_range(segment, position).into_iter().for_each(|range| segment.request(range));
+        }
+        segment.request(ends);
+        let (first, bytes) = ((rows + 1) * 8, segment.len() - (rows + 1) * 8);
+        if bytes <= MOST_GUESSED * rows {
+            let guess = first + (bytes as u128 * u128::from(position) / rows.max(1) as u128) as usize;
+            segment.request(guess.saturating_sub(LEEWAY).max(first)..segment.len().min(guess + LEEWAY));
+        }
     }
 
     #[inline]
@@ -71,7 +94,9 @@ impl Part {
     #[inline]
     pub fn prefetch_id(&self, position: Position) {
         let (segment, width) = self.ids.as_ref().map_or((&self.ordinals, 4), |(ids, _)| (ids, 8));
-        if self.is_cold() {
+        if self.is_distant() && self.manifest.ids == IdKind::Text {
+            self.request_blob(segment, position);
+        } else if self.is_cold() {
             segment.request(position as usize * width..(position as usize + 1) * width);
         }
         segment.prefetch(position as usize * width..position as usize * width + 1);
@@ -88,6 +113,9 @@ impl Part {
     /// The row that comes `rank`th in the order of ids.
     pub fn by_id_rank(&self, rank: usize) -> Result<(Position, Id)> {
         let position = self.position_by_id_rank(rank)?;
+        if self.is_distant() {
+            self.prefetch_id(position);
+        }
         Ok((position, self.id(position)?))
     }
 
@@ -121,8 +149,7 @@ impl Part {
             return Ok(None);
         }
         while !ranks.is_empty() {
-            let middle = ranks.start + ranks.len() / 2;
-            let (position, found) = self.by_id_rank(middle)?;
+            let (middle, (position, found)) = read_middle(&ranks, |rank| self.by_id_rank(rank))?;
             match found.cmp(id) {
                 Ordering::Less => ranks.start = middle + 1,
                 Ordering::Equal => return Ok(Some(position)),

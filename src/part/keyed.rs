@@ -7,7 +7,7 @@ use super::bits::{self, MARK_ROWS, Word};
 use super::column_index::{Codes, ColumnIndex, Keys};
 use crate::format::BLOCK;
 use crate::format::column_index::Span;
-use crate::storage::Verified;
+use crate::storage::{Verified, rounds};
 use crate::types::{Position, Result};
 
 /// Without the rows' codes, the lists of at most this many keys are searched to test a row.
@@ -170,6 +170,20 @@ impl Keyed {
         list.into_iter().chain(self.index.bitmaps_of(span).map(|number| Rows::Bitmap(self.index.bitmap_start(number))))
     }
 
+    /// Asks a server for all that a test of any row reads, unless that is more than a few rounds are worth.
+    pub fn request(&self) {
+        const MOST_BYTES: usize = 1 << 20;
+        let rows = self.index.rows;
+        let areas = match &self.probe {
+            Probe::Codes(codes, _) => vec![Keyed::code_range(codes, &(0..rows as Position))],
+            Probe::Lists(lists) => Vec::from_iter(lists.iter().map(|own| match own {
+                Rows::Bitmap(start) => *start..start + rows.div_ceil(8),
+                Rows::List(list) => list.start * 4..list.end * 4,
+            })),
+        };
+        areas.into_iter().filter(|area| area.len() <= MOST_BYTES).for_each(|area| self.index.segment.request(area));
+    }
+
     fn read_list(&self, list: &Range<usize>) -> Result<Verified<'_>> {
         self.index.segment.read(list.start * 4..list.end * 4)
     }
@@ -220,7 +234,7 @@ impl Keyed {
 
     /// Appends the rows of each key.
     pub fn list(&self, out: &mut Vec<Position>) -> Result<()> {
-        self.spans.iter().flat_map(|span| self.rows_of(span)).try_for_each(|rows| match &rows {
+        rounds::each(self.spans.iter().flat_map(|span| self.rows_of(span)), |rows| match &rows {
             Rows::List(list) => self.push(&rows, list.clone(), out),
             Rows::Bitmap(_) => self.push(&rows, 0..self.index.rows, out),
         })
@@ -360,15 +374,15 @@ impl Keyed {
         const WORDS_AHEAD: usize = 24;
         let segment = &self.index.segment;
         let bytes = |word: Word| place(word).0..(place(word).0 + place(word).1).min(segment.len());
-        for at in 0..words.len() + WORDS_AHEAD {
+        rounds::each(0..words.len() + WORDS_AHEAD, |at| {
             if let Some(&word) = words.get(at).filter(|word| word.bits != 0) {
                 segment.prefetch(bytes(word));
             }
             if let Some(word) = words.get_mut(at.wrapping_sub(WORDS_AHEAD)).filter(|word| word.bits != 0) {
                 word.bits &= bits_of(*word, &segment.read(bytes(*word))?)?;
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     fn passing<const WIDTH: usize>(&self, word: Word, bytes: &[u8], runs: &Runs) -> Result<u64> {

@@ -6,6 +6,7 @@ use zerocopy::IntoBytes;
 use super::bits::{self, MARK_ROWS, Word};
 use super::row_set::{RowSet, Size};
 use crate::format::Manifest;
+use crate::storage::rounds;
 use crate::types::{Error, Position, Result};
 
 /// The rows of a part that a search may return: those that are not deleted, and that pass its filter.
@@ -81,7 +82,8 @@ impl Mask {
     }
 
     fn noting<T: Default>(&self, outcome: Result<T>) -> T {
-        outcome.map_err(|error| self.failure.set(error)).unwrap_or_default()
+        // A job that has missed is done again, with this mask.
+        outcome.map_err(|error| rounds::has_missed() || self.failure.set(error).is_ok()).unwrap_or_default()
     }
 
     /// Fails if a row could not be tested. All who share the mask are told.

@@ -1,5 +1,6 @@
 //! One open file: its rows, ids and payloads. It knows no kind of index, and no search.
 
+mod bisection;
 mod bits;
 mod column_index;
 mod copier;
@@ -10,6 +11,7 @@ mod row_set;
 mod rows;
 mod selected;
 
+pub use bisection::read_middle;
 pub use bits::Word;
 pub use column_index::{ColumnIndex, Keys};
 pub use copier::Copier;

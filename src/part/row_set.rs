@@ -161,6 +161,16 @@ impl RowSet {
         }
     }
 
+    /// As [`Keyed::request`], for each of its sources.
+    pub fn request(&self) {
+        match self {
+            RowSet::Keyed(keyed) => keyed.request(),
+            RowSet::Not(inner) => inner.request(),
+            RowSet::And(sets) | RowSet::Or(sets) => sets.iter().for_each(RowSet::request),
+            _ => {}
+        }
+    }
+
     /// Whether some of it is known only from the payloads of the rows.
     pub fn reads_payloads(&self) -> bool {
         match self {

@@ -169,10 +169,21 @@ impl Part {
         Ok(values)
     }
 
-    /// Whether reads are reaching the disk, so that it pays to request several before waiting for any.
+    /// Whether a read may have to wait for a server.
+    #[inline]
+    pub fn is_distant(&self) -> bool {
+        self.segments.source.is_distant()
+    }
+
+    /// Whether a distant part has taken more rounds than its routing and one search's buckets do.
+    pub fn has_been_searched(&self) -> bool {
+        self.segments.source.rounds() > 2
+    }
+
+    /// Whether reads are reaching the disk or a server, so that it pays to request several before waiting for any.
     #[inline]
     pub fn is_cold(&self) -> bool {
-        self.segments.source.paging.is_cold()
+        self.segments.source.paging.is_cold() || self.is_distant()
     }
 
     /// Has the disk start on some rows, if the part is cold. Of a document, only its place is known beforehand.
@@ -182,6 +193,13 @@ impl Part {
         const MOST: usize = 4096;
         let width = if self.manifest.row_kind() == RowKind::Documents { 8 } else { self.manifest.row_bytes() };
         for position in positions.take(if self.is_cold() { MOST } else { 0 }) {
+            if self.is_distant() {
+                // Any of them may be a result, whose id would take a round of its own.
+                self.prefetch_id(position);
+                if self.manifest.row_kind() == RowKind::Documents {
+                    self.request_blob(&self.vectors, position);
+                }
+            }
             self.vectors.request(position as usize * width..(position as usize + 1) * width);
         }
     }

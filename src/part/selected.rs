@@ -26,10 +26,22 @@ impl<'a> Selected<'a> {
 
     pub fn payload(&self, position: Position) -> Result<Payload> {
         let mut payload = Vec::with_capacity(self.names.len());
+        self.request(position);
         for (name, value) in self.names.iter().zip(self.values(position)) {
             payload.push((name.clone(), value?));
         }
         Ok(payload)
+    }
+
+    /// Asks for a row's values, if the part is distant.
+    #[inline]
+    pub fn request(&self, position: Position) {
+        if self.part.is_distant() {
+            self.numbers
+                .iter()
+                .flatten()
+                .for_each(|&number| self.part.request_blob(&self.part.payloads[number], position));
+        }
     }
 
     /// To be called before each row of a list is read, with its number. `position_of` gives those of the list.

@@ -5,6 +5,7 @@ use crate::kinds::{Demand, Plan};
 use crate::part::Selected;
 use crate::reader::Member;
 use crate::scoring::{FilterWork, Nearest, Subject, Timing, Work};
+use crate::storage::rounds;
 use crate::types::{Content, Error, Id, Payload, Position, Result, Route, Shingler};
 
 /// The results of the parts searched so far.
@@ -96,6 +97,7 @@ impl<'a> Search<'a> {
             admitted: member.expected_rows(),
             index_rows: self.unfiltered_rows,
             index_bytes,
+            is_distant: member.part().is_distant(),
         })
     }
 
@@ -135,26 +137,40 @@ impl<'a> Search<'a> {
         let timing = explain.then(Timing::default);
         let empty = |_| Answer { distances: Vec::new(), ids: Vec::new(), places: Vec::new(), work: None, timing };
         let mut answers: Vec<Answer> = queries.clone().map(empty).collect();
-        for (number, member) in self.members.iter().enumerate().filter(|(_, member)| member.hashed_rows() > 0) {
-            let start = |(subject, answer): (_, &Answer)| {
-                let earlier = if goal.k.is_some() { &answer.distances[..] } else { &[] };
-                Nearest::new(member.part(), member.mask.as_deref(), subject, k, earlier)
-                    .up_to(radius)
-                    .timed(answer.timing)
-                    .beyond(self.floor.map(|cursor| (cursor.distance, &cursor.id)))
-            };
-            let mut searches: Vec<Nearest> = queries.clone().zip(&answers).map(start).collect();
-            member.opened.reader.search(self.plan(member)?, &mut searches)?;
-            for (nearest, answer) in searches.into_iter().zip(&mut answers) {
-                answer.absorb(nearest, k, self.columns.map(|_| number))?;
-            }
-        }
+        rounds::each(
+            self.members.iter().enumerate().filter(|(_, member)| member.hashed_rows() > 0),
+            |(number, member)| {
+                let start = |(subject, answer): (_, &Answer)| {
+                    let earlier = if goal.k.is_some() { &answer.distances[..] } else { &[] };
+                    Nearest::new(member.part(), member.mask.as_deref(), subject, k, earlier)
+                        .up_to(radius)
+                        .timed(answer.timing)
+                        .beyond(self.floor.map(|cursor| (cursor.distance, &cursor.id)))
+                };
+                let mut searches: Vec<Nearest> = queries.clone().zip(&answers).map(start).collect();
+                let searched = member.opened.reader.search(self.plan(member)?, &mut searches);
+                if let Some(columns) = self.columns.filter(|_| searched.is_err()) {
+                    let selected = Selected::new(member.part(), columns)?;
+                    searches
+                        .iter()
+                        .flat_map(|nearest| &nearest.foreseen)
+                        .for_each(|&position| selected.request(position));
+                }
+                searched?;
+                rounds::each(searches.into_iter().zip(&mut answers), |(nearest, answer)| {
+                    answer.absorb(nearest, k, self.columns.map(|_| number))
+                })
+            },
+        )?;
         // A filter that admits nothing leaves no part to search, and is explained all the same.
         let filter = self.members.first().and_then(|member| FilterWork::of(member.mask.as_ref()?));
         answers.iter_mut().for_each(|answer| _ = answer.work.get_or_insert(Work { filter, ..Work::NONE }));
         let Some(columns) = self.columns else { return answers.into_iter().map(|it| it.finish(None)).collect() };
         let selected =
             self.members.iter().map(|member| Selected::new(member.part(), columns)).collect::<Result<Vec<_>>>()?;
+        for &(member, position) in answers.iter().flat_map(|answer| &answer.places) {
+            selected[member].request(position);
+        }
         answers.into_iter().map(|it| it.payloads(&selected).and_then(|payloads| it.finish(Some(payloads)))).collect()
     }
 }

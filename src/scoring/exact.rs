@@ -8,6 +8,7 @@ use crate::types::{Position, Result, RowKind, checkpoint};
 /// Rows are taken this many bytes at a time, so that they stay in the cache from one query to the next.
 const TILE_BYTES: usize = 128 << 10;
 const TILES_AHEAD: usize = 8;
+const DISTANT_BYTES_AHEAD: usize = 32 << 20;
 /// With fewer queries, rounding a row costs more than the screen saves.
 const FEWEST_SCREENED: usize = 24;
 
@@ -25,7 +26,9 @@ pub fn scan(part: &Part, searches: &mut [Nearest]) -> Result<()> {
     let tile_rows = (TILE_BYTES / row_bytes).clamp(1, 256);
     for start in (0..rows).step_by(tile_rows) {
         checkpoint()?;
-        if part.is_cold() {
+        if part.is_distant() && !part.vectors.is_at_hand(start * row_bytes..rows.min(start + tile_rows) * row_bytes) {
+            part.vectors.request(start * row_bytes..(rows * row_bytes).min(start * row_bytes + DISTANT_BYTES_AHEAD));
+        } else if part.is_cold() {
             let later = (start + TILES_AHEAD * tile_rows).min(rows);
             part.vectors.request(later * row_bytes..rows.min(later + tile_rows) * row_bytes);
         }

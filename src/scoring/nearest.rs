@@ -76,6 +76,8 @@ pub struct Nearest<'a> {
     floor: Option<(f64, &'a Id)>,
     /// The query's own row, if it has one.
     pub own: Option<Position>,
+    /// Rows that a search of a distant part expects among its results, though it has not read them yet.
+    pub foreseen: Vec<Position>,
     /// How long `kept` may grow before it is trimmed.
     most_kept: usize,
     clock: Option<(Instant, Timing)>,
@@ -106,6 +108,7 @@ impl<'a> Nearest<'a> {
             ignored: f64::NAN,
             floor: None,
             own: None,
+            foreseen: Vec::new(),
             work: Work { filter: mask.and_then(FilterWork::of), ..Work::NONE },
         };
         nearest.restart();

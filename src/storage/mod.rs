@@ -1,5 +1,6 @@
 //! All I/O, behind one pair of traits, and the checked reading and atomic writing built on them.
 
+mod distant;
 mod draft;
 mod faults;
 mod fetch;
@@ -11,6 +12,7 @@ mod paging;
 mod place;
 #[cfg_attr(not(feature = "remote"), path = "remote/absent.rs")]
 pub mod remote;
+pub mod rounds;
 mod sealed;
 mod segment;
 mod source;
@@ -23,8 +25,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use distant::Distant;
 pub use draft::{DISPLACED, Draft};
-pub use fetch::{Cached, Fetch};
+pub use fetch::{Cached, Fetch, Head};
 pub use lock::Lock;
 pub use mapping::Mapping;
 pub use memory::MemoryFile;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use zerocopy::IntoBytes;
 
-use super::{Directory, File, Io, Mapping, PathKind, Segment, Source};
+use super::{Directory, Distant, File, Io, Mapping, PathKind, Segment, Source};
 use crate::format::{
     DIRECTORY_BYTES, Digest, ENVELOPE_BYTES, Entry, Footer, Header, decode_directory, recover_directory,
 };
@@ -38,7 +38,35 @@ impl Sealed {
 
     /// Opens a file that messages will call `path`.
     pub fn of(file: Arc<dyn File>, path: &Path, io: Io) -> Result<Self> {
-        let sealed = Sealed::read(Arc::new(Source::new(file, path, io)?))?;
+        Sealed::watched(Source::new(file, path, io)?)
+    }
+
+    /// The same for a file on a server, whose cache is mapped if `io` says so.
+    #[cfg(feature = "remote")]
+    pub(super) fn of_distant(file: Arc<dyn Distant>, path: &Path, io: Io) -> Result<Self> {
+        let mut source = Source::new(file.clone(), path, io)?;
+        source.distant = Some(file);
+        Sealed::watched(source)
+    }
+
+    /// Whether it is read from a server as it is needed, and that still has this version. Otherwise `None`.
+    pub fn is_current(&self) -> Option<Result<bool>> {
+        self.source.distant.as_deref().map(Distant::is_current)
+    }
+
+    /// Whether it is read from a server as it is needed.
+    pub fn is_lazy(&self) -> bool {
+        self.source.distant.is_some()
+    }
+
+    /// The bytes that opening it reads: up to the end of its first segment, and from its directory on.
+    pub fn ends(&self) -> Result<[Vec<u8>; 2]> {
+        let head = self.segments.first().map_or(ENVELOPE, |manifest| manifest.entry().end());
+        Ok([self.source.copy(0..head)?, self.source.copy(self.directory.start..self.bytes())?])
+    }
+
+    fn watched(source: Source) -> Result<Self> {
+        let sealed = Sealed::read(Arc::new(source))?;
         sealed.source.header.get_or_init(|| sealed.header.as_bytes().to_vec());
         sealed.source.mapping.iter().for_each(Mapping::watch_alone);
         Ok(sealed)
@@ -106,6 +134,9 @@ impl Sealed {
     }
 
     pub fn warm(&self) {
+        if let Some(file) = self.source.distant.as_ref().filter(|file| !file.is_whole()) {
+            return file.warm();
+        }
         match &self.source.mapping {
             Some(mapping) => mapping.warm(),
             None => self.source.request(0..self.bytes() as usize),
@@ -143,7 +174,7 @@ impl Sealed {
         // Hashes a stretch of the file without checksums of its own; if it is padding, it must be zeros.
         let take = |digest: &mut blake3::Hasher, range: Range<u64>, is_padding: bool| {
             for start in range.clone().step_by(CHUNK) {
-                let bytes = self.source.copy(start..range.end.min(start + CHUNK as u64))?;
+                let bytes = self.source.copy_afresh(start..range.end.min(start + CHUNK as u64))?;
                 if is_padding && bytes.iter().fold(0, |all, byte| all | byte) != 0 {
                     let at = bytes.iter().take_while(|&&byte| byte == 0).count();
                     return Err(self.invalid("padding", start + at as u64, "it is not zero"));

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::paging::Paging;
-use super::{File, Mapping, Stamp};
+use super::{Distant, File, Mapping, Stamp};
 use crate::format::Refusal;
 use crate::types::{Damage, Error, IoContext, Result, named};
 
@@ -24,6 +24,8 @@ named! {
 pub struct Source {
     pub(super) file: Arc<dyn File>,
     pub(super) mapping: Option<Mapping>,
+    /// The same file, if it is on a server. Then the mapping is that of its cache.
+    pub(super) distant: Option<Arc<dyn Distant>>,
     /// The file as it was when it was opened.
     pub(super) opened: Stamp,
     /// For a sound, published file, its header, which holds the digest of the rest.
@@ -45,6 +47,7 @@ impl Source {
         Ok(Source {
             file,
             mapping,
+            distant: None,
             opened,
             header: OnceLock::new(),
             written: opened.written.into(),
@@ -57,6 +60,17 @@ impl Source {
         &*self.file
     }
 
+    /// Whether a read may have to wait for a server.
+    #[inline]
+    pub fn is_distant(&self) -> bool {
+        self.distant.as_ref().is_some_and(|file| !file.is_whole())
+    }
+
+    /// The rounds that reading it from its server has taken so far.
+    pub fn rounds(&self) -> usize {
+        self.distant.as_deref().map_or(0, Distant::rounds)
+    }
+
     /// Whether the mapping has turned to zeros. Only opening the file again mends that.
     #[inline]
     pub(super) fn has_faulted(&self) -> bool {
@@ -67,6 +81,11 @@ impl Source {
     #[inline]
     pub(super) fn check_is_itself(&self) -> Result<Stamp> {
         let now = self.file.stamp().doing("read", &self.path)?;
+        if self.distant.is_some() {
+            // Whatever befalls a cache is no error. The times move, so what was read is checked again.
+            let time = now.written.wrapping_add(self.has_faulted().into());
+            return Ok(Stamp { changed: time, written: time, ..now });
+        }
         // The size comes first, because reading past the end would cost the mapping.
         let is_itself = match (self.header.get(), &self.mapping) {
             (None, _) => true,
@@ -119,11 +138,20 @@ impl Source {
 
     /// A copy of `range`, read without the mapping.
     pub(super) fn copy(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        if let Some(file) = &self.distant {
+            return file.copy(range.start as usize..range.end as usize);
+        }
         let mut bytes = vec![0; (range.end - range.start) as usize];
         match self.file.read_at(range.start, &mut bytes) {
             Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => Err(self.changed()),
             read => read.doing("read", &self.path).map(|()| bytes),
         }
+    }
+
+    /// The same, but never from the cache of a server's file.
+    pub(super) fn copy_afresh(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let in_file = range.start as usize..range.end as usize;
+        self.distant.as_ref().map_or_else(|| self.copy(range), |file| file.copy_afresh(in_file))
     }
 
     /// What looks like damage may be another file's bytes, or the zeros after a fault.

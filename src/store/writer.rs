@@ -12,6 +12,7 @@ use super::waiting::until_unlocked;
 use super::{BuildOptions, Committed, SaveOptions, Transaction};
 use crate::build::{Blueprint, Built, History, thin_queries};
 use crate::catalog::{Claim, State};
+use crate::catalog::{Publication, PublishOptions};
 use crate::filter::Filter;
 use crate::format::Recipe;
 use crate::index::{Index, OpenOptions};
@@ -319,6 +320,11 @@ impl Store {
     pub fn pack(&self, path: impl AsRef<Path>, force: bool) -> Result<Built> {
         let options = SaveOptions { force, retrain: false, threads: self.threads, memory: self.budget().get() };
         self.index()?.save(path.as_ref(), false, &options, &self.progress)
+    }
+
+    /// Sends the last commit to a server, for replicas to open. See [`Index::publish`].
+    pub fn publish(&self, url: impl AsRef<Path>, options: &PublishOptions) -> Result<Publication> {
+        self.index()?.publish(url, options, self.progress.clone())
     }
 
     /// Waits until no merge is due, those included that an idle writer would start. One that has failed is tried again

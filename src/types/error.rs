@@ -39,6 +39,12 @@ pub enum Error {
     /// The file was overwritten in place while it was open.
     #[error("{path} was overwritten while it was open; refresh the index, and replace files by renaming, not copying")]
     Changed { path: PathBuf },
+    /// A file that is read from a server as it is needed is no longer there in the version that was opened.
+    #[error("{path} was replaced or removed on its server while it was open; refresh the index")]
+    Replaced { path: PathBuf },
+    /// Publishing would undo a commit that this store does not have.
+    #[error("{path} {problem}; nothing was published. Use force to replace what is there")]
+    Conflict { path: PathBuf, problem: &'static str },
     /// A sound index, but not the one that was expected: its digest or metadata differ.
     #[error("{path} is not the index expected: {what} is {found}, not {expected}")]
     Unexpected { path: PathBuf, what: String, expected: String, found: String },
@@ -100,7 +106,7 @@ impl Error {
         match self {
             Unsent { cause, .. } => cause.is_bad_input(),
             Input(_) | Dimension { .. } | NotFinite { .. } | SameId { .. } | ZeroQuery { .. } => true,
-            NotAnIndex { .. } | Unexpected { .. } | Exists { .. } => true,
+            NotAnIndex { .. } | Unexpected { .. } | Exists { .. } | Conflict { .. } => true,
             _ => false,
         }
     }

@@ -59,6 +59,12 @@ pub fn checkpoint() -> Result<()> {
     }
 }
 
+/// The same, but it asks every time: for a thread that is waiting.
+#[cfg(feature = "remote")]
+pub fn checkpoint_now() -> Result<()> {
+    if COUNTDOWN.get() == 0 { Ok(()) } else { ask() }
+}
+
 #[cold]
 fn ask() -> Result<()> {
     // It is taken out meanwhile, in case it calls the library itself.

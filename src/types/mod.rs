@@ -44,6 +44,8 @@ pub(crate) use error::{IoContext, ensure};
 pub(crate) use grouped::grouped;
 pub use id::Id;
 pub(crate) use interrupt::checkpoint;
+#[cfg(feature = "remote")]
+pub(crate) use interrupt::checkpoint_now;
 pub use interrupt::interruptible;
 pub(crate) use names::named;
 pub use names::{Family, Metric, Route, RowKind};

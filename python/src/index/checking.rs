@@ -10,7 +10,7 @@ use super::{Index, Source, writer_of};
 use crate::arrays::Vectors;
 use crate::errors::{OrRaise, count};
 use crate::options::extract_memory;
-use crate::progress::Watcher;
+use crate::progress::{Watcher, reading};
 use crate::records::Queries;
 
 #[pymethods]
@@ -18,7 +18,7 @@ impl Index {
     /// Describes the index: rows, sizes, buckets, metadata and digest.
     fn info<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let index = self.snapshot()?;
-        Ok(pythonize::pythonize(py, &py.detach(|| index.info()).or_raise()?)?)
+        Ok(pythonize::pythonize(py, &reading(py, &index, || index.info())?)?)
     }
 
     /// Reads every byte from the disk, and raises `CorruptError` if any is damaged.

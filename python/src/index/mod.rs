@@ -14,6 +14,7 @@ use pyo3::types::PyDict;
 
 use crate::errors::{InputError, OrRaise};
 use crate::events::logged;
+use crate::progress::reading;
 
 /// A writer, until it is closed.
 pub type Shared = Arc<Mutex<Option<lshdb::Store>>>;
@@ -164,8 +165,9 @@ impl Index {
 
     /// The names of the payload columns.
     #[getter]
-    fn columns(&self) -> PyResult<Vec<String>> {
-        self.snapshot()?.columns().or_raise()
+    fn columns(&self, py: Python) -> PyResult<Vec<String>> {
+        let index = self.snapshot()?;
+        reading(py, &index, || index.columns())
     }
 
     /// The length of each row; 0 for texts and sets.
@@ -188,8 +190,9 @@ impl Index {
 
     /// The notes stored with the index.
     #[getter]
-    fn meta(&self) -> PyResult<lshdb::Meta> {
-        self.snapshot()?.meta().or_raise()
+    fn meta(&self, py: Python) -> PyResult<lshdb::Meta> {
+        let index = self.snapshot()?;
+        reading(py, &index, || index.meta())
     }
 
     fn __len__(&self) -> PyResult<usize> {

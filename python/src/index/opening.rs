@@ -9,7 +9,7 @@ use pyo3::types::PyDict;
 
 use super::{Held, Index, Source};
 use crate::errors::{ChangedError, InputError};
-use crate::options::{Keywords, extract_meta};
+use crate::options::{Keywords, extract_meta, extract_size};
 use crate::progress::Watcher;
 
 /// An index keeps the keywords as they were given, so every option that is read here also travels in a pickle.
@@ -20,12 +20,17 @@ fn open_with(path: &Path, keywords: Keywords, watcher: &Watcher) -> PyResult<lsh
     options.io = keywords.word("io")?.unwrap_or(options.io);
     keywords.set("expect", &mut options.expect)?;
     options.digest = keywords.word("digest")?;
+    keywords.set("lazy", &mut options.lazy)?;
+    options.cache =
+        keywords.take("cache")?.map(|size| extract_size("cache", &size).map(|bytes| bytes as u64)).transpose()?;
     keywords.finish()?;
     watcher.outcome(py.detach(|| options.open_with_progress(path, watcher.clone())))
 }
 
-/// Opens a file or a store. This takes the same time at any size. A file at an `s3://` or `https://` URL is first
-/// fetched to a local cache and verified, unless the copy there is current.
+/// Opens a file or a store. This takes the same time at any size. A file or a published store at an `s3://` or
+/// `https://` URL is first fetched to a local cache and verified, unless the copy there is current. With `lazy`, only what is
+/// read is fetched, into a cache of at most `cache` bytes (such as "2G"; 10G by default), and `warm` fetches the rest in
+/// the background.
 ///
 /// `verify` checks every byte now; otherwise each block is checked on first use. `warm` reads the file into the page
 /// cache. `io="pread"` copies and checks every read in place of mapping. `expect` and `digest` refuse an index with
@@ -33,7 +38,7 @@ fn open_with(path: &Path, keywords: Keywords, watcher: &Watcher) -> PyResult<lsh
 #[pyfunction]
 #[pyo3(
     signature = (path, *, expect=None, progress=None, **options),
-    text_signature = "(path, *, verify=False, warm=False, io='mmap', expect=None, digest=None, progress=None)"
+    text_signature = "(path, *, verify=False, warm=False, io='mmap', expect=None, digest=None, lazy=False, cache=None, progress=None)"
 )]
 pub fn open(
     py: Python,

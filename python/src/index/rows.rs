@@ -1,6 +1,7 @@
 //! Reading rows without a search, and writing them elsewhere.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use lshdb::{Id, Select};
 use pyo3::IntoPyObjectExt;
@@ -10,9 +11,9 @@ use pyo3::types::{PyDict, PyFrozenSet};
 use super::Index;
 use crate::arrays::{array, extract_id, extract_shaped_ids, id_array};
 use crate::documents::document_object;
-use crate::errors::{OrRaise, count, optional_integer};
+use crate::errors::{InputError, OrRaise, count, optional_integer};
 use crate::filter::{extract_filter, extract_select, facet_dict};
-use crate::progress::Watcher;
+use crate::progress::{Watcher, reading};
 use crate::save::{built, saving};
 use crate::scan::Scan;
 use crate::search::missing_id;
@@ -26,12 +27,12 @@ impl Index {
     fn get<'py>(&self, ids: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, index, (ids, mut shape)) = (ids.py(), self.snapshot()?, extract_shaped_ids(ids)?);
         if index.holds_documents() {
-            let documents = all_found(&index, &ids, py.detach(|| index.get_each_document(&ids).collect()))?;
+            let documents = all_found(&index, &ids, reading(py, &index, || index.get_each_document(&ids).collect())?)?;
             let objects = documents.iter().map(|document| document_object(py, document, PyFrozenSet::new));
             return nested(py, &shape, objects);
         }
         shape.push(index.dim());
-        let values = all_found(&index, &ids, py.detach(|| index.get_each(&ids).collect()))?.concat();
+        let values = all_found(&index, &ids, reading(py, &index, || index.get_each(&ids).collect())?)?.concat();
         match index.metric().row_kind() {
             lshdb::RowKind::Bits => array(py, &shape, lshdb::bits::to_bytes(&values)),
             _ => array(py, &shape, values),
@@ -42,8 +43,9 @@ impl Index {
     #[pyo3(signature = (ids, select=None))]
     fn payloads<'py>(&self, ids: &Bound<'py, PyAny>, select: Option<&Bound<PyAny>>) -> PyResult<Bound<'py, PyAny>> {
         let (py, index, (ids, shape)) = (ids.py(), self.snapshot()?, extract_shaped_ids(ids)?);
-        let columns = index.selected_columns(&select.map_or(Ok(Select::All), extract_select)?).or_raise()?;
-        let payloads = all_found(&index, &ids, py.detach(|| index.each_payload(&ids, &columns).collect()))?;
+        let select = select.map_or(Ok(Select::All), extract_select)?;
+        let columns = reading(py, &index, || index.selected_columns(&select))?;
+        let payloads = all_found(&index, &ids, reading(py, &index, || index.each_payload(&ids, &columns).collect())?)?;
         let mut dicts = PayloadDicts::new(py);
         nested(py, &shape, payloads.iter().map(|payload| dicts.dict(payload)?.into_bound_py_any(py)))
     }
@@ -52,7 +54,7 @@ impl Index {
     #[pyo3(signature = (r#where=None, params=None))]
     fn count(&self, py: Python, r#where: Option<&Bound<PyAny>>, params: Option<&Bound<PyAny>>) -> PyResult<usize> {
         let (index, filter) = (self.snapshot()?, extract_filter(r#where, params)?);
-        py.detach(|| index.count(filter.as_ref())).or_raise()
+        reading(py, &index, || index.count(filter.as_ref()))
     }
 
     /// Each value of a column, or of a field as in `"source.author"`, with the number of admitted rows that have it.
@@ -70,7 +72,7 @@ impl Index {
     ) -> PyResult<Bound<'py, PyDict>> {
         let (index, filter) = (self.snapshot()?, extract_filter(r#where, params)?);
         let limit = limit.map(|limit| count("limit", limit)).transpose()?;
-        facet_dict(py, py.detach(|| index.facets(column, filter.as_ref(), limit)).or_raise()?)
+        facet_dict(py, reading(py, &index, || index.facets(column, filter.as_ref(), limit))?)
     }
 
     /// The ids of the rows that a filter admits, in order.
@@ -87,7 +89,8 @@ impl Index {
     }
 
     fn __contains__(&self, id: &Bound<PyAny>) -> PyResult<bool> {
-        self.snapshot()?.contains(&extract_id(id)?).or_raise()
+        let (py, index, id) = (id.py(), self.snapshot()?, extract_id(id)?);
+        reading(py, &index, || index.contains(&id))
     }
 
     /// The rows that `where` admits, in the order in which they came, as an Arrow stream for DuckDB, polars, pandas or pyarrow.
@@ -120,6 +123,28 @@ impl Index {
         built(py, &saving(py, options, |options, watcher| index.unpack(path, options, watcher))?)
     }
 
+    /// Sends this snapshot of a store to an `s3://` or `https://` URL, for replicas to open: what the server lacks, and then
+    /// the commit, by a conditional write. It returns `rows`, `sent_files`, `sent_bytes` and `removed_files`.
+    ///
+    /// `force` replaces what another publisher put there. Files that a commit leaves out stay for `keep` seconds.
+    #[pyo3(signature = (url, *, force=false, keep=None, progress=None))]
+    fn publish<'py>(
+        &self,
+        py: Python<'py>,
+        url: PathBuf,
+        force: bool,
+        keep: Option<f64>,
+        progress: Option<&Bound<PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (index, watcher, mut options) =
+            (self.snapshot()?, Watcher::new(progress)?, lshdb::PublishOptions::default());
+        let seconds =
+            |keep| Duration::try_from_secs_f64(keep).map_err(|_| InputError::new_err(format!("keep cannot be {keep}")));
+        (options.force, options.keep) = (force, keep.map_or(Ok(options.keep), seconds)?);
+        let published = watcher.outcome(py.detach(|| index.publish(url, &options, watcher.clone())))?;
+        Ok(pythonize::pythonize(py, &published)?)
+    }
+
     /// Writes every row with its id and payload, in the order in which they came, as Parquet, JSON Lines or `.npy`.
     ///
     /// The format follows from the name unless it is given. It returns `rows`, `bytes`, and `notes` on what the format
@@ -145,8 +170,8 @@ impl Index {
 }
 
 /// What was `found` for each id. An id that no row has is an error.
-fn all_found<T>(index: &lshdb::Index, ids: &[Id], found: lshdb::Result<Vec<Option<T>>>) -> PyResult<Vec<T>> {
-    ids.iter().zip(found.or_raise()?).map(|(id, row)| row.ok_or_else(|| missing_id(index, id))).collect()
+fn all_found<T>(index: &lshdb::Index, ids: &[Id], found: Vec<Option<T>>) -> PyResult<Vec<T>> {
+    ids.iter().zip(found).map(|(id, row)| row.ok_or_else(|| missing_id(index, id))).collect()
 }
 
 /// Objects in lists of this shape. With no axis, the one object itself.

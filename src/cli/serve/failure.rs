@@ -85,6 +85,7 @@ impl From<Error> for Failure {
             }
             Interrupted => Failure::unavailable(INTERRUPTED),
             Changed { .. } => Failure::unavailable("the index was overwritten in place, and is not yet sound"),
+            Replaced { .. } => Failure::unavailable("the index was replaced on its server; try again"),
             Corrupt { .. } => Failure::internal("the index is damaged", error),
             _ => Failure::internal("the index cannot be read", error),
         }

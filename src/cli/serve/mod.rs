@@ -46,6 +46,9 @@ use crate::cli::{Common, key_value, one_of, to_meta};
 /// For probes, metrics, a compaction and the ends of streams.
 const THREADS_ASIDE: usize = 8;
 
+/// The searches that a lazy service has under way at once, at least.
+const DISTANT_SEARCHES: usize = 16;
+
 #[derive(clap::Args)]
 #[command(mut_arg("wait", |wait| wait.requires("write")))]
 pub struct Arguments {
@@ -71,6 +74,15 @@ pub struct Arguments {
     /// Map the file, or copy and check every read
     #[arg(long, default_value_t = Io::Mmap, value_parser = one_of(Io::ALL, Io::name))]
     io: Io,
+    /// For a URL: answer at once, and fetch only what searches read
+    #[arg(long)]
+    lazy: bool,
+    /// The disk that lazily fetched pages may take, such as 50G [default: 10G]
+    #[arg(long, value_name = "SIZE", value_parser = crate::cli::common::size, requires = "lazy")]
+    cache: Option<usize>,
+    /// Read the whole index into the page cache first; with --lazy, fetch the rest in the background
+    #[arg(long)]
+    warm: bool,
     #[command(flatten)]
     limits: Limits,
 }
@@ -80,10 +92,14 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     let failed = |source| Error::Io { action: "listen on", path: listen.to_string().into(), source };
     let access = Access::new(listen, arguments.token_file.as_deref(), write)?;
     let options = OpenOptions { io: arguments.io, expect: to_meta(&arguments.expect)?, ..OpenOptions::default() };
+    let (lazy, cache, warm) = (arguments.lazy, arguments.cache.map(|bytes| bytes as u64), arguments.warm);
+    let options = OpenOptions { lazy, cache, warm, ..options };
     let threads = match common.threads {
         0 => std::thread::available_parallelism().map_or(1, usize::from),
         threads => threads.min(lshdb::limits::MAX_THREADS),
     };
+    // A search of a distant index mostly waits.
+    let threads = if lazy { threads.max(DISTANT_SEARCHES) } else { threads };
     limits.fit_open_files();
     let service = Arc::new(Service::new(access, limits, write));
     let workers = Workers::start(service.clone(), threads).map_err(failed)?;

@@ -18,6 +18,7 @@ const ROWS_PER_BUCKET: usize = 30;
 const MARKS_PER_BUCKET: usize = 100;
 /// About how many rows a search compares.
 const USUAL_ROWS: usize = 600;
+const DISTANT_HASTE: usize = 3;
 /// The bytes of blocks that are on their way from memory at once.
 const BYTES_AHEAD: usize = 4 << 10;
 
@@ -123,6 +124,8 @@ impl<'a> Admitted<'a> {
         let rule =
             self.missed.map(|missed| Rule { kernel, missed, k: nearest.k(), dim: searcher.part.manifest.dim, bound });
         let mut count = rule.map_or(usize::MAX, |rule| rule.first_round(self.mask.expected_rows()));
+        // From a server, comparing rows in vain costs less than a further round.
+        count = count.saturating_mul(if searcher.part.is_distant() { DISTANT_HASTE } else { 1 });
         while count > 0 {
             blocks.clear();
             if let Some((positions, buckets)) = &self.listed {

@@ -98,8 +98,15 @@ impl Kind for Ivf {
     }
 
     fn plan(&self, manifest: &Manifest, calibration: &Calibration, demand: Demand) -> Plan {
-        links::plan(manifest, calibration, demand).unwrap_or_else(|| {
-            plan::choose(manifest, calibration, demand, calibration.curves.len() > links::FIRST_CURVE)
+        // Each step along the links would be a round trip.
+        let by_links = links::plan(manifest, calibration, demand).filter(|plan| !demand.is_distant || plan.is_forced);
+        by_links.unwrap_or_else(|| {
+            plan::choose(
+                manifest,
+                calibration,
+                demand,
+                calibration.curves.len() > links::FIRST_CURVE && !demand.is_distant,
+            )
         })
     }
 }

@@ -37,6 +37,11 @@ impl<'a> Reach<'a> {
         if measured >= 0.0 { measured.max(self.least * distance) } else { f32::INFINITY }
     }
 
+    /// The gap for results that are more difficult than a `share` of those measured. It is known before any row is.
+    pub fn gap_for_most(&self, share: f32, nearest: f32) -> f32 {
+        self.curve.map_or(f32::INFINITY, |curve| self.gap(curve.difficulty_above(share) * nearest, nearest))
+    }
+
     /// Under inner product: the share of its width to allow each bucket, in a search for `k` rows.
     pub fn allowance(&self, k: usize) -> f32 {
         self.curve.map_or(1.0, |curve| curve.at(difficulty_of_rank(k), 0.0).max(self.least / 2.0).min(1.0))

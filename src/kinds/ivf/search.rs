@@ -17,6 +17,7 @@ use crate::kinds::interface::Task;
 use crate::kinds::shared::Plan;
 use crate::part::{Mask, Part};
 use crate::scoring::{FilterMethod, Nearest};
+use crate::storage::rounds;
 use crate::types::{Result, Route, grouped};
 
 /// Queries whose centres are scored together.
@@ -27,13 +28,16 @@ const BYTES_AHEAD: usize = 16 << 10;
 /// Where a filter admits more than this share of the rows, whole buckets are the quickest way even to far ones.
 const MOST_IMPATIENT: f32 = 0.25;
 
+/// The products of some queries with the centres, and the scores that follow from those.
+type Scores = (Vec<i32>, Vec<f32>);
+
 #[derive(Default)]
 pub struct Scratch {
     walks: Vec<Walk>,
     vector: Vec<f32>,
     points: Points,
     allowances: Vec<f32>,
-    scores: (Vec<i32>, Vec<f32>),
+    scores: Scores,
     /// This round's buckets, each with the number of the search that wants it.
     visits: Vec<(Probe, u32)>,
     buffers: Buffers,
@@ -136,23 +140,13 @@ pub fn search(
 
     let walks = &mut kept[..searches.len()];
 
-    for (walks, searches) in walks.chunks_mut(GROUP).zip(searches.chunks_mut(GROUP)) {
-        searcher.embed(walks, searches, vector, points);
-        searcher.first_round(walks, searches, points, scores, visits, buffers)?;
+    let walked = searcher.walk(walks, searches, (vector, points, scores), visits, buffers);
+    if let (Err(_), [walk], [nearest]) = (&walked, &mut *walks, &mut *searches)
+        && rounds::has_missed()
+    {
+        walk.foresee((&searcher, task), nearest, (points, &scores.1), buffers)?;
     }
-    loop {
-        visits.clear();
-        for (number, nearest) in searches.iter().enumerate() {
-            walks.get(number + 2).into_iter().for_each(Walk::prefetch_for_round);
-            walks[number].next_round(&searcher, nearest, buffers, |probe| visits.push((probe, number as u32)));
-        }
-        if visits.is_empty() {
-            break;
-        }
-        searcher.scan(visits, walks, searches)?;
-        searcher.measure(walks, searches, buffers, false)?;
-    }
-    searcher.measure(walks, searches, buffers, true)?;
+    walked?;
     // A lone search still has its scores, and so changes its route here.
     if let (Some(mask), [walk], [nearest]) = (mask, &mut *walks, &mut *searches)
         && stops_early
@@ -173,6 +167,34 @@ pub fn search(
 }
 
 impl Searcher<'_> {
+    /// Takes each search through its buckets to its end.
+    fn walk(
+        &self,
+        walks: &mut [Walk],
+        searches: &mut [Nearest],
+        (vector, points, scores): (&mut Vec<f32>, &mut Points, &mut Scores),
+        visits: &mut Vec<(Probe, u32)>,
+        buffers: &mut Buffers,
+    ) -> Result<()> {
+        for (walks, searches) in walks.chunks_mut(GROUP).zip(searches.chunks_mut(GROUP)) {
+            self.embed(walks, searches, vector, points);
+            self.first_round(walks, searches, points, scores, visits, buffers)?;
+        }
+        loop {
+            visits.clear();
+            for (number, nearest) in searches.iter().enumerate() {
+                walks.get(number + 2).into_iter().for_each(Walk::prefetch_for_round);
+                walks[number].next_round(self, nearest, buffers, |probe| visits.push((probe, number as u32)));
+            }
+            if visits.is_empty() {
+                break;
+            }
+            self.scan(visits, walks, searches)?;
+            self.measure(walks, searches, buffers, false)?;
+        }
+        self.measure(walks, searches, buffers, true)
+    }
+
     /// Starts each walk for the query of its search, and replaces `points` with those queries.
     fn embed(&self, walks: &mut [Walk], searches: &[Nearest], vector: &mut Vec<f32>, points: &mut Points) {
         let Part { kernel, manifest, .. } = self.part;
@@ -186,7 +208,7 @@ impl Searcher<'_> {
 
     /// A score is the squared distance less the query's own square, plus the bucket's penalty; under inner product it is the negative dot product,
     /// less the allowance.
-    fn score_centres<'s>(&self, points: &Points, scores: &'s mut (Vec<i32>, Vec<f32>)) -> &'s [f32] {
+    fn score_centres<'s>(&self, points: &Points, scores: &'s mut Scores) -> &'s [f32] {
         let terms = if self.allowances.is_empty() { (self.offsets, -2.0) } else { (self.allowances, -1.0) };
         self.centroids.centres.score_some(self.part.kernel, points, 0..points.count(), terms, scores)
     }
@@ -197,7 +219,7 @@ impl Searcher<'_> {
         walks: &mut [Walk],
         searches: &mut [Nearest],
         points: &Points,
-        scores: &mut (Vec<i32>, Vec<f32>),
+        scores: &mut Scores,
         visits: &mut Vec<(Probe, u32)>,
         buffers: &mut Buffers,
     ) -> Result<()> {

@@ -20,7 +20,8 @@ pub struct Sketches<'a> {
 impl<'a> Sketches<'a> {
     pub fn of(postings: &'a Postings, plan: Plan) -> Result<Option<Self>> {
         let (part, standard_errors) = (&*postings.part, normal_quantile(plan.missed / 4.0));
-        let nodes = Nodes::of(postings)?.filter(|_| suits_sketches(&part.manifest) && !part.manifest.has_spreads());
+        let nodes = Nodes::of(postings)?
+            .filter(|_| suits_sketches(&part.manifest) && !part.manifest.has_spreads() && !part.is_distant());
         Ok(nodes.map(|nodes| Sketches { nodes, part, standard_errors }))
     }
 

@@ -99,14 +99,17 @@ fn measure(part: &Part, nearest: &mut Nearest, candidates: &mut [(u16, Position)
     candidates.sort_unstable();
     nearest.lap(|timing| &mut timing.scanning);
     let (mut bound, mut most) = (f64::NAN, 0);
-    for &(distance, position) in &*candidates {
+    for (done, &(distance, position)) in candidates.iter().enumerate() {
         if nearest.bound() != bound {
             (bound, most) = (nearest.bound(), limit(part, nearest.bound(), recall));
         }
         if distance > most {
             break;
         }
-        nearest.visit(position)?;
+        // From a server, the next rows come in the same round as this one.
+        let next =
+            candidates[done..].iter().take_while(|next| next.0 <= most).take(2 * nearest.k().min(128) + done + 16);
+        nearest.visit(position).inspect_err(|_| part.request_rows(next.map(|next| next.1)))?;
     }
     nearest.lap(|timing| &mut timing.measuring);
     Ok(())

@@ -102,6 +102,11 @@ impl<'a> Curve<'a> {
         [(self.bands.len() - 1) / 2, self.bands.len() - 1].map(|band| self.bands[band].difficulty)
     }
 
+    /// The difficulty that a `share` of the pairs lie below, as far as the bands tell.
+    pub fn difficulty_above(&self, share: f32) -> f32 {
+        self.bands[((share * self.bands.len() as f32) as usize).min(self.bands.len() - 1)].difficulty
+    }
+
     fn point(&self, Band { difficulty, efforts }: &Band) -> (f32, f32) {
         let efforts = &efforts[self.tier];
         (*difficulty, efforts[self.level] + (efforts[self.level - 1] - efforts[self.level]) * self.weight)

@@ -25,6 +25,8 @@ pub struct Demand {
     pub index_rows: usize,
     /// The bytes of those that this one may.
     pub index_bytes: usize,
+    /// Whether reads may go to a server. Each that depends on the one before then costs as much as megabytes do.
+    pub is_distant: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -10,7 +10,7 @@ use crate::format::{Manifest, SegmentKind, Shape};
 use crate::part::{Lazy, Mask, Part};
 use crate::scoring::{FilterMethod, Nearest};
 use crate::storage::spill::Sorted;
-use crate::storage::{Segment, SegmentWriter, Verified, Writer};
+use crate::storage::{Segment, SegmentWriter, Verified, Writer, rounds};
 use crate::types::limits::MAX_CODE_BITS;
 use crate::types::{Position, Result};
 
@@ -154,6 +154,14 @@ impl Postings {
         })
     }
 
+    /// Asks for where the buckets start, unless that is so much that a search should fetch only its own.
+    pub fn request_starts(&self) {
+        const MOST_BYTES: usize = 2 << 20;
+        if self.tables.iter().map(|table| table.first_entry).sum::<usize>() <= MOST_BYTES {
+            self.tables.iter().for_each(|table| table.segment.request(0..table.first_entry));
+        }
+    }
+
     pub fn codes(&self) -> Result<&Segment> {
         self.codes.as_deref().ok_or_else(|| self.tables[0].segment.invalid(0, "the family has no shared codes"))
     }
@@ -231,12 +239,29 @@ impl Postings {
         Ok(())
     }
 
-    /// The rows in a bucket. Positions end every entry, and only the last entry can hold padding.
-    pub fn count_rows(&self, table: &Table, bucket: u32) -> Result<usize> {
+    /// Hands `take` the number of rows in each bucket of a table.
+    pub fn count_rows(&self, table: usize, mut take: impl FnMut(usize)) -> Result<()> {
+        let buckets = self.part.manifest.shape.buckets;
+        let count = |bucket: usize| self.count_bucket(&self.tables[table], bucket as u32);
+        if !self.part.is_distant() || self.layout.entry_rows == 1 {
+            return (0..buckets).try_for_each(|bucket| count(bucket).map(&mut take));
+        }
+        let counts = match table {
+            0 => self.bucket_rows().map(|rows| (0..buckets as u32).map(|bucket| rows.rows(bucket).len()).collect()),
+            _ => rounds::overlapped(buckets, count),
+        };
+        counts.map(|counts| counts.into_iter().for_each(take))
+    }
+
+    /// Positions end every entry, and only the last entry can hold padding.
+    fn count_bucket(&self, table: &Table, bucket: u32) -> Result<usize> {
         let (entries, Layout { entry_rows, entry_bytes, .. }) = (table.bucket(bucket)?, self.layout);
         table.segment.check_range(&entries)?;
         if entries.is_empty() || entry_rows == 1 {
             return Ok(entries.len() / entry_bytes);
+        }
+        if self.part.is_distant() {
+            table.segment.request(entries.end - 4 * entry_rows..entries.end);
         }
         let last = table.segment.read(entries.end - 4 * entry_rows..entries.end)?;
         let padding = last.as_chunks().0.iter().filter(|&&at| at == PADDING.to_le_bytes()).count();

@@ -23,18 +23,41 @@ pub struct Entry {
     suffix: String,
 }
 
+/// The cache's directory, which is made if need be.
+pub fn root() -> Result<PathBuf> {
+    let named = std::env::var_os(CACHE).filter(|name| !name.is_empty()).map(PathBuf::from);
+    let directory = named.or_else(|| Some(dirs::cache_dir()?.join("lshdb")));
+    let directory = directory.ok_or_else(|| Error::Input(format!("set {CACHE} to a directory for downloads")))?;
+    private::make(std::path::absolute(&directory).doing("make the cache", &directory)?, CACHE)
+}
+
+/// A folder in the cache, which is made if need be.
+pub fn folder(name: &str) -> Result<PathBuf> {
+    let folder = root()?.join(name);
+    std::fs::create_dir_all(&folder).doing("make the cache", &folder).map(|()| folder)
+}
+
+/// A name that stands for some bytes.
+pub fn hash(bytes: &[u8]) -> String {
+    blake3::hash(bytes).to_hex()[..32].to_owned()
+}
+
+fn open(directory: &Path) -> Result<Arc<dyn Directory>> {
+    OsDirectory::default().open_directory(directory).doing("open", directory)
+}
+
 impl Entry {
     pub fn new(url_without_query: &Path, query: Option<&str>) -> Result<Self> {
-        let named = std::env::var_os(CACHE).filter(|name| !name.is_empty()).map(PathBuf::from);
-        let directory = named.or_else(|| Some(dirs::cache_dir()?.join("lshdb")));
-        let directory = directory.ok_or_else(|| Error::Input(format!("set {CACHE} to a directory for downloads")))?;
-        let directory = private::make(std::path::absolute(&directory).doing("make the cache", &directory)?, CACHE)?;
-        let hash = |bytes: &[u8]| blake3::hash(bytes).to_hex()[..32].to_owned();
         Ok(Entry {
-            directory: OsDirectory::default().open_directory(&directory).doing("open", &directory)?,
+            directory: open(&root()?)?,
             stem: hash(url_without_query.as_os_str().as_encoded_bytes()),
             suffix: query.map(|query| format!("-{}", hash(query.as_bytes()))).unwrap_or_default(),
         })
+    }
+
+    /// That of a file of a published store, in the store's own `folder`.
+    pub fn in_folder(folder: &Path, name: &str) -> Result<Self> {
+        Ok(Entry { directory: open(folder)?, stem: hash(name.as_bytes()), suffix: String::new() })
     }
 
     /// The name of a file that belongs to this very URL.

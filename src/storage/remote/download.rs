@@ -1,7 +1,6 @@
 //! Fetching a file into the cache.
 
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -9,6 +8,7 @@ use std::time::Duration;
 use futures_util::{FutureExt, TryStreamExt};
 use zerocopy::IntoBytes;
 
+use super::cache::Entry;
 use super::location::Location;
 use super::transport::Backoff;
 use crate::format::{ENVELOPE_BYTES, Header};
@@ -21,36 +21,40 @@ const CHUNK: usize = 2 << 20;
 /// How often a download starts again because the file was replaced.
 const MOST_RESTARTS: usize = 4;
 
-/// The file at a URL, and the URL as messages may show it.
-///
-/// A copy is current if it has the header that the server's file has.
-pub fn fetch(
-    url: &Path,
-    Fetch { io, pinned, cached, verify }: Fetch,
+/// The copy that `entry` has of the file at `location`, if there is one that is current: it is the one that is pinned,
+/// or has the header that the server's file has. That is asked for only if it is not `header` already.
+pub fn current_copy(
+    (location, entry): (&Location, &Entry),
+    Fetch { io, pinned, cached, .. }: Fetch,
+    header: &mut Option<Vec<u8>>,
     progress: &Reporter,
-) -> Result<(Sealed, PathBuf)> {
-    let location = Location::new(url, false)?;
-    let (entry, mut header) = (location.cache()?, None);
-    let read_header = || {
-        let read = Backoff::brief().retry(|| location.header());
-        location.wait(progress, read.map(|read| read.map_err(|error| location.failed("fetch", error))).boxed())
-    };
+) -> Result<Option<Sealed>> {
+    let cache = &*entry.directory;
+    let copies = if cached == Cached::Ignored { Vec::new() } else { entry.copies() };
+    let copies: Vec<_> = copies.iter().filter_map(|copy| Sealed::open(cache, copy, io).ok()).collect();
+    let is_pinned = |copy: &Sealed| pinned == Some(copy.header.digest());
+    if header.is_none() && !copies.is_empty() && !copies.iter().any(is_pinned) {
+        *header = Some(location.wait_for_header(progress)?.bytes);
+    }
+    let is_current = |copy: &Sealed| is_pinned(copy) || header.as_deref() == Some(copy.header.as_bytes());
+    for copy in copies.into_iter().filter(is_current) {
+        match if cached == Cached::Verified { copy.verify(progress) } else { Ok(()) } {
+            Ok(()) => return Ok(Some(copy)),
+            Err(Error::Interrupted) => return Err(Error::Interrupted),
+            // Otherwise an open that does not verify could still choose it.
+            Err(_) => _ = copy.source.path().file_name().map(|name| cache.remove(name.as_ref())),
+        }
+    }
+    Ok(None)
+}
+
+/// The whole of the file at `location`, from `entry` or else by way of it.
+pub fn download(location: &Location, entry: &Entry, fetch: Fetch, progress: &Reporter) -> Result<Sealed> {
+    let (Fetch { io, cached, verify, .. }, mut header) = (fetch, None);
     let (cache, mut lock) = (&*entry.directory, None);
     loop {
-        let copies = if cached == Cached::Ignored { Vec::new() } else { entry.copies() };
-        let copies: Vec<_> = copies.iter().filter_map(|copy| Sealed::open(cache, copy, io).ok()).collect();
-        let is_pinned = |copy: &Sealed| pinned == Some(copy.header.digest());
-        if header.is_none() && !copies.is_empty() && !copies.iter().any(is_pinned) {
-            header = Some(read_header()?.bytes);
-        }
-        let is_current = |copy: &Sealed| is_pinned(copy) || header.as_deref() == Some(copy.header.as_bytes());
-        for copy in copies.into_iter().filter(is_current) {
-            match if cached == Cached::Verified { copy.verify(progress) } else { Ok(()) } {
-                Ok(()) => return Ok((copy, location.shown.clone())),
-                Err(Error::Interrupted) => return Err(Error::Interrupted),
-                // Otherwise an open that does not verify could still choose it.
-                Err(_) => _ = copy.source.path().file_name().map(|name| cache.remove(name.as_ref())),
-            }
+        if let Some(copy) = current_copy((location, entry), fetch, &mut header, progress)? {
+            return Ok(copy);
         }
         if lock.is_some() {
             break;
@@ -68,10 +72,10 @@ pub fn fetch(
     }
     let (partial, copy) = (entry.shared("partial"), entry.own("lsh"));
     log::info!("downloading {}", location.shown.display());
-    Download::open(&location, &partial, cached != Cached::Ignored)?.finish(verify, progress)?;
+    Download::open(location, &partial, cached != Cached::Ignored)?.finish(verify, progress)?;
     cache.rename(&partial.name, &copy, true).doing("write", &cache.path_of(&copy))?;
     entry.remove_oldest_copies();
-    Ok((Sealed::open(cache, &copy, io)?, location.shown.clone()))
+    Sealed::open(cache, &copy, io)
 }
 
 /// The start of one version of a file: `written` bytes on the disk, and then `buffer`.

@@ -3,22 +3,22 @@
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, abortable};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{FutureExt, TryStreamExt};
 use tokio::runtime::Runtime;
 use url::Url;
 
 use super::cache::Entry;
 use super::s3::S3Object;
-use super::transport::{Gauge, Reply, Transport};
+use super::transport::{Ask, Backoff, Gauge, Reply, Span, Transport};
 use super::web::WebFile;
 use crate::format::ENVELOPE_BYTES;
-use crate::types::{Error, IoContext, Reporter, Result, Stage, ensure, without_secrets};
+use crate::types::{Error, IoContext, Reporter, Result, Stage, checkpoint_now, ensure, without_secrets};
 
 pub enum Server {
     S3(S3Object),
@@ -30,58 +30,141 @@ pub struct Location {
     /// The URL without its password and query, which may be secrets.
     pub shown: PathBuf,
     pub gauge: Arc<Gauge>,
-    runtime: Option<Runtime>,
+    url: String,
+    driver: Arc<Driver>,
+    /// The same place, for a child that was forked from this one's process.
+    in_child: OnceLock<Box<Location>>,
 }
 
-/// A few bytes of a file.
+/// What moves the bytes of some connections. A forked child must leave it alone, as its sockets are the parent's too.
+struct Driver {
+    runtime: Option<Runtime>,
+    process: u32,
+}
+
+/// Some bytes of a file.
 pub struct Excerpt {
+    pub start: usize,
     pub bytes: Vec<u8>,
     /// The size of the whole file, if the server gave it.
     pub file_bytes: Option<usize>,
+    pub tag: Option<String>,
+}
+
+impl Excerpt {
+    /// The first bytes of a reply, which is then hung up on.
+    pub async fn of(Reply { start, file_bytes, tag, mut body }: Reply, most: usize) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        while let Some(piece) = body.try_next().await? {
+            bytes.extend_from_slice(&piece[..piece.len().min(most - bytes.len())]);
+            if bytes.len() == most {
+                break;
+            }
+        }
+        Ok(Excerpt { start, bytes, file_bytes, tag })
+    }
+}
+
+fn is_s3(url: &str) -> bool {
+    url.starts_with(['s', 'S'])
+}
+
+fn text_of(path: &Path) -> Result<&str> {
+    path.to_str().ok_or_else(|| Error::Input("the URL is not valid UTF-8".to_owned()))
+}
+
+fn parse(url: &str) -> Result<Url> {
+    Url::parse(url).map_err(|error| Error::Input(format!("the URL is not valid: {error}")))
+}
+
+/// Whether a URL can be no file's. One with a query can, since that may choose the file.
+pub fn names_folder(path: &Path) -> bool {
+    let shown = without_secrets(path);
+    let may_choose_file = !is_s3(&shown) && path.as_os_str().as_encoded_bytes().contains(&b'?');
+    !may_choose_file && (shown.ends_with('/') || shown.matches('/').count() == 2)
 }
 
 impl Location {
     /// `replace` says whether a write may take the place of a file that is there.
     pub fn new(path: &Path, replace: bool) -> Result<Self> {
-        let text = path.to_str().ok_or_else(|| Error::Input("the URL is not valid UTF-8".to_owned()))?;
-        let (shown, transport) = (PathBuf::from(without_secrets(path)), Transport::new()?);
+        let (text, shown, transport) = (text_of(path)?, PathBuf::from(without_secrets(path)), Transport::new()?);
         let gauge = transport.gauge.clone();
-        let server = if text.starts_with(['s', 'S']) {
+        let server = if is_s3(text) {
             Server::S3(S3Object::new(text, &shown, transport, replace)?)
         } else {
-            let url = Url::parse(text).map_err(|error| Error::Input(format!("the URL is not valid: {error}")))?;
+            let url = parse(text)?;
             ensure!(!url.path().ends_with('/') || url.query().is_some(), "{} names no file", shown.display());
             Server::Web(WebFile { transport, url })
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("reach", &shown)?;
-        Ok(Location { server, shown, gauge, runtime: Some(runtime) })
+        let driver = Arc::new(Driver { runtime: Some(runtime), process: std::process::id() });
+        Ok(Location { server, shown, gauge, url: text.to_owned(), driver, in_child: OnceLock::new() })
+    }
+
+    /// The file of this name in a folder. It keeps the folder's query.
+    pub fn within(folder: &Path, name: &str) -> Result<Self> {
+        let text = text_of(folder)?;
+        if is_s3(text) {
+            return Location::new(format!("{}/{name}", text.strip_suffix('/').unwrap_or(text)).as_ref(), true);
+        }
+        let mut url = parse(text)?;
+        url.set_path(&format!("{}/{name}", url.path().strip_suffix('/').unwrap_or(url.path())));
+        Location::new(url.as_str().as_ref(), true)
+    }
+
+    /// Another file in the same folder, which shares the connections.
+    pub fn beside(&self, name: &str) -> Self {
+        let renamed = |path: &str| format!("{}/{name}", path.rsplit_once('/').map_or(path, |(folder, _)| folder));
+        let (server, url) = match &self.server {
+            Server::S3(object) => (Server::S3(object.beside(name)), renamed(&self.url)),
+            Server::Web(WebFile { transport, url }) => {
+                let (path, mut url) = (renamed(url.path()), url.clone());
+                url.set_path(&path);
+                (Server::Web(WebFile { transport: transport.clone(), url: url.clone() }), url.into())
+            }
+        };
+        Location { server, shown: without_secrets(url.as_ref()).into(), url, ..self.again() }
+    }
+
+    /// The same file, which shares the connections.
+    pub fn again(&self) -> Self {
+        let server = match &self.server {
+            Server::S3(object) => Server::S3(object.again()),
+            Server::Web(file) => Server::Web(file.clone()),
+        };
+        let (shown, url, gauge, driver) =
+            (self.shown.clone(), self.url.clone(), self.gauge.clone(), self.driver.clone());
+        Location { server, shown, gauge, url, driver, in_child: OnceLock::new() }
+    }
+
+    /// This place, with connections that are this process's own.
+    pub fn here(&self) -> Result<&Location> {
+        if self.driver.process == std::process::id() {
+            return Ok(self);
+        }
+        match self.in_child.get() {
+            Some(in_child) => in_child.here(),
+            None => Location::new(self.url.as_ref(), true).map(|new| &**self.in_child.get_or_init(|| new.into())),
+        }
+    }
+
+    /// In one try. The reply may start before what was asked for, and run past it.
+    pub async fn ask(&self, ask: Ask<'_>) -> io::Result<Reply> {
+        let reply = match &self.server {
+            Server::S3(object) => object.get(ask).await?,
+            Server::Web(file) => file.get(ask).await?,
+        };
+        Ok(Reply { tag: reply.tag.filter(|tag| !tag.starts_with("W/")), ..reply })
     }
 
     /// The file from `start` on, in one try. The body may run past `end`.
     pub async fn get(&self, start: usize, end: Option<usize>) -> io::Result<Reply> {
-        let reply = match &self.server {
-            Server::S3(object) => object.get(start, end).await?,
-            Server::Web(file) => file.get(start, end).await?,
-        };
-        let early = start.checked_sub(reply.start);
-        let mut early = early.ok_or_else(|| io::Error::new(ErrorKind::InvalidData, "the server sent another range"))?;
-        let body = reply.body.map_ok(move |piece| {
-            let skipped = early.min(piece.len());
-            early -= skipped;
-            piece.slice(skipped..)
-        });
-        Ok(Reply { start, body: body.boxed(), ..reply })
+        self.ask(end.map_or(Span::From(start), |end| Span::Between(start..end)).into()).await?.skip_to(start)
     }
 
     /// In one try. A server that knows no ranges is hung up on.
     pub async fn excerpt(&self, range: Range<usize>) -> io::Result<Excerpt> {
-        let (mut reply, mut bytes) = (self.get(range.start, Some(range.end)).await?, Vec::new());
-        while bytes.len() < range.len()
-            && let Some(piece) = reply.body.try_next().await?
-        {
-            bytes.extend(piece.iter().take(range.len() - bytes.len()));
-        }
-        Ok(Excerpt { bytes, file_bytes: reply.file_bytes })
+        Excerpt::of(self.get(range.start, Some(range.end)).await?, range.len()).await
     }
 
     /// A header holds the digest of its file, so it names one version, whatever the server's clock and tags.
@@ -89,9 +172,24 @@ impl Location {
         self.excerpt(0..ENVELOPE_BYTES).await
     }
 
+    /// The same, tried again as long as is reasonable, and waited for.
+    pub fn wait_for_header(&self, progress: &Reporter) -> Result<Excerpt> {
+        self.wait_to("fetch", progress, Backoff::brief().retry(|| self.header()))
+    }
+
     /// Where its files are kept on this machine.
     pub fn cache(&self) -> Result<Entry> {
         Entry::new(&self.shown, if let Server::Web(file) = &self.server { file.url.query() } else { None })
+    }
+
+    /// As [`Location::wait`], for work whose failure is one to do `action` to this file.
+    pub fn wait_to<T: Send>(
+        &self,
+        action: &'static str,
+        progress: &Reporter,
+        work: impl Future<Output = io::Result<T>> + Send,
+    ) -> Result<T> {
+        self.wait(progress, work.map(|done| done.map_err(|error| self.failed(action, error))).boxed())
     }
 
     pub fn failed(&self, action: &'static str, source: io::Error) -> Error {
@@ -110,7 +208,7 @@ impl Location {
     pub fn wait<T: Send>(&self, progress: &Reporter, work: BoxFuture<Result<T>>) -> Result<T> {
         let ((work, handle), (sender, receiver)) = (abortable(work), mpsc::channel());
         std::thread::scope(|scope| {
-            let run = move || self.runtime.as_ref().map(|runtime| sender.send(runtime.block_on(work)).is_ok());
+            let run = move || self.driver.runtime.as_ref().map(|runtime| sender.send(runtime.block_on(work)).is_ok());
             let thread = std::thread::Builder::new().spawn_scoped(scope, run).doing("reach", &self.shown)?;
             loop {
                 match receiver.recv_timeout(Duration::from_millis(100)) {
@@ -118,7 +216,7 @@ impl Location {
                     Err(RecvTimeoutError::Timeout) => {
                         let (done, total) = (self.gauge.done.load(Relaxed), self.gauge.total.load(Relaxed).max(1));
                         let report = progress.report(Stage::Transferring, done.min(total), total);
-                        report.unwrap_or_else(|_| handle.abort());
+                        report.and_then(|()| checkpoint_now()).unwrap_or_else(|_| handle.abort());
                     }
                     Err(RecvTimeoutError::Disconnected) => {
                         // `object_store` panics on some answers, such as credentials that no header can hold.
@@ -131,9 +229,12 @@ impl Location {
     }
 }
 
-impl Drop for Location {
+impl Drop for Driver {
     fn drop(&mut self) {
-        // A plain drop would panic inside another runtime.
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        match self.runtime.take() {
+            // A plain drop would panic inside another runtime.
+            Some(runtime) if self.process == std::process::id() => runtime.shutdown_background(),
+            inherited => std::mem::forget(inherited),
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! An object in S3. `object_store` finds the credentials and speaks the protocol, over our transport.
 
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -16,12 +17,13 @@ use object_store::client::{
 };
 use object_store::multipart::MultipartStore;
 use object_store::{
-    ClientConfigKey, ClientOptions, GetOptions, GetRange, MultipartId, ObjectStore, ObjectStoreExt, RetryConfig,
+    ClientConfigKey, ClientOptions, GetOptions, GetRange, MultipartId, ObjectStore, ObjectStoreExt, PutMode,
+    RetryConfig, UpdateVersion,
 };
 use url::Url;
 
 use super::s3_settings::{from_environment, is_name};
-use super::transport::{Backoff, Reply, Request, Transport, causes};
+use super::transport::{Ask, Backoff, Over, Reply, Request, Span, Transport, causes};
 use crate::types::{Error, Result, ensure};
 
 pub struct S3Object {
@@ -50,6 +52,7 @@ impl S3Object {
             .with_http_connector(Connection { transport, replace, is_to_metadata_service: false })
             // Our own retries sign each request afresh, and have no deadline that a slow link could pass.
             .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
+            .with_disable_bulk_delete(true)
             .build();
         Ok(S3Object {
             store: store.map_err(|error| unusable(&error))?,
@@ -58,19 +61,46 @@ impl S3Object {
         })
     }
 
-    pub async fn get(&self, start: usize, end: Option<usize>) -> io::Result<Reply> {
-        let range = match end {
-            Some(end) => Some(GetRange::Bounded(start as u64..end as u64)),
-            None => (start > 0).then_some(GetRange::Offset(start as u64)),
+    /// Another object with the same prefix, which shares the credentials and the connections.
+    pub fn beside(&self, name: &str) -> Self {
+        S3Object { key: self.key.parent().unwrap_or_default().join(name), ..self.again() }
+    }
+
+    pub fn again(&self) -> Self {
+        S3Object { store: self.store.clone(), key: self.key.clone(), upload: OnceLock::new() }
+    }
+
+    pub async fn get(&self, Ask { span, tag, .. }: Ask<'_>) -> io::Result<Reply> {
+        let is_first = matches!(span, Span::Between(Range { start: 0, .. }) | Span::Last(_));
+        let range = match span {
+            Span::From(start) => (start > 0).then_some(GetRange::Offset(start as u64)),
+            Span::Between(range) => Some(GetRange::Bounded(range.start as u64..range.end as u64)),
+            Span::Last(bytes) => Some(GetRange::Suffix(bytes as u64)),
         };
-        let found = match self.store.get_opts(&self.key, GetOptions::new().with_range(range)).await {
+        let found = match self.store.get_opts(&self.key, GetOptions::new().with_range(range).with_if_match(tag)).await {
             // An empty object has no range at all. Only the text of the error holds the status.
-            Err(error) if start == 0 && error.to_string().contains("416 Range") => self.store.get(&self.key).await,
+            Err(error) if is_first && error.to_string().contains("416 Range") => self.store.get(&self.key).await,
             found => found,
         };
         let found = found.map_err(failure)?;
-        let (start, file_bytes) = (found.range.start as usize, Some(found.meta.size as usize));
-        Ok(Reply { start, file_bytes, body: found.into_stream().map_err(failure).boxed() })
+        let (start, file_bytes, tag) =
+            (found.range.start as usize, Some(found.meta.size as usize), found.meta.e_tag.clone());
+        Ok(Reply { start, file_bytes, tag, body: found.into_stream().map_err(failure).boxed() })
+    }
+
+    /// Sends a file in one request.
+    pub async fn put_over(&self, file: Bytes, over: Over<'_>) -> io::Result<()> {
+        let mode = match over {
+            Over::Nothing => PutMode::Create,
+            Over::Anything => PutMode::Overwrite,
+            Over::Version(tag) => PutMode::Update(UpdateVersion { e_tag: Some(tag.to_owned()), version: None }),
+        };
+        let put = || async { self.store.put_opts(&self.key, file.clone().into(), mode.clone().into()).await };
+        Backoff::brief().retry(|| async { put().await.map(drop).map_err(failure) }).await
+    }
+
+    pub async fn delete(&self) -> io::Result<()> {
+        self.store.delete(&self.key).await.map_err(failure)
     }
 
     /// Sends a large file in parts, each of which is retried by itself.
@@ -80,8 +110,7 @@ impl S3Object {
         // S3 takes 10,000 parts at most.
         let part_bytes = (file.len() / 9000).max(16 << 20);
         if file.len() <= part_bytes {
-            let put = || async { store.put(key, file.clone().into()).await.map(drop).map_err(failure) };
-            return Backoff::brief().retry(put).await;
+            return self.put_over(file, Over::Anything).await;
         }
         let id = Backoff::brief().retry(|| async { store.create_multipart(key).await.map_err(failure) }).await?;
         let (id, file) = (self.upload.get_or_init(|| id), &file);
@@ -113,7 +142,7 @@ fn failure(error: object_store::Error) -> io::Error {
     let of_transport = chain.find_map(|error| error.downcast_ref::<io::Error>());
     let kind = match &error {
         NotFound { .. } => ErrorKind::NotFound,
-        Precondition { .. } | NotModified { .. } => ErrorKind::AlreadyExists,
+        Precondition { .. } | NotModified { .. } | AlreadyExists { .. } => ErrorKind::AlreadyExists,
         PermissionDenied { .. } | Unauthenticated { .. } => ErrorKind::PermissionDenied,
         // This includes "409 Conflict", with which S3 asks the loser of a race to try again.
         _ => match of_transport.map(io::Error::kind) {

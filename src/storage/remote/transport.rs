@@ -1,6 +1,7 @@
 //! HTTP for web servers and S3 alike: whom to trust, which redirects to follow, and when to try again or give up.
 
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use http::header::{self, HeaderMap};
 use http::{Method, StatusCode};
 use http_body::Frame;
@@ -31,13 +32,62 @@ pub struct Gauge {
     pub total: AtomicUsize,
 }
 
+/// Which bytes of a file are asked for.
+#[derive(Clone)]
+pub enum Span {
+    From(usize),
+    /// It is not empty.
+    Between(Range<usize>),
+    Last(usize),
+}
+
+#[derive(Clone)]
+pub struct Ask<'a> {
+    pub span: Span,
+    /// The server is to refuse, with `AlreadyExists`, unless the file still has this entity tag.
+    pub tag: Option<&'a str>,
+    /// Whether a proxy's copy will do.
+    pub takes_copy: bool,
+}
+
+impl From<Span> for Ask<'_> {
+    fn from(span: Span) -> Self {
+        Ask { span, tag: None, takes_copy: false }
+    }
+}
+
+/// What a write may take the place of. The server is to refuse any other with `AlreadyExists`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Over<'a> {
+    Nothing,
+    Anything,
+    /// The version with this entity tag.
+    Version(&'a str),
+}
+
 /// Some or all of a file, as it arrives.
 pub struct Reply {
     /// Where in the file the body starts. A server that knows no ranges starts at 0, whatever was asked.
     pub start: usize,
     /// The size of the whole file, if the server gave it.
     pub file_bytes: Option<usize>,
+    /// Its entity tag, if that is a strong one, as conditions need.
+    pub tag: Option<String>,
     pub body: BoxStream<'static, io::Result<Bytes>>,
+}
+
+impl Reply {
+    /// The reply from `start` on, which it must include.
+    pub fn skip_to(self, start: usize) -> io::Result<Self> {
+        let early = start.checked_sub(self.start);
+        let mut early = early.ok_or_else(|| io::Error::new(ErrorKind::InvalidData, "the server sent another range"))?;
+        let body = self.body.map_ok(move |piece| {
+            let skipped = early.min(piece.len());
+            early -= skipped;
+            piece.slice(skipped..)
+        });
+        Ok(Reply { start, body: body.boxed(), ..self })
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -182,7 +232,8 @@ fn redirected(mut request: Request, to: Url) -> io::Result<Request> {
         return Err(io::Error::new(ErrorKind::InvalidData, problem));
     }
     if !is_same_server(&request.url, &to) {
-        let harmless = [header::RANGE, header::IF_NONE_MATCH, header::ACCEPT_ENCODING, header::CACHE_CONTROL];
+        let harmless =
+            [header::RANGE, header::IF_MATCH, header::IF_NONE_MATCH, header::ACCEPT_ENCODING, header::CACHE_CONTROL];
         let kept = request.headers.iter().filter(|(name, _)| harmless.contains(name));
         request.headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
     }
@@ -211,13 +262,20 @@ pub fn causes(error: &dyn std::error::Error) -> String {
 pub struct Backoff {
     most_retries: u32,
     retries: u32,
+    first_wait: Duration,
     has_stalled: bool,
 }
 
 impl Backoff {
     /// Waits 1.5 seconds in all, since a wrong address should be reported soon.
     pub fn brief() -> Self {
-        Backoff { most_retries: 4, retries: 0, has_stalled: false }
+        Backoff { most_retries: 4, retries: 0, first_wait: Duration::from_millis(100), has_stalled: false }
+    }
+
+    /// Waits 6 seconds in all, for a server that has answered before. A first failure is often that of a connection
+    /// which had been closed while it lay idle, so it waits hardly at all.
+    pub fn eager() -> Self {
+        Backoff { most_retries: 10, first_wait: Duration::from_millis(6), ..Backoff::brief() }
     }
 
     /// Waits 25 seconds in all, for a transfer that is under way.
@@ -234,7 +292,7 @@ impl Backoff {
         if !is_transient || stalled_again || self.retries == self.most_retries {
             return Err(error);
         }
-        tokio::time::sleep(Duration::from_millis(100 << self.retries)).await;
+        tokio::time::sleep(self.first_wait * (1 << self.retries)).await;
         self.retries += 1;
         Ok(())
     }

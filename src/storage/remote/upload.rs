@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 
 use super::location::{Location, Server};
-use super::transport::Backoff;
+use super::transport::{Backoff, Over};
 use crate::format::ENVELOPE_BYTES;
 use crate::storage::Draft;
 use crate::types::{Error, IoContext, Reporter, Result};
@@ -24,8 +24,7 @@ impl Upload {
     pub fn claim(url: &Path, replace: bool) -> Result<(Self, Draft)> {
         let upload = Upload { location: Location::new(url, replace)?, replace };
         let location = &upload.location;
-        let check = upload.check_is_free().map(|free| free.map_err(|error| location.failed("publish", error)));
-        location.wait(&Reporter::default(), check.boxed())?;
+        location.wait_to("publish", &Reporter::default(), upload.check_is_free())?;
         let entry = location.cache()?;
         Ok((upload, Draft::create(&*entry.directory, &entry.own("upload"), true)?))
     }
@@ -36,11 +35,7 @@ impl Upload {
         let file = Bytes::from_owner(draft.file().map().doing("map", &draft.target.path())?);
         let name = format!("unsent-{}.lsh", &blake3::hash(&file[..ENVELOPE_BYTES]).to_hex()[..16]);
         location.gauge.total.store(file.len(), Relaxed);
-        let sent = self.put_and_confirm(file).map(|sent| sent.map_err(|error| location.failed("publish", error)));
-        let Err(cause) = location.wait(progress, sent.boxed()) else { return Ok(()) };
-        if let Server::S3(object) = &location.server {
-            let _ = location.wait(&Reporter::default(), object.abandon().map(Ok).boxed());
-        }
+        let Err(cause) = self.put(file, progress) else { return Ok(()) };
         match cause {
             Error::Interrupted => Err(cause),
             _ => match keep(draft, &name) {
@@ -48,6 +43,22 @@ impl Upload {
                 Err(_) => Err(cause),
             },
         }
+    }
+
+    /// Sends a file whose name no other content ever has, unless an earlier try has done so. Returns whether it did.
+    pub(super) fn send_once(location: Location, file: Bytes, progress: &Reporter) -> Result<bool> {
+        let upload = Upload { location, replace: true };
+        let is_there = upload.location.wait(progress, upload.check_is_there(&file).map(|it| Ok(it.is_ok())).boxed())?;
+        if is_there { Ok(false) } else { upload.put(file, progress).map(|()| true) }
+    }
+
+    fn put(&self, file: Bytes, progress: &Reporter) -> Result<()> {
+        let location = &self.location;
+        let sent = location.wait_to("publish", progress, self.put_and_confirm(file));
+        if let (Err(_), Server::S3(object)) = (&sent, &location.server) {
+            let _ = location.wait(&Reporter::default(), object.abandon().map(Ok).boxed());
+        }
+        sent
     }
 
     /// The write itself is conditional too. This spares a build in vain, and guards servers that ignore the condition.
@@ -70,7 +81,7 @@ impl Upload {
         self.check_is_free().await?;
         let is_acknowledged = match &self.location.server {
             Server::S3(object) => object.put(file.clone(), self.check_is_free()).await.map(|()| true),
-            Server::Web(web) => web.put(file.clone(), self.replace).await,
+            Server::Web(web) => web.put(file.clone(), if self.replace { Over::Anything } else { Over::Nothing }).await,
         };
         match is_acknowledged {
             // A server may take a moment to show a new file.

@@ -11,7 +11,12 @@ const SMALL_ROW: usize = 512;
 
 impl Walk {
     /// Drops the new hits that may not be returned.
-    fn screen(&mut self, searcher: &Searcher, nearest: &mut Nearest, admitted: &mut Vec<Position>) -> Result<()> {
+    pub(super) fn screen(
+        &mut self,
+        searcher: &Searcher,
+        nearest: &mut Nearest,
+        admitted: &mut Vec<Position>,
+    ) -> Result<()> {
         let (manifest, (buckets, bytes)) = (&searcher.part.manifest, std::mem::take(&mut self.scanned));
         nearest.work.buckets += buckets;
         nearest.work.candidates += bytes / searcher.block_bytes() * BLOCK_ROWS;

@@ -1,5 +1,6 @@
 //! One query's way through the buckets.
 
+mod foresight;
 mod measuring;
 
 use zerocopy::IntoBytes;
@@ -135,6 +136,15 @@ pub struct Walk {
     tested: (usize, usize),
     /// Whether its next round would have been more than its patience allows.
     is_too_long: bool,
+    /// What stands for the results while it only looks ahead.
+    guess: Option<Guess>,
+}
+
+/// The last distance and the mean one that some results are unlikely to exceed, in the units of the estimates.
+#[derive(Clone, Copy)]
+struct Guess {
+    bound: f32,
+    typical: f32,
 }
 
 /// The squared distance from one of `points` to the centroid with the least score, `first`. The rounding of the point
@@ -187,6 +197,7 @@ impl Walk {
     pub fn restart(&mut self) {
         self.hits.truncate(0);
         (self.screened, self.scanned, self.tested, self.is_too_long) = (0, (0, 0), (0, 0), false);
+        self.guess = None;
         self.measured.clear();
         self.scores.clear();
         self.buckets.clear();
@@ -231,7 +242,8 @@ impl Walk {
 
     #[inline]
     pub fn bound(&self, searcher: &Searcher, nearest: &Nearest) -> f32 {
-        self.scale.map_or(f32::INFINITY, |scale| searcher.centroids.in_space(scale, nearest.bound()))
+        let bound = self.scale.map_or(f32::INFINITY, |scale| searcher.centroids.in_space(scale, nearest.bound()));
+        self.guess.map_or(bound, |guess| guess.bound.min(bound))
     }
 
     /// The greatest score worth scanning, by the current results.
@@ -240,8 +252,8 @@ impl Walk {
         const OF_LAST: f32 = 0.9;
         let furthest = match (searcher.route, self.scale) {
             (Route::Buckets, Some(Scale::Squared)) => {
-                let typical =
-                    searcher.centroids.in_space(Scale::Squared, nearest.typical(0.0)).max(OF_LAST * self.bound);
+                let typical = searcher.centroids.in_space(Scale::Squared, nearest.typical(0.0));
+                let typical = self.guess.map_or(typical, |guess| guess.typical.min(typical)).max(OF_LAST * self.bound);
                 self.first + searcher.reach.gap(typical, self.to_nearest)
             }
             (Route::Buckets, _) => self.bound.max(self.first),
@@ -363,7 +375,7 @@ impl Walk {
         nearest.lap(|timing| &mut timing.scanning);
         [false, true].into_iter().try_for_each(|is_last| {
             self.pick(searcher, nearest, buffers, is_last)?;
-            self.measure(searcher, nearest, buffers, is_last)
+            self.measure(searcher, nearest, buffers, is_last).inspect_err(|_| self.foresee_rows(searcher, nearest))
         })
     }
 

@@ -1,5 +1,7 @@
 //! Reading a segment. No byte leaves here unless its checksum has held.
 
+mod distant;
+
 use std::borrow::Cow;
 use std::ops::{Deref, Range};
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 use zerocopy::FromZeros;
 
 use super::Source;
+use super::rounds::Surprises;
 use crate::format::{BLOCK, Entry, SUM_BYTES, block_sums, decode_record, levels};
 use crate::kernels::Ahead;
 use crate::types::{Damage, Error, IoContext, Result};
@@ -88,6 +91,7 @@ pub struct Segment {
     sums: Vec<Level>,
     /// In a strict segment, a checked copy of one level, and its depth: the data if it is small, else its checksums.
     own: Option<(usize, OnceLock<Vec<u8>>)>,
+    surprises: Surprises,
 }
 
 impl Segment {
@@ -101,7 +105,7 @@ impl Segment {
             Ok(Level { start: range.start as usize, len, checked, unchecked })
         };
         let (data, sums) = (level(entry.data())?, levels(entry.data()).skip(1).map(level).collect::<Result<_>>()?);
-        Ok(Segment { source, entry, data, sums, own: None })
+        Ok(Segment { source, entry, data, sums, own: None, surprises: Surprises::default() })
     }
 
     /// A view that trusts no earlier check: a page that was sound once can be evicted and come back bad.
@@ -182,6 +186,9 @@ impl Segment {
         if depth == 0 {
             return Ok(Cow::Borrowed(&own[range]));
         }
+        if self.source.distant.is_some() {
+            return self.fetch(0, range, false);
+        }
         let whole = self.data.blocks_around(&range);
         let in_file = (self.data.start + whole.start) as u64..(self.data.start + whole.end) as u64;
         let blocks = self.unchecked(&whole).map_or_else(|| self.source.copy(in_file), |blocks| Ok(blocks.to_vec()))?;
@@ -227,10 +234,14 @@ impl Segment {
         decode_record(&self.copy(0..self.len())?).filter(is_sane).ok_or_else(|| self.invalid(0, "not a valid record"))
     }
 
-    /// Has the disk start on `range` and on its checksums, so that several reads are under way together.
+    /// Has the disk start on `range` and on its checksums, so that several reads are under way together. From a server,
+    /// they come in the next round.
     pub fn request(&self, range: Range<usize>) {
         if range.is_empty() || range.end > self.len() {
             return;
+        }
+        if let Some(file) = self.source.distant.as_ref().filter(|file| !file.is_whole()) {
+            return self.want(file, 0, range);
         }
         let whole = self.data.blocks_around(&range);
         self.source.request(self.data.start + whole.start..self.data.start + whole.end);
@@ -271,9 +282,20 @@ impl Segment {
         self.source.mapping.as_ref()?.get(self.data.start..self.data.start + self.data.len)?.get(range.clone())
     }
 
+    fn level(&self, depth: usize) -> &Level {
+        if depth == 0 { &self.data } else { &self.sums[depth - 1] }
+    }
+
     #[inline(never)]
     fn fetch(&self, depth: usize, range: Range<usize>, in_place: bool) -> Result<Cow<'_, [u8]>> {
-        let level = if depth == 0 { &self.data } else { &self.sums[depth - 1] };
+        match &self.source.distant {
+            Some(file) => self.fetch_distant(file, depth, range, in_place),
+            None => self.fetch_here(depth, range, in_place),
+        }
+    }
+
+    fn fetch_here(&self, depth: usize, range: Range<usize>, in_place: bool) -> Result<Cow<'_, [u8]>> {
+        let level = self.level(depth);
         self.bound(level, &range)?;
         let whole = level.blocks_around(&range);
         let in_file = level.start + whole.start..level.start + whole.end;

@@ -1,0 +1,83 @@
+//! What a store remembers of its publishing, in its own directory.
+//!
+//! A store may replace only a commit that it made itself. A copy of it has the same identity, and soon as many commits, so
+//! nothing else tells the two apart.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::commit::{CommitId, Object};
+use crate::catalog::names::{NOTE, PUBLISHER};
+use crate::format::{decode_record, encode_record};
+use crate::storage::{Directory, Draft, Lock, Place};
+use crate::types::{IoContext, Result};
+
+/// The oldest are forgotten first. A URL has one, and one for each publish that failed since.
+const MOST_ATTEMPTS: usize = 1024;
+
+/// A commit that was about to be sent. It may have arrived.
+#[derive(Serialize, Deserialize)]
+pub struct Attempt {
+    pub id: CommitId,
+    /// The one that it was to replace.
+    pub base: Option<CommitId>,
+    /// The files that were to be sent before it.
+    pub new: Vec<Object>,
+}
+
+pub struct Note {
+    directory: Arc<dyn Directory>,
+    attempts: Vec<Attempt>,
+    _lock: Lock,
+}
+
+impl Note {
+    /// Keeps out any other publisher of this directory.
+    pub fn open(directory: Arc<dyn Directory>) -> Result<Self> {
+        let lock = Lock::take(Place { directory: directory.clone(), name: PUBLISHER.into() }, None, directory.path())?;
+        let read = directory.open(NOTE.as_ref()).and_then(|file| {
+            let mut bytes = vec![0; file.stamp()?.bytes as usize];
+            file.read_at(0, &mut bytes).map(|()| bytes)
+        });
+        let bytes = match read {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            read => read.doing("read", &directory.path_of(NOTE.as_ref()))?,
+        };
+        // Without the note a publish is refused, which is safe.
+        let sound = bytes.split_first_chunk().filter(|(sum, record)| crc32fast::hash(record).to_le_bytes() == **sum);
+        Ok(Note {
+            attempts: sound.and_then(|(_, record)| decode_record(record)).unwrap_or_default(),
+            directory,
+            _lock: lock,
+        })
+    }
+
+    pub fn has_made(&self, id: CommitId) -> bool {
+        self.attempts.iter().any(|attempt| attempt.id == id)
+    }
+
+    /// The files that may have been sent for commits which never replaced `base`.
+    pub fn strays(&self, base: Option<CommitId>) -> impl Iterator<Item = Object> {
+        self.attempts.iter().filter(move |attempt| attempt.base == base).flat_map(|attempt| attempt.new.iter().copied())
+    }
+
+    /// Adds an attempt, durably.
+    pub fn add(&mut self, attempt: Attempt) -> Result<()> {
+        // Its base is on the server, so whatever that one replaced is not.
+        let replaced = self.attempts.iter().find(|made| Some(made.id) == attempt.base).and_then(|made| made.base);
+        self.attempts.retain(|old| Some(old.id) != replaced);
+        self.attempts.drain(..(self.attempts.len() + 1).saturating_sub(MOST_ATTEMPTS));
+        self.attempts.push(attempt);
+
+        let (record, name) = (encode_record(&self.attempts), Path::new(NOTE));
+        let (bytes, draft) = (
+            [&crc32fast::hash(&record).to_le_bytes(), &record[..]].concat(),
+            Draft::create(&*self.directory, name, true)?,
+        );
+        let written = draft.file().write_at(0, &bytes).and_then(|()| draft.file().cut(bytes.len() as u64));
+        written.doing("write", &self.directory.path_of(name)).and_then(|()| draft.publish())
+    }
+}
