@@ -79,6 +79,10 @@ impl Index {
         } else {
             256
         };
+        // In a flat part, each search holds an estimate for every row.
+        let flat = search.members.iter().filter(|member| member.part().manifest.is_flat && route != Route::Exact);
+        let flat_rows = flat.map(|member| member.part().manifest.rows).max().unwrap_or(0);
+        let most = most.min((1 << 21) / flat_rows.max(1) + 1);
         let piece =
             queries.len().div_ceil(queries.len().div_ceil(most).next_multiple_of(workers.count()).max(1)).max(1);
         // A search that shared its rows with others could not be timed by itself.

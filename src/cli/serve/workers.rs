@@ -90,7 +90,7 @@ impl Job {
 struct Queues {
     waiting: [VecDeque<Job>; LANES.len()],
     running: [usize; LANES.len()],
-    /// Threads that were told to look for work, and have not woken yet.
+    /// Threads that will look for work without being told again, as they are starting or have been woken.
     waking: usize,
 }
 
@@ -119,7 +119,8 @@ fn too_many() -> Failure {
 
 impl Workers {
     pub fn start(service: Arc<Service>, threads: usize) -> std::io::Result<Arc<Self>> {
-        let workers = Arc::new(Workers { service, threads, queues: Mutex::default(), has_work: Condvar::new() });
+        let queues = Mutex::new(Queues { waking: LANES.len() * threads, ..Queues::default() });
+        let workers = Arc::new(Workers { service, threads, queues, has_work: Condvar::new() });
         for _ in 0..LANES.len() * threads {
             let workers = workers.clone();
             std::thread::Builder::new().name("lshdb read".to_owned()).spawn(move || workers.work())?;
@@ -186,6 +187,7 @@ impl Workers {
 
     fn work(self: Arc<Self>) {
         let mut queues = lock(&self.queues);
+        queues.waking = queues.waking.saturating_sub(1);
         loop {
             let Some((lane, jobs)) = self.take(&mut queues) else {
                 queues = self.has_work.wait(queues).unwrap_or_else(PoisonError::into_inner);
