@@ -127,6 +127,9 @@ void lshdb_options_verify(struct lshdb_options *options, bool verify);
 // Reads the file into the page cache on opening, so that the first searches do not wait for the disk.
 void lshdb_options_warm(struct lshdb_options *options, bool warm);
 
+// Fetches from a URL only what searches read, into a cache of at most `cache_bytes` on the disk; 0 is the default size.
+void lshdb_options_lazy(struct lshdb_options *options, bool lazy, uint64_t cache_bytes);
+
 // "mmap", or "pread" to copy and check every read in place of mapping the file.
 struct lshdb_error *lshdb_options_io(struct lshdb_options *options, const char *io);
 

@@ -26,6 +26,14 @@ pub extern "C" fn lshdb_options_warm(options: Option<&mut Options>, warm: bool) 
     options.into_iter().for_each(|options| options.0.warm = warm);
 }
 
+/// Fetches from a URL only what searches read, into a cache of at most `cache_bytes` on the disk; 0 is the default size.
+#[unsafe(no_mangle)]
+pub extern "C" fn lshdb_options_lazy(options: Option<&mut Options>, lazy: bool, cache_bytes: u64) {
+    if let Some(Options(options)) = options {
+        (options.lazy, options.cache) = (lazy, (cache_bytes > 0).then_some(cache_bytes));
+    }
+}
+
 /// "mmap", or "pread" to copy and check every read in place of mapping the file.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lshdb_options_io(options: Option<&mut Options>, io: *const c_char) -> Option<Box<Error>> {

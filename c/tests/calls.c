@@ -211,7 +211,20 @@ static void truncating(const lshdb_index *index) {
     FAILS(lshdb_get(index, "500", vector, 2), CHANGED, "overwritten");
 }
 
-int main(void) {
+// The test sees how much of the file the server sent.
+static void fetching(const char *url) {
+    lshdb_index *index;
+    lshdb_options *options = lshdb_options_new();
+    float vector[64];
+    lshdb_options_lazy(options, true, 1 << 30);
+    OK(lshdb_open(url, options, &index));
+    OK(lshdb_get(index, "4000", vector, 64));
+    CHECK(vector[1] == 4000 * 64 + 1);
+    lshdb_options_free(options);
+    lshdb_close(index);
+}
+
+int main(int count, char **arguments) {
     lshdb_index *index;
     lshdb_options *options = lshdb_options_new();
     lshdb_options_warm(options, true);
@@ -222,6 +235,8 @@ int main(void) {
     searching(index);
     getting(index);
     other_rows();
+    CHECK(count == 2);
+    fetching(arguments[1]);
     errors(index);
     refreshing(index);
     truncating(index);

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -24,13 +25,13 @@ def run(folder, *arguments, **environment):
     return ran.stdout
 
 
-def compile_and_run(folder, source):
+def compile_and_run(folder, source, *arguments):
     compiler = ["c++", "-std=c++11"] if source.suffix == ".cpp" else ["cc", "-std=c99"]
     run(folder, *compiler, *STRICT, "-pthread", f"-I{ROOT}/include", source, *LINKING, "-llshdb", "-o", "program")
-    return run(folder, folder / "program")
+    return run(folder, folder / "program", *arguments)
 
 
-def test_every_call_does_what_the_header_says(tmp_path):
+def test_every_call_does_what_the_header_says(tmp_path, proxy):
     source, numbers, options = ROOT / "c/tests/calls.c", np.arange(100), {"metric": "l2", "meta": {"model": "one"}}
     declared = set(re.findall(r"\b(lshdb_\w+)\(", (ROOT / "include/lshdb.h").read_text("utf-8")))
     assert declared == set(re.findall(r"\b(lshdb_\w+)\(", source.read_text("utf-8")))
@@ -43,7 +44,11 @@ def test_every_call_does_what_the_header_says(tmp_path):
     lshdb.build(tmp_path / "damaged.lsh", rows, **options)
     sound = (tmp_path / "damaged.lsh").read_bytes()
     (tmp_path / "damaged.lsh").write_bytes(sound.replace(rows[50].tobytes(), bytes(8)))
-    assert compile_and_run(tmp_path, source) == f"{lshdb.__version__}\n"
+    far = lshdb.build(f"{proxy.folder}far.lsh", np.arange(8000 * 64).reshape(-1, 64), metric="l2")
+    shutil.rmtree(os.environ["LSHDB_CACHE"])
+    proxy.take()
+    assert compile_and_run(tmp_path, source, f"{proxy.folder}far.lsh") == f"{lshdb.__version__}\n"
+    assert 0 < proxy.received() < far.bytes / 2
 
 
 def tool(variable):

@@ -1,6 +1,7 @@
 """Maximal marginal relevance, beside its definition."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -61,6 +62,19 @@ def test_batches_and_the_command_agree_with_single_queries(index, vectors, comma
     assert batch.tolist() == [index.search(row, k=4, diversity=0.6, candidates=20).ids.tolist() for row in vectors[:40]]
     printed = json.loads(command("search a.lsh --id 7 --include-self -k 4 --diversity 0.6 --candidates 20").stdout)
     assert printed["ids"] == batch[7].tolist() != index.search(vectors[7], k=4).ids.tolist()
+
+
+def test_candidates_come_from_a_server_in_few_round_trips(path, proxy, cache, rounds):
+    rows = np.random.default_rng(1).standard_normal((8000, 96), np.float32)
+    lshdb.build(path, rows, metric="l2", ids=[f"{row:0200}" for row in range(8000)])
+    lshdb.open(path).pack(f"{proxy.folder}a.lsh")
+    shutil.rmtree(cache)
+    options = {"diversity": 0.5, "candidates": 100, "exact": True}
+    distant = lshdb.open(f"{proxy.folder}a.lsh", lazy=True)
+    distant.search(rows[0], k=100, exact=True)
+    assert rounds() > 0
+    assert distant.search(rows[0], **options).ids.tolist() == lshdb.open(path).search(rows[0], **options).ids.tolist()
+    assert rounds() <= 16
 
 
 def test_fewer_rows_than_k_all_come(index, vectors):

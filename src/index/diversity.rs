@@ -4,6 +4,7 @@ use super::Index;
 use crate::kernels::{Measure, set_distance};
 use crate::part::Part;
 use crate::query::Found;
+use crate::storage::rounds;
 use crate::types::{Element, Id, Position, Result, Shingler, checkpoint};
 
 /// The rows to choose from, ready to be measured against each other.
@@ -14,13 +15,18 @@ enum Candidates<'a> {
 
 impl<'a> Candidates<'a> {
     fn of(index: &'a Index, ids: &[Id]) -> Result<Self> {
-        let places = ids.iter().map(|id| index.locate(id)?.ok_or_else(|| index.largest().vectors.invalid(0, LOST)));
+        let place = |id: &Id| {
+            let (part, position) = index.locate(id)?.ok_or_else(|| index.largest().vectors.invalid(0, LOST))?;
+            // From a server, the rows come in the rounds that find them.
+            part.row(position).map(|_| (part, position))
+        };
+        let places = rounds::map(ids, place)?;
         if !index.holds_documents() {
-            return places.collect::<Result<_>>().map(Candidates::Vectors);
+            return Ok(Candidates::Vectors(places));
         }
         let mut shingler = Shingler::new(index.largest().manifest.recipe.shingle());
-        let sets = places.map(|place| {
-            let ((part, position), mut items) = (place?, Vec::new());
+        let sets = places.into_iter().map(|(part, position)| {
+            let mut items = Vec::new();
             shingler.set(&part.document(position, &part.row(position)?)?, &mut items);
             Ok(items)
         });
