@@ -66,6 +66,18 @@ def test_a_replica_follows_each_commit_and_only_what_is_new_travels(proxy, store
     assert content(lshdb.open(proxy.folder.rstrip("/"), lazy=lazy)) == content(store)
 
 
+def test_a_published_store_does_not_merge_what_it_would_have_to_send_again(proxy, store):
+    append(store, 2000, 2)
+    store.settle()
+    store.publish(proxy.folder)
+    ratios = []
+    for seed in range(8):
+        append(store, 300, seed)
+        store.settle()
+        ratios.append(store.publish(proxy.folder)["sent_bytes"] / (300 * DIM * 4))
+    assert max(ratios) < 1.2, ratios
+
+
 def test_an_empty_store_and_one_of_texts_are_published(proxy, tmp_path):
     with lshdb.Store.create(tmp_path / "texts", metric="jaccard") as store:
         store.publish(url := f"{proxy.folder}texts?signature=hush")

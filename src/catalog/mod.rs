@@ -15,7 +15,7 @@ mod write;
 
 pub use claim::Claim;
 pub use members::part_in_memory;
-pub use names::{CATALOG, PartName, is_part, survey};
+pub use names::{CATALOG, PartName, is_part, is_published, survey};
 pub use published::{Publication, PublishOptions, Replica, publish};
 pub use read::{load, load_damaged};
 pub use receipts::{Receipt, Receipts, Request};

@@ -12,17 +12,22 @@ use roaring::RoaringBitmap;
 use super::builder::add_reporting;
 use super::directory::DirectoryWriter;
 use super::jobs::{Job, Jobs};
-use super::policy::{FEWEST_STALE, Form, Lane, Size};
+use super::policy::{FEWEST_STALE, Form, Lane, Policy, Size};
 use crate::build::{Finish, History, PartBuilder};
-use crate::catalog::{Content, State, StoredPart, Unit};
+use crate::catalog::{Content, State, StoredPart, Unit, is_published};
 use crate::storage::read_unchanged;
 use crate::types::{Error, IoContext, Reporter, Result, Rows, Stage, Workers, lock};
 
 impl DirectoryWriter {
+    /// Another process may have published the store since it was opened.
+    fn merge_policy(&self) -> Policy {
+        Policy { is_published: is_published(&*self.claim.directory), ..self.policy }
+    }
+
     /// Gives a lane the merge that the policy wants while rows keep coming, if it has none.
     pub fn claim_job(&self, jobs: &mut Jobs, lane: Lane) -> Option<Job> {
         let state = jobs.is_free(lane).then(|| self.state())?;
-        let units = self.policy.next(lane, &jobs.sizes(&state))?;
+        let units = self.merge_policy().next(lane, &jobs.sizes(&state))?;
         Some(jobs.claim(lane, state, units, true))
     }
 
@@ -51,7 +56,7 @@ impl DirectoryWriter {
     /// Starts to tidy the store if the time has come, or has a thread wait for that. Returns the lane that will do it.
     fn tidy(self: &Arc<Self>, jobs: &mut Jobs, threads: usize) -> Option<Lane> {
         let state = self.state();
-        let Some(tidying) = self.policy.tidying(&jobs.sizes(&state), jobs.activity.changed) else {
+        let Some(tidying) = self.merge_policy().tidying(&jobs.sizes(&state), jobs.activity.changed) else {
             jobs.activity.changed = 0;
             jobs.activity.commits.iter_mut().for_each(|(first, last)| *first = *last);
             return None;
@@ -205,7 +210,7 @@ impl DirectoryWriter {
         let mut jobs = lock(&self.jobs);
         jobs.activity.commits = None;
         let state = self.state();
-        if let Some(tidying) = self.policy.tidying(&jobs.sizes(&state), jobs.activity.changed) {
+        if let Some(tidying) = self.merge_policy().tidying(&jobs.sizes(&state), jobs.activity.changed) {
             // The part that such a merge is making would be merged again at once.
             let units = &state.units[tidying.units];
             let is_overtaken = |job: &&Job| {

@@ -5,6 +5,9 @@
 //!
 //! Every further part, and every deleted row, slows a search. While rows keep coming, removing that loss is of little
 //! use, as it is soon back. So the lanes merge lazily, and the store is **tidied** when its writer rests or closes.
+//!
+//! Whatever a published store merges is sent again, and fetched by every replica. So it merges only as much as keeps its
+//! parts few, and is not tidied.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -39,6 +42,7 @@ pub struct Policy {
     pub most_parts: usize,
     /// Whether merges start by themselves.
     pub is_automatic: bool,
+    pub is_published: bool,
 }
 
 impl Policy {
@@ -49,6 +53,7 @@ impl Policy {
         flat_rows: 5000,
         most_parts: 200,
         is_automatic: true,
+        is_published: false,
     };
 }
 
@@ -121,7 +126,7 @@ impl Policy {
     /// and yet all merging takes time in proportion to the rows written.
     pub fn tidying(&self, units: &[Size], changed: usize) -> Option<Tidying> {
         // A small store is scanned whole, which takes about as long however its rows lie.
-        if live(units) <= self.flat_rows {
+        if live(units) <= self.flat_rows || self.is_published {
             return None;
         }
         let mut newer = live(units);
@@ -143,7 +148,7 @@ impl Policy {
         let is_due = run.end < units.len() || unsealed_bytes(&units[run.clone()]) >= self.seal_bytes;
         let end = if is_due { run.end } else { first };
         let is_small = |start: &usize| live(&units[*start..end]) <= self.flat_rows;
-        let start = (0..first).filter(is_small).find(|&start| is_outgrown(&units[start..end], FLAT_RATIO));
+        let start = (0..first).filter(is_small).find(|&start| self.is_outgrown(&units[start..end], FLAT_RATIO));
         start.or(is_due.then_some(first)).map(|start| start..end)
     }
 
@@ -153,14 +158,15 @@ impl Policy {
         let is_untrained = |unit: Size| unit.form == Form::Flat && unit.live > self.flat_rows;
         let start = (0..end)
             .filter(is_large)
-            .find(|&start| is_outgrown(&units[start..end], TRAINED_RATIO) || is_untrained(units[start]));
+            .find(|&start| self.is_outgrown(&units[start..end], TRAINED_RATIO) || is_untrained(units[start]));
         start.map(|start| start..end)
     }
-}
 
-/// Whether the first unit should be merged with the others.
-fn is_outgrown(units: &[Size], ratio: usize) -> bool {
-    units[0].is_wasteful() || units[0].live < ratio * live(&units[1..]) || (units[0].live == 0 && units.len() > 1)
+    /// Whether the first unit should be merged with the others.
+    fn is_outgrown(&self, units: &[Size], ratio: usize) -> bool {
+        let ratio = if self.is_published { 1 } else { ratio };
+        units[0].is_wasteful() || units[0].live < ratio * live(&units[1..]) || (units[0].live == 0 && units.len() > 1)
+    }
 }
 
 #[cfg(test)]

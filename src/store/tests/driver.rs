@@ -24,6 +24,7 @@ pub const POLICY: Policy = Policy {
     flat_rows: 24,
     most_parts: 200,
     is_automatic: false,
+    is_published: false,
 };
 
 #[derive(Debug, Clone)]
