@@ -23,8 +23,8 @@ use crate::format::BLOCK;
 use crate::storage::{Distant, File, Identity, Io, Mapping, Sealed, Stamp};
 use crate::types::{IoContext, Result};
 
-/// Once reads have taken this many rounds and a third of the file, the rest is fetched too. That at most triples the
-/// bytes, and ends the waiting.
+/// Once reads have taken this many rounds and a fifth of the file, the rest is fetched too. That takes about as long as
+/// those rounds did, and ends the waiting.
 const ROUNDS_BEFORE_WARMING: usize = 64;
 /// What warming fetches at once. It is little enough to leave the link to searches.
 const PAGES_WARMED: usize = (8 << 20) / BLOCK;
@@ -116,7 +116,7 @@ impl Distant for LazyFile {
 
     fn fetch(&self, pages: &[usize]) -> Result<()> {
         self.fetch_pages(pages, |_, _| {})?;
-        let is_well_used = self.pages.mirror().is_some_and(|mirror| 3 * mirror.pages() >= self.all_pages());
+        let is_well_used = self.pages.mirror().is_some_and(|mirror| 5 * mirror.pages() >= self.all_pages());
         if self.rounds.fetch_add(1, Relaxed) >= ROUNDS_BEFORE_WARMING && is_well_used {
             self.warm();
         }
