@@ -83,11 +83,13 @@ pub mod cli;
 pub use bars::ProgressBars;
 pub use build::{Built, Params};
 pub use catalog::{Publication, PublishOptions};
-pub use dedup::{DedupOptions, Deduper, Duplicates, Pair, Sketch};
+pub use dedup::{DedupOptions, Deduper, Duplicates, Pair, Rereader, Sketch};
 pub use filter::{Field, Filter};
 pub use format::recipe::*;
 pub use format::{Digest, Meta};
-pub use index::{BitBalance, BucketSizes, Index, Info, Match, Matches, Neighbors, OpenOptions, PartInfo, SegmentInfo};
+pub use index::{
+    BitBalance, BucketSizes, Containment, Index, Info, Match, Matches, Neighbors, OpenOptions, PartInfo, SegmentInfo,
+};
 #[cfg(feature = "export")]
 pub use io::export::{ExportFormat, ExportOptions, Exported, Scan, ScanFormat, payload_batch};
 #[cfg(feature = "input")]
@@ -98,7 +100,9 @@ pub use kinds::{Agreement, Angle, Code, Hashes, Key};
 pub use query::{Cursor, Explanation, Found, Query, Select};
 pub use scoring::{FilterMethod, FilterWork, Timing, Work};
 pub use storage::Io;
-pub use store::{BuildOptions, Builder, Committed, Lost, Salvaged, SaveOptions, Store, Transaction, salvage};
+pub use store::{
+    BuildOptions, Builder, Committed, Intake, Lost, Salvaged, SaveOptions, Sifted, Store, Transaction, salvage,
+};
 pub use types::{
     Batch, Column, Content, Damage, Document, Element, Error, Family, Id, Item, Metric, Payload, Progress, Records,
     Result, Route, RowKind, Rows, Shingle, Stage, StoreAs, Value, bits, interruptible, is_url, limits, without_secrets,

@@ -1,6 +1,9 @@
 //! The native half of `lshdb.dedup`.
 
-use lshdb::{DedupOptions, Item, Metric, Rows, Sketch};
+use std::path::PathBuf;
+
+use lshdb::analysis::{self, Review};
+use lshdb::{DedupOptions, Item, Match, Metric, Progress, Rereader, Rows, Shingle, Sketch, Stage, Value};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::IntoPyObjectExt;
@@ -8,26 +11,31 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString};
 
 use crate::arrays::{Vectors, array, id_array};
-use crate::documents::{extract_document, extract_items};
+use crate::documents::{extract_documents, extract_items};
 use crate::errors::{InputError, OrRaise, count};
 use crate::index::Index;
+use crate::members::hash_strings;
 use crate::options::Keywords;
 use crate::progress::Watcher;
 use crate::records::Batch;
-use crate::values::{extract_column, located};
+use crate::store::Writer;
+use crate::values::{extract_column, extract_text, located};
 
 /// Row numbers, −1 for none, and a distance for each.
 type Links<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<f32>>);
 
-fn dedup_options(metric: Metric, keywords: &Bound<PyDict>) -> PyResult<DedupOptions> {
+/// `shingle` is that of the index that rows are compared with, if there is one.
+fn dedup_options(metric: Metric, shingle: Option<Shingle>, keywords: &Bound<PyDict>) -> PyResult<DedupOptions> {
     let keywords = Keywords(keywords.copy()?);
-    let radius = match (keywords.value("threshold")?, keywords.value("radius")?) {
-        (Some(threshold), None) => metric.radius_for(threshold).or_raise()?,
-        (None, Some(radius)) => radius,
-        _ => return Err(InputError::new_err("give either a threshold or a radius")),
+    let radius = match (keywords.value("threshold")?, keywords.value("radius")?, keywords.value::<f64>("contains")?) {
+        (Some(threshold), None, None) => metric.radius_for(threshold).or_raise()?,
+        (None, Some(radius), None) => radius,
+        (None, None, Some(share)) => (1.0 - share) as f32,
+        (.., None) => return Err(InputError::new_err("give either a threshold or a radius")),
+        _ => return Err(InputError::new_err("contains takes the place of a threshold or a radius")),
     };
     let mut options = DedupOptions::new(metric, radius);
-    options.shingle = keywords.word("shingle")?.unwrap_or(options.shingle);
+    options.shingle = keywords.word("shingle")?.or(shingle).unwrap_or_default();
     keywords.set("recall", &mut options.recall)?;
     keywords.set("seed", &mut options.seed)?;
     keywords.set("threads", &mut options.threads)?;
@@ -52,9 +60,14 @@ fn finished() -> PyErr {
 impl Deduper {
     #[new]
     fn new(dim: i128, metric: &str, options: &Bound<PyDict>, progress: Option<&Bound<PyAny>>) -> PyResult<Self> {
-        let (options, watcher) = (dedup_options(metric.parse().or_raise()?, options)?, Watcher::new(progress)?);
+        let (options, watcher) = (dedup_options(metric.parse().or_raise()?, None, options)?, Watcher::new(progress)?);
         let deduper = lshdb::Deduper::new(count("dim", dim)?, &options).or_raise()?.progress(watcher.clone());
         Ok(Deduper { open: Some(deduper), watcher, rows: 0 })
+    }
+
+    /// Promises that `finish` gets a way to read the rows again.
+    fn rereading(&mut self) {
+        self.open = self.open.take().map(lshdb::Deduper::rereading);
     }
 
     /// Adds an array of vectors, or a list of texts and sets.
@@ -73,6 +86,11 @@ impl Deduper {
         }
         self.rows += rows.len()?;
         Ok(())
+    }
+
+    /// Reports the rows so far, of so many.
+    fn report_reading(&self, total: Option<usize>) -> PyResult<()> {
+        report_reading(&self.watcher, self.rows, total)
     }
 
     fn sample<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f32>>> {
@@ -94,29 +112,56 @@ impl Deduper {
         (rows.into_pyarray(py), keys, codes.into_pyarray(py), limit).into_bound_py_any(py)
     }
 
-    fn finish(&mut self, py: Python, prefer: Option<&Bound<PyAny>>) -> PyResult<Joined> {
-        let deduper = self.open.take().ok_or_else(finished)?;
-        let prefer = prefer.map(|values| extract_column("prefer".to_owned(), values, 0)).transpose()?;
-        self.watcher
-            .outcome(py.detach(|| deduper.finish(prefer.map(|column| lshdb::Value::ranks(column.values)).as_deref())))
-            .map(Joined)
+    /// Each call of `again` gives the rows anew, as lists of texts and sets.
+    #[pyo3(signature = (prefer, again=None))]
+    fn finish(&mut self, py: Python, prefer: Option<&Bound<PyAny>>, again: Option<Py<PyAny>>) -> PyResult<Joined> {
+        let (deduper, prefer, mut raised) = (self.open.take().ok_or_else(finished)?, ranks(prefer)?, None);
+        let read = |rereader: &mut Rereader| {
+            let read_all = |py: Python| {
+                let mut lists = again.as_ref().ok_or_else(finished)?.bind(py).call0()?.try_iter()?;
+                lists.try_fold(Ok(()), |so_far: lshdb::Result<()>, rows| {
+                    so_far.or_raise()?;
+                    let documents = extract_documents(&rows?, 0)?;
+                    PyResult::Ok(py.detach(|| rereader.add(&documents[..])))
+                })
+            };
+            Python::attach(read_all).unwrap_or_else(|error| {
+                raised = Some(error);
+                Err(lshdb::Error::Interrupted)
+            })
+        };
+        let found = py.detach(|| deduper.finish_rereading(prefer.as_deref(), read));
+        self.watcher.outcome(Ok(()))?;
+        raised.map_or_else(|| found.or_raise().map(Joined), Err)
     }
 }
 
-/// Sets are hashed where their strings lie. Runs of texts are shingled on every core.
+fn ranks(prefer: Option<&Bound<PyAny>>) -> PyResult<Option<Vec<Value>>> {
+    prefer.map(|values| Ok(Value::ranks(extract_column("prefer".to_owned(), values, 0)?.values))).transpose()
+}
+
+fn report_reading(watcher: &Watcher, rows: usize, total: Option<usize>) -> PyResult<()> {
+    // The length of a stream is not known, and it is always about to end.
+    let flow = watcher.report(Stage::Reading, rows as u64, total.unwrap_or(rows) as u64);
+    if flow.is_break() { watcher.outcome(Err(lshdb::Error::Interrupted)) } else { Ok(()) }
+}
+
+/// Texts and the strings of sets are hashed where they lie. Runs of texts are shingled on every core.
 fn add_documents(deduper: &mut lshdb::Deduper, documents: &Bound<PyList>, first_row: usize) -> PyResult<()> {
-    let (py, mut texts) = (documents.py(), Vec::new());
-    let flush = |deduper: &mut lshdb::Deduper, texts: &mut Vec<lshdb::Document>| match texts.is_empty() {
+    let (py, documents) = (documents.py(), Vec::from_iter(documents.iter()));
+    let flush = |deduper: &mut lshdb::Deduper, texts: &mut Vec<&str>| match texts.is_empty() {
         true => Ok(()),
-        false => py.detach(|| deduper.add(&std::mem::take(texts)[..])).or_raise(),
+        false => py.detach(|| deduper.add_texts(&std::mem::take(texts))).or_raise(),
     };
+    let mut texts = Vec::new();
     for (document, row) in documents.iter().zip(first_row..) {
         let at_row = |error| located(py, error, format_args!("row {row}"));
-        if document.is_instance_of::<PyString>() {
-            texts.push(extract_document(&document).map_err(at_row)?);
+        if let Ok(text) = document.cast::<PyString>() {
+            texts.push(extract_text(text).map_err(at_row)?);
         } else {
             flush(deduper, &mut texts)?;
-            let items = extract_items(&document, Item::hash_text, Item::hash_int).map_err(at_row)?;
+            let one_by_one = || extract_items(document, Item::hash_text, Item::hash_int).map_err(at_row);
+            let items = hash_strings(document).map_or_else(one_by_one, Ok)?;
             deduper.add_hashed_set(items).or_raise()?;
         }
     }
@@ -152,36 +197,167 @@ impl Joined {
             let refusal = || lshdb::Error::Input(format!("there are more than {MOST} pairs; use groups or keep"));
             if distances.len() > MOST { Err(refusal()) } else { Ok(()) }
         };
-        py.detach(|| self.0.pairs(take)).or_raise()?;
+        let watcher = Watcher::new(None)?;
+        watcher.outcome(py.detach(|| self.0.pairs_with_progress(watcher.clone(), take)))?;
         Ok((rows.into_pyarray(py), distances.into_pyarray(py)))
+    }
+
+    fn review(&self, title: &str, page: &Bound<Page>) -> PyResult<()> {
+        page.borrow_mut().review = Some(Review::of_duplicates(title, &self.0).or_raise()?);
+        Ok(())
     }
 }
 
-/// For a batch that starts at `first_row`: the rows that the index has a near-duplicate of with the distance to each,
-/// the ids of those, and the empty rows.
-#[pyfunction]
-pub fn matches<'py>(
-    index: &Bound<'py, Index>,
-    batch: Batch,
-    first_row: usize,
-    options: &Bound<PyDict>,
-) -> PyResult<(Links<'py>, Bound<'py, PyAny>, Vec<usize>)> {
-    let (py, index, records) = (index.py(), index.get().snapshot()?, batch.records(first_row)?);
-    let options = dedup_options(index.metric(), options)?;
-    let found = py.detach(|| index.matches(records.batch()?.content(), first_row, &options, false)).or_raise()?;
-    let (rows, distances): (Vec<i64>, Vec<f32>) = found.rows.iter().map(|one| (one.row as i64, one.distance)).unzip();
-    let ids = id_array(py, &[rows.len()], found.rows.iter().map(|one| &one.id), index.has_text_ids())?;
-    Ok(((rows.into_pyarray(py), distances.into_pyarray(py)), ids, found.empty_rows))
+enum Comparison {
+    Search,
+    Containment(Box<lshdb::Containment>),
+    /// `None` once it has been committed.
+    Intake(Option<Box<lshdb::Intake>>),
+}
+
+/// Takes rows in batches, and compares them with an index: `against` it, or on their way `into` it.
+#[pyclass(module = "lshdb._lshdb")]
+pub struct Matcher {
+    comparison: Comparison,
+    /// `None` for a store, until its commit.
+    index: Option<lshdb::Index>,
+    options: DedupOptions,
+    found: lshdb::Matches,
+    watcher: Watcher,
+    rows: usize,
+}
+
+#[pymethods]
+impl Matcher {
+    #[staticmethod]
+    fn against(index: &Bound<Index>, options: &Bound<PyDict>, progress: Option<&Bound<PyAny>>) -> PyResult<Self> {
+        let (py, index, watcher) = (index.py(), index.get().snapshot()?, Watcher::new(progress)?);
+        let share: Option<f64> = Keywords(options.copy()?).value("contains")?;
+        let options = dedup_options(index.metric(), index.recipe().shingle, options)?;
+        let comparison = watcher.outcome(py.detach(|| match share {
+            Some(share) => Ok(Comparison::Containment(index.containment(share, &options, watcher.clone())?.into())),
+            None => index.check_compares_by(&options).map(|()| Comparison::Search),
+        }))?;
+        Ok(Matcher { comparison, index: Some(index), options, found: Default::default(), watcher, rows: 0 })
+    }
+
+    /// `store` is a writer or a path, and `index` what it has, if it is there. `kind` is the rows' dimension and metric.
+    #[staticmethod]
+    fn for_store(
+        store: &Bound<PyAny>,
+        index: Option<&Bound<Index>>,
+        kind: (usize, String),
+        options: &Bound<PyDict>,
+        progress: Option<&Bound<PyAny>>,
+    ) -> PyResult<Self> {
+        let (dim, metric) = kind;
+        let (py, index, watcher) =
+            (store.py(), index.map(|it| it.get().snapshot()).transpose()?, Watcher::new(progress)?);
+        let options = dedup_options(metric.parse().or_raise()?, index.and_then(|it| it.recipe().shingle), options)?;
+        let intake = if let Ok(writer) = store.cast::<Writer>() {
+            let store = writer.get().store()?;
+            py.detach(|| lshdb::Intake::new(&store, &options))
+        } else if store.is_instance_of::<Index>() {
+            return Err(InputError::new_err("into takes a Store or a path, and an Index cannot be written to"));
+        } else {
+            store.extract().map(|path: PathBuf| py.detach(|| lshdb::Intake::open(path, dim, &options)))?
+        };
+        let comparison = Comparison::Intake(Some(watcher.outcome(intake)?.progress(watcher.clone()).into()));
+        Ok(Matcher { comparison, index: None, options, found: Default::default(), watcher, rows: 0 })
+    }
+
+    fn add(&mut self, py: Python, batch: Batch, total: Option<usize>) -> PyResult<()> {
+        let Matcher { comparison, index, options, found, rows, watcher } = self;
+        let records = batch.records(*rows)?;
+        let more = py.detach(|| match (comparison, index) {
+            (Comparison::Containment(containment), _) => containment.matches(records.batch()?.content(), *rows, false),
+            (Comparison::Intake(Some(intake)), _) => intake.add(records.batch()?).map(|()| Default::default()),
+            (Comparison::Search, Some(index)) => {
+                index.matches_with_progress(records.batch()?.content(), *rows, options, false, watcher.clone())
+            }
+            _ => Err(lshdb::Error::Input("the rows have already been committed".into())),
+        });
+        let more = watcher.outcome(more)?;
+        found.rows.extend(more.rows);
+        found.empty_rows.extend(more.empty_rows);
+        *rows += records.len();
+        report_reading(&self.watcher, self.rows, total)
+    }
+
+    /// Appends the new rows, and returns the fields of a `Committed`.
+    fn commit<'py>(
+        &mut self,
+        py: Python<'py>,
+        prefer: Option<&Bound<PyAny>>,
+        upsert: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let Comparison::Intake(intake) = &mut self.comparison else { return Err(finished()) };
+        let (intake, prefer) = (intake.take().ok_or_else(finished)?, ranks(prefer)?);
+        let (found, (committed, index)) = self.watcher.outcome(py.detach(|| {
+            let sifted = intake.finish(prefer.as_deref())?;
+            Ok((sifted.matches().clone(), sifted.commit(upsert)?))
+        }))?;
+        (self.found, self.index) = (found, Some(index));
+        Ok(pythonize::pythonize(py, &committed)?)
+    }
+
+    /// Lets go of a store at once, although a traceback may keep this object.
+    fn abandon(&mut self, py: Python) {
+        if let Comparison::Intake(intake) = &mut self.comparison {
+            py.detach(|| drop(intake.take()));
+        }
+    }
+
+    /// The rows that are dropped with the distance of each, the ids of those that the index has for them, and the empty rows.
+    fn found<'py>(&self, py: Python<'py>) -> PyResult<(Links<'py>, Bound<'py, PyAny>, Vec<usize>)> {
+        let (index, matches) = (self.index.as_ref().ok_or_else(finished)?, &self.found.rows);
+        let (rows, distances): (Vec<i64>, Vec<f32>) = matches.iter().map(|one| (one.row as i64, one.distance)).unzip();
+        let ids = id_array(py, &[rows.len()], matches.iter().map(|Match { id, .. }| id), index.has_text_ids())?;
+        Ok(((rows.into_pyarray(py), distances.into_pyarray(py)), ids, self.found.empty_rows.clone()))
+    }
+
+    fn review(&self, title: &str, page: &Bound<Page>) -> PyResult<()> {
+        let index = (self.index.as_ref().ok_or_else(finished)?, matches!(self.comparison, Comparison::Containment(_)));
+        page.borrow_mut().review =
+            Some(Review::of_matches(title, index, &self.options, self.rows, &self.found.rows).or_raise()?);
+        Ok(())
+    }
+}
+
+/// The report of a dedup, whose path is checked before the work starts.
+#[pyclass(module = "lshdb._lshdb")]
+pub struct Page {
+    report: analysis::Report,
+    review: Option<Review>,
+}
+
+#[pymethods]
+impl Page {
+    #[new]
+    fn new(path: PathBuf, index: Option<&Bound<Index>>, force: bool) -> PyResult<Self> {
+        let index = index.map(|index| index.get().snapshot()).transpose()?;
+        Ok(Page { report: analysis::Report::beside(path, index.as_ref(), force).or_raise()?, review: None })
+    }
+
+    /// Takes the rows again, as batches.
+    fn write(&mut self, batches: &Bound<PyAny>) -> PyResult<()> {
+        let mut review = self.review.take().ok_or_else(finished)?;
+        for batch in batches.try_iter()? {
+            review.show(batch?.extract::<Batch>()?.records(0)?.batch().or_raise()?);
+        }
+        self.report.clone().write_review(&review).or_raise()
+    }
 }
 
 /// The links that one table makes among sketched rows, as an (n, 2) array.
 #[pyfunction]
 pub fn links<'py>(
+    metric: &str,
     keys: PyReadonlyArray1<'py, u32>,
     codes: PyReadonlyArray1<u8>,
     limit: u16,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, keys, codes) = (keys.py(), keys.as_slice()?, codes.as_slice()?);
-    let links = py.detach(|| Sketch::links(keys, codes, limit)).or_raise()?;
+    let links = py.detach(|| Sketch::links(metric.parse()?, keys, codes, limit)).or_raise()?;
     array(py, &[links.len(), 2], links.into_flattened())
 }

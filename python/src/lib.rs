@@ -10,6 +10,7 @@ mod events;
 mod filter;
 mod found;
 mod index;
+mod members;
 mod options;
 mod progress;
 mod records;
@@ -30,7 +31,7 @@ mod _lshdb {
         agreement::Agreement,
         arrays::as_id_array,
         build::Builder,
-        dedup::{Deduper, Joined, links, matches},
+        dedup::{Deduper, Joined, Matcher, Page, links},
         events::hand_over_events,
         filter::{Filter, filter_json},
         found::Found,

@@ -64,6 +64,10 @@ impl Changes {
 }
 
 impl Writer {
+    pub fn store(&self) -> PyResult<lshdb::Store> {
+        writer_of(&self.0)
+    }
+
     /// Runs a long call without the GIL, where Ctrl-C can reach it.
     fn call<T: Send>(
         &self,

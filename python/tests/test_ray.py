@@ -122,6 +122,16 @@ def texts():
     return pa.table({"text": rng.permutation(rows), "id": [f"t{row}" for row in range(len(rows))]})
 
 
+def boilerplate():
+    """Pages under three headers, with bodies of any length, of which some are much like an earlier one."""
+    rng, rows = np.random.default_rng(2), []
+    headers = rng.integers(0, 1 << 30, (3, 100)).tolist()
+    for row in range(2400):
+        own = rng.integers(0, 1 << 30, rng.integers(12, 30)).tolist()
+        rows.append(rows[rng.integers(row)][:112] + own[12:] if row % 3 == 2 else headers[row % 7 % 3] + own)
+    return pa.table({"text": [" ".join(map(str, row)) for row in rows + rows[:300]], "score": rng.random(2700)})
+
+
 def near_vectors():
     rng, vectors = np.random.default_rng(1), clustered(3000, 1)
     near = vectors[rng.integers(0, 1000, 2000)] + rng.normal(0, 0.2, (2000, 16)).astype(np.float32)
@@ -133,6 +143,8 @@ def near_vectors():
     ("make", "options"),
     [
         (texts, {"threshold": 0.8}),
+        (texts, {"threshold": 1}),
+        (boilerplate, {"threshold": 0.82, "shingle": "word:1", "recall": 0.6, "prefer": "score"}),
         # At so low a recall, only the very same hashing finds the very same pairs.
         (near_vectors, {"metric": "cosine", "threshold": 0.97, "recall": 0.6, "prefer": "score"}),
         (near_vectors, {"metric": "l2", "radius": 1.0, "recall": 0.6}),

@@ -27,7 +27,7 @@ pub use eval::EvalOptions;
 pub use evaluation::Evaluation;
 pub use plan::{Odds, Plan, PlanOptions, plan};
 #[cfg(feature = "report")]
-pub use report::Report;
+pub use report::{Report, Review};
 pub use tables::Table;
 pub use trial::Rung;
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use super::column_index;
 use super::postings::RowPostings;
 use crate::format::{SegmentKind, encode_value};
+use crate::kinds::{Model, Postings};
 use crate::part::Part;
 use crate::reader::{Member, Opened};
 use crate::storage::spill::{Job, Spill, frame, frames};
-use crate::types::{Position, Reporter, Result, Stage};
+use crate::types::{Content, Position, Reporter, Result, Stage};
 
 /// Hashes every row again and compares the postings and sketches, looks up every id, and indexes every column again.
 pub fn verify_deeply(opened: &Arc<Opened>, job @ &Job { workers, progress, .. }: &Job) -> Result<()> {
@@ -22,8 +23,12 @@ pub fn verify_deeply(opened: &Arc<Opened>, job @ &Job { workers, progress, .. }:
         let hashed = part.kernel.are_zero(manifest.metric(), rows).enumerate().filter(|(_, zero)| !zero);
         let paired: Vec<_> = hashed.map(|(row, _)| (rows.slice(row..row + 1), postings.next())).collect();
         let agree = workers.map(0..paired.len(), 256, |some| {
-            paired[some].iter().all(|&(row, stored)| stored.is_some_and(|stored| model.confirms(row, stored)))
+            let confirms = |&(row, stored): &(_, Option<_>)| {
+                stored.map_or(Ok(false), |it| confirms(&opened.reader.postings, model, row, it))
+            };
+            paired[some].iter().map(confirms).find(|agrees| !matches!(agrees, Ok(true))).unwrap_or(Ok(true))
         });
+        let agree = agree.into_iter().collect::<Result<Vec<bool>>>()?;
         done += records.len();
         if agree.contains(&false) { disagree() } else { progress.report(Stage::Hashing, done, manifest.rows) }
     })?;
@@ -38,6 +43,17 @@ pub fn verify_deeply(opened: &Arc<Opened>, job @ &Job { workers, progress, .. }:
     }
     check_ids(part, progress)?;
     (0..part.payload_columns()).try_for_each(|column| check_column_index(part, column, job))
+}
+
+/// Whether a row hashes to its postings. It fails if it does, and the filter turns one of its keys away.
+fn confirms(postings: &Postings, model: &dyn Model, row: Content, stored: &[u8]) -> Result<bool> {
+    let Some(filter) = &postings.key_filter else { return Ok(model.confirms(row, stored)) };
+    let (mut own, mut keys) = (Vec::new(), Vec::new());
+    model.encode_with_keys(row, &mut own, &mut keys);
+    if own == stored && postings.tables_that_may_hold(&keys)?.len() < keys.len() {
+        return Err(filter.invalid(0, "it lacks a key of a row"));
+    }
+    Ok(own == stored)
 }
 
 /// An index follows from its column, byte for byte.

@@ -4,6 +4,7 @@ mod calibrate;
 mod column_index;
 mod deep;
 mod ids;
+mod key_filter;
 mod layout;
 mod params;
 mod payloads;
@@ -189,8 +190,13 @@ impl PartBuilder {
             shape,
             is_flat,
         };
-        let postings = match finish {
-            Finish::Given(_, members @ [first, ..]) => match RowPostings::copy(members, &job)? {
+        let filters_keys = kinds::of(recipe.family).filters_keys();
+        let copied_from = match finish {
+            Finish::Given(_, members) if !filters_keys || key_filter::can_unite(members) => members,
+            _ => &[],
+        };
+        let mut postings = match copied_from {
+            members @ [first, ..] => match RowPostings::copy(members, &job)? {
                 copied if copied.rows().len() == rows.hashed_rows() => copied,
                 _ => return Err(first.part().vectors.invalid(0, "its zero rows are not those that it counts")),
             },
@@ -202,12 +208,18 @@ impl PartBuilder {
                 RowPostings::hash(&*model, layout, shape.tables, &rows, &job)?
             }
         };
+        let keys = postings.keys.take();
         let layout = Placement::new(&job, &manifest, &rows, postings)?;
 
         writer.record(SegmentKind::Manifest, &manifest)?;
         writer.record(SegmentKind::Meta, &if is_flat { Meta::new() } else { blueprint.meta })?;
         writer.bytes(SegmentKind::Parameters, &parameters)?;
         layout.write(&mut writer, progress)?;
+        match keys {
+            _ if !filters_keys || rows.hashed_rows() == 0 => {}
+            Some(keys) => key_filter::write_of_keys(&mut writer, shape, keys.values(), &job)?,
+            None => key_filter::write_union(&mut writer, shape, copied_from, &job)?,
+        }
         ids.write(&mut writer, &layout)?;
         payloads.write(&mut writer, &layout, &job)?;
 
@@ -219,7 +231,7 @@ impl PartBuilder {
             let reader = Reader::new(&source, &segments)?;
             calibrate::write(&reader, true, &queries, &job, &mut writer)?;
         }
-        Ok(Built::new(&manifest, !matches!(finish, Finish::Given(_, [_, ..])), writer.seal(recipe.format_version())?))
+        Ok(Built::new(&manifest, copied_from.is_empty(), writer.seal(recipe.format_version())?))
     }
 }
 

@@ -18,6 +18,8 @@ pub struct RowPostings {
     bytes: Mapping,
     pub layout: Layout,
     tables: usize,
+    /// If the rows were hashed, what [`Model::encode_with_keys`] gave.
+    pub keys: Option<Mapping>,
 }
 
 impl RowPostings {
@@ -34,17 +36,19 @@ impl RowPostings {
     }
 
     pub fn hash(model: &dyn Model, layout: Layout, tables: usize, rows: &Spooled, job: &Job) -> Result<Self> {
-        let mut spill = Spill::new(job.room);
+        let (mut spill, mut all_keys) = (Spill::new(job.room), Spill::new(job.room));
         let hash = |range: Range<usize>| {
-            let mut encoded = Vec::new();
-            rows.each_hashed(range, |some| model.encode(some, &mut encoded)).map(|()| encoded)
+            let (mut encoded, mut keys) = (Vec::new(), Vec::new());
+            rows.each_hashed(range, |some| model.encode_with_keys(some, &mut encoded, &mut keys))
+                .map(|()| (encoded, keys))
         };
         let workers = job.workers.at_most(job.room.bytes() / rows.memory_per_thread.max(1))?;
-        workers.stream(rows.len(), rows.piece(), hash, |encoded, done| {
-            spill.append(&encoded?[..])?;
+        workers.stream(rows.len(), rows.piece(), hash, |hashed, done| {
+            let (encoded, keys) = hashed?;
+            spill.append(&encoded[..]).and_then(|()| all_keys.append(&keys[..]))?;
             job.progress.report(Stage::Hashing, done, rows.len())
         })?;
-        Ok(RowPostings { bytes: spill.finish()?, layout, tables })
+        Ok(RowPostings { bytes: spill.finish()?, layout, tables, keys: Some(all_keys.finish()?) })
     }
 
     /// Those of the members' rows. They must all have the parameters and the shape of the first, and not be none.
@@ -55,7 +59,7 @@ impl RowPostings {
             copy_member(member, job, &mut spill)?;
         }
         let first = &members[0].opened.reader.postings;
-        Ok(RowPostings { bytes: spill.finish()?, layout: first.layout, tables: first.tables.len() })
+        Ok(RowPostings { bytes: spill.finish()?, layout: first.layout, tables: first.tables.len(), keys: None })
     }
 }
 

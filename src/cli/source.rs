@@ -82,7 +82,7 @@ impl Files {
     pub fn read(&self, progress: &Interruptible, mut take: impl FnMut(Records) -> Result<()>) -> Result<Vec<usize>> {
         let (mut counts, mut done, bytes) = (vec![0; self.source.paths().count()], 0, self.source.bytes());
         let (mut odd_id, mut odd_ids) = (None, 0);
-        let rounded = self.source.read(|mut records, place| {
+        let rounded = self.source.read_ahead(|mut records, place| {
             let rows = done..done + records.len();
             (counts[place.file], done) = (counts[place.file] + rows.len(), rows.end);
             if let Some((_, ids)) = &self.ids {

@@ -1,28 +1,45 @@
-//! Finding all near-duplicates among a set of rows, bucket by bucket.
+//! Finding all near-duplicates among a set of rows.
+//!
+//! Rows that share a bucket and have near codes are candidates, and are measured. Where those would be too many, the rows
+//! are a crowd, and are joined again by what sets them apart.
 
 mod buckets;
 mod candidates;
+mod collector;
+mod components;
 mod corpus;
+mod crowds;
 mod duplicates;
+mod measure;
 mod options;
 mod pieces;
+mod rereading;
+mod rows;
 mod sketch;
+mod sorter;
 
 use std::cmp::Ordering;
 
-use self::buckets::Joiner;
-use self::corpus::{Bits, Collector, Edge};
+use self::buckets::Tables;
+use self::collector::Collector;
+use self::components::Labels;
+use self::corpus::{Copies, Corpus, Order, Work};
+use self::crowds::Crowds;
+use self::duplicates::Joined;
 pub use self::duplicates::{Duplicates, Pair};
+use self::measure::Measured;
 pub use self::options::DedupOptions;
 pub use self::pieces::Sketch;
-use self::sketch::Sketches;
+pub use self::rereading::Rereader;
+use self::rows::Given;
+use self::sketch::{Hasher, Sketches};
 use crate::format::Recipe;
 use crate::kernels::Kernel;
 use crate::kinds;
-use crate::storage::ScratchWatch;
-use crate::storage::spill::{Job, Room, sort_records};
+use crate::storage::spill::{Job, Room, Spill};
+use crate::storage::{Mapping, ScratchWatch};
 use crate::types::limits::MAX_ROWS;
-use crate::types::{Content, Error, Progress, Reporter, Result, Value, Workers, ensure};
+use crate::types::{Content, Error, Progress, Reporter, Result, Stage, Value, Workers, check_text_size, ensure};
 
 /// Finds the near-duplicates among rows that come in batches. Rows are numbered from 0 as they come.
 ///
@@ -47,12 +64,13 @@ pub struct Deduper {
 }
 
 impl Deduper {
-    /// For vectors of `dim` dimensions, or 0 for texts and sets. Rows wait in nameless files in the temporary directory.
+    /// For vectors of `dim` dimensions, or 0 for texts and sets. Rows that do not fit in memory wait in nameless files in
+    /// the temporary directory.
     pub fn new(dim: usize, options: &DedupOptions) -> Result<Self> {
         options.check()?;
         kinds::check(&Recipe::new(options.metric), dim)?;
         let (room, workers) = (Room::temporary().within(options.memory)?, Workers::new(options.threads, usize::MAX)?);
-        let collector = Collector::new(Kernel::chosen()?, options.metric, dim, &room);
+        let collector = Collector::new(Kernel::chosen()?, dim, options, &room);
         Ok(Deduper { options: options.clone(), room, workers, progress: Reporter::default(), collector, sample: None })
     }
 
@@ -62,11 +80,29 @@ impl Deduper {
         Deduper { progress: Reporter::new(progress), ..self }
     }
 
+    /// Promises that the rows can be read again, by [`Deduper::finish_rereading`]. Texts and sets that do not fit in
+    /// memory are then let go once they are hashed, and the few that have to be measured are asked for again.
+    #[must_use]
+    pub fn rereading(mut self) -> Self {
+        self.collector.can_reread = true;
+        self
+    }
+
     /// Adds [`Rows`](crate::Rows) or documents.
     pub fn add<'a>(&mut self, rows: impl Into<Content<'a>>) -> Result<()> {
         let rows = rows.into();
         self.make_room(rows.len())?;
-        self.collector.add(rows, self.options.shingle, &self.workers)
+        self.collector.add(rows, &self.workers)
+    }
+
+    /// Adds texts that lie elsewhere, which spares copying each into a document.
+    pub fn add_texts(&mut self, texts: &[&str]) -> Result<()> {
+        self.make_room(texts.len()).and_then(|()| self.collector.check_takes("texts"))?;
+        texts
+            .iter()
+            .zip(self.collector.rows()..)
+            .try_for_each(|(text, row)| check_text_size(text, row, self.room.bytes()))?;
+        self.collector.add_given(&Vec::from_iter(texts.iter().map(|text| Given::Text(text))), &self.workers)
     }
 
     /// Adds one set, given as the [hashes](crate::Item::hash_text) of its items, which spares making each a string.
@@ -83,23 +119,98 @@ impl Deduper {
     /// Finds the groups. Of near rows, the earliest is kept; or with `prefer`, which has a value for each row, the one
     /// with the greatest value.
     pub fn finish(self, prefer: Option<&[Value]>) -> Result<Duplicates> {
-        let scratch = ScratchWatch::start();
-        scratch.run(|| self.join(prefer, scratch))
+        self.finish_rereading(prefer, |_| {
+            Err(Error::Input("the rows must be read again; call finish_rereading".into()))
+        })
     }
 
-    fn join(self, prefer: Option<&[Value]>, scratch: ScratchWatch) -> Result<Duplicates> {
-        let Deduper { options, room, workers, progress, collector, sample, .. } = self;
-        let progress = scratch.stopping(&progress);
-        let order = prefer.map(|values| by_preference(collector.rows(), values)).transpose()?;
-        let (corpus, job) =
-            (collector.finish(order, &room, &workers)?, &Job { room: &room, workers: &workers, progress: &progress });
-        let sketches = Sketches::new(&corpus, sample.as_deref(), &options, job)?;
-        let joiner = Joiner { corpus, sketches, radius: options.radius };
-        let (edges, crowds) = joiner.join(job)?;
-        let dropped = duplicates::dropped(&joiner, edges.values(), &crowds, job)?;
-        let by_dropped = sort_records(&room, &workers, dropped.values(), |edge: &Edge| (edge.later, 0))?;
-        let by_kept = sort_records(&room, &workers, dropped.values(), |edge: &Edge| (edge.earlier, edge.later))?;
-        Ok(Duplicates { joiner, edges, crowds, by_dropped, by_kept, scratch })
+    /// As [`Deduper::finish`], after [`Deduper::rereading`]. Each call of `read` must hand all the rows to the
+    /// [`Rereader`], as they were added. There are a few calls, or none if the rows fit in memory.
+    pub fn finish_rereading(
+        self,
+        prefer: Option<&[Value]>,
+        mut read: impl FnMut(&mut Rereader) -> Result<()>,
+    ) -> Result<Duplicates> {
+        let scratch = ScratchWatch::start();
+        let order = prefer.map(|values| by_preference(self.collector.rows(), values)).transpose()?;
+        scratch.run(|| self.hash(order.map(Order::new), true, scratch)?.join(&mut read, scratch))
+    }
+
+    /// Ends the input, and hashes the rows that are not hashed yet: all, or only those that are no copies.
+    fn hash(self, order: Option<Order>, skips_copies: bool, scratch: ScratchWatch) -> Result<Hashed> {
+        let Deduper { options, room, workers, progress, collector, sample } = self;
+        let (corpus, hashed_already) = collector.finish(order, options.radius, &workers)?;
+        let (progress, sorting) = (scratch.stopping(&progress), room.share(SORTING_SHARE));
+        let (copies, sketches) = progress.watch(Stage::Hashing, corpus.len(), |pulse| {
+            let work = Work { room: &sorting, workers: &workers, pulse };
+            let copies = corpus.copies(skips_copies, &work)?;
+            if corpus.holds_documents() {
+                return Ok((copies, hashed_already));
+            }
+            let sample = sample.unwrap_or_else(|| corpus.sample());
+            let hasher = Hasher::new(&options.join(corpus.kernel, corpus.dim, &sample), &options);
+            hasher.hash_vectors(&corpus, &copies.distinct, &work).map(|sketches| (copies, Some(sketches)))
+        })?;
+        Ok(Hashed { options, room, workers, progress, corpus, copies, sketches })
+    }
+}
+
+/// A sort gets one of this many parts of the memory, as rows and sketches have the others.
+const SORTING_SHARE: usize = 3;
+
+/// A join whose rows are all in, and hashed.
+struct Hashed {
+    options: DedupOptions,
+    room: Room,
+    workers: Workers,
+    progress: Reporter,
+    corpus: Corpus,
+    copies: Copies,
+    /// `None` if only copies are sought.
+    sketches: Option<Sketches>,
+}
+
+impl Hashed {
+    fn join(self, read: &mut dyn FnMut(&mut Rereader) -> Result<()>, scratch: ScratchWatch) -> Result<Duplicates> {
+        let Hashed { options, room, workers, progress, mut corpus, copies, sketches } = self;
+        let (sorting, measuring) = (&room.share(SORTING_SHARE), &corpus.measuring(&workers, &room)?);
+        let is_reread = corpus.holds_documents() && corpus.held.is_none() && sketches.is_some();
+        let (pairs, labels): (Mapping, Labels) = match sketches {
+            None => (Spill::new(&room).finish()?, Labels::default()),
+            Some(sketches) => progress.watch(Stage::Searching, sketches.tables, |pulse| {
+                let work = Work { room: sorting, workers: &workers, pulse };
+                let (pairs, labels) =
+                    Tables { corpus: &corpus, distinct: &copies.distinct, sketches: &sketches }.join(&work)?;
+                drop(sketches);
+                Ok((rereading::in_order(pairs.values(), &labels, corpus.len(), is_reread, &work)?, labels))
+            })?,
+        };
+
+        let (pairs, mut measured) = (pairs.values(), Measured { edges: Spill::new(&room), misses: Vec::new() });
+        let all = std::iter::once(0..pairs.len()).collect();
+        let rounds = if is_reread { rereading::rounds(&corpus, pairs, &labels, room.bytes()) } else { all };
+        for (number, round) in rounds.iter().enumerate() {
+            let pairs = &pairs[round.clone()];
+            if is_reread {
+                corpus.held = None;
+                let job = Job { room: &room, workers: &workers, progress: &progress };
+                let mut rereader = Rereader::new(&corpus, pairs, (number + 1 == rounds.len()).then_some(&labels), &job);
+                if !rereader.is_done() {
+                    read(&mut rereader)?;
+                }
+                corpus.held = Some(rereader.finish()?);
+            }
+            progress.watch(Stage::Measuring, pairs.len(), |pulse| {
+                measured.add(&corpus, pairs, &Work { room: sorting, workers: measuring, pulse })
+            })?;
+        }
+        let crowds = progress.watch(Stage::Measuring, labels.linked().count(), |pulse| {
+            Crowds::join(&labels, &corpus, &options, &mut measured, &Work { room: sorting, workers: measuring, pulse })
+        })?;
+        progress.watch(Stage::Grouping, corpus.len(), |pulse| {
+            let joined = Joined { options, corpus, copies: copies.edges, crowds, measured };
+            Duplicates::new(joined, scratch, &Work { room: sorting, workers: measuring, pulse })
+        })
     }
 }
 

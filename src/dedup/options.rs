@@ -1,5 +1,16 @@
-use crate::kinds;
+use zerocopy::IntoBytes;
+
+use super::rows::Fingerprint;
+use crate::kernels::Kernel;
+use crate::kinds::{self, Join};
 use crate::types::{Metric, Result, Shingle, ensure};
+
+/// Of the pairs that may be missed, the shares that are granted to the tables, to the codes, and to the crowds.
+const TABLES_SHARE: f64 = 0.7;
+pub const CODES_SHARE: f64 = 0.1;
+pub const CROWDS_SHARE: f64 = 0.2;
+/// The vectors by which a join is planned.
+pub const SAMPLE_ROWS: usize = 256;
 
 /// What counts as a near-duplicate.
 #[derive(Debug, Clone, PartialEq)]
@@ -7,7 +18,8 @@ use crate::types::{Metric, Result, Shingle, ensure};
 pub struct DedupOptions {
     /// Any metric but ip.
     pub metric: Metric,
-    /// The largest distance between near-duplicates. [`Metric::radius_for`] gives it for a similarity.
+    /// The largest distance between near-duplicates. [`Metric::radius_for`] gives it for a similarity. At 0, a
+    /// [`Deduper`](crate::Deduper) takes texts for duplicates only if they are the same once they are normalised.
     pub radius: f32,
     /// The probability that a pair at that distance is found, below 1. Nearer pairs are likelier to be.
     pub recall: f64,
@@ -36,6 +48,20 @@ impl DedupOptions {
             threads: 0,
             memory: None,
         }
+    }
+
+    pub(super) fn missed(&self, share: f64) -> f64 {
+        share * (1.0 - self.recall)
+    }
+
+    /// What a kind is told. `sample` has the distinct vectors with the least fingerprints.
+    pub(super) fn join<'a>(&self, kernel: Kernel, dim: usize, sample: &'a [f32]) -> Join<'a> {
+        // How small the least hashes are tells how many distinct rows there are in all.
+        let mut drawn = sample.chunks(dim.max(1));
+        let share = |last: &[f32]| Fingerprint::of(last.as_bytes()).hash[0] as f64 / u64::MAX as f64;
+        let rows = drawn.len() as f64 / drawn.nth(SAMPLE_ROWS - 1).map_or(1.0, share);
+        let (radius, recall) = (self.radius.into(), 1.0 - self.missed(TABLES_SHARE));
+        Join { kernel, metric: self.metric, dim, radius, recall, seed: self.seed, sample, rows }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -6,17 +6,14 @@
 //! 4. Rows that are not linked, even through others, are no pair. So each set of linked rows is joined by itself, on the
 //!    same plan and in the rows' own order.
 
-use std::convert::Infallible;
-
-use super::Deduper;
-use super::candidates::{CodeList, Codes, Sorter};
-use super::corpus::SAMPLE_ROWS;
-use super::sketch::Sketches;
+use super::candidates::{Candidates, CodeSieve, Crowding};
+use super::options::SAMPLE_ROWS;
+use super::sorter::Sorter;
+use super::{Deduper, Hashed};
 use crate::kernels::Kernel;
 use crate::kinds::JOIN_CODE_BYTES;
 use crate::storage::ScratchWatch;
-use crate::storage::spill::Job;
-use crate::types::{Content, Result, Rows, ensure};
+use crate::types::{Content, Metric, Pulse, Result, Rows, ensure};
 
 /// The keys and codes of the rows of one piece of a join that is shared among machines.
 #[derive(Debug, Clone, PartialEq)]
@@ -36,7 +33,7 @@ impl Deduper {
     /// The few vectors by which a join of these rows is planned; none for texts and sets. The sample of several
     /// pieces' samples is that of all their rows.
     pub fn sample(self) -> Result<Vec<f32>> {
-        ScratchWatch::start().run(|| Ok(self.collector.finish(None, &self.room, &self.workers)?.sample))
+        ScratchWatch::start().run(|| Ok(self.collector.finish(None, self.options.radius, &self.workers)?.0.sample()))
     }
 
     /// Hashes as a join of all pieces would, given their [sample](Deduper::sample).
@@ -48,38 +45,38 @@ impl Deduper {
 
     /// Hashes the rows, and goes no further.
     pub fn sketch(self) -> Result<Sketch> {
-        ScratchWatch::start().run(|| self.hash_rows())
-    }
-
-    fn hash_rows(self) -> Result<Sketch> {
-        let Deduper { options, room, workers, progress, collector, sample, .. } = self;
-        let mut corpus = collector.finish(None, &room, &workers)?;
-        let rows: Vec<u32> = (0..corpus.len() as u32).filter(|&row| !corpus.is_empty(row as usize)).collect();
-        rows.iter().for_each(|&row| corpus.distinct.insert(row));
-        let job = Job { room: &room, workers: &workers, progress: &progress };
-        let sketches = Sketches::new(&corpus, sample.as_deref(), &options, &job)?;
-        let keys =
-            (0..sketches.tables).map(|table| rows.iter().map(|&row| sketches.key(row, table)).collect()).collect();
-        let codes = rows.iter().flat_map(|&row| sketches.codes()[row as usize]).collect();
-        Ok(Sketch { rows, keys, codes, limit: sketches.limit })
+        let scratch = ScratchWatch::start();
+        scratch.run(|| self.hash(None, false, scratch).map(Sketch::of))
     }
 }
 
 impl Sketch {
+    fn of(Hashed { corpus, sketches, .. }: Hashed) -> Self {
+        let rows: Vec<u32> = (0..corpus.len() as u32).filter(|&row| !corpus.is_empty(row as usize)).collect();
+        let Some(sketches) = sketches else {
+            // Only copies are sought, so a row's fingerprint is its key and its code.
+            let hashes = || rows.iter().map(|&row| corpus.fingerprints()[row as usize].hash);
+            let codes = hashes().flat_map(|hash| [hash, [0; 2]]).flatten().flat_map(u64::to_le_bytes).collect();
+            return Sketch { keys: vec![hashes().map(|hash| hash[0] as u32).collect()], codes, limit: 0, rows };
+        };
+        let keys =
+            (0..sketches.tables).map(|table| rows.iter().map(|&row| sketches.key(row, table)).collect()).collect();
+        let codes = rows.iter().flat_map(|&row| sketches.codes()[row as usize]).collect();
+        Sketch { rows, keys, codes, limit: sketches.limit }
+    }
+
     /// Given one table's keys and the codes of some sketches, one after another: links between places in them. Any
     /// pair that this table finds is linked, directly or through others.
-    pub fn links(keys: &[u32], codes: &[u8], limit: u16) -> Result<Vec<[u32; 2]>> {
+    pub fn links(metric: Metric, keys: &[u32], codes: &[u8], limit: u16) -> Result<Vec<[u32; 2]>> {
         let fits = codes.len() == keys.len() * JOIN_CODE_BYTES && u32::try_from(keys.len()).is_ok();
         ensure!(fits, "{} keys do not go with {} bytes of codes", keys.len(), codes.len());
-        let codes = Codes { kernel: Kernel::chosen()?, codes: codes.as_chunks().0, limit };
-        let (mut list, mut pairs, mut links) = (CodeList::default(), Vec::new(), Vec::new());
-        let Ok(()) = Sorter::default().each_bucket(keys.iter().copied().zip(0..), usize::MAX, |bucket| {
-            match list.pairs(codes, bucket, &mut pairs) {
-                true => links.extend(&pairs),
-                false => links.extend(bucket[1..].iter().map(|&row| [bucket[0], row])),
-            }
-            Ok::<_, Infallible>(())
-        });
-        Ok(links)
+        let (mut sieve, mut found) =
+            (CodeSieve::new(Kernel::chosen()?, codes.as_chunks().0, limit), Candidates::default());
+        let (crowding, pulse) = (Crowding::of(metric.row_kind()), Pulse::default());
+        Sorter::default().each_bucket(keys.iter().copied().zip(0..), keys.len(), usize::MAX, |bucket| {
+            found.add(&mut sieve, bucket, crowding, &pulse)
+        })?;
+        found.pairs.extend(found.crowds.iter().flat_map(|crowd| crowd[1..].iter().map(|&row| [crowd[0], row])));
+        Ok(found.pairs)
     }
 }

@@ -37,6 +37,7 @@ named! {
         Links = "links",
         ColumnIndex = "index",
         FirstRows = "first rows",
+        KeyFilter = "key filter",
     }
 }
 

@@ -6,6 +6,7 @@ pub mod column_key;
 mod directory;
 mod envelope;
 pub mod id_filter;
+pub mod key_filter;
 mod manifest;
 pub mod postings;
 pub mod recipe;

@@ -1,6 +1,7 @@
 //! What users open and search.
 
 mod balance;
+mod containment;
 mod diversity;
 mod filtering;
 mod grouping;
@@ -18,6 +19,7 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+pub use containment::Containment;
 pub(crate) use filtering::{admitted_ids, payload_at};
 pub use info::{Info, PartInfo, SegmentInfo};
 pub use matches::{Match, Matches};

@@ -24,6 +24,7 @@ mod rotation;
 mod scalar;
 mod scan;
 mod sets;
+mod signatures;
 mod sketch;
 #[cfg(test)]
 mod tests;
@@ -35,7 +36,8 @@ pub use lines::Lines;
 pub use matrix::Matrix;
 pub use panels::{Panels, Points};
 pub use scan::{BLOCK_ROWS, CODE_ALIGN, Cutoff, Hits, SignTable, block_bytes};
-pub use sets::{distance_by_counts, may_be_within, set_distance};
+pub use sets::{distance_by_counts, set_distance};
+pub use signatures::{SIGNATURE_BITS, SIGNATURE_BYTES};
 pub use sketch::{SKETCH_ERROR, SketchQuery, sketch_bytes};
 
 use crate::types::{Content, Error, Metric, Result};

@@ -42,23 +42,9 @@ portable! {
     }
 }
 
-/// Whether two sorted sets may be within `bound` of each other. For most that are not, that shows after a few items.
-pub fn may_be_within(a: &[u64], b: &[u64], bound: f64) -> bool {
-    if bound >= 1.0 {
-        return true;
-    }
-    // One fewer than they must share, so that rounding cannot turn a pair away.
-    let needed = (((a.len() + b.len()) as f64 * (1.0 - bound) / (2.0 - bound)) as usize).saturating_sub(1);
-    let (Some(spare_a), Some(spare_b)) = (a.len().checked_sub(needed), b.len().checked_sub(needed)) else {
-        return false;
-    };
-    count_shared(a, b, |only_a, only_b| only_a <= spare_a && only_b <= spare_b).is_some()
-}
-
 /// `1 − |a ∩ b| / |a ∪ b|` for sorted sets, rounded to float32. Not finite if both are empty.
 pub fn set_distance(a: &[u64], b: &[u64]) -> f32 {
-    let shared = count_shared(a, b, |_, _| true).unwrap_or(0);
-    distance_by_counts(shared, a.len() + b.len())
+    distance_by_counts(count_shared(a, b), a.len() + b.len())
 }
 
 /// The same for two sets that have `shared` items in common, and whose sizes add up to `both`.
@@ -66,14 +52,12 @@ pub fn distance_by_counts(shared: usize, both: usize) -> f32 {
     (1.0 - shared as f64 / (both - shared) as f64) as f32
 }
 
-/// The items in both sorted sets, unless `goes_on` stops at the counts of those so far that are in one alone.
-#[inline(always)]
-fn count_shared(a: &[u64], b: &[u64], goes_on: impl Fn(usize, usize) -> bool) -> Option<usize> {
+/// The items in both sorted sets.
+fn count_shared(a: &[u64], b: &[u64]) -> usize {
     let (mut i, mut j, mut shared) = (0, 0, 0);
     // Without a branch on the order, which cannot be predicted.
     while let (Some(x), Some(y)) = (a.get(i), b.get(j)) {
         (shared, i, j) = (shared + usize::from(x == y), i + usize::from(x <= y), j + usize::from(y <= x));
-        goes_on(i - shared, j - shared).then_some(())?;
     }
-    Some(shared)
+    shared
 }

@@ -54,6 +54,11 @@ pub trait Kind: Sync {
         true
     }
 
+    /// Whether a part keeps a Bloom filter of the keys that [`Model::encode_with_keys`] gives.
+    fn filters_keys(&self) -> bool {
+        false
+    }
+
     /// Refuses a metric, a size or a setting that it cannot serve.
     fn check(&self, recipe: &Recipe, dim: usize) -> Result<()>;
 
@@ -130,6 +135,11 @@ pub type Efforts = Vec<Vec<(f32, f32)>>;
 pub trait Model: Send + Sync {
     /// Appends, for each row, its posting in each table and then any shared code, as the [`Layout`] sizes them.
     fn encode(&self, rows: Content, out: &mut Vec<u8>);
+
+    /// The same, and if its kind filters keys, appends each row's key in each table.
+    fn encode_with_keys(&self, rows: Content, out: &mut Vec<u8>, _keys: &mut Vec<u64>) {
+        self.encode(rows, out);
+    }
 
     /// Whether `encoded` is right for one row.
     fn confirms(&self, row: Content, encoded: &[u8]) -> bool {

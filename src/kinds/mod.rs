@@ -20,5 +20,5 @@ pub use interface::{Advice, Kind, Model, Neighbours, StandIn, Task};
 pub use lsh::{Agreement, Angle};
 #[cfg(test)]
 pub use registry::quick_recipes;
-pub use registry::{check, check_join, of, sketcher, variants};
+pub use registry::{check, check_join, of, recentring, sketcher, variants};
 pub use shared::*;

@@ -1,7 +1,7 @@
 //! Which kind serves each family, and the checks that span them.
 
 use super::interface::Kind;
-use super::shared::{Join, Sketcher};
+use super::shared::{Join, Recentring, Sketcher};
 use super::{hamming, ivf, lsh, minhash};
 use crate::format::{Planes, Recipe, SphereOptions};
 use crate::types::{Family, Metric, Result, RowKind, Rows, ensure};
@@ -19,8 +19,17 @@ pub fn of(family: Family) -> &'static dyn Kind {
 pub fn sketcher(join: &Join) -> Sketcher {
     match join.metric.row_kind() {
         RowKind::Vectors => lsh::join::sketcher(join),
-        RowKind::Documents => minhash::sketcher(join),
+        RowKind::Documents => minhash::join::sketcher(join),
         RowKind::Bits => hamming::join::sketcher(join),
+    }
+}
+
+/// How a join takes the rows of a crowd apart.
+pub fn recentring(join: &Join) -> Box<dyn Recentring> {
+    match join.metric.row_kind() {
+        RowKind::Vectors => lsh::join::recentring(join),
+        RowKind::Documents => minhash::join::recentring(join),
+        RowKind::Bits => hamming::join::recentring(join),
     }
 }
 

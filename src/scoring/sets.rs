@@ -1,7 +1,7 @@
 //! Exact search among texts and sets.
 //!
 //! The queries' items go into one table. Each row is shingled once and looked up in it, which counts what it shares with every
-//! query. Only a row that shares enough with one is sorted, to count its own items.
+//! query. Only a row that shares enough with one has its own items counted.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::Nearest;
 use crate::kernels::distance_by_counts;
 use crate::part::Part;
-use crate::types::{Position, Result, Shingler};
+use crate::types::{ItemSet, Position, Result, Shingler};
 
 /// The items of the queries that share one pass.
 const ITEMS_AT_ONCE: usize = 1 << 20;
@@ -29,8 +29,14 @@ impl Hasher for Unchanged {
     }
 }
 
-/// Where in a list the queries that have an item are, and the last row that had it.
-struct Holders(Range<u32>, Position);
+/// The queries that have an item, as a place in a list.
+struct Holders {
+    listed: Range<u32>,
+    /// Most queries have it, as they may a header, so those listed are the ones that lack it.
+    is_common: bool,
+    /// The last row that had it.
+    row: Position,
+}
 
 /// Offers each of `searches` the rows at `positions`, which they all admit.
 pub fn scan(
@@ -64,34 +70,44 @@ fn pass(part: &Part, positions: impl Iterator<Item = Position>, searches: &mut [
     pairs.sort_unstable();
     // A sparse table turns most items away at its first probe.
     let room = pairs.len().max(4096);
-    let (mut table, mut end) = (HashMap::with_capacity_and_hasher(room, BuildHasherDefault::<Unchanged>::default()), 0);
+    let mut table = HashMap::with_capacity_and_hasher(room, BuildHasherDefault::<Unchanged>::default());
+    let mut numbers = Vec::<u32>::new();
     for same in pairs.chunk_by(|a, b| a.0 == b.0) {
-        end += same.len() as u32;
-        table.insert(same[0].0, Holders(end - same.len() as u32..end, Position::MAX));
+        let (start, is_common) = (numbers.len() as u32, 2 * same.len() > searches.len());
+        let mut holders = same.iter().map(|&(_, number)| number).peekable();
+        match is_common {
+            true => numbers.extend((0..searches.len() as u32).filter(|number| holders.next_if_eq(number).is_none())),
+            false => numbers.extend(holders),
+        }
+        table.insert(same[0].0, Holders { listed: start..numbers.len() as u32, is_common, row: Position::MAX });
     }
-    let numbers: Vec<u32> = pairs.into_iter().map(|(_, number)| number).collect();
+    drop(pairs);
     let mut least: Vec<u32> = searches.iter().map(|nearest| needed(nearest)).collect();
     let (mut shingler, mut items) = (Shingler::new(part.manifest.recipe.shingle()), Vec::new());
-    let (mut shared, mut rows) = (vec![0u32; searches.len()], 0);
+    let (mut shared, mut distinct, mut rows) = (vec![0u32; searches.len()], ItemSet::default(), 0);
     for position in positions {
         rows += 1;
         shingler.items(&part.document(position, &part.row(position)?)?, &mut items);
         shared.fill(0);
+        let mut common = 0u32;
         for item in &items {
-            if let Some(Holders(range, last)) = table.get_mut(item).filter(|holders| holders.1 != position) {
-                *last = position;
-                numbers[range.start as usize..range.end as usize].iter().for_each(|&it| shared[it as usize] += 1);
+            if let Some(Holders { listed, is_common, row }) = table.get_mut(item).filter(|it| it.row != position) {
+                (*row, common) = (position, common + u32::from(*is_common));
+                for &number in &numbers[listed.start as usize..listed.end as usize] {
+                    shared[number as usize] =
+                        shared[number as usize].wrapping_add_signed(if *is_common { -1 } else { 1 });
+                }
             }
         }
+        shared.iter_mut().for_each(|shared| *shared = shared.wrapping_add(common));
         if !shared.iter().zip(&least).fold(false, |any, (shared, least)| any | (shared >= least)) {
             continue;
         }
-        items.sort_unstable();
-        items.dedup();
+        distinct.refill(&items);
         for (number, &shared) in shared.iter().enumerate() {
             if shared >= least[number] {
                 let nearest = &mut *searches[number];
-                let distance = distance_by_counts(shared as usize, nearest.items().len() + items.len());
+                let distance = distance_by_counts(shared as usize, nearest.items().len() + distinct.len());
                 nearest.offer_distance(position, distance.into())?;
                 least[number] = needed(nearest);
             }

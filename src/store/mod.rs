@@ -8,6 +8,7 @@ mod directory;
 mod file;
 mod group;
 mod inherit;
+mod intake;
 mod jobs;
 mod latest;
 mod merging;
@@ -23,6 +24,7 @@ mod writer;
 
 pub use builder::{BuildOptions, Builder};
 pub use changes::{Committed, Transaction};
+pub use intake::{Intake, Sifted};
 pub use salvage::{Lost, Salvaged, salvage};
 pub use save::SaveOptions;
 pub use writer::Store;

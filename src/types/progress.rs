@@ -30,6 +30,8 @@ named! {
         Linking = "linking",
         /// Waiting for another writer to finish.
         Waiting = "waiting",
+        /// Taking the exact distance of the pairs that may be near-duplicates.
+        Measuring = "measuring",
     }
 }
 

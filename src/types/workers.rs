@@ -26,6 +26,12 @@ impl Workers {
         if count < self.count() { Workers::new(self.count(), count) } else { Ok(self.clone()) }
     }
 
+    /// How many threads a user's number stands for.
+    #[cfg(feature = "input")]
+    pub fn count_for(threads: usize) -> usize {
+        if threads == 0 { cores() } else { threads }
+    }
+
     /// All cores but one, and at least one.
     pub fn spare_cores() -> usize {
         (cores() - 1).max(1)

@@ -176,3 +176,148 @@ fn wrong_use_is_refused_before_anything_is_written() {
     cases.into_iter().for_each(|(arguments, words)| folder.run(&format!("dedup {arguments}")).fails(2, words));
     assert_eq!((folder.names().len(), folder.read("a.jsonl")), (3, TEXTS.into()));
 }
+
+#[test]
+fn marked_rows_are_the_same_but_for_two_columns() {
+    let files = [
+        (
+            "a.jsonl",
+            "\u{feff}{\"id\":\"a\\\"\",\"text\":\"same\"} \r\n\n{\"id\": \"b\", \"text\": \"Same\" }\n{\"id\":\"c\",\"text\":\"é\"}",
+            "\u{feff}{\"id\":\"a\\\"\",\"text\":\"same\", \"duplicate_of\": null, \"group_size\": 2} \r\n\n\
+             {\"id\": \"b\", \"text\": \"Same\" , \"duplicate_of\": \"a\\\"\", \"group_size\": 2}\n\
+             {\"id\":\"c\",\"text\":\"é\", \"duplicate_of\": null, \"group_size\": 1}",
+        ),
+        (
+            "a.csv",
+            "A title\r\n\r\nid;text\r\n\"a;\";\"same\r\né\"\r\nb;\"same\né\"\r\n;\r\nc;other",
+            "A title\r\n\r\nid;text;duplicate_of;group_size\r\n\"a;\";\"same\r\né\";;2\r\nb;\"same\né\";\"a;\";2\r\n;\r\nc;other;;1",
+        ),
+        ("a.csv", "text,n,\nsame,1\nsame,2,\n", "text,n,,duplicate_of,group_size\nsame,1,,,2\nsame,2,,0,2\n"),
+        (
+            "a.tsv",
+            "n\ttext\n1\t\"same\n2\t\"same\n",
+            "n\ttext\tduplicate_of\tgroup_size\n1\t\"same\t\t2\n2\t\"same\t0\t2\n",
+        ),
+    ];
+    for (name, given, marked) in files {
+        let folder = Folder::new();
+        let mark = |bytes: Vec<u8>, output: &str| {
+            folder.write(name, bytes);
+            folder.run(&format!("dedup {name} --threshold 0.9 --force --mark {output}")).succeeds();
+            folder.read(output)
+        };
+        assert_eq!(String::from_utf8(mark(given.into(), "out")).unwrap(), marked);
+        assert_eq!(
+            mark(utf16(given.trim_start_matches('\u{feff}')), "out"),
+            utf16(marked.trim_start_matches('\u{feff}'))
+        );
+        assert_eq!(zstd::decode_all(&mark(gzip(given.as_bytes()), "out.zst")[..]).unwrap(), marked.as_bytes());
+    }
+    let folder = folder_with_texts();
+    folder.run("build a.jsonl -o a.lsh --shingle word:1").succeeds();
+    folder.run("dedup a.lsh --threshold 0.7 --mark b.lsh").succeeds();
+    assert_eq!(folder.run("count b.lsh --where duplicate_of='a'").succeeds(), [1]);
+    folder.run(&format!("dedup a.jsonl {NEAR} --mark b.jsonl")).succeeds();
+    folder.write("bare.jsonl", "\"a text\"\n");
+    folder.write("a.txt", "a text\n");
+    for (input, words) in
+        [("b.jsonl", "\"duplicate_of\" already"), ("bare.jsonl", "no object"), ("a.txt", "no columns")]
+    {
+        folder.run(&format!("dedup {input} --threshold 0.8 --mark out")).fails(2, &[words]);
+    }
+    folder.run("dedup a.jsonl --threshold 0.8 --mark out --keep ./out").fails(2, &["two outputs"]);
+}
+
+#[test]
+fn contains_finds_a_question_inside_a_page() {
+    let folder = Folder::new();
+    folder.write("test.txt", "what is the capital of peru\nhow many legs has a spider got\n");
+    folder.write("pages.txt", "a page of other things\nquiz: What is the capital of France and more and more words\n");
+    folder.run("build test.txt -o test.lsh --shingle word:3").succeeds();
+    let ran = folder.run("dedup pages.txt --against test.lsh --contains 0.75 --keep clean.txt --report a.html");
+    assert_eq!(ran.succeeds(), [json!({"id": 1, "duplicate_of": 0, "distance": 0.25})]);
+    assert_eq!(folder.read("clean.txt"), b"a page of other things\n");
+    assert_mentions(String::from_utf8(folder.read("a.html")).unwrap(), &["share contained 0.75", "<mark>peru</mark>"]);
+    assert!(folder.run("dedup pages.txt --against test.lsh --contains 0.75 --shingle word:5").succeeds().is_empty());
+    folder.run("dedup pages.txt --contains 0.5").fails(2, &["--against"]);
+    folder.run("dedup pages.txt --against test.lsh --contains 50").fails(2, &["at most 1"]);
+}
+
+#[test]
+fn into_appends_what_is_new_and_a_second_run_adds_nothing() {
+    let folder = folder_with_texts();
+    let stored = || {
+        folder.run("export crawl -o all.jsonl --force").succeeds();
+        let line =
+            |line: &str| serde_json::from_str::<serde_json::Value>(line).map(|row| json!([row["id"], row["stars"]]));
+        String::from_utf8(folder.read("all.jsonl")).unwrap().lines().map(|it| line(it).unwrap()).collect::<Vec<_>>()
+    };
+    let first = folder.run(&format!("dedup a.jsonl {NEAR} --into crawl --payload stars"));
+    assert_eq!(first.succeeds(), [json!({"id": "b", "duplicate_of": "a", "distance": 0.25})]);
+    let before = stored();
+    assert_eq!(before, [json!(["a", 1]), json!(["d", 2]), json!(["e", 3])]);
+    assert_eq!(folder.run("dedup a.jsonl --threshold 0.7 --into crawl").succeeds().len(), 4);
+    assert_eq!(stored(), before);
+
+    // f is dropped for the store's row, so g, which is near f alone, is new.
+    let line = |id, text, stars| format!("{}\n", json!({"id": id, "text": text, "stars": stars}));
+    let next = [
+        line("f", "something else here", 1),
+        line("g", "something else here too", 2),
+        line("h", "x y", 3),
+        line("i", "y x", 4),
+    ];
+    folder.write("b.jsonl", next.concat());
+    let dropped = folder.run("dedup b.jsonl --threshold 0.6 --into crawl --prefer stars --keep new.jsonl").succeeds();
+    assert_eq!(
+        Vec::from_iter(dropped.iter().map(|it| json!([it["id"], it["duplicate_of"]]))),
+        [json!(["f", "e"]), json!(["h", "i"])]
+    );
+    assert_eq!(stored()[3..], [json!(["g", 2]), json!(["i", 4])]);
+    assert_eq!(folder.read("new.jsonl"), [&*next[1], &next[3]].concat().as_bytes());
+
+    folder.write("c.jsonl", line("new", "brand new", 0) + &line("a", "changed throughout", 9));
+    folder.run("dedup c.jsonl --threshold 0.7 --into crawl").fails(2, &["\"a\"", "upsert"]);
+    folder.run("dedup c.jsonl --threshold 0.7 --into crawl --shingle word:2").fails(2, &["word:1"]);
+    folder.run("dedup c.jsonl --threshold 0.7 --into a.jsonl").fails(2, &["a.jsonl"]);
+    assert_eq!((stored().len(), folder.read("a.jsonl")), (5, TEXTS.into()));
+    folder.run("dedup c.jsonl --threshold 0.7 --into crawl --upsert").succeeds();
+    assert_eq!(stored()[4..], [json!(["new", 0]), json!(["a", 9])]);
+
+    // Rows without ids are named by the numbers that the store gives them.
+    for (text, id) in [("p\nq\nq\n", 1), ("q\nr\nr\n", 2)] {
+        folder.write("d.txt", text);
+        let dropped = folder.run("dedup d.txt --threshold 0.8 --into numbered").succeeds();
+        assert_eq!(dropped.last(), Some(&json!({"id": 2, "duplicate_of": id, "distance": 0.0})));
+    }
+}
+
+#[test]
+fn the_report_shows_pairs_at_the_threshold_as_text() {
+    let (folder, shared) = (Folder::new(), "one two three four five six seven eight <script>alert(1)</script>");
+    let rows = [("<b>a", "<i>first"), ("b", "second&"), ("c", "third and more")];
+    folder.write(
+        "a.jsonl",
+        rows.map(|(id, end)| format!("{}\n", json!({"id": id, "text": format!("{shared} {end}")}))).concat(),
+    );
+    folder.run("dedup a.jsonl --shingle word:1 --threshold 0.75 --report a.html").succeeds();
+    let page = String::from_utf8(folder.read("a.html")).unwrap();
+    assert_mentions(
+        &page,
+        &[
+            "1 of 3 rows",
+            "similarity 0.8182",
+            "<mark>&lt;i&gt;first</mark>",
+            "<mark>second&amp;</mark>",
+            "&lt;b&gt;a",
+            "<svg",
+        ],
+    );
+    assert!(!page.contains("<script") && !page.contains("<b>a"));
+    folder.run("dedup a.jsonl --threshold 0.75 --report a.html").fails(2, &["--force"]);
+    folder.run("dedup a.jsonl --threshold 0.75 --report a.jsonl --force").fails(2, &["also be the output"]);
+    folder.write("a.npy", npy::float32(&Data::of(&[[1.0], [1.5], [9.0]])));
+    for arguments in ["a.npy --metric l2 --radius 1", "a.jsonl --threshold 1"] {
+        folder.run(&format!("dedup {arguments} --report a.html --force")).succeeds();
+    }
+}

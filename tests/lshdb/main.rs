@@ -6,6 +6,7 @@ mod support;
 
 mod answers;
 mod bad_input;
+mod boilerplate;
 mod conformance;
 mod damage;
 mod dedup;

@@ -207,3 +207,27 @@ fn a_store_of_texts_takes_appends_deletes_filters_and_compaction() {
         store.compact(false).unwrap();
     }
 }
+
+#[test]
+fn the_filter_of_keys_spares_new_rows_their_lookups_and_is_checked_deeply() {
+    let folder = Folder::new();
+    let (index, _) = halves(&folder, 28, 6);
+    let candidates = |index: &Index, queries: &[Document]| -> (usize, usize) {
+        let found = index.search_batch(queries, &at_least(0.7)).unwrap();
+        (found.iter().map(|it| it.work.candidates).sum(), found.iter().map(|it| it.ids.len()).sum())
+    };
+    let new: Vec<Document> = (0..500).map(|row| set(100 * row..100 * row + 30)).collect();
+    let filter = index.info().unwrap().segments.into_iter().find(|segment| segment.name == "key filter").unwrap();
+    let with_filter_of = |byte: u8| {
+        let mut bytes = folder.read("a.lsh");
+        bytes[filter.offset as usize..][..filter.bytes as usize].fill(byte);
+        crate::support::reseal::reseal(&mut bytes);
+        Index::open(folder.write(&format!("{byte}.lsh"), bytes)).unwrap()
+    };
+    let (open_to_all, closed) = (with_filter_of(0xff), with_filter_of(0));
+    assert!(20 * candidates(&index, &new).0 < candidates(&open_to_all, &new).0);
+    let stored = index.sample(500).unwrap().documents;
+    assert_eq!(candidates(&index, &stored), candidates(&open_to_all, &stored));
+    index.verify_deeply(1, None, unheard).unwrap();
+    assert_mentions(closed.verify_deeply(1, None, unheard).unwrap_err(), &["key filter", "lacks a key"]);
+}

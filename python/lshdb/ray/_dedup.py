@@ -62,11 +62,11 @@ def _sketch(piece: Piece, plan: _Plan, shares: int) -> tuple[Any, ...]:
 
 
 @ray.remote
-def _link(keys: list[Any], codes: list[Any], limit: int) -> NDArray[np.uint32]:
+def _link(keys: list[Any], codes: list[Any], limit: int, metric: str) -> NDArray[np.uint32]:
     pieces, joined = ray.get(keys), np.concatenate(ray.get(codes))
     links = np.empty((0, 2), np.uint32)
     for table in range(len(pieces[0])):
-        more = _lshdb.links(np.concatenate([piece[table] for piece in pieces]), joined, limit)
+        more = _lshdb.links(metric, np.concatenate([piece[table] for piece in pieces]), joined, limit)
         links = np.unique(np.concatenate([links, more]).view(np.uint64)).view(np.uint32).reshape(-1, 2)
     return links
 
@@ -131,7 +131,7 @@ def dedup(
     own_names, own_rows, limits = zip(*ray.get(facts), strict=True)
     names, rows = all_names([batch for piece in own_names for batch in piece]), np.concatenate(own_rows)
     roots = np.arange(len(rows))
-    for links in [_link.remote(own, codes, limits[0]) for own in keys]:
+    for links in [_link.remote(own, codes, limits[0], metric) for own in keys]:
         roots = _connect(roots, ray.get(links))
 
     is_linked = np.bincount(roots)[roots] > 1

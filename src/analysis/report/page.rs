@@ -13,26 +13,14 @@ const STYLE: &str = include_str!("style.css");
 impl Evaluation {
     /// The report: advice, plots and tables, in one self-contained page.
     pub fn to_html(&self) -> String {
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                    title { "lshdb eval: " (self.path) }
-                    style { (PreEscaped(STYLE)) }
-                }
-                body {
-                    h1 { "Evaluation of " code { (self.path) } }
-                    h2 { "Advice" }
-                    ul #advice { @for line in &self.advice { li { (line) } } }
-                    @if !self.ladder.is_empty() { (self.measurements()) }
-                    (section("index", "", None, &facts(&self.info)))
-                }
-            }
+        let body = html! {
+            h1 { "Evaluation of " code { (self.path) } }
+            h2 { "Advice" }
+            ul #advice { @for line in &self.advice { li { (line) } } }
+            @if !self.ladder.is_empty() { (self.measurements()) }
+            (section("index", "", None, &facts(&self.info)))
         };
-        page.into_string()
+        page(&format!("lshdb eval: {}", self.path), body)
     }
 
     fn measurements(&self) -> Markup {
@@ -65,7 +53,24 @@ impl Evaluation {
     }
 }
 
-fn section(id: &str, note: &str, chart: Option<Chart>, table: &Table) -> Markup {
+pub fn page(title: &str, body: Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                title { (title) }
+                style { (PreEscaped(STYLE)) }
+            }
+            body { (body) }
+        }
+    };
+    page.into_string()
+}
+
+pub fn section(id: &str, note: &str, chart: Option<Chart>, table: &Table) -> Markup {
     let is_number = |column: usize| table.headings.get(column).is_some_and(|heading| heading.starts_with('>'));
     html! {
         section #(id) {
@@ -115,7 +120,7 @@ fn shares(title: &'static str, range: Range<f64>) -> Axis {
 }
 
 /// Labels the whole numbers alone.
-fn whole(title: &'static str, range: Range<f64>, value: fn(f64) -> f64) -> Axis {
+pub fn whole(title: &'static str, range: Range<f64>, value: fn(f64) -> f64) -> Axis {
     let label = move |x: f64| if (x - x.round()).abs() < 1e-6 { value(x.round()).to_string() } else { String::new() };
     Axis { title, range, label: Box::new(label) }
 }
@@ -158,7 +163,7 @@ fn s_curve(groups: &[Collisions]) -> Chart {
 }
 
 /// Bars of `width`, side by side from `first`.
-fn histogram(x: Axis, title: &'static str, counts: &[usize], first: f64, width: f64) -> Chart {
+pub fn histogram(x: Axis, title: &'static str, counts: &[usize], first: f64, width: f64) -> Chart {
     let most = counts.iter().copied().max().unwrap_or(0).max(1) as f64;
     let points = (0..).zip(counts).map(|(bar, &count)| (first + f64::from(bar) * width, count as f64)).collect();
     let series = vec![Series { name: "", mark: Mark::Bars(width), colour: 0, points }];

@@ -17,11 +17,12 @@ const LINES_AT_ONCE: usize = 10_000;
 /// What rows are called, by their numbers.
 #[derive(Default)]
 pub struct Labels {
-    rows: usize,
+    pub rows: usize,
     /// Ids while they come, and after that. There are none if rows go by their numbers.
     coming: IdSpool,
     ids: Option<SpooledIds>,
-    json_ids: JsonIds,
+    pub json_ids: JsonIds,
+    pub has_text_ids: bool,
     /// The start of each of the first rows, for the summary.
     excerpts: Vec<String>,
     most_excerpts: usize,
@@ -39,10 +40,16 @@ impl Labels {
         self.has_texts |= records.documents.iter().any(|document| matches!(document, Document::Text(_)));
         self.excerpts.extend(records.documents.iter().take(self.most_excerpts - self.excerpts.len()).map(excerpt));
         self.json_ids = self.json_ids.or(JsonIds::among(ids));
+        self.has_text_ids |= ids.iter().any(|id| id.as_text().is_some());
         self.coming.append(ids)
     }
 
-    fn id(&self, row: usize) -> Result<Id> {
+    /// To be called after the last rows.
+    pub fn finish(&mut self) -> Result<()> {
+        std::mem::take(&mut self.coming).finish().map(|ids| self.ids = Some(ids))
+    }
+
+    pub fn id(&self, row: usize) -> Result<Id> {
         Ok(self.ids.as_ref().map_or(Ok(None), |ids| ids.get(row))?.unwrap_or(Id::Int(row as u64)))
     }
 
@@ -59,6 +66,10 @@ fn shown(id: &Id, excerpt: Option<&String>) -> String {
 pub struct Report {
     pub are_pairs: bool,
     pub groups: Option<usize>,
+    /// Whether a distance is the share of a stored row that another lacks.
+    pub is_containment: bool,
+    /// Whether the rows that are kept went into a store.
+    pub is_intake: bool,
     options: DedupOptions,
     output: Output,
     labels: Labels,
@@ -75,14 +86,25 @@ impl Report {
     pub fn new(options: &DedupOptions, are_pairs: bool, common: &Common) -> Self {
         let (options, output) = (options.clone(), Output::new(common));
         let (groups, labels, dropped, empty, lines, waiting, examples) = Default::default();
-        Report { are_pairs, groups, options, output, labels, dropped, empty, lines, waiting, examples }
+        Report {
+            are_pairs,
+            groups,
+            is_containment: false,
+            is_intake: false,
+            options,
+            output,
+            labels,
+            dropped,
+            empty,
+            lines,
+            waiting,
+            examples,
+        }
     }
 
-    pub fn count(&mut self, mut labels: Labels, dropped: usize, mut empty: impl Iterator<Item = usize>) -> Result<()> {
-        labels.ids = Some(std::mem::take(&mut labels.coming).finish()?);
+    pub fn count(&mut self, labels: Labels, dropped: usize, mut empty: impl Iterator<Item = usize>) {
         (self.labels, self.dropped, self.empty) =
             (labels, dropped, empty.next().map(|first| (first, 1 + empty.count())));
-        Ok(())
     }
 
     /// Two of the rows: the earlier or the kept one, and the other.
@@ -142,7 +164,8 @@ impl Report {
     fn nearness(&self, distance: f32) -> String {
         // Enough digits for any threshold, and too few to show float32's rounding.
         let similarity = ((1.0 - f64::from(distance)) * 1e6).round() / 1e6;
-        self.options.metric.similarity().map_or(format!("distance {distance}"), |name| format!("{name} {similarity}"))
+        let name = if self.is_containment { Some("a share of") } else { self.options.metric.similarity() };
+        name.map_or(format!("distance {distance}"), |name| format!("{name} {similarity}"))
     }
 
     pub fn finish(mut self, started: Instant) -> Result<()> {
@@ -157,8 +180,13 @@ impl Report {
         let seconds = started.elapsed().as_secs_f64();
         note(format_args!("{rows} rows: {dropped} duplicates {place}, {kept} kept{pairs}; {seconds:.1} s"));
         let beyond = if metric.similarity().is_some() { "more" } else { "less" };
-        note(format_args!("duplicates have {} or {beyond}; recall {recall}", self.nearness(radius)));
-        if self.labels.has_texts {
+        let are_copies = radius == 0.0 && self.labels.has_texts && self.groups.is_some();
+        match self.is_containment {
+            _ if are_copies => note("duplicates are the same in NFKC, case-folded, with single spaces between words"),
+            true => note(format_args!("they contain {} or more of a row of the index", self.nearness(radius))),
+            false => note(format_args!("duplicates have {} or {beyond}; recall {recall}", self.nearness(radius))),
+        }
+        if self.labels.has_texts && !are_copies {
             note(format_args!(
                 "shingles: {shingle}, of the text in NFKC, case-folded, with single spaces between words"
             ));
@@ -166,7 +194,8 @@ impl Report {
         if let Some((first, empty)) = self.empty {
             let what = if metric.row_kind() == RowKind::Documents { "empty rows" } else { "zero rows" };
             let (rows, first) = (count(empty), shown(&self.labels.id(first)?, None));
-            note(format_args!("note: {what}: {rows}, first {first}. They are like nothing, and are kept"));
+            let fate = if self.is_intake { "are kept, but not stored" } else { "are kept" };
+            note(format_args!("note: {what}: {rows}, first {first}. They are like nothing, and {fate}"));
         }
         if !self.examples.is_empty() {
             note("the least alike of those found:");

@@ -1,25 +1,25 @@
-//! The rows that `dedup` compares, from files or from an index, and the same again without duplicates.
+//! The rows that `dedup` compares, from files or from an index.
 
 use std::path::{Path, PathBuf};
 
-use lshdb::input::{Format, Keeper as FileKeeper, ReadOptions, in_file};
+use lshdb::input::{Format, ReadOptions, in_file};
 use lshdb::table::{Columns, Payloads};
-use lshdb::{BuildOptions, Builder, Column, Error, Index, Records, Result, Stage, Value, is_url};
+use lshdb::{Error, Index, Records, Result, Stage, Value, is_url};
 
-use crate::cli::Common;
-use crate::cli::output::note;
 use crate::cli::signals::Interruptible;
 use crate::cli::source::Files;
 
-pub enum Rows {
+pub enum Origin {
     Files(Box<Files>),
-    /// With the payload to prefer rows by.
-    Index(Index, Option<String>),
+    Index(Index),
 }
 
-pub enum Keeper<'a> {
-    Files(FileKeeper<'a>),
-    Index(&'a Index, Box<Builder>),
+pub struct Rows {
+    pub origin: Origin,
+    /// The column to prefer rows by.
+    prefer: Option<String>,
+    /// The payloads that are wanted for their own sake.
+    payloads: Payloads,
 }
 
 /// The index at `path`, unless it is input of another kind.
@@ -38,90 +38,101 @@ fn index_at(path: &Path, options: &ReadOptions) -> Result<Option<Index>> {
 }
 
 impl Rows {
-    pub fn open(paths: &[PathBuf], ids: Option<&Path>, options: ReadOptions) -> Result<Self> {
+    pub fn open(
+        paths: &[PathBuf],
+        ids: Option<&Path>,
+        prefer: Option<String>,
+        mut options: ReadOptions,
+    ) -> Result<Self> {
         let index = if let [path] = paths { index_at(path, &options)? } else { None };
-        let Some(index) = index else { return Ok(Rows::Files(Box::new(Files::open(paths, ids, options)?))) };
-        let Columns { id, vector, text, set, payloads, .. } = options.columns;
+        let payloads = options.columns.payloads.clone();
+        let Some(index) = index else {
+            match (&mut options.columns.payloads, &prefer) {
+                (Payloads::Named(names) | Payloads::Among(names), Some(name)) if !names.contains(name) => {
+                    names.push(name.clone())
+                }
+                (none @ Payloads::None, Some(name)) => *none = Payloads::Named(vec![name.clone()]),
+                _ => {}
+            }
+            return Ok(Rows { origin: Origin::Files(Box::new(Files::open(paths, ids, options)?)), prefer, payloads });
+        };
+        let Columns { id, vector, text, set, .. } = options.columns;
         if ids.is_some() || [id, vector, text, set].iter().any(Option::is_some) {
             return Err(in_file(index.path(), "an index has its own ids and rows, so there are no columns to choose"));
         }
-        let prefer = if let Payloads::Named(mut names) = payloads { names.pop() } else { None };
-        let columns = index.columns()?;
-        match prefer {
-            Some(name) if name != "id" && !columns.contains(&name) => {
+        let (columns, named) =
+            (index.columns()?, if let Payloads::Named(names) = &payloads { &names[..] } else { &[] });
+        match prefer.iter().filter(|name| *name != "id").chain(named).find(|name| !columns.contains(name)) {
+            Some(name) => {
                 Err(in_file(index.path(), format!("there is no column {name:?}. The columns are {columns:?}")))
             }
-            _ => Ok(Rows::Index(index, prefer)),
+            None => Ok(Rows { origin: Origin::Index(index), prefer, payloads }),
         }
     }
 
     pub fn index(&self) -> Option<&Index> {
-        if let Rows::Index(index, _) = self { Some(index) } else { None }
+        if let Origin::Index(index) = &self.origin { Some(index) } else { None }
     }
 
     pub fn dim(&self) -> Option<usize> {
-        match self {
-            Rows::Files(files) => files.source.dim(),
-            Rows::Index(index, _) => Some(index.dim()),
+        match &self.origin {
+            Origin::Files(files) => files.source.dim(),
+            Origin::Index(index) => Some(index.dim()),
         }
     }
 
-    /// Hands `take` every batch, with no payload but the one to prefer rows by. Returns the number of rows in each file.
-    pub fn read(&self, progress: &Interruptible, mut take: impl FnMut(Records) -> Result<()>) -> Result<Vec<usize>> {
-        let (index, prefer) = match self {
-            Rows::Files(files) => return files.read(progress, take),
-            Rows::Index(index, prefer) => (index, prefer),
-        };
-        let (mut done, columns) = (0, index.columns()?);
-        index.records(|mut records| {
-            records.payloads.retain(|column| Some(&column.name) == prefer.as_ref());
-            if let Some(name) = prefer.as_ref().filter(|_| records.payloads.is_empty()) {
-                // A store's older parts may lack a column.
-                let value = |id: &lshdb::Id| if columns.contains(name) { Value::Null } else { id.clone().into() };
-                records.payloads.push(Column::new(name, records.ids.iter().flatten().map(value)));
+    /// Hands `take` every batch. Returns the number of rows in each file, and the ranks of any values to prefer them by.
+    pub fn read(
+        &self,
+        progress: &Interruptible,
+        mut take: impl FnMut(Records) -> Result<()>,
+    ) -> Result<(Vec<usize>, Option<Vec<Value>>)> {
+        let (mut values, stored) = (Vec::new(), self.index().map(Index::columns).transpose()?.unwrap_or_default());
+        let mut take = |mut records: Records| {
+            if let Some(name) = &self.prefer {
+                values.extend(self.values_to_prefer(name, &records, &stored)?);
             }
-            done += records.len();
-            take(records).and_then(|()| progress.check(Stage::Reading, done as u64, index.len() as u64))
-        })?;
-        Ok(vec![done])
+            records.payloads.retain(|column| match &self.payloads {
+                Payloads::Named(names) | Payloads::Among(names) => {
+                    names.iter().any(|it| it.eq_ignore_ascii_case(&column.name))
+                }
+                Payloads::All => true,
+                Payloads::None => false,
+            });
+            take(records)
+        };
+        let counts = match &self.origin {
+            Origin::Files(files) => files.read(progress, take)?,
+            Origin::Index(index) => {
+                let mut done = 0;
+                index.records(|records| {
+                    done += records.len();
+                    take(records).and_then(|()| progress.check(Stage::Reading, done as u64, index.len() as u64))
+                })?;
+                vec![done]
+            }
+        };
+        Ok((counts, self.prefer.as_ref().map(|_| Value::ranks(values))))
     }
 
-    pub fn keeper(&self, path: &Path, force: bool, common: &Common) -> Result<Keeper<'_>> {
-        let index = match self {
-            Rows::Files(files) => {
-                let keeper = FileKeeper::new(&files.source, path, force)?;
-                keeper.notes().iter().for_each(note);
-                return Ok(Keeper::Files(keeper));
-            }
-            Rows::Index(index, _) => index,
-        };
-        if let Some(format) = Format::of_name(path) {
-            return Err(in_file(
-                path,
-                format!("what is kept of an index is an index; export turns that into {format}"),
-            ));
+    /// `stored` are the columns of an index.
+    fn values_to_prefer(&self, name: &str, records: &Records, stored: &[String]) -> Result<Vec<Value>> {
+        let columns = || records.payloads.iter();
+        let loosely = || columns().find(|column| self.index().is_none() && column.name.eq_ignore_ascii_case(name));
+        match (columns().find(|column| column.name == name).or_else(loosely), &records.ids) {
+            (Some(column), _) => Ok(column.values.clone()),
+            // A store's older parts may lack a column.
+            _ if stored.iter().any(|column| column == name) => Ok(vec![Value::Null; records.len()]),
+            (None, Some(ids)) if name == "id" => Ok(ids.iter().cloned().map(Value::from).collect()),
+            _ => Err(Error::Input(format!("there is no column {name:?} to prefer rows by"))),
         }
-        let mut options = BuildOptions::new(index.metric());
-        (options.recipe, options.meta, options.first_id) = (index.recipe(), index.meta()?, index.next_id());
-        (options.store, options.force, options.threads) = (index.is_store(), force, common.threads);
-        options.memory = common.memory;
-        Ok(Keeper::Index(index, Box::new(Builder::create(path, index.dim(), &options)?)))
     }
-}
 
-impl Keeper<'_> {
-    pub fn write(self, counts: &[usize], mut kept: &[bool], progress: &Interruptible) -> Result<()> {
-        let (index, mut builder) = match self {
-            Keeper::Files(keeper) => {
-                return keeper.write(counts, kept, |done, all| progress.check(Stage::Writing, done, all));
-            }
-            Keeper::Index(index, builder) => (index, builder),
-        };
-        index.records(|mut records| {
-            let flags = kept.split_off(..records.len()).unwrap_or_default();
-            records.retain(|row| flags[row]);
-            builder.add(records.batch()?).and_then(|()| Interruptible::check_quietly())
-        })?;
-        builder.progress(progress.clone()).finish().map(drop)
+    /// Hands `take` every batch once more, without notes, progress, or the ids of another file.
+    pub fn read_again(&self, mut take: impl FnMut(Records) -> Result<()>) -> Result<()> {
+        match &self.origin {
+            Origin::Files(files) => files.source.read_ahead(|records, _| take(records)).map(drop),
+            Origin::Index(index) => index.records(take),
+        }
     }
 }

@@ -1,23 +1,21 @@
-//! The input again, without some of its rows: in its own format and order, with every column.
+//! The input again, without some of its rows or with two more columns: in its own format and order, with every column.
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::io::{BufReader, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
-
 use super::format::Compression;
 use super::guard::guarded;
-use super::kept::{Rows, changed, copy_rows, count_kept, pass};
-use super::lines::{Lines, is_blank};
+use super::kept::{Rows, changed, copy_rows, count_kept};
 use super::matrix::Matrix;
-use super::origin::{Origin, Text};
+use super::origin::Origin;
 use super::source::Input;
-use super::{Format, ReadOptions, Source, columnar, hdf5, in_file, npy, safetensors, unreadable};
+use super::text_copy::{self, Target};
+use super::{Format, Mark, Marks, ReadOptions, Source, columnar, hdf5, in_file, npy, safetensors, unreadable};
 use crate::io::export::Sink;
-use crate::types::{IoContext, Result, check_is_local, ensure};
+use crate::types::{IoContext, Pulse, Result, Workers, check_is_local, ensure};
 
 /// Writes a [`Source`] again without some rows. One file goes to a file. Several, or a folder, go to a folder, each
 /// under its own name.
@@ -76,48 +74,93 @@ impl<'a> Keeper<'a> {
     }
 
     /// Writes each file atomically. `counts` has the number of rows in each, and `kept` a flag for every row.
-    /// `check` is asked before each file whether to go on.
-    pub fn write(self, counts: &[usize], mut kept: &[bool], check: impl Fn(u64, u64) -> Result<()>) -> Result<()> {
+    /// `check` is told now and then how many of the input's bytes are done, and may stop the work.
+    pub fn write(self, counts: &[usize], kept: &[bool], check: impl Fn(u64, u64) -> Result<()>) -> Result<()> {
+        let options = &self.source.options;
+        self.write_each(counts, check, |input, rows, target| {
+            keep(input, kept.get(rows).ok_or_else(changed)?, options, target)
+        })
+    }
+
+    /// As [`Keeper::new`], for [`Keeper::write_marked`].
+    pub fn for_marks(source: &'a Source, output: &Path, force: bool) -> Result<Self> {
+        for Input { origin, outline, partition, .. } in &source.inputs {
+            guarded(&origin.path, || {
+                let format = origin.format;
+                ensure!(
+                    format.has_columns() && format != Format::Txt,
+                    "a {format} file has no columns to add the marks to; the lines that dedup prints say the same"
+                );
+                let names =
+                    outline.choice.iter().flat_map(|choice| &choice.names).chain(partition.iter().map(|(key, _)| key));
+                let taken = names.into_iter().find(|name| Mark::COLUMNS.contains(&name.as_str()));
+                ensure!(taken.is_none(), "it has a column {:?} already", taken.map_or("", String::as_str));
+                if format == Format::Jsonl { text_copy::check_mark(origin) } else { Ok(()) }
+            })?;
+        }
+        Keeper::new(source, output, force)
+    }
+
+    /// As [`Keeper::write`], but with every row, and its [`Mark`] in two more columns.
+    pub fn write_marked(self, counts: &[usize], marks: Marks, check: impl Fn(u64, u64) -> Result<()>) -> Result<()> {
+        self.write_each(counts, check, |input, rows, target| {
+            let (marks, file) = (Marks { of: &|row| (marks.of)(rows.start + row), ..marks }, input.origin.open()?);
+            match input.origin.format {
+                Format::Parquet => columnar::keep_parquet(file, &vec![true; rows.len()], Some(marks), target.sink),
+                Format::Arrow => columnar::keep_ipc(file, &vec![true; rows.len()], Some(marks), target.sink),
+                _ => text_copy::mark(input, rows.len(), marks, target),
+            }
+        })
+    }
+
+    /// `write` gets each file with the numbers of its rows.
+    fn write_each(
+        &self,
+        counts: &[usize],
+        check: impl Fn(u64, u64) -> Result<()>,
+        write: impl Fn(&Input, Range<usize>, Target) -> Result<()> + Sync,
+    ) -> Result<()> {
         ensure!(counts.len() == self.targets.len(), "there are {} files, not {}", self.targets.len(), counts.len());
-        for (done, (input, target)) in self.source.inputs.iter().zip(&self.targets).enumerate() {
-            let rows = kept.split_off(..counts[done]).ok_or_else(changed)?;
+        let Source { inputs, options, .. } = self.source;
+        // HDF5 goes through memory whole.
+        let at_once = if inputs.iter().any(|input| input.origin.format == Format::Hdf5) { 1 } else { inputs.len() };
+        let workers = Workers::new(options.threads.unwrap_or(1), at_once)?;
+        let ends: Vec<usize> =
+            counts.iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count) + count)).collect();
+        let write_file = |file: usize, pulse: &Pulse| {
+            let (Input { origin, .. }, target) = (&inputs[file], &self.targets[file]);
+            pulse.check()?;
             if let Some(folder) = target.parent().filter(|_| self.is_folder) {
                 fs::create_dir_all(folder).doing("create", folder)?;
             }
             let mut sink = Sink::create(target, self.force)?;
-            let outcome = guarded(&input.origin.path, || {
-                keep(input, rows, &self.source.options, Compression::of_name(target), &mut sink)
+            sink.pulse = pulse.clone();
+            let outcome = guarded(&origin.path, || {
+                ensure!(origin.open()?.metadata().doing("read", &origin.path)?.len() == origin.bytes, "{}", changed());
+                let target = Target { sink: &mut sink, compression: Compression::of_name(target), pulse };
+                write(&inputs[file], ends[file] - counts[file]..ends[file], target)
             });
-            sink.finish(outcome.and_then(|()| check(done as u64 + 1, counts.len() as u64)))?;
-        }
-        Ok(())
+            sink.finish(outcome).and_then(|_| pulse.advance(origin.bytes as usize))
+        };
+        let bytes = self.source.bytes();
+        Pulse::watch(
+            |done| check(done as u64, bytes),
+            |pulse| workers.stream(inputs.len(), 1, |file| write_file(file.start, pulse), |outcome, _| outcome),
+        )
     }
 }
 
-fn keep(
-    input: &Input,
-    rows: Rows,
-    options: &ReadOptions,
-    compression: Option<Compression>,
-    sink: &mut Sink,
-) -> Result<()> {
-    let (origin, mut file) = (&input.origin, input.origin.open()?);
-    if file.metadata().doing("read", &origin.path)?.len() != origin.bytes {
-        return Err(changed());
+fn keep(input: &Input, rows: Rows, options: &ReadOptions, target: Target) -> Result<()> {
+    if input.origin.format.is_text() {
+        return text_copy::keep(input, rows, target);
     }
+    let (origin, mut file, sink) = (&input.origin, input.origin.open()?, target.sink);
     match origin.format {
         Format::Npy => npy::keep(file, rows, sink),
-        Format::Parquet => columnar::keep_parquet(file, rows, sink),
-        Format::Arrow => columnar::keep_ipc(file, rows, sink),
+        Format::Parquet => columnar::keep_parquet(file, rows, None, sink),
+        Format::Arrow => columnar::keep_ipc(file, rows, None, sink),
         Format::Hdf5 => hdf5::keep(file, rows, options, sink),
         Format::Safetensors => safetensors::keep(file, rows, options, sink),
-        Format::Jsonl | Format::Csv | Format::Tsv | Format::Txt => {
-            let dropped = dropped_spans(input, origin.text(file)?, rows)?;
-            let text = origin.text(origin.open()?)?;
-            let counted = input.words.filter(|words| words.rows.is_some());
-            let counts = counted.map_or(String::new(), |words| format!("{} {}\n", count_kept(rows), words.dim));
-            compressed(sink, compression, |out| copy_text(text, origin, &counts, &dropped, out)).map_err(unreadable)
-        }
         format => {
             let matrix = Matrix::of(&mut file, format)?;
             if !matrix.has_lengths {
@@ -127,92 +170,5 @@ fn keep(
             file.seek(SeekFrom::Start(matrix.start)).map_err(unreadable)?;
             copy_rows(&mut BufReader::new(file), rows, matrix.row_bytes(), sink)
         }
-    }
-}
-
-/// Where the rows that are not kept lie in the text, after the line that counts the rows if there is one.
-fn dropped_spans(input: &Input, text: Text, rows: Rows) -> Result<Vec<Range<u64>>> {
-    let (mut flags, mut dropped, mut counts) = (rows.iter(), Vec::new(), None);
-    let mut note = |span| flags.next().map(|is_kept| dropped.extend((!is_kept).then_some(span))).ok_or_else(changed);
-    if let Some(profile) = &input.profile {
-        profile.spans(text, &mut note)?;
-    } else {
-        let mut lines = if let Some(words) = input.words { words.lines(text)? } else { Lines::new(text)? };
-        let has_blank_rows = input.origin.format == Format::Txt && input.words.is_none();
-        counts = Some(0..lines.span.end).filter(|span| !span.is_empty());
-        while let Some(line) = lines.next()? {
-            if !is_blank(line) || (has_blank_rows && lines.number <= rows.len() as u64) {
-                note(lines.span.clone())?;
-            }
-        }
-    }
-    dropped.splice(..0, counts);
-    if flags.len() == 0 { Ok(dropped) } else { Err(changed()) }
-}
-
-fn compressed(
-    sink: &mut Sink,
-    compression: Option<Compression>,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> io::Result<()> {
-    match compression {
-        None => write(sink),
-        Some(Compression::Gzip) => {
-            let mut out = flate2::write::GzEncoder::new(sink, flate2::Compression::default());
-            write(&mut out).and_then(|()| out.try_finish())
-        }
-        Some(Compression::Zstd) => {
-            let mut out = zstd::Encoder::new(sink, 0)?;
-            out.include_checksum(true).and_then(|()| write(&mut out)).and_then(|()| out.do_finish())
-        }
-    }
-}
-
-fn copy_text(
-    mut text: Text,
-    origin: &Origin,
-    first_line: &str,
-    dropped: &[Range<u64>],
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    let mut write = encoder(out, origin.encoding);
-    if origin.has_bom {
-        write("\u{feff}".as_bytes())?;
-    }
-    write(first_line.as_bytes())?;
-    let ends = dropped.iter().flat_map(|span| [(span.start, true), (span.end, false)]).chain([(u64::MAX, true)]);
-    let mut at = 0;
-    for (end, is_kept) in ends {
-        let mut last = 0;
-        let mut take = |piece: &[u8]| {
-            last = piece[piece.len() - 1];
-            if is_kept { write(piece) } else { Ok(()) }
-        };
-        at += pass(&mut text, end.saturating_sub(at), &mut take)?;
-        // A CSV parser ends a row between the two bytes of CRLF.
-        if last == b'\r' && text.fill_buf()?.starts_with(b"\n") {
-            at += pass(&mut text, 1, |piece| if is_kept { write(piece) } else { Ok(()) })?;
-        }
-    }
-    Ok(())
-}
-
-/// Writes pieces of UTF-8 in the encoding that they came from. A piece may end inside a character.
-fn encoder(out: &mut dyn Write, encoding: &'static Encoding) -> impl FnMut(&[u8]) -> io::Result<()> {
-    let mut waiting = Vec::<u8>::new();
-    move |bytes| {
-        if encoding == UTF_8 {
-            return out.write_all(bytes);
-        }
-        waiting.extend(bytes);
-        let text = waiting.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        let units = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect::<Vec<u8>>().into();
-        out.write_all(&match encoding {
-            _ if encoding == UTF_16LE => units(u16::to_le_bytes),
-            _ if encoding == UTF_16BE => units(u16::to_be_bytes),
-            _ => encoding.encode(text).0,
-        })?;
-        waiting.drain(..text.len());
-        Ok(())
     }
 }

@@ -72,6 +72,11 @@ impl Lines {
         Ok(Some(line.trim_start_matches('\u{feff}')).filter(|_| !self.span.is_empty()))
     }
 
+    /// Where the last line ends in the text, before its LF or CR.
+    pub fn text_end(&self) -> u64 {
+        self.span.start + self.line.len() as u64
+    }
+
     /// The next line to keep. A long one leaves no buffer of its size behind.
     pub fn next_owned(&mut self) -> Result<Option<String>> {
         let line = self.next()?.map(str::to_owned);

@@ -11,6 +11,7 @@
 //! # Ok::<(), lshdb::Error>(())
 //! ```
 
+mod ahead;
 mod arrays;
 mod columnar;
 mod delimited;
@@ -24,6 +25,7 @@ mod jsonl;
 mod keep;
 mod kept;
 mod lines;
+mod marks;
 mod matrix;
 mod npy;
 mod options;
@@ -31,6 +33,7 @@ mod origin;
 mod packed;
 mod safetensors;
 mod source;
+mod text_copy;
 mod words;
 
 use std::fs::File;
@@ -46,6 +49,7 @@ pub use guard::hush_reader_panics;
 pub use id_spool::{IdSpool, SpooledIds};
 pub use ids::{read_ids, read_ids_as};
 pub use keep::Keeper;
+pub use marks::{Mark, Marks};
 pub use options::ReadOptions;
 pub use source::{Cursor, Place, Source};
 

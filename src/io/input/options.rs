@@ -24,6 +24,11 @@ pub struct ReadOptions {
     pub text_payloads: Vec<String>,
     /// A member that a line of JSON lacks is [`Value::Absent`](crate::Value::Absent) and not null, as an upsert needs.
     pub marks_absent: bool,
+    /// If given, [`Source::read_ahead`](super::Source::read_ahead) and a [`Keeper`](super::Keeper) work on up to this many
+    /// threads; 0 is one a core.
+    pub threads: Option<usize>,
+    /// The memory of the job that reads, of which rows that are read ahead take an eighth. `None` is 1 GiB.
+    pub memory: Option<usize>,
 }
 
 impl ReadOptions {

@@ -37,9 +37,11 @@ pub(super) struct Input {
     pub profile: Option<Profile>,
     /// For word vectors in text.
     pub words: Option<words::Layout>,
-    partition: Vec<(String, Value)>,
+    pub partition: Vec<(String, Value)>,
     /// Its place in a copy of the input.
     pub relative: PathBuf,
+    /// The size of the files before it.
+    bytes_before: u64,
 }
 
 /// How far a [`Source`] has been read. The default is its start.
@@ -49,8 +51,6 @@ pub struct Cursor {
     /// That file's reader, and a handle that shares its position.
     open: Option<(Box<Reader>, File)>,
     row: u64,
-    /// In the files before it.
-    bytes: u64,
     rounded: bool,
 }
 
@@ -84,7 +84,16 @@ impl Source {
     fn add(&mut self, DataFile { path, partition, relative }: DataFile) -> Result<()> {
         let options = partition::file_options(&self.options, &partition);
         let origin = Origin::new(path.clone(), &options)?;
-        let mut input = Input { origin, outline: Outline::default(), profile: None, words: None, partition, relative };
+        let bytes_before = self.inputs.last().map_or(0, |last| last.bytes_before + last.origin.bytes);
+        let mut input = Input {
+            origin,
+            outline: Outline::default(),
+            profile: None,
+            words: None,
+            partition,
+            relative,
+            bytes_before,
+        };
         guarded(&path, || {
             input.words = input.word_layout(&options)?;
             if input.words.is_none() && input.is_table(&options)? {
@@ -194,8 +203,17 @@ impl Source {
 
     /// Hands `take` every row, a batch at a time. Returns whether any value had to be rounded to float32.
     pub fn read(&self, mut take: impl FnMut(Records, Place) -> Result<()>) -> Result<bool> {
-        let mut cursor = Cursor::default();
-        while let Some((records, place)) = self.next(&mut cursor)? {
+        (0..self.inputs.len()).try_fold(false, |rounded, file| Ok(self.read_file(file, &mut take)? | rounded))
+    }
+
+    /// The same for one of the files.
+    pub(super) fn read_file<'a>(
+        &'a self,
+        file: usize,
+        mut take: impl FnMut(Records, Place<'a>) -> Result<()>,
+    ) -> Result<bool> {
+        let mut cursor = Cursor { file, ..Cursor::default() };
+        while let Some((records, place)) = self.next_in_file(&mut cursor)? {
             take(records, place)?;
         }
         Ok(cursor.rounded)
@@ -203,30 +221,35 @@ impl Source {
 
     /// The batch at a cursor, which moves past it. After an error the cursor is of no further use.
     pub fn next(&self, cursor: &mut Cursor) -> Result<Option<(Records, Place<'_>)>> {
-        while let Some(input) = self.inputs.get(cursor.file) {
-            let Origin { path, bytes, .. } = &input.origin;
-            let (reader, file) = match &mut cursor.open {
-                Some(open) => open,
-                closed => {
-                    let file = input.origin.open()?;
-                    let shared = file.try_clone().doing("read", path)?;
-                    closed.insert((Box::new(guarded(path, || self.reader(input, shared))?), file))
-                }
-            };
-            let Some((records, rounded)) = guarded(path, &mut reader.next)? else {
-                *cursor = Cursor { file: cursor.file + 1, open: None, row: 0, bytes: cursor.bytes + bytes, ..*cursor };
-                continue;
-            };
-            let row = cursor.row;
-            cursor.row += records.len() as u64;
-            cursor.rounded |= rounded;
-            let done = match input.outline.rows {
-                Some(all) => (*bytes as f64 * cursor.row as f64 / all as f64) as u64,
-                None => file.stream_position().doing("read", path)?,
-            };
-            return Ok(Some((records, Place { path, file: cursor.file, row, bytes: cursor.bytes + done.min(*bytes) })));
+        while cursor.file < self.inputs.len() {
+            if let Some(batch) = self.next_in_file(cursor)? {
+                return Ok(Some(batch));
+            }
+            *cursor = Cursor { file: cursor.file + 1, open: None, row: 0, ..*cursor };
         }
         Ok(None)
+    }
+
+    fn next_in_file(&self, cursor: &mut Cursor) -> Result<Option<(Records, Place<'_>)>> {
+        let input = &self.inputs[cursor.file];
+        let Origin { path, bytes, .. } = &input.origin;
+        let (reader, file) = match &mut cursor.open {
+            Some(open) => open,
+            closed => {
+                let file = input.origin.open()?;
+                let shared = file.try_clone().doing("read", path)?;
+                closed.insert((Box::new(guarded(path, || self.reader(input, shared))?), file))
+            }
+        };
+        let Some((records, rounded)) = guarded(path, &mut reader.next)? else { return Ok(None) };
+        let row = cursor.row;
+        cursor.row += records.len() as u64;
+        cursor.rounded |= rounded;
+        let done = match input.outline.rows {
+            Some(all) => (*bytes as f64 * cursor.row as f64 / all as f64) as u64,
+            None => file.stream_position().doing("read", path)?,
+        };
+        Ok(Some((records, Place { path, file: cursor.file, row, bytes: input.bytes_before + done.min(*bytes) })))
     }
 
     /// Every row at once.

@@ -8,9 +8,9 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::angles::Angle;
 use super::axes::gaussian;
 use super::pstable::band;
-use crate::kernels::{Kernel, Matrix, norm_f64};
+use crate::kernels::{Kernel, Matrix, SIGNATURE_BITS, norm_f64};
 use crate::kinds::shared::probability::band_probability;
-use crate::kinds::shared::{JOIN_CODE_BYTES, Join, KeepSketch, Sketcher};
+use crate::kinds::shared::{JOIN_CODE_BYTES, Join, KeepSketch, Recentring, Residual, Signer, Sketcher, Symbols};
 use crate::types::Metric;
 
 /// Under l2, a band is this many radii wide.
@@ -96,5 +96,59 @@ impl Projections {
                 }
             }
         }
+    }
+}
+
+/// Random planes through the mean of a crowd. Under cosine, rows are first given a length of 1.
+struct CentredPlanes {
+    kernel: Kernel,
+    is_cosine: bool,
+    /// Half the squared radius.
+    allowance: f64,
+    normals: Matrix,
+}
+
+pub fn recentring(join: &Join) -> Box<dyn Recentring> {
+    let normals = gaussian(SIGNATURE_BITS * join.dim, &mut ChaCha8Rng::seed_from_u64(!join.seed));
+    // With room for the rounding of a distance.
+    let is_cosine = join.metric == Metric::Cosine;
+    let allowance = if is_cosine { join.radius + 1e-6 } else { (1.0 + 1e-5) * join.radius * join.radius / 2.0 };
+    Box::new(CentredPlanes { kernel: join.kernel, is_cosine, allowance, normals: Matrix::pack(&normals, join.dim) })
+}
+
+impl CentredPlanes {
+    fn values<'a>(&self, row: &'a [u8]) -> impl Iterator<Item = f64> + 'a {
+        let vector = <[f32]>::ref_from_bytes(row).unwrap_or_default();
+        let scale = if self.is_cosine { 1.0 / norm_f64(self.kernel, vector) } else { 1.0 };
+        vector.iter().map(move |&value| scale * f64::from(value))
+    }
+}
+
+impl Recentring for CentredPlanes {
+    fn symbols(&self) -> Symbols {
+        Symbols::Bits
+    }
+
+    fn about(&self, sample: &[&[u8]]) -> Signer<'_> {
+        let mut centre = vec![0.0; self.normals.width()];
+        for row in sample {
+            centre.iter_mut().zip(self.values(row)).for_each(|(mean, value)| *mean += value / sample.len() as f64);
+        }
+        let (mut residual, mut points, mut dots) = (Vec::new(), Vec::new(), Vec::new());
+        Box::new(move |rows, out| {
+            points.clear();
+            for row in rows {
+                residual.clear();
+                residual.extend(self.values(row).zip(&centre).map(|(value, mean)| value - mean));
+                let size: f64 = residual.iter().map(|value| value * value).sum();
+                let scale = 1.0 / size.sqrt().max(1e-150);
+                points.extend(residual.iter().map(|value| (value * scale) as f32));
+                out.residuals.push(Residual::new(size, self.allowance));
+            }
+            self.normals.apply(self.kernel, SIGNATURE_BITS, &points, &mut dots);
+            let start = out.signatures.len();
+            out.signatures.resize(start + dots.len() / 8, 0);
+            self.kernel.pack_signs(&dots, &mut out.signatures[start..]);
+        })
     }
 }

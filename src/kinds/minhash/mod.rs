@@ -1,22 +1,22 @@
 //! The `minhash` family (Broder, 1997): the least of a random hash over two sets is the same with a probability equal
 //! to their Jaccard similarity. A band of such values makes a key, and one bit of each the code (Li and König, 2010).
 
+mod crowd;
+mod crowds;
+pub mod join;
+mod lists;
 mod search;
 mod signature;
 
 use std::cell::RefCell;
 
-use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
-use zerocopy::FromBytes;
 
+use self::crowds::Crowds;
 use self::signature::{Permutations, Signature, bands_for};
 use super::interface::{Kind, Model, Needs, Task};
 use super::shared::probability::tables_for;
-use super::shared::{
-    Code, Demand, Hashes, JOIN_CODE_BYTES, Join, KeepSketch, Key, Layout, Plan, Sketcher, Trainer, bits_for,
-    check_shape,
-};
+use super::shared::{Code, Demand, Hashes, Key, Layout, Plan, Trainer, bits_for, check_shape};
 use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::Kernel;
 use crate::scoring::{Nearest, exact};
@@ -43,6 +43,10 @@ impl Kind for Minhash {
 
     fn is_trained(&self) -> bool {
         false
+    }
+
+    fn filters_keys(&self) -> bool {
+        true
     }
 
     fn check(&self, recipe: &Recipe, dim: usize) -> Result<()> {
@@ -80,7 +84,7 @@ impl Kind for Minhash {
     fn load(&self, kernel: Kernel, manifest: &Manifest, parameters: &[u8]) -> Option<Box<dyn Model>> {
         let Manifest { recipe, shape, .. } = *manifest;
         let permutations = decode_parameters(RECORD, parameters).filter(|drawn: &Permutations| drawn.fits(shape))?;
-        Some(Box::new(Drawn { kernel, shape, shingle: recipe.shingle(), permutations }))
+        Some(Box::new(Drawn { kernel, shape, shingle: recipe.shingle(), permutations, crowds: Crowds::default() }))
     }
 
     fn layout(&self, manifest: &Manifest) -> Option<Layout> {
@@ -98,6 +102,7 @@ struct Drawn {
     shape: Shape,
     shingle: Shingle,
     permutations: Permutations,
+    crowds: Crowds,
 }
 
 impl Drawn {
@@ -113,7 +118,12 @@ impl Drawn {
 
 impl Model for Drawn {
     fn encode(&self, rows: Content, out: &mut Vec<u8>) {
+        self.encode_with_keys(rows, out, &mut Vec::new());
+    }
+
+    fn encode_with_keys(&self, rows: Content, out: &mut Vec<u8>, all_keys: &mut Vec<u64>) {
         self.sign(rows, |Signature { keys, code, .. }| {
+            all_keys.extend(keys);
             out.extend(keys.iter().flat_map(|&key| self.shape.bucket_of(key).to_ne_bytes()));
             out.extend(code);
         });
@@ -138,7 +148,9 @@ impl Model for Drawn {
         // These share one pass over the rows.
         let mut exhaustive = Vec::new();
         for nearest in searches {
-            if !SCRATCH.with_borrow_mut(|scratch| search::search(task, &self.permutations, nearest, scratch))? {
+            if !SCRATCH
+                .with_borrow_mut(|scratch| search::search(task, &self.permutations, &self.crowds, nearest, scratch))?
+            {
                 nearest.restart();
                 nearest.work.route = Route::Exact;
                 exhaustive.push(nearest);
@@ -146,19 +158,4 @@ impl Model for Drawn {
         }
         exact::scan_sets(&task.postings.part, &mut exhaustive).map(|()| Vec::new())
     }
-}
-
-pub fn sketcher(&Join { kernel, radius, recall, seed, .. }: &Join) -> Sketcher {
-    let (key_bits, _) = bands_for(1.0 - radius, recall, None);
-    let tables = tables_for(1.0 - radius, key_bits, recall);
-    let shape = Shape { tables, key_bits, code_bits: 8 * JOIN_CODE_BYTES, buckets: 0 };
-    let permutations = Permutations::draw(shape, &mut ChaCha8Rng::seed_from_u64(seed));
-    let sketch = move |sets: &[&[u8]], keep: &mut KeepSketch| {
-        let mut signature = Signature::default();
-        for set in sets {
-            permutations.hash(kernel, shape, <[u64]>::ref_from_bytes(set).unwrap_or_default(), &mut signature);
-            keep(&mut signature.keys.iter().map(|&key| key as u32), &signature.code);
-        }
-    };
-    Sketcher { tables, differs: radius / 2.0, sketch: Box::new(sketch) }
 }

@@ -3,12 +3,13 @@
 //! The bands serve the similarities for which they reach the recall. For any below that, the codes of all rows are
 //! scanned, and each row whose code could belong to such a neighbour is measured.
 
+use super::crowds::Crowds;
+use super::lists::Lists;
 use super::signature::{Permutations, Signature};
 use crate::kinds::interface::Task;
-use crate::kinds::shared::Table;
-use crate::kinds::shared::probability::{candidate_probability, hamming_limit};
+use crate::kinds::shared::probability::{hamming_limit, least_found};
 use crate::part::Part;
-use crate::scoring::{Nearest, Seen};
+use crate::scoring::{Nearest, Seen, Tally};
 use crate::types::{Position, Result, Route};
 
 /// Measuring a candidate costs this many times as much as a row of an exact search.
@@ -18,6 +19,7 @@ const DEARER: usize = 4;
 pub struct Scratch {
     query: Signature,
     seen: Seen,
+    tally: Tally,
     distances: Vec<u16>,
     near: Vec<u32>,
     /// Hamming distances and positions.
@@ -25,37 +27,35 @@ pub struct Scratch {
 }
 
 /// Returns false if the codes rule out so few rows that measuring all of them costs less.
-pub fn search(task: Task, permutations: &Permutations, nearest: &mut Nearest, scratch: &mut Scratch) -> Result<bool> {
+pub fn search(
+    task: Task,
+    permutations: &Permutations,
+    crowds: &Crowds,
+    nearest: &mut Nearest,
+    scratch: &mut Scratch,
+) -> Result<bool> {
     let (Task { postings, plan, .. }, part) = (task, &*task.postings.part);
     let (shape, rows, codes) = (part.manifest.shape, part.manifest.hashed_rows(), postings.codes()?);
     let missed = f64::from(plan.missed);
-    let Scratch { query, seen, distances, near, candidates } = scratch;
+    let Scratch { query, seen, tally, distances, near, candidates } = scratch;
     permutations.hash(part.kernel, shape, nearest.items(), query);
     nearest.lap(|timing| &mut timing.hashing);
-    seen.reset(rows);
     if plan.route == Route::Buckets {
-        near.clear();
-        let lists = postings.tables.iter().zip(query.keys.iter().map(|&key| shape.bucket_of(key)));
-        if part.is_cold() {
-            Table::request(lists.clone())?;
-        }
-        for (table, bucket) in lists {
-            table.add_positions(table.bucket(bucket)?, rows, near)?;
-        }
-        near.iter().for_each(|&position| _ = seen.insert(position));
-        seen.positions().clone_into(near);
-        nearest.mask().map_or(Ok(()), |mask| mask.set().retain(near))?;
-        postings.distances_of(&query.code, near, distances)?;
-        candidates.clear();
-        candidates.extend(distances.iter().copied().zip(near.iter().copied()));
-        nearest.work.buckets += shape.tables;
-        nearest.work.candidates += seen.positions().len();
         // A tenth of the misses is granted to the codes.
-        measure(part, nearest, candidates, 1.0 - 0.1 * missed)?;
-        let least_similarity = (1.0 - nearest.bound()).max(0.0);
-        if candidate_probability(least_similarity, shape.key_bits, shape.tables) >= 1.0 - 0.9 * missed {
-            return Ok(true);
+        let served = 1.0 - least_found(shape.key_bits, shape.tables, 1.0 - 0.9 * missed);
+        let lists = Lists::open(
+            postings,
+            &query.keys,
+            &query.code,
+            limit(part, nearest.bound().min(served), 1.0 - 0.1 * missed),
+        )?;
+        nearest.work.buckets += shape.tables;
+        let is_searched = crowds.search(&lists, permutations, nearest, (seen, tally))?;
+        if !is_searched || nearest.bound() <= served {
+            return Ok(is_searched);
         }
+        // Which rows a crowd has offered depends on the searches before, and the answer must not.
+        nearest.restart();
     }
     nearest.work.route = Route::Codes;
     let listed = postings.list_if_few(nearest)?;
@@ -69,10 +69,9 @@ pub fn search(task: Task, permutations: &Permutations, nearest: &mut Nearest, sc
     near.clear();
     part.kernel.select_codes(distances, limit(part, nearest.bound(), 1.0 - 0.1 * missed), 0, near);
     let position = |at: u32| listed.as_ref().map_or(at, |positions| positions[at as usize]);
-    let is_new =
-        |&(_, position): &(u16, Position)| (listed.is_some() || nearest.admits(position)) && seen.insert(position);
+    let is_admitted = |&(_, position): &(u16, Position)| listed.is_some() || nearest.admits(position);
     candidates.clear();
-    candidates.extend(near.iter().map(|&at| (distances[at as usize], position(at))).filter(is_new));
+    candidates.extend(near.iter().map(|&at| (distances[at as usize], position(at))).filter(is_admitted));
     // The nearest codes give a bound, which says how many of the others are left.
     let first = nearest.k().saturating_mul(8).saturating_add(64);
     if candidates.len() > first {

@@ -26,8 +26,8 @@ pub fn bands_for(threshold: f64, recall: f64, tables: Option<usize>) -> (usize, 
 /// Function `i` takes the low 32 bits `x` of an item's hash to `(x ^ masks[i]) · multipliers[i]`, modulo 2³².
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Permutations {
-    masks: Vec<u32>,
-    multipliers: Vec<u32>,
+    pub(super) masks: Vec<u32>,
+    pub(super) multipliers: Vec<u32>,
 }
 
 #[derive(Default)]
@@ -57,13 +57,20 @@ impl Permutations {
 
     /// Fills the signature, the keys and the code for a set that is not empty.
     pub fn hash(&self, kernel: Kernel, shape: Shape, items: &[u64], out: &mut Signature) {
-        let Signature { values: signature, keys, code } = out;
-        signature.resize(self.masks.len(), 0);
-        kernel.least_hashes(&self.masks, &self.multipliers, items, signature);
+        out.values.resize(self.masks.len(), 0);
+        kernel.least_hashes(&self.masks, &self.multipliers, items, &mut out.values);
+        out.finish(kernel, shape);
+    }
+}
+
+impl Signature {
+    /// Makes the keys and the code of the values.
+    pub fn finish(&mut self, kernel: Kernel, shape: Shape) {
+        let Signature { values, keys, code } = self;
         keys.clear();
-        keys.extend(signature.chunks_exact(shape.key_bits).take(shape.tables).map(|band| xxh3_64(band.as_bytes())));
+        keys.extend(values.chunks_exact(shape.key_bits).take(shape.tables).map(|band| xxh3_64(band.as_bytes())));
         code.clear();
         code.resize(shape.code_bytes(), 0);
-        kernel.pack_mixed_bits(&signature[..shape.code_bits], code);
+        kernel.pack_mixed_bits(&values[..shape.code_bits], code);
     }
 }

@@ -22,7 +22,7 @@ pub struct Join<'a> {
 
 /// Takes a row's key in each table, and its code.
 pub type KeepSketch<'a> = dyn FnMut(&mut dyn Iterator<Item = u32>, &[u8]) + 'a;
-type Sketch = dyn Fn(&[&[u8]], &mut KeepSketch) + Sync;
+type Sketch = dyn Fn(&[&[u8]], &mut KeepSketch) + Send + Sync;
 
 pub struct Sketcher {
     pub tables: usize,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::bucket_rows::BucketRows;
 use super::plan::SCATTERED_CODE_COST;
 use crate::format::postings::{PADDING, encode_starts, starts_bytes};
-use crate::format::{Manifest, SegmentKind, Shape};
+use crate::format::{Manifest, SegmentKind, Shape, key_filter};
 use crate::part::{Lazy, Mask, Part};
 use crate::scoring::{FilterMethod, Nearest};
 use crate::storage::spill::Sorted;
@@ -127,6 +127,8 @@ pub struct Postings {
     spreads: Option<Arc<Segment>>,
     /// Each row's sketch and its links to its neighbours, if those are the faster way.
     pub links: Option<Arc<Segment>>,
+    /// Which keys the tables may have.
+    pub key_filter: Option<Arc<Segment>>,
     bucket_rows: Lazy<BucketRows>,
 }
 
@@ -143,7 +145,11 @@ impl Postings {
             manifest.has_spreads().then(|| segments.exactly(SegmentKind::Spreads, manifest.shape.buckets * 4));
         let tables = (0..manifest.shape.tables).map(table).collect::<Result<_>>()?;
         let links = segments.find(SegmentKind::Links, 0);
+        let key_filter = segments.find(SegmentKind::KeyFilter, 0);
+        let key_filter =
+            key_filter.map(|_| segments.exactly(SegmentKind::KeyFilter, key_filter::bytes(manifest.shape)));
         Ok(Postings {
+            key_filter: key_filter.transpose()?,
             tables,
             links,
             codes: codes.transpose()?,
@@ -164,6 +170,19 @@ impl Postings {
 
     pub fn codes(&self) -> Result<&Segment> {
         self.codes.as_deref().ok_or_else(|| self.tables[0].segment.invalid(0, "the family has no shared codes"))
+    }
+
+    /// Given a key for each table, the tables in which a row may have it.
+    pub fn tables_that_may_hold(&self, keys: &[u64]) -> Result<Vec<usize>> {
+        let Some(filter) = &self.key_filter else { return Ok((0..keys.len()).collect()) };
+        let probe = |(table, &key)| key_filter::probe(self.part.manifest.shape, table, key);
+        let (probes, mut tables): (Vec<(usize, u64)>, _) = (keys.iter().enumerate().map(probe).collect(), Vec::new());
+        let fetch = if self.part.is_cold() { Segment::request } else { Segment::prefetch };
+        probes.iter().for_each(|&(word, _)| fetch(filter, 8 * word..8 * word + 8));
+        for (table, (word, bits)) in probes.into_iter().enumerate() {
+            tables.extend((u64::from_le_bytes(filter.value(word)?) & bits == bits).then_some(table));
+        }
+        Ok(tables)
     }
 
     pub fn spreads(&self) -> Result<Option<Verified<'_>>> {

@@ -7,6 +7,11 @@ pub fn candidate_probability(p: f64, key_bits: usize, tables: usize) -> f64 {
     libm::expm1(tables as f64 * libm::log1p(-libm::pow(p, key_bits as f64))).abs()
 }
 
+/// The least `p` for which that is `recall`.
+pub fn least_found(key_bits: usize, tables: usize, recall: f64) -> f64 {
+    libm::pow(-libm::expm1(libm::log1p(-recall) / tables as f64), 1.0 / key_bits as f64)
+}
+
 /// The fewest tables that make such a pair a candidate with probability `recall`, which is below 1. It may be astronomical.
 pub fn tables_for(p: f64, key_bits: usize, recall: f64) -> usize {
     let tables = libm::log1p(-recall) / libm::log1p(-libm::pow(p, key_bits as f64));

@@ -10,6 +10,8 @@ pub struct Spill {
     file: Option<Box<dyn File>>,
     written: usize,
     buffer: Vec<u8>,
+    /// What the buffer may hold before it is written.
+    most_buffered: usize,
 }
 
 impl Spill {
@@ -17,7 +19,13 @@ impl Spill {
     pub const WRITE_BYTES: usize = 2 << 20;
 
     pub fn new(room: &Room) -> Self {
-        Spill { room: room.clone(), file: None, written: 0, buffer: Vec::new() }
+        Spill::holding(room, 0)
+    }
+
+    /// One that needs no file until it has about this many bytes.
+    pub fn holding(room: &Room, bytes: usize) -> Self {
+        let most_buffered = bytes.max(Self::WRITE_BYTES);
+        Spill { room: room.clone(), file: None, written: 0, buffer: Vec::new(), most_buffered }
     }
 
     /// The budget of the job that it belongs to.
@@ -33,7 +41,7 @@ impl Spill {
     #[inline]
     pub fn append(&mut self, values: &(impl IntoBytes + Immutable + ?Sized)) -> Result<()> {
         let bytes = values.as_bytes();
-        if self.buffer.len() + bytes.len() >= Self::WRITE_BYTES {
+        if self.buffer.len() + bytes.len() >= self.most_buffered {
             return self.write(bytes);
         }
         self.buffer.extend_from_slice(bytes);
@@ -66,6 +74,19 @@ impl Spill {
         written.and_then(|()| file.write_at(middle as u64, bytes)).doing("write in", directory)?;
         self.written = middle + bytes.len();
         self.buffer.clear();
+        if std::mem::replace(&mut self.most_buffered, Self::WRITE_BYTES) > Self::WRITE_BYTES {
+            self.buffer = Vec::new();
+        }
+        Ok(())
+    }
+
+    /// Fills `out` with the bytes from `start` on, without mapping any.
+    pub fn read(&self, start: usize, out: &mut [u8]) -> Result<()> {
+        let (from_file, buffered) = out.split_at_mut(self.written.saturating_sub(start).min(out.len()));
+        if let Some(file) = self.file.as_ref().filter(|_| !from_file.is_empty()) {
+            file.read_at(start as u64, from_file).doing("read back", "a temporary file".as_ref())?;
+        }
+        buffered.copy_from_slice(&self.buffer[start.saturating_sub(self.written)..][..buffered.len()]);
         Ok(())
     }
 

@@ -49,6 +49,11 @@ impl Room {
         Ok(Room { memory, ..self })
     }
 
+    /// The same place with one of so many `parts` of the memory, for a job that holds other things meanwhile.
+    pub fn share(&self, parts: usize) -> Self {
+        Room { memory: Some(self.bytes() / parts), ..self.clone() }
+    }
+
     pub fn bytes(&self) -> usize {
         self.memory.unwrap_or(DEFAULT_MEMORY)
     }

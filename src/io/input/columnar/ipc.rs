@@ -20,7 +20,7 @@ use super::ipc_schema::{self, IpcSchema};
 use crate::io::export::Sink;
 use crate::io::input::format::ARROW_MAGIC;
 use crate::io::input::kept::{Rows, changed};
-use crate::io::input::{check_available, check_block, unreadable};
+use crate::io::input::{Marks, check_available, check_block, unreadable};
 use crate::io::table::UNREADABLE_KEY;
 use crate::io::table::pandas::RangeIndex;
 use crate::types::{Error, Result, ensure};
@@ -233,16 +233,22 @@ pub fn check_keep(file: File) -> Result<()> {
     Ok(())
 }
 
-pub fn keep(file: File, rows: Rows, sink: &mut Sink) -> Result<()> {
+pub fn keep(file: File, rows: Rows, marks: Option<Marks>, sink: &mut Sink) -> Result<()> {
     let file = Ipc::open(file)?;
-    let range = RangeIndex::of(&file.schema);
+    // With rows missing, a range no longer gives the labels.
+    let range = RangeIndex::of(&file.schema).filter(|_| marks.is_none());
     let schema = range.as_ref().map_or_else(|| file.schema.clone(), |range| range.stored_in(&file.schema).into());
+    let schema = marks.map_or(schema, |marks| marks.added_to(&file.schema).into());
     let (is_file, mut first) = (matches!(file.messages, Messages::Listed(_)), 0);
     let batches = file.batches().map(|batch| {
         let mut batch = batch?;
         let numbers = first..first + batch.num_rows() as u64;
         first = numbers.end;
-        if let Some(range) = &range {
+        if let Some(marks) = marks {
+            ensure!(numbers.end <= rows.len() as u64, "{}", changed());
+            let columns = [batch.columns(), &marks.arrays(numbers.start as usize..numbers.end as usize)?].concat();
+            batch = RecordBatch::try_new(schema.clone(), columns).map_err(unreadable)?;
+        } else if let Some(range) = &range {
             let labels: arrow_array::Int64Array = numbers.map(|row| range.label(row) as i64).collect();
             let columns = [batch.columns(), &[Arc::new(labels)]].concat();
             batch = RecordBatch::try_new(schema.clone(), columns).map_err(unreadable)?;

@@ -1,13 +1,15 @@
-//! A Parquet file without some of its rows. Values are copied as they are stored, so no type is lost on a way through
+//! A Parquet file without some of its rows, or with their marks. Values are copied as they are stored, so no type is lost on a way through
 //! Arrow.
 
 use std::fs::File;
+use std::ops::Range;
 use std::sync::Arc;
 
-use parquet::basic::{Repetition, Type as PhysicalType};
+use arrow_schema::{DataType as ArrowType, Field, Schema};
+use parquet::arrow::ArrowSchemaConverter;
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::column::writer::{ColumnWriter, ColumnWriterImpl};
-use parquet::data_type::{DataType, Int64Type};
+use parquet::data_type::{ByteArray, DataType, Int64Type};
 use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{Type, TypePtr};
@@ -15,14 +17,14 @@ use parquet::schema::types::{Type, TypePtr};
 use super::parquet::{Parquet, pairs_with};
 use crate::io::export::{Sink, parquet_properties};
 use crate::io::input::kept::{Rows, changed};
-use crate::io::input::unreadable;
+use crate::io::input::{Mark, Marks, unreadable};
 use crate::io::table::pandas::{self, RangeIndex};
 use crate::types::{Error, Result};
 
 type Batches<'a> = std::slice::Chunks<'a, bool>;
 type Copied = Result<(), ParquetError>;
 
-pub fn keep(file: File, rows: Rows, sink: &mut Sink) -> Result<()> {
+pub fn keep(file: File, rows: Rows, marks: Option<Marks>, sink: &mut Sink) -> Result<()> {
     let file = Parquet::open(file)?;
     let (stored, groups) = (file.metadata.file_metadata(), file.metadata.row_groups());
     if groups.iter().map(|group| i128::from(group.num_rows() as u64)).sum::<i128>() != rows.len() as i128 {
@@ -30,7 +32,7 @@ pub fn keep(file: File, rows: Rows, sink: &mut Sink) -> Result<()> {
     }
     let (mut root, mut pairs) = (stored.schema_descr().root_schema_ptr(), stored.key_value_metadata().cloned());
     // With rows missing, a range no longer gives the labels.
-    let range = RangeIndex::of(&file.schema);
+    let range = RangeIndex::of(&file.schema).filter(|_| marks.is_none());
     if let Some(range) = &range {
         range.check_length(rows.len() as u64)?;
         let schema = range.stored_in(&file.schema);
@@ -38,7 +40,12 @@ pub fn keep(file: File, rows: Rows, sink: &mut Sink) -> Result<()> {
         for pair in changed.iter_mut().filter(|pair| pair.key == pandas::KEY) {
             pair.value = schema.metadata().get(pandas::KEY).cloned();
         }
-        (root, pairs) = (with_labels(&root, &range.name).map_err(unreadable)?, Some(changed));
+        let labels = Schema::new(vec![Field::new(&range.name, ArrowType::Int64, false)]);
+        (root, pairs) = (with_columns(&root, &labels).map_err(unreadable)?, Some(changed));
+    }
+    if let Some(marks) = marks {
+        root = with_columns(&root, &marks.added_to(&Schema::empty())).map_err(unreadable)?;
+        pairs = Some(pairs_with(&file.metadata, Some(&marks.added_to(&file.schema))));
     }
     let first = groups.first().and_then(|group| group.columns().first());
     let properties =
@@ -59,6 +66,8 @@ pub fn keep(file: File, rows: Rows, sink: &mut Sink) -> Result<()> {
             while let Some(mut column) = columns.next_column()? {
                 if let Some(&step) = steps.get(leaf) {
                     copy_column(&file, (number, leaf), rows[span.clone()].chunks(step), column.untyped())?;
+                } else if let Some(marks) = marks {
+                    write_marks(marks, leaf - steps.len(), span.clone(), column.untyped())?;
                 } else if let Some(range) = &range {
                     let labels = span.clone().filter(|&row| rows[row]).map(|row| range.label(row as u64) as i64);
                     column.typed::<Int64Type>().write_batch(&labels.collect::<Vec<_>>(), None, None)?;
@@ -73,13 +82,37 @@ pub fn keep(file: File, rows: Rows, sink: &mut Sink) -> Result<()> {
     write().map(drop).map_err(unreadable)
 }
 
-fn with_labels(root: &Type, name: &str) -> Result<TypePtr, ParquetError> {
-    let labels =
-        Type::primitive_type_builder(name, PhysicalType::INT64).with_repetition(Repetition::REQUIRED).build()?;
-    Type::group_type_builder(root.name())
-        .with_fields([root.get_fields(), &[labels.into()]].concat())
-        .build()
-        .map(Arc::new)
+fn with_columns(root: &Type, more: &Schema) -> Result<TypePtr, ParquetError> {
+    let fields = [root.get_fields(), ArrowSchemaConverter::new().convert(more)?.root_schema().get_fields()].concat();
+    Type::group_type_builder(root.name()).with_fields(fields).build().map(Arc::new)
+}
+
+/// Writes one of the two columns of the marks.
+fn write_marks(marks: Marks, column: usize, rows: Range<usize>, to: &mut ColumnWriter) -> Copied {
+    const AT_ONCE: usize = 1 << 16;
+    for start in rows.clone().step_by(AT_ONCE) {
+        let some = (start..rows.end.min(start + AT_ONCE)).map(marks.of).collect::<Result<Vec<Mark>>>();
+        let some = some.map_err(|error| ParquetError::External(error.into()))?;
+        let ids = some.iter().filter_map(|mark| mark.duplicate_of.as_ref());
+        let levels: Vec<i16> = some.iter().map(|mark| mark.duplicate_of.is_some().into()).collect();
+        match to {
+            ColumnWriter::ByteArrayColumnWriter(to) => to.write_batch(
+                &Vec::from_iter(ids.map(|id| ByteArray::from(id.to_string().into_bytes()))),
+                Some(&levels),
+                None,
+            )?,
+            ColumnWriter::Int64ColumnWriter(to) if column == 0 => to.write_batch(
+                &Vec::from_iter(ids.map(|id| id.as_int().unwrap_or(0).cast_signed())),
+                Some(&levels),
+                None,
+            )?,
+            ColumnWriter::Int64ColumnWriter(to) => {
+                to.write_batch(&Vec::from_iter(some.iter().map(|mark| mark.group_size as i64)), None, None)?
+            }
+            _ => return Err(ParquetError::General("a column of marks has another type".into())),
+        };
+    }
+    Ok(())
 }
 
 fn copy_column(file: &Parquet, (group, leaf): (usize, usize), rows: Batches, to: &mut ColumnWriter) -> Copied {

@@ -21,7 +21,7 @@ const DELIMITERS: [u8; 4] = *b"\t;|,";
 
 #[derive(Debug, Clone)]
 pub struct Dialect {
-    delimiter: u8,
+    pub delimiter: u8,
     has_quotes: bool,
     has_crlf: bool,
     /// Whether cells have spaces around them, as the header shows.

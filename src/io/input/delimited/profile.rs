@@ -149,6 +149,27 @@ impl Profile {
         notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note).chain(strays).collect()
     }
 
+    pub fn delimiter(&self) -> char {
+        self.dialect.delimiter.into()
+    }
+
+    /// Hands `take` where any header and then each row ends, before its LF or CR, and how many cells it lacks. Returns
+    /// whether there is a header.
+    pub fn row_ends(&self, text: Text, mut take: impl FnMut(u64, usize) -> Result<()>) -> Result<bool> {
+        let (mut table, Dialect { header, width, .. }) = (self.dialect.table(text)?, &self.dialect);
+        header.iter().try_for_each(|_| take(table.span().end - 1, 0))?;
+        while table.advance()? {
+            let cells = table.record.len();
+            ensure!(
+                cells <= *width,
+                "line {} ends with more delimiters than the table has columns; remove them",
+                table.line()
+            );
+            take(table.span().end - 1, width - cells)?;
+        }
+        Ok(header.is_some())
+    }
+
     /// Hands `take` where each row is in the text.
     pub fn spans(&self, text: Text, mut take: impl FnMut(Range<u64>) -> Result<()>) -> Result<()> {
         let mut table = self.dialect.table(text)?;
