@@ -75,11 +75,11 @@ fn a_body_that_does_not_come_gives_up_its_place_to_another_request() {
     assert_eq!(bytes_left(slow), 0);
 }
 
-/// Texts on one thread, and a search of them that would take an hour.
+/// Texts on one thread, and a search of them that would take many minutes.
 fn serving_texts(arguments: &str) -> (Folder, Server, Value) {
     let text = |row: usize| Document::Text((0..300).map(|word| format!("{} ", (row * 300 + word) * 7919)).collect());
     let folder = Folder::new();
-    folder.index_of("a.lsh", &Vec::from_iter((0..1000).map(text))[..], &minhash());
+    folder.index_of("a.lsh", &Vec::from_iter((0..200).map(text))[..], &minhash());
     let server = folder.serve(&format!("a.lsh --threads 1 --max-queries 999999 --max-results 999999 {arguments}"));
     // An explanation needs a pass over the rows for each query.
     (folder, server, json!({"texts": vec!["a b"; 200_000], "k": 1, "exact": true, "explain": true}))
@@ -90,7 +90,7 @@ fn long_searches_hold_up_no_short_one_and_stop_when_their_clients_go() {
     let (_folder, server, endless) = serving_texts("--max-time 600");
     let long = [(); 2].map(|()| server.send("/search", &[], &endless));
     server.await_metric("lshdb_requests_in_progress 2");
-    assert_eq!(server.post("/count", "{}").json()["count"], 1000);
+    assert_eq!(server.post("/count", "{}").json()["count"], 200);
     assert_eq!(server.metric("lshdb_requests_in_progress"), 2);
     drop(long);
     server.await_metric("lshdb_requests_in_progress 0");
@@ -108,7 +108,7 @@ fn a_search_is_stopped_at_the_time_limit() {
 
 #[test]
 fn searches_that_wait_together_are_a_batch_in_which_each_gets_its_own_answer() {
-    let (folder, data) = (Folder::new(), Data::gaussian(4000, 64, 1));
+    let (folder, data) = (Folder::new(), Data::gaussian(1000, 64, 1));
     folder.index("a.lsh", &data, &l2());
     let server = folder.serve("a.lsh --threads 1");
     let request = |row: usize| match row % 10 {

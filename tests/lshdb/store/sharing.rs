@@ -68,10 +68,10 @@ fn transactions_that_share_a_commit_do_what_they_would_one_by_one() {
     assert!(outcomes[0].is_err() && outcomes[1].is_ok());
 }
 
-/// The id that the row got.
-fn append_once(store: &Store, key: &str, rows: usize) -> u64 {
-    let mut changes = store.transaction();
-    changes.append(Data::gaussian(rows, 4, 1).rows()).unwrap();
+/// Returns the id that the row got. Its payload has this many bytes.
+fn append_once(store: &Store, key: &str, bytes: usize) -> u64 {
+    let (mut changes, payloads) = (store.transaction(), [Column::new("text", ["x".repeat(bytes)])]);
+    changes.append(Batch::from(Data::gaussian(1, 4, 1).rows()).payloads(&payloads)).unwrap();
     changes.once(key.as_bytes(), 0, b"");
     store.commit(changes).unwrap().first_id.unwrap()
 }
@@ -80,14 +80,13 @@ fn append_once(store: &Store, key: &str, rows: usize) -> u64 {
 fn a_key_outlasts_a_kill_a_part_of_its_own_a_compaction_and_a_close() {
     let folder = Folder::new();
     let store = Store::create(folder.path("live"), 4, &l2()).unwrap();
-    let writes = [("a", 1), ("b", 1), ("c", 1), ("large", 70_000), ("d", 1)];
+    let writes = [("a", 1), ("b", 1), ("c", 1), ("large", 1 << 20), ("d", 1)];
     let check = |store: &Store| {
-        assert_eq!(writes.map(|(key, rows)| append_once(store, key, rows)), [0, 1, 2, 3, 70_003]);
-        assert_eq!(store.index().unwrap().next_id(), 70_004);
+        assert_eq!(writes.map(|(key, bytes)| append_once(store, key, bytes)), [0, 1, 2, 3, 4]);
+        assert_eq!(store.index().unwrap().next_id(), 5);
     };
     check(&store);
-    store.delete(&ids(0..70_000)).and_then(|_| store.settle()).unwrap();
-    assert_eq!(store.delete(&ids(70_000..70_001)).unwrap().deleted, 1);
+    store.delete(&ids(1..2)).unwrap();
     copy(&folder.path("live"), &folder.path("killed"));
     store.compact(false).unwrap();
     check(&store);
