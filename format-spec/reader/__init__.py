@@ -3,6 +3,7 @@
 from .checks import verify
 from .errors import FormatError
 from .index import Index
+from .published import Published
 from .store import Store
 
-__all__ = ["FormatError", "Index", "Store", "verify"]
+__all__ = ["FormatError", "Index", "Published", "Store", "verify"]

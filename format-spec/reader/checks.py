@@ -13,10 +13,11 @@ from .index import KIND, Index
 from .links import verify_links
 from .records import Choice
 from .search import point
+from .snapshot import Snapshot
 from .store import Store
 
 
-def verify(source: Index | Store) -> None:
+def verify(source: Index | Snapshot) -> None:
     if isinstance(source, Index):
         return verify_index(source)
     for part in [part for part, _ in source.parts] + ([source.queries] if source.queries else []):
@@ -27,6 +28,8 @@ def verify(source: Index | Store) -> None:
     require(
         {name for row in source.rows for name in row.payload} <= set(source.counters.columns), "a column is unlisted"
     )
+    if isinstance(source, Store):
+        source.receipts()
 
 
 def verify_index(index: Index) -> None:

@@ -36,8 +36,8 @@ class Posting(NamedTuple):
 class Index:
     """Opening checks every checksum. `verify` checks that the segments agree."""
 
-    def __init__(self, path: str | Path) -> None:
-        self.digest, self.segments = unwrap(Path(path).read_bytes())
+    def __init__(self, file: str | Path | bytes) -> None:
+        self.digest, self.segments = unwrap(file if isinstance(file, bytes) else Path(file).read_bytes())
         self.manifest = manifest = decode(records.MANIFEST, self.segment("manifest"))
         self.recipe, self.shape, self.dim = manifest.recipe, manifest.shape, manifest.dim
         self.metadata: dict[str, str] = dict(decode(records.MAP, self.segment("metadata")))

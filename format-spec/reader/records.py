@@ -86,6 +86,10 @@ def raw(cursor: Cursor) -> bytes:
     return cursor.take(uint(cursor))
 
 
+def fixed(count: int) -> Decoder:
+    return lambda c: c.take(count)
+
+
 def string(cursor: Cursor) -> str:
     return utf8(raw(cursor))
 
@@ -97,6 +101,18 @@ def option(item: Decoder) -> Decoder:
 def many(item: Decoder) -> Decoder:
     # Every item takes a byte, so a false count runs out of input before it runs out of memory.
     return lambda c: [item(c) for _ in range(uint(c))]
+
+
+def rest(item: Decoder) -> Decoder:
+    """Items without a count, up to the end."""
+
+    def read(cursor: Cursor) -> list[Any]:
+        items = []
+        while cursor.at < len(cursor.data):
+            items.append(item(cursor))
+        return items
+
+    return read
 
 
 def record(**fields: Decoder) -> Decoder:
@@ -158,12 +174,22 @@ PARAMETERS = choice(
     minhash=record(masks=many(uint), multipliers=many(uint)),
     majority=raw)
 
-LISTED = record(name=lambda c: c.take(16), digest=string)
-SETTINGS = record(identity=lambda c: c.take(16), dim=uint, recipe=RECIPE, metadata=MAP)
+LISTED = record(name=fixed(16), digest=string)
+SETTINGS = record(identity=fixed(16), dim=uint, recipe=RECIPE, metadata=MAP)
 COUNTERS = record(generation=uint, next_id=uint, text_ids=option(boolean), columns=many(string), queries=option(LISTED))
 RECORDS = record(dim=uint, values=raw, documents=many(DOCUMENT), ids=option(many(untagged(integer=uint, text=string))),
                  payloads=many(record(name=string, values=many(VALUE))))
 UNIT = choice(part=LISTED, unsealed=RECORDS)
+RECEIPT = record(key=fixed(16), sequence=uint, digest=fixed(8), appended=uint, replaced=uint, deleted=uint,
+                 first_id=option(uint))
 ENTRY = record(next_id=uint, text_ids=option(boolean), columns=many(string),
-               deleted=many(record(age=uint, rows=many(uint))), appended=option(RECORDS))
+               deleted=many(record(age=uint, rows=many(uint))), appended=option(RECORDS), receipts=rest(RECEIPT))
+
+BUNDLED = record(bundle=uint, start=uint, size=uint, hash=fixed(16))
+TABLE = many(record(key=uint, value=choice(inline=raw, bundled=BUNDLED)))
+OBJECT = record(content=choice(part=fixed(16), bundle=fixed(16)), sequence=uint)
+COMMIT = record(sequence=uint, nonce=fixed(16), identity=fixed(16), generation=uint,
+                head=TABLE, units=TABLE, deleted=TABLE, bundles=many(record(object=OBJECT, size=uint)),
+                parts=many(record(object=OBJECT, size=uint, head=raw, tail=raw)),
+                retired=many(record(object=OBJECT, since=uint)))
 # fmt: on

@@ -8,6 +8,8 @@ from xxhash import xxh3_128_intdigest
 from .errors import require
 from .records import Cursor, utf8
 
+Tables = dict[str, dict[int, bytes]]
+
 LEAF, BRANCH = 1, 2
 NOT_CLOSED, TWO_PHASE = 0b1010, 0b100
 
@@ -16,7 +18,7 @@ def check(data: bytes, checksum: bytes, what: str) -> None:
     require(xxh3_128_intdigest(data).to_bytes(16, "little") == checksum, f"{what} of the catalog fails its checksum")
 
 
-def read_tables(file: bytes) -> dict[str, dict[int, bytes]]:
+def read_tables(file: bytes) -> Tables:
     require(file.startswith(b"redb\x1a\n\xa9\r\n"), "the catalog is empty, or not a redb database")
     flags, page_size, header_pages, data_pages = Cursor(file, 9).unpack("B2xIII")
     # A commit in two phases picks its slot only once that is durable. After any other, only redb's recovery can choose.

@@ -2,13 +2,18 @@ import contextlib
 import os
 import shutil
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 from object_stores import Proxy, WebServer, ask, seaweed, use_s3
 
 import lshdb
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "format-spec"))  # for the package `reader`
+pytest.register_assert_rewrite("second_reader")
 
 
 @pytest.fixture
