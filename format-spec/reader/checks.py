@@ -1,5 +1,6 @@
 """Derives again all that a builder derived from the rows, and compares."""
 
+from collections.abc import Iterable
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -8,7 +9,7 @@ from xxhash import xxh3_64_intdigest
 from .arithmetic import lane_sum
 from .columns import column_index
 from .errors import require
-from .families import Voronoi, code_size
+from .families import Key, Minhash, Voronoi, code_size
 from .index import KIND, Index
 from .links import verify_links
 from .records import Choice
@@ -47,6 +48,7 @@ def verify_index(index: Index) -> None:
     if index.has("links"):
         verify_links(index)
     verify_calibration(index)
+    require(not index.has("key filter") or isinstance(index.family, Minhash), "only minhash has a key filter")
     if isinstance(index.family, Voronoi):
         verify_blocks(index, index.family)
     else:
@@ -63,11 +65,33 @@ def buckets_by_position(index: Index, table: int, live: int) -> list[int]:
 
 
 def verify_keys_and_codes(index: Index, filed: list[list[int]], live: int) -> None:
-    size = code_size(index.shape.code_bits)
+    size, all_keys = code_size(index.shape.code_bits), []
     for p, stored in enumerate(index.array("codes", np.uint8, live * size).reshape(live, size)):
         keys, (code,) = index.hash(index.by_position[p].content)
         require([key.bucket for key in keys] == [table[p] for table in filed], f"position {p} is in the wrong bucket")
         require(stored.tobytes() == code.data.ljust(size, b"\0"), f"position {p} has the wrong code")
+        all_keys.append(keys)
+    if index.has("key filter"):
+        needed = key_filter(index, all_keys)
+        words = index.array("key filter", "<u8", len(needed)).tolist()
+        # A writer may set further bits.
+        require(
+            all(word & bits == bits for word, bits in zip(words, needed, strict=True)), "the key filter lacks a key"
+        )
+
+
+def bloom_filter(members: Iterable[bytes], size: int) -> list[int]:
+    words = [0] * size
+    for h in map(xxh3_64_intdigest, members):
+        for i in range(5):
+            words[((h >> 32) * size) >> 32] |= 1 << ((h >> 6 * i) & 63)
+    return words
+
+
+def key_filter(index: Index, rows: list[list[Key]]) -> list[int]:
+    """The words of every table, for rows with these keys."""
+    size = -(-index.shape.buckets // 2)
+    return [word for t in range(index.shape.tables) for word in bloom_filter((keys[t].data for keys in rows), size)]
 
 
 def verify_blocks(index: Index, family: Voronoi) -> None:
@@ -121,11 +145,8 @@ def verify_ids(index: Index) -> None:
     require(index.array("id order", "<u4", len(ids)).tolist() == order, "the id order is wrong")
     verify_next_id(ids, index.manifest.next_id)
     if index.manifest.ids.kind != "numbered":
-        words = [0] * (len(ids) // 4 + 1)
-        for each in ids:
-            h = xxh3_64_intdigest(each.encode() if isinstance(each, str) else each.to_bytes(8, "little"))
-            for i in range(5):
-                words[((h >> 32) * len(words)) >> 32] |= 1 << ((h >> 6 * i) & 63)
+        members = (each.encode() if isinstance(each, str) else each.to_bytes(8, "little") for each in ids)
+        words = bloom_filter(members, len(ids) // 4 + 1)
         require(index.array("id filter", "<u8", len(words)).tolist() == words, "the id filter is wrong")
 
 

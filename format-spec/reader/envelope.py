@@ -38,7 +38,7 @@ def unwrap(file: bytes) -> tuple[bytes, Segments]:
     for kind, number, needs, offset, length, root, zero in struct.iter_unpack("<HHIQQII", file[start:-64]):
         name = f"segment {kind}.{number}"
         require(needs <= VERSION, f"{name} needs format version {needs}")
-        require(1 <= kind <= 19 or not needs, f"{name} is unknown, and may not be skipped")
+        require(1 <= kind <= 20 or not needs, f"{name} is unknown, and may not be skipped")
         require(not zero and (kind, number) not in segments, f"{name} has a malformed entry")
         require(end <= offset <= start - length and offset % 64 == 0, f"{name} is out of place")
         require(segments or (kind, offset) == (1, 64), "the manifest is not first")

@@ -7,9 +7,10 @@ from decimal import Decimal
 import numpy as np
 import pytest
 from reader import FormatError, Index, verify
-from reader.checks import verify_calibration, verify_first_rows
+from reader.checks import key_filter, verify_calibration, verify_first_rows
+from reader.index import KIND
 from reader.links import verify_links
-from second_reader import assert_same_answers, resealed
+from second_reader import assert_same_answers, golden, resealed
 
 import lshdb
 
@@ -22,6 +23,33 @@ def test_growing_shingles_give_the_engines_keys_and_distances(path):
     verify(index)
     for text, distances in zip(texts, found.distances, strict=True):
         assert [each.distance for each in index.search_exact(text, len(texts))] == distances.tolist()
+
+
+@pytest.mark.parametrize("rows", [1, 3, 300])
+def test_the_key_filter_is_the_engines(path, rows):
+    sets = np.random.default_rng(0).integers(0, 1000, (rows, 8)).tolist()
+    lshdb.build(path, [*sets, []], metric="jaccard")
+    index = Index(path)
+    verify(index)
+    words = key_filter(index, [index.hash(items).keys for items in sets])
+    assert index.array("key filter", "<u8", len(words)).tolist() == words
+
+
+def test_a_resealed_key_filter_may_gain_a_bit_but_not_lose_one(path):
+    lshdb.build(path, ["one two three", "four five six", "seven eight"])
+    words = Index(path).segment("key filter")
+    at = len(words.rstrip(b"\0")) - 1
+    verify(resealed(path, "key filter", at, b"\xff"))
+    with pytest.raises(FormatError, match="key filter lacks a key"):
+        verify(resealed(path, "key filter", at, bytes([words[at] & words[at] - 1])))
+
+
+@pytest.mark.parametrize(("name", "problem"), [("minhash-words", "wrong size"), ("tiny", "only minhash")])
+def test_a_key_filter_that_does_not_fit_is_noticed(name, problem):
+    index, _ = golden(name)
+    index.segments[KIND["key filter"], 0] = b"\xff" * 8
+    with pytest.raises(FormatError, match=problem):
+        verify(index)
 
 
 @pytest.mark.parametrize("width", [1, 12, 70])
