@@ -8,13 +8,13 @@
 use std::ffi::{c_int, c_void};
 
 use lshdb::Item;
-use lshdb::kernels::prefetch_all;
+use lshdb::kernels::prefetch_at;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyFrozenSet, PySet, PyString};
 
 /// The strings that are on their way while one is hashed.
-const AHEAD: usize = 24;
+const AHEAD: usize = 32;
 
 unsafe extern "C" fn collect(member: *mut ffi::PyObject, members: *mut c_void) -> c_int {
     // SAFETY: `hash_strings` passes its list, and does not use it meanwhile.
@@ -39,14 +39,16 @@ pub fn hash_strings(set: &Bound<PyAny>) -> Option<Vec<u64>> {
     }
     // The collector must be told of all that a set refers to, so as many objects as it has members are just those.
     (members.len() == len).then_some(())?;
-    // SAFETY: for both blocks, the set holds a reference to each member. Nothing can change the set while the GIL is held
-    // and no Python code runs, and the first step that could run any, an error, is the last.
-    let prefetch = |member: &*mut ffi::PyObject| prefetch_all(unsafe { &**member });
+    // A short string lies just after its header.
+    let prefetch = |member: &*mut ffi::PyObject| {
+        [0, 48, 96].into_iter().for_each(|at| prefetch_at(member.cast::<u8>().wrapping_add(at)))
+    };
     members.iter().take(AHEAD).for_each(prefetch);
     let mut hashes = Vec::with_capacity(len);
     for (at, &member) in members.iter().enumerate() {
         members.get(at + AHEAD).into_iter().for_each(prefetch);
-        // SAFETY: as above.
+        // SAFETY: the set holds a reference to each member. Nothing can change the set while the GIL is held and no Python
+        // code runs, and the first step that could run any, an error, is the last.
         let member = unsafe { Borrowed::from_ptr(set.py(), member) };
         hashes.push(Item::hash_text(member.cast_exact::<PyString>().ok()?.to_str().ok()?));
     }

@@ -186,8 +186,9 @@ pub fn prefetch_all<T>(value: &T) {
         .for_each(|at| prefetch_at(std::ptr::from_ref(value).cast::<u8>().wrapping_add(at)));
 }
 
+/// Asks for the line at any address.
 #[inline(always)]
-fn prefetch_at(address: *const u8) {
+pub fn prefetch_at(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64, and a prefetch cannot fault.
     unsafe {

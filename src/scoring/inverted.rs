@@ -45,6 +45,10 @@ impl Inverted {
         let slot = slot_of(item, self.starts.len() - 1);
         let range = self.starts[slot] as usize..self.starts[slot + 1] as usize;
         let items = &self.items[range.clone()];
+        // A common item mostly has its slot to itself, and searching that would miss the cache at every step.
+        if items.len() > 8 && items[0] == items[items.len() - 1] {
+            return if items[0] == item { &self.rows[range] } else { &[] };
+        }
         &self.rows[range][items.partition_point(|&it| it < item)..items.partition_point(|&it| it <= item)]
     }
 }
@@ -81,6 +85,25 @@ impl Tally {
             self.counts[row as usize] += 1;
         }
         self.met.truncate(len);
+    }
+
+    /// Counts the rows of some lists, but only those that are in at least `least` of them count as met. That is rare
+    /// enough to predict, so this is several times as fast as adding each list. The tally must have been reset.
+    pub fn add_where_at_least(&mut self, least: usize, lists: &[&[u32]]) {
+        const MET: u32 = 1 << 31;
+        let Tally { counts, met } = self;
+        lists.iter().copied().flatten().for_each(|&row| counts[row as usize] += 1);
+        for &row in lists.iter().copied().flatten() {
+            match &mut counts[row as usize] {
+                count if (*count as usize) < least => *count = 0,
+                count if *count & MET == 0 => {
+                    *count |= MET;
+                    met.push(row);
+                }
+                _ => {}
+            }
+        }
+        met.iter().for_each(|&row| counts[row as usize] &= !MET);
     }
 
     pub fn of(&self, row: u32) -> usize {

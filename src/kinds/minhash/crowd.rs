@@ -131,9 +131,9 @@ impl Crowd {
         holders.sort_unstable_by_key(|members| std::cmp::Reverse(members.len()));
         let (common, rare) = holders.split_at(holders.partition_point(|it| it.len() > LONG).min(least_needed * 3 / 4));
         tally.reset(self.members.len());
-        rare.iter().for_each(|members| tally.add(members));
+        tally.add_where_at_least(least_needed - common.len(), rare);
         let measure = |(member, count): (u32, usize)| {
-            let sizes = (count + common.len() >= least_needed).then(|| self.members[member as usize].0)?;
+            let sizes = self.members[member as usize].0;
             ((count + common.len()) as f64 >= needed(sizes)).then(|| {
                 let more = common.iter().filter(|members| members.binary_search(&member).is_ok()).count();
                 (own.distance(sizes, count + more), member)
