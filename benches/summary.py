@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 RECALLS = ("0.90", "0.95", "0.99")
+NAMES = {"symphonyqg": "Symphony\nQG", "lorann": "LoRANN", "faiss-pq": "FAISS\nPQ", "scann": "ScaNN"}
 Run = dict[str, dict[str, float]]
 
 
@@ -44,6 +45,27 @@ def plot(name: str, run: Run, path: Path) -> None:
     figure.savefig(path, metadata={"Date": None})
 
 
+def plot_overview(runs: dict[str, Run], path: Path) -> None:
+    """For the front page: single queries at recall 0.95, beside each set's two fastest peers."""
+    import matplotlib.pyplot as plt
+
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "overview", "font.size": 9})
+    figure, panels = plt.subplots(1, len(runs), figsize=(9, 2.1), layout="constrained", sharey=True, squeeze=False)
+    for axes, (name, run) in zip(panels[0], runs.items(), strict=True):
+        speeds = {system: figures.get("single@0.95", 0.0) / 1000 for system, figures in run.items()}
+        peers = sorted((it for it in speeds if speeds[it] and not it.startswith("lshdb")), key=lambda it: -speeds[it])
+        shown = ["lshdb", *peers[:2]]
+        colours = ["#0b5cad", "#a8b0b9", "#a8b0b9"]
+        bars = axes.bar([NAMES.get(it, it) for it in shown], [speeds[it] for it in shown], color=colours)
+        axes.bar_label(bars, fmt="%.0f")
+        axes.set(title=name, yticks=[], xlim=(-0.6, 2.6))
+        axes.tick_params(length=0, labelsize=7.5)
+        axes.spines[["top", "left", "right"]].set_visible(False)
+    panels[0][0].margins(y=0.12)
+    figure.supxlabel("Thousands of queries a second on one thread, at recall 0.95 and k = 10", size=9)
+    figure.savefig(path, metadata={"Date": None})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("runs", type=Path, nargs="+")
@@ -65,6 +87,8 @@ def main() -> None:
             print(f"| `{name}` | {system} | {sizes} | {cells(figures, 'single')} | {cells(figures, 'batch')} |")
         if args.plots:
             plot(name, run, args.plots / f"{name}.svg")
+    if args.plots:
+        plot_overview(runs, args.plots / "overview.svg")
 
 
 if __name__ == "__main__":

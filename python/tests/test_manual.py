@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from object_stores import use_s3
 
 import lshdb
 
@@ -109,6 +110,12 @@ def test_the_python_runs(block, folder, given, request):
         serve = request.getfixturevalue("serve")
         serve(dim=DIM, metric="cosine")
         block, given = block.replace("http://localhost:7420", serve.url), given | {"token": serve.token}
+    if re.search('^[^#]*"s3://', block, re.M):
+        request.getfixturevalue("cache")
+        use_s3(f"http://127.0.0.1:{request.getfixturevalue('s3_port')}", request.getfixturevalue("monkeypatch"))
+        lshdb.open("products.lsh").pack("s3://bucket/products.lsh", force=True)
+        lshdb.open("products.lsh").unpack("live")
+        given = given | {"store": lshdb.Store.open("live")}
     exec(block, given | ({"index": lshdb.open("products.lsh")} if os.path.exists("products.lsh") else {}))
 
 
