@@ -184,6 +184,7 @@ impl Member {
         const WINDOW: usize = 4 << 20;
         let part = self.opened.strict()?.postings.part;
         let (names, rows) = (part.columns()?, part.manifest.rows);
+        let columns = Vec::from_iter(0..names.len());
         let at_once = (Copier::BATCH_BYTES / part.manifest.row_bytes().max(256)).max(1);
         for start in (0..rows).step_by(WINDOW) {
             let mut positions = part.positions_of(start..rows.min(start + WINDOW))?;
@@ -192,7 +193,8 @@ impl Member {
                 let mut copier = Copier::new(&part, names);
                 part.segments.source.paging.watch(some.len(), || {
                     part.request_rows(some.iter().copied());
-                    some.iter().try_for_each(|&position| {
+                    some.iter().enumerate().try_for_each(|(row, &position)| {
+                        part.fetch_ahead(some, row, &columns, true)?;
                         copier.copy(position, part.id(position)?)?;
                         if copier.is_full() { take(copier.take()) } else { Ok(()) }
                     })

@@ -54,7 +54,7 @@ def read_commit(file: bytes) -> Any:
 def read_table(entries: list[Any], bundles: list[bytes]) -> dict[int, bytes]:
     table: dict[int, bytes] = {}
     for entry in entries:
-        require(entry.key not in table, "a table of the commit has a key twice")
+        require(entry.key > next(reversed(table), -1), "a table of the commit has a key twice, or out of order")
         kind, value = entry.value
         if kind == "inline":
             table[entry.key] = value

@@ -140,7 +140,6 @@ def test_the_cache_outlasts_its_process_and_the_commands_are_lazy(proxy, url, lo
     assert command(f"search {url} query.npy").stdout == expected and len(proxy.take()) == 2
     assert json.loads(command(f"info {url}").stdout)["rows"] == ROWS and proxy.received() < size(local) / 6
     assert command(f"count {url} --whole").stdout == f"{ROWS}\n" and proxy.received() >= size(local)
-    assert answer(lshdb.open(url, lazy=True), QUERIES) == answer(local, QUERIES) and len(proxy.take()) == 2
 
 
 def test_a_warmed_index_needs_no_server_and_answers_as_the_file_does(proxy, url, local, caplog):
@@ -370,3 +369,30 @@ def test_a_search_that_waits_for_its_server_hears_ctrl_c(proxy, url, local):
     proxy.behave()
     over.set()
     assert answer(index, QUERIES[0]) == answer(local, QUERIES[0])
+
+
+def test_a_digest_is_proven_even_if_lazy_is_asked_for(proxy, url, local):
+    assert lshdb.open(url, lazy=True, digest=local.digest).digest == local.digest and proxy.received() >= size(local)
+
+
+def test_a_new_version_takes_the_room_of_the_one_that_it_replaces(proxy, url, local, cache, tmp_path):
+    index = lshdb.open(url, lazy=True, cache=int(1.2 * size(local)))
+    lshdb.build(tmp_path / "b.lsh", made_up(4000, 4), metric="l2", payloads={"note": ["x" * 2000] * 4000})
+    lshdb.open(tmp_path / "b.lsh").pack(url, force=True)
+    assert index.refresh()
+    (mirror,) = cached(cache)
+    assert mirror.stat().st_size == pytest.approx(index.info()["bytes"], rel=0.01)
+
+
+@pytest.mark.parametrize("call", ["scan", "facets", "export"])
+def test_long_payloads_of_few_rows_are_fetched_together_and_alone(proxy, path, tmp_path, rounds, call):
+    payloads = {"group": np.arange(4000) % 50, "page": [f"{n} " * 600 for n in range(4000)]}
+    lshdb.build(path, made_up(4000, 1), metric="l2", payloads=payloads)
+    lshdb.open(path).pack(url := f"{proxy.folder}a.lsh")
+    call = {
+        "scan": lambda index: pa.table(index.scan(where='"group" = 3')),
+        "facets": lambda index: index.facets("page", where='"group" = 3'),
+        "export": lambda index: index.export(tmp_path / "rows.parquet", where='"group" = 3', force=True),
+    }[call]
+    assert call(lshdb.open(url, lazy=True)) == call(lshdb.open(path))
+    assert rounds() <= 12 and proxy.received() < os.path.getsize(path) / 4

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
@@ -262,6 +263,46 @@ def test_damage_on_the_server_is_an_error_and_the_replica_stays_as_it_was(proxy,
         replica.refresh()
         content(replica)
     assert (lazy and name == "part") or content(replica) == before
+
+
+@pytest.mark.parametrize("name", ["part", "bundle"])
+def test_force_sends_again_what_the_server_has_lost(proxy, store, name):
+    append(store, 100, 2)
+    store.publish(proxy.folder)
+    del proxy.behind.files[next(path for path in proxy.behind.files if name in path)]
+    with pytest.raises(lshdb.Error, match=name):
+        lshdb.open(proxy.folder)
+    store.publish(proxy.folder, force=True)
+    assert content(lshdb.open(proxy.folder)) == content(store)
+
+
+def test_the_time_of_an_old_part_starts_when_the_commit_is_sent(proxy, store):
+    store.publish(proxy.folder)
+    store.delete([1])
+    store.compact()
+    proxy.meddle = lambda it, forward: (time.sleep(4 * (it.method == "PUT" and "part" in it.path)), forward())[1]
+    store.publish(proxy.folder)
+    assert store.publish(proxy.folder, keep=4)["removed_files"] == 0
+
+
+def test_a_replica_leaves_alone_what_another_is_downloading(proxy, store):
+    store.publish(proxy.folder)
+    lshdb.open(proxy.folder)
+    first = proxy.behind.files["/lshdb.commit"]
+    store.delete([1])
+    store.compact()
+    store.publish(proxy.folder)
+
+    def open_the_first_commit_meanwhile(exchange, forward):
+        if "part" in exchange.path:
+            proxy.behave()
+            proxy.behind.files["/lshdb.commit"], latest = first, proxy.behind.files["/lshdb.commit"]
+            assert len(lshdb.open(proxy.folder)) == 4500
+            proxy.behind.files["/lshdb.commit"] = latest
+        return forward()
+
+    proxy.meddle = open_the_first_commit_meanwhile
+    assert content(lshdb.open(proxy.folder)) == content(store)
 
 
 def test_a_damaged_part_is_not_published(proxy, store):

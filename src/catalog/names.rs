@@ -23,7 +23,7 @@ pub(super) const PUBLISHER: &str = ".publisher.lshdb-lock";
 const NEXT_NOTE: &str = ".published.note.lshdb-draft";
 
 /// Random, so that no name is used twice, whatever was lost in a crash.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PartName([u8; 16]);
 
 impl PartName {

@@ -79,7 +79,8 @@ impl Counts {
 
     fn add_rows(&mut self, subject: &Subject, member: &Member, positions: &[Position]) -> Result<()> {
         let column = subject.column_in(member.part())?;
-        for &position in positions {
+        for (row, &position) in positions.iter().enumerate() {
+            member.part().fetch_ahead(positions, row, column.as_slice(), false)?;
             let value = subject.at(member.part(), column, position)?;
             let Some(items) = items(&value).map(Vec::from_iter) else {
                 self.add(value, 1);

@@ -90,6 +90,7 @@ impl OpenOptions {
             } else if let Some(old) = &same.0.replica {
                 return replica(old.latest(fetch, progress)?);
             }
+            same.files().for_each(Sealed::retire);
         }
         if remote::names_folder(url) {
             return replica(Replica::open(url, fetch, progress)?);
@@ -99,7 +100,11 @@ impl OpenOptions {
             // A store's URL may come without its last slash.
             Err(error) if is_no_file(&error) => match Replica::open(url, fetch, progress) {
                 Ok(opened) => replica(opened),
-                Err(Error::Interrupted) => Err(Error::Interrupted),
+                Err(
+                    of_store @ (Error::Interrupted
+                    | Error::Unsupported { .. }
+                    | Error::Corrupt { damage: Damage::Part { .. }, .. }),
+                ) => Err(of_store),
                 Err(_) => Err(error),
             },
             Err(error) => Err(error),

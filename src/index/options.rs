@@ -18,8 +18,8 @@ pub struct OpenOptions {
     pub digest: Option<Digest>,
     /// Fetch a file at a URL although the cached copy is current, to learn whether the server's is still sound.
     pub refetch: bool,
-    /// Fetch from a URL only what is read, as it is read. With `warm`, the rest follows in the background. With `verify`,
-    /// or from a server that knows no ranges, everything is fetched at once all the same.
+    /// Fetch from a URL only what is read, as it is read. With `warm`, the rest follows in the background. With `verify`
+    /// or `digest`, which speak of all its bytes, or from a server that knows no ranges, everything is fetched at once all the same.
     pub lazy: bool,
     /// The most bytes that the pages of lazily opened indexes take on the disk, in all; 10 GiB by default.
     pub cache: Option<u64>,
@@ -39,7 +39,8 @@ impl OpenOptions {
             pinned: self.digest,
             cached,
             verify: |file, progress| Opened::new(file)?.verify(progress),
-            lazy: (self.lazy && !self.verify && !self.refetch).then(|| self.cache.unwrap_or(DEFAULT_CACHE)),
+            lazy: (self.lazy && !self.verify && !self.refetch && self.digest.is_none())
+                .then(|| self.cache.unwrap_or(DEFAULT_CACHE)),
         }
     }
 }

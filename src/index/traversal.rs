@@ -138,10 +138,12 @@ impl Traversal {
         let mut piece =
             Piece { rows: Records::new(dim), payloads: vec![Vec::new(); columns.len()], ..Piece::default() };
         piece.rows.values.reserve(if *has_rows { most * dim } else { 0 });
+        let (listed, numbers) = (Vec::from_iter(positions().take_while(|_| part.is_distant())), selected.columns());
         part.segments.source.paging.watch(most, || {
-            part.request_rows(positions().filter(|_| *has_rows));
+            part.request_rows(positions().filter(|_| *has_rows && listed.is_empty()));
             for (row, position) in positions().enumerate() {
                 checkpoint()?;
+                part.fetch_ahead(&listed, row, &numbers, *has_rows)?;
                 selected.prefetch(row, |later| self.positions.get(later).copied());
                 if let Some(&later) = self.positions.get(row + AHEAD) {
                     part.prefetch_id(later);

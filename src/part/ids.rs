@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::Part;
 use super::bisection::read_middle;
 use crate::format::{IdKind, decode_value, id_filter};
-use crate::storage::{Segment, Verified};
+use crate::storage::{Segment, Verified, rounds};
 use crate::types::limits::MAX_ID_BYTES;
 use crate::types::{Id, Position, Result, Value, checkpoint};
 
@@ -100,6 +100,26 @@ impl Part {
             segment.request(position as usize * width..(position as usize + 1) * width);
         }
         segment.prefetch(position as usize * width..position as usize * width + 1);
+    }
+
+    /// To be called before each row of a list is read, with its number. From a server, it fetches the next many rows'
+    /// ids, their values in some `columns`, and with `has_rows` the rows themselves.
+    #[inline]
+    pub fn fetch_ahead(&self, list: &[Position], row: usize, columns: &[usize], has_rows: bool) -> Result<()> {
+        const AT_ONCE: usize = 2048;
+        if !row.is_multiple_of(AT_ONCE) || row >= list.len() || !self.is_distant() {
+            return Ok(());
+        }
+        let fetch = |number: usize| {
+            let (position, payloads) = (list[row + number], || columns.iter().map(|&column| &*self.payloads[column]));
+            self.prefetch_id(position);
+            self.request_rows(has_rows.then_some(position).into_iter());
+            payloads().for_each(|segment| self.request_blob(segment, position));
+            self.id(position)?;
+            has_rows.then(|| self.row(position)).transpose()?;
+            payloads().try_for_each(|segment| self.blob(segment, position).map(drop))
+        };
+        rounds::overlapped(AT_ONCE.min(list.len() - row), fetch).map(drop)
     }
 
     /// A row's value in one of [`Part::columns`].

@@ -92,6 +92,8 @@ impl Mask {
             None => return Ok(()),
             Some(Error::Corrupt { path, damage }) => Error::Corrupt { path: path.clone(), damage: damage.clone() },
             Some(Error::Changed { path }) => Error::Changed { path: path.clone() },
+            Some(Error::Replaced { path }) => Error::Replaced { path: path.clone() },
+            Some(Error::Interrupted) => Error::Interrupted,
             Some(Error::Io { action, path, source }) => {
                 Error::Io { action, path: path.clone(), source: std::io::Error::new(source.kind(), source.to_string()) }
             }

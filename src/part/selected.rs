@@ -33,6 +33,11 @@ impl<'a> Selected<'a> {
         Ok(payload)
     }
 
+    /// The numbers of those that the part has.
+    pub fn columns(&self) -> Vec<usize> {
+        self.numbers.iter().flatten().copied().collect()
+    }
+
     /// Asks for a row's values, if the part is distant.
     #[inline]
     pub fn request(&self, position: Position) {

@@ -34,6 +34,9 @@ pub trait Distant: File {
     /// Whether the server still has this version.
     fn is_current(&self) -> Result<bool>;
 
+    /// Gives its room in the cache to the version that follows it. What it has stays until it is closed.
+    fn retire(&self);
+
     /// Fetches the rest in the background, as far as the cache holds it.
     fn warm(&self);
 }

@@ -6,14 +6,17 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashSet, VecDeque};
-use std::io::{self, ErrorKind};
-use std::sync::atomic::AtomicUsize;
+use std::io::ErrorKind;
+use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use super::Distant;
 use crate::format::BLOCK;
-use crate::types::{Error, Result};
+use crate::types::{Error, Result, checkpoint_now, interruptible};
 
 /// No more work joins a round that has this many pages, so that they all fit in memory.
 pub const ROUND_PAGES: usize = (24 << 20) / BLOCK;
@@ -109,16 +112,26 @@ pub(super) fn wait() -> Result<()> {
         files[pages[0].0].upgrade().map_or(Ok(()), |file| file.fetch(&numbers))
     };
     log::debug!("a round trip for {} kB", in_order.len() * BLOCK / 1000);
-    let mut by_file = in_order.chunk_by(|a, b| a.0 == b.0);
-    let Some(first) = by_file.next() else { return Ok(()) };
+    let by_file: Vec<_> = in_order.chunk_by(|a, b| a.0 == b.0).collect();
+    if let [only] = by_file[..] {
+        return fetch(only);
+    }
+    let (is_over, (done, outcomes)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
     std::thread::scope(|scope| {
-        let start = |pages| std::thread::Builder::new().spawn_scoped(scope, move || fetch(pages));
-        let others: Vec<io::Result<_>> = by_file.map(start).collect();
-        let own = fetch(first);
-        // Where no thread could be started, the read misses again.
-        let join =
-            |other: std::thread::ScopedJoinHandle<_>| other.join().unwrap_or_else(|it| std::panic::resume_unwind(it));
-        others.into_iter().flatten().map(join).fold(own, Result::and)
+        for pages in by_file {
+            let (is_over, done) = (is_over.clone(), done.clone());
+            let may_go_on =
+                move || if is_over.load(Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+            // Where no thread can be started, each read fetches its own pages.
+            let _ = std::thread::Builder::new()
+                .spawn_scoped(scope, move || done.send(interruptible(may_go_on, || fetch(pages))).is_ok());
+        }
+        drop(done);
+        let mut steps = std::iter::from_fn(|| match outcomes.recv_timeout(Duration::from_millis(100)) {
+            Err(RecvTimeoutError::Timeout) => Some(checkpoint_now()),
+            outcome => outcome.ok(),
+        });
+        steps.try_for_each(|step| step).inspect_err(|_| is_over.store(true, Relaxed))
     })
 }
 

@@ -54,6 +54,11 @@ impl Sealed {
         self.source.distant.as_deref().map(Distant::is_current)
     }
 
+    /// See [`Distant::retire`].
+    pub fn retire(&self) {
+        self.source.distant.iter().for_each(|file| file.retire());
+    }
+
     /// Whether it is read from a server as it is needed.
     pub fn is_lazy(&self) -> bool {
         self.source.distant.is_some()

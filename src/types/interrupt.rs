@@ -60,7 +60,6 @@ pub fn checkpoint() -> Result<()> {
 }
 
 /// The same, but it asks every time: for a thread that is waiting.
-#[cfg(feature = "remote")]
 pub fn checkpoint_now() -> Result<()> {
     if COUNTDOWN.get() == 0 { Ok(()) } else { ask() }
 }

@@ -46,10 +46,8 @@ pub use error::{Damage, Error, Result};
 pub(crate) use error::{IoContext, ensure};
 pub(crate) use grouped::grouped;
 pub use id::Id;
-pub(crate) use interrupt::checkpoint;
-#[cfg(feature = "remote")]
-pub(crate) use interrupt::checkpoint_now;
 pub use interrupt::interruptible;
+pub(crate) use interrupt::{checkpoint, checkpoint_now};
 pub(crate) use item_set::ItemSet;
 pub(crate) use names::named;
 pub use names::{Family, Metric, Route, RowKind};

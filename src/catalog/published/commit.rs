@@ -1,5 +1,6 @@
 //! The one file of a published store that changes: `format-spec/published.md` describes it.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -26,13 +27,13 @@ pub fn hash(bytes: &[u8]) -> Hash {
 
 /// A file beside the commit. Its name has the number of the commit that brought it, so a name that was retired never
 /// comes back, and a publisher that removes it cannot harm another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Object {
     pub content: Content,
     pub sequence: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Content {
     Part(PartName),
     /// Values of the tables, one after another, and the hash of them all.
@@ -143,12 +144,15 @@ impl Commit {
         let is_whole = |Part { bytes, ends, .. }: &Part| {
             *bytes < 1 << 60 && ends.iter().all(|end| (ENVELOPE_BYTES as u64..=*bytes).contains(&(end.len() as u64)))
         };
+        let listed: HashSet<Object> = self.listing.objects().collect();
         self.sequence < 1 << 63
             && bundles
                 .iter()
                 .try_fold(0usize, |sum, &(_, size)| sum.checked_add(size))
                 .is_some_and(|sum| sum <= MOST_BYTES)
             && tables.iter().flatten().all(&mut is_placed)
+            && tables.iter().all(|table| table.is_sorted_by(|a, b| a.0 < b.0))
             && parts.iter().all(is_whole)
+            && self.retired.iter().all(|(object, _)| !listed.contains(object))
     }
 }

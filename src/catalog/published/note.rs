@@ -19,9 +19,10 @@ use crate::types::{IoContext, Result};
 const MOST_ATTEMPTS: usize = 1024;
 
 /// A commit that was about to be sent. It may have arrived.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Attempt {
-    pub id: CommitId,
+    /// `None` until its files are sent.
+    pub id: Option<CommitId>,
     /// The one that it was to replace.
     pub base: Option<CommitId>,
     /// The files that were to be sent before it.
@@ -56,7 +57,7 @@ impl Note {
     }
 
     pub fn has_made(&self, id: CommitId) -> bool {
-        self.attempts.iter().any(|attempt| attempt.id == id)
+        self.attempts.iter().any(|attempt| attempt.id == Some(id))
     }
 
     /// The files that may have been sent for commits which never replaced `base`.
@@ -67,9 +68,16 @@ impl Note {
     /// Adds an attempt, durably.
     pub fn add(&mut self, attempt: Attempt) -> Result<()> {
         // Its base is on the server, so whatever that one replaced is not.
-        let replaced = self.attempts.iter().find(|made| Some(made.id) == attempt.base).and_then(|made| made.base);
-        self.attempts.retain(|old| Some(old.id) != replaced);
-        self.attempts.drain(..(self.attempts.len() + 1).saturating_sub(MOST_ATTEMPTS));
+        let is_base = |made: &Attempt| made.id.is_some() && made.id == attempt.base;
+        let replaced = self.attempts.iter().find(|made| is_base(made)).and_then(|made| made.base);
+        self.attempts.retain(|old| {
+            old.id.map_or((old.base, &old.new) != (attempt.base, &attempt.new), |id| Some(id) != replaced)
+        });
+        if let Some(oldest) =
+            self.attempts.iter().position(|old| !is_base(old)).filter(|_| self.attempts.len() >= MOST_ATTEMPTS)
+        {
+            self.attempts.remove(oldest);
+        }
         self.attempts.push(attempt);
 
         let (record, name) = (encode_record(&self.attempts), Path::new(NOTE));

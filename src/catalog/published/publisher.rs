@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::commit::{self, Commit, CommitId, Content, Listing, Object, Part, Value, hash};
 use super::note::{Attempt, Note};
 use crate::catalog::tables::{self, unreadable};
-use crate::catalog::{State, StoredPart};
+use crate::catalog::{State, StoredPart, Unit};
 use crate::storage::remote::Folder;
 use crate::storage::{Directory, Head, ScratchWatch, read_unchanged};
 use crate::types::{Error, Reporter, Result, ensure, is_url, without_secrets};
@@ -24,7 +24,8 @@ const LEAST_BUNDLED: usize = 64;
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct PublishOptions {
-    /// Replace what is at the URL even if another publisher put it there, or it is a later commit.
+    /// Replace what is at the URL even if another publisher put it there, or it is a later commit. Any file
+    /// that the server has lost is sent again.
     pub force: bool,
     /// How long files stay on the server after a commit has left them out, for replicas that have not moved on. An
     /// hour by default.
@@ -61,12 +62,11 @@ pub fn publish(
     ensure!(is_url(url), "{} is not an s3:// or https:// URL; a local copy is made by unpack", without_secrets(url));
     let (folder, mut note) = (Folder::new(url, commit::NAME)?, Note::open(directory.clone())?);
     let conflict = |problem| Error::Conflict { path: folder.shown.clone(), problem };
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let head = folder.read_head(commit::MOST_BYTES, progress)?;
     let (base, old) = match head.as_ref().map(|head| Commit::decode(&head.bytes, &folder.shown)) {
         Some(Ok((id, commit))) => (Some(id), commit),
         // The time is above the number of any commit that was there.
-        Some(Err(Error::Corrupt { .. })) if options.force => (None, Commit { sequence: now, ..Commit::default() }),
+        Some(Err(Error::Corrupt { .. })) if options.force => (None, Commit { sequence: now(), ..Commit::default() }),
         Some(Err(error)) => return Err(error),
         None => (None, Commit::default()),
     };
@@ -76,49 +76,58 @@ pub fn publish(
         return Err(conflict(problem));
     }
 
-    let (listing, bundle) = list(state, &old, directory.path())?;
-    let (expired, mut retired): (Vec<_>, Vec<_>) = old
-        .retired
-        .iter()
-        .copied()
-        .partition(|&(_, since)| Duration::from_secs(now.saturating_sub(since)) >= options.keep);
-    let mut done =
-        Publication { rows: state.units.iter().map(|unit| unit.live_rows()).sum(), ..Publication::default() };
-    if listing.has_content_of(&old.listing) && expired.is_empty() && base.is_some_and(|base| note.has_made(base)) {
+    let ((listing, bundle), sequence) = (list(state, &old, options.force, directory.path())?, old.sequence + 1);
+    let is_over = |&(_, since): &(Object, u64)| Duration::from_secs(now().saturating_sub(since)) >= options.keep;
+    let (expired, mut retired): (Vec<_>, Vec<_>) = old.retired.iter().copied().partition(is_over);
+    let mut done = Publication { rows: state.units.iter().map(Unit::live_rows).sum(), ..Publication::default() };
+    if listing.has_content_of(&old.listing) && expired.is_empty() && !options.force {
         return Ok(done);
     }
     let gone = folder.remove(expired.iter().map(|(object, _)| object.name()).collect(), progress)?;
     done.removed_files = gone.iter().filter(|&&is_gone| is_gone).count();
     retired.extend(expired.iter().zip(gone).filter(|&(_, is_gone)| !is_gone).map(|(left, _)| left));
-    for object in old.listing.objects().chain(note.strays(base)) {
-        let is_listed = listing.objects().chain(retired.iter().map(|&(object, _)| object)).any(|own| own == object);
-        retired.extend((!is_listed).then_some((object, now)));
+
+    let attempt = Attempt { id: None, base, new: listing.objects().filter(|it| it.sequence == sequence).collect() };
+    if !attempt.new.is_empty() {
+        note.add(attempt.clone())?;
+    }
+    // By force, the files that the server should have already are looked for too.
+    let is_due = |object: &Object| object.sequence == sequence || options.force;
+    let parts: Vec<_> = listing.parts.iter().zip(state.parts()).filter(|(part, _)| is_due(&part.object)).collect();
+    folder.expect_to_send(parts.iter().map(|(part, _)| part.bytes as usize).sum::<usize>() + bundle.len())?;
+    for (part, stored) in parts {
+        done.count(send_part(&folder, part.object.name(), stored, progress)?, part.bytes);
+    }
+    if let Some((object, size)) = listing.bundles.last().filter(|(object, _)| is_due(object)) {
+        done.count(folder.send(&object.name(), bundle, progress)?, *size as u64);
     }
 
-    let new = Commit { sequence: old.sequence + 1, nonce: uuid::Uuid::new_v4().into_bytes(), listing, retired };
-    let (is_new, (id, bytes)) = (|object: &Object| object.sequence == new.sequence, new.encode());
-    note.add(Attempt { id, base, new: new.listing.objects().filter(is_new).collect() })?;
-    let parts: Vec<_> = new.listing.parts.iter().zip(state.parts()).filter(|(part, _)| is_new(&part.object)).collect();
-    folder.expect_to_send(
-        parts.iter().map(|(part, _)| part.bytes as usize).sum::<usize>() + bundle.len() + bytes.len(),
-    )?;
-    let mut count = |is_sent: bool, bytes: u64| {
-        done.sent_files += usize::from(is_sent);
-        done.sent_bytes += if is_sent { bytes } else { 0 };
-    };
-    for (part, stored) in parts {
-        count(send_part(&folder, part.object.name(), stored, progress)?, part.bytes);
+    // Their time starts only now, however long the sending took.
+    for object in old.listing.objects().chain(note.strays(base)) {
+        let is_listed = listing.objects().chain(retired.iter().map(|&(object, _)| object)).any(|own| own == object);
+        retired.extend((!is_listed).then_some((object, now())));
     }
-    if let Some((object, size)) = new.listing.bundles.last().filter(|(object, _)| is_new(object)) {
-        count(folder.send(&object.name(), bundle, progress)?, *size as u64);
-    }
-    count(true, bytes.len() as u64);
+    let (id, bytes) = Commit { sequence, nonce: uuid::Uuid::new_v4().into_bytes(), listing, retired }.encode();
+    note.add(Attempt { id: Some(id), ..attempt })?;
+    done.count(true, bytes.len() as u64);
     match folder.replace_head(bytes, head.as_ref(), progress) {
         Err(Error::Exists { .. }) => return Err(conflict("was written by another publisher meanwhile")),
         replaced => replaced?,
     }
     log::info!("published {} rows at {}, in {} bytes", done.rows, folder.shown.display(), done.sent_bytes);
     Ok(done)
+}
+
+impl Publication {
+    fn count(&mut self, is_sent: bool, bytes: u64) {
+        self.sent_files += usize::from(is_sent);
+        self.sent_bytes += if is_sent { bytes } else { 0 };
+    }
+}
+
+/// The Unix time.
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
 /// Why the commit on the server must not be replaced, if there is a reason.
@@ -144,8 +153,8 @@ fn send_part(folder: &Folder, name: String, part: &StoredPart, progress: &Report
     sent.inspect_err(|_| _ = folder.remove(vec![name.clone()], &Reporter::default()))?
 }
 
-/// The listing that follows `old`, and the bytes of its new bundle, if it has one.
-fn list(state: &State, old: &Commit, directory: &Path) -> Result<(Listing, Vec<u8>)> {
+/// The listing that follows `old`, and the bytes of its new bundle, if it has one. `is_afresh` trusts no old bundle.
+fn list(state: &State, old: &Commit, is_afresh: bool, directory: &Path) -> Result<(Listing, Vec<u8>)> {
     let new = |content| Object { content, sequence: old.sequence + 1 };
     let part = |stored: &StoredPart| {
         let (content, file) = (Content::Part(stored.name), &stored.opened.file);
@@ -157,7 +166,7 @@ fn list(state: &State, old: &Commit, directory: &Path) -> Result<(Listing, Vec<u
 
     // Each value that the server has serves once, since those of a commit may not overlap.
     let mut sent: HashMap<_, Vec<_>> = HashMap::new();
-    for (_, value) in old.listing.tables.iter().flatten().rev() {
+    for (_, value) in old.listing.tables.iter().flatten().rev().filter(|_| !is_afresh) {
         if let Value::Bundled { bundle, start, hash, .. } = *value {
             sent.entry(hash).or_default().push((old.listing.bundles[bundle], start));
         }

@@ -68,6 +68,8 @@ impl Replica {
     fn load(&self, head: &[u8], fetch: Fetch, progress: &Reporter) -> Result<(Self, State)> {
         let (_, Commit { listing, .. }) = Commit::decode(head, self.shown())?;
         let (bundles, mut parts) = (self.bundles_of(&listing, progress)?, Vec::new());
+        let is_left_out = |(object, _): &&(Object, StoredPart)| listing.objects().all(|listed| listed != *object);
+        self.parts.iter().filter(is_left_out).for_each(|(_, part)| part.opened.file.retire());
         let value = |(key, value): &(u64, Value)| match *value {
             Value::Inline(ref bytes) => (*key, bytes.clone()),
             Value::Bundled { bundle, start, bytes, .. } => (*key, bundles[bundle].1[start..][..bytes].to_vec()),
@@ -78,7 +80,9 @@ impl Replica {
             parts.push((object, part.clone()));
             Ok(Some(part))
         })?;
-        self.folder.keep_copies_of(parts.iter().map(|(object, _)| object.name()));
+        if fetch.lazy.is_none() {
+            self.folder.keep_copies_of(parts.iter().map(|(object, _)| object.name()))?;
+        }
         let start = head[..head.len().min(ENVELOPE_BYTES)].to_vec();
         Ok((Replica { folder: self.folder.clone(), start, bundles, parts }, state))
     }

@@ -63,7 +63,9 @@ impl Folder {
         refuse()
     }
 
-    pub fn keep_copies_of(&self, _: impl Iterator<Item = String>) {}
+    pub fn keep_copies_of(&self, _: impl Iterator<Item = String>) -> Result<()> {
+        refuse()
+    }
 }
 
 pub enum Upload {}

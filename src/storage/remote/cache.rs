@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::storage::os::private;
-use crate::storage::{Directory, OsDirectory, Place};
+use crate::storage::{Directory, Lock, OsDirectory, Place};
 use crate::types::{Error, IoContext, Result};
 
 /// The environment variable that names the cache's directory.
@@ -56,8 +56,8 @@ impl Entry {
     }
 
     /// That of a file of a published store, in the store's own `folder`.
-    pub fn in_folder(folder: &Path, name: &str) -> Result<Self> {
-        Ok(Entry { directory: open(folder)?, stem: hash(name.as_bytes()), suffix: String::new() })
+    pub fn in_folder(folder: &Path, stem: String) -> Result<Self> {
+        Ok(Entry { directory: open(folder)?, stem, suffix: String::new() })
     }
 
     /// The name of a file that belongs to this very URL.
@@ -80,6 +80,14 @@ impl Entry {
             Reverse(self.directory.open(name).and_then(|file| file.stamp()).map_or(0, |stamp| stamp.written))
         });
         copies
+    }
+
+    /// Removes its copy and any part of one, unless somebody is downloading that, as for a later commit.
+    pub fn remove_unless_busy(&self) {
+        let place = self.shared("lock");
+        if let Ok(_lock) = Lock::take(place.clone(), None, &place.path()) {
+            ["lsh", "partial"].iter().for_each(|extension| _ = self.directory.remove(&self.own(extension)));
+        }
     }
 
     pub fn remove_oldest_copies(&self) {

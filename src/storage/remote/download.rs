@@ -23,7 +23,7 @@ const MOST_RESTARTS: usize = 4;
 
 /// The copy that `entry` has of the file at `location`, if there is one that is current: it is the one that is pinned,
 /// or has the header that the server's file has. That is asked for only if it is not `header` already.
-pub fn current_copy(
+fn current_copy(
     (location, entry): (&Location, &Entry),
     Fetch { io, pinned, cached, .. }: Fetch,
     header: &mut Option<Vec<u8>>,

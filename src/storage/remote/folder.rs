@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::cache::{self, Entry};
-use super::download::{current_copy, download};
+use super::download::download;
 use super::lazy::{self, Ends, Pinned};
 use super::location::{Excerpt, Location, Server};
 use super::transport::{Backoff, Over};
@@ -136,23 +136,25 @@ impl Folder {
         fetch: Fetch,
         progress: &Reporter,
     ) -> Result<Sealed> {
-        let (location, entry) = (self.head.here()?.beside(name), Entry::in_folder(&self.copies()?, name)?);
-        let Some(limit) = fetch.lazy else { return download(&location, &entry, fetch, progress) };
-        let ([head, tail], mut header) = (ends.clone(), Some(Vec::new()));
-        match current_copy((&location, &entry), fetch, &mut header, progress)? {
-            Some(copy) => Ok(copy),
-            None => lazy::open(Pinned::new(location, Ends { head, tail, file_bytes }), fetch.io, limit),
+        let (location, [head, tail]) = (self.head.here()?.beside(name), ends.clone());
+        match fetch.lazy {
+            Some(limit) => lazy::open(Pinned::new(location, Ends { head, tail, file_bytes }), fetch.io, limit),
+            None => {
+                download(&location, &Entry::in_folder(&self.copies()?, cache::hash(name.as_bytes()))?, fetch, progress)
+            }
         }
     }
 
     /// Removes the copies of all files but these. Whoever has one open keeps it.
-    pub fn keep_copies_of(&self, names: impl Iterator<Item = String>) {
-        let kept: HashSet<String> = names.map(|name| cache::hash(name.as_bytes())).collect();
-        let is_stale = |path: &PathBuf| {
-            path.extension().is_some_and(|it| it != "lock")
-                && path.file_stem().is_some_and(|it| !kept.contains(&*it.to_string_lossy()))
-        };
-        let copies = self.copies().ok().and_then(|folder| std::fs::read_dir(folder).ok()).into_iter().flatten();
-        copies.flatten().map(|copy| copy.path()).filter(is_stale).for_each(|copy| _ = std::fs::remove_file(copy));
+    pub fn keep_copies_of(&self, names: impl Iterator<Item = String>) -> Result<()> {
+        let (kept, folder): (HashSet<String>, _) =
+            (names.map(|name| cache::hash(name.as_bytes())).collect(), self.copies()?);
+        let paths = std::fs::read_dir(&folder).doing("read", &folder)?.flatten().map(|copy| copy.path());
+        for stem in
+            paths.filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned())).filter(|stem| !kept.contains(stem))
+        {
+            Entry::in_folder(&folder, stem)?.remove_unless_busy();
+        }
+        Ok(())
     }
 }

@@ -173,6 +173,9 @@ impl Segment {
 
     #[inline(never)]
     fn read_strictly<'a>(&'a self, own: &'a (usize, OnceLock<Vec<u8>>), range: Range<usize>) -> Result<Cow<'a, [u8]>> {
+        if self.source.distant.is_some() {
+            return self.fetch(0, range, false);
+        }
         self.check_range(&range)?;
         let (depth, own) = (own.0, &own.1);
         let own = match own.get() {
@@ -185,9 +188,6 @@ impl Segment {
         };
         if depth == 0 {
             return Ok(Cow::Borrowed(&own[range]));
-        }
-        if self.source.distant.is_some() {
-            return self.fetch(0, range, false);
         }
         let whole = self.data.blocks_around(&range);
         let in_file = (self.data.start + whole.start) as u64..(self.data.start + whole.end) as u64;

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use super::shelf::{Held, Shelf, mark_as_new};
+use super::shelf::{Held, Shelf, mark_as_new, remove};
 use crate::format::BLOCK;
 use crate::storage::{File, Mapping};
 
@@ -79,6 +79,10 @@ impl Mirror {
 
     pub fn is_whole(&self) -> bool {
         self.pages() == self.known.len()
+    }
+
+    pub fn retire(&self) {
+        let _ = self.shelf.take_turn().and_then(|_turn| remove(&self.held.path));
     }
 
     pub fn read(&self, offset: usize, buffer: &mut [u8]) -> io::Result<()> {

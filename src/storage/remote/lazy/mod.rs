@@ -134,10 +134,13 @@ impl Distant for LazyFile {
         let buffer = u8::new_vec_zeroed(range.len()).map_err(|_| ErrorKind::OutOfMemory.into());
         let mut buffer = buffer.doing("fetch", self.pinned.shown())?;
         if self.pages.read(range.start, &mut buffer).is_none() {
-            log::debug!("a round trip for {} kB, which the cache has lost", range.len() / 1000);
-            self.fetch_pages(&Vec::from_iter(pages_of(&range)), |start, bytes| {
-                fill(&mut buffer, &range, start, bytes)
-            })?;
+            let is_lost = |&page: &usize| {
+                let own = (page * BLOCK).max(range.start)..((page + 1) * BLOCK).min(range.end);
+                self.pages.read(own.start, &mut buffer[own.start - range.start..own.end - range.start]).is_none()
+            };
+            let lost: Vec<usize> = pages_of(&range).filter(is_lost).collect();
+            log::debug!("a round trip for {} kB, which the cache does not hold", lost.len() * BLOCK / 1000);
+            self.fetch_pages(&lost, |start, bytes| fill(&mut buffer, &range, start, bytes))?;
         }
         Ok(buffer)
     }
@@ -155,6 +158,10 @@ impl Distant for LazyFile {
 
     fn is_current(&self) -> Result<bool> {
         self.pinned.is_current()
+    }
+
+    fn retire(&self) {
+        self.pages.mirror().into_iter().for_each(|mirror| mirror.retire());
     }
 
     fn warm(&self) {

@@ -3,7 +3,8 @@
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use super::mirror::Mirror;
 use super::ring::Ring;
@@ -11,8 +12,10 @@ use super::shelf::Shelf;
 use crate::format::BLOCK;
 use crate::storage::rounds::ROUND_PAGES;
 
-/// Room for a round that is full and for the one before it.
-const MOST_IN_MEMORY: usize = 3 * ROUND_PAGES;
+/// For all files together: room for a few rounds that are full.
+const MOST_IN_MEMORY: usize = 4 * ROUND_PAGES;
+
+static MEMORY: LazyLock<Mutex<Memory>> = LazyLock::new(Mutex::default);
 
 enum Disk {
     Mirror(Mirror),
@@ -20,16 +23,30 @@ enum Disk {
     None,
 }
 
-/// The newest of the pages that are in no mirror. So a round is of use even if the disk is full.
+/// The newest of the pages that are in no mirror, by their file and their number. So a round is of use even if the disk is full.
 #[derive(Default)]
 struct Memory {
-    pages: HashMap<usize, Arc<[u8]>>,
-    oldest_first: VecDeque<usize>,
+    pages: HashMap<(usize, usize), Arc<[u8]>>,
+    oldest_first: VecDeque<(usize, usize)>,
+}
+
+/// Never waited for long: in a forked child, the thread that held the lock is gone.
+fn memory() -> Option<MutexGuard<'static, Memory>> {
+    (0..256).find_map(|_| MEMORY.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
 }
 
 pub struct Pages {
     disk: Disk,
-    memory: Mutex<Memory>,
+    /// Tells its pages in memory from those of other files.
+    number: usize,
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        if let Some(Memory { pages, oldest_first }) = memory().as_deref_mut() {
+            oldest_first.retain(|page| page.0 != self.number || pages.remove(page).is_none());
+        }
+    }
 }
 
 /// The pages that hold some bytes.
@@ -48,7 +65,8 @@ impl Pages {
             Ok(ring.map_or(Disk::None, Disk::Ring))
         };
         let disk = open().inspect_err(|error| log::warn!("the cache cannot be used: {error}"));
-        Pages { disk: disk.unwrap_or(Disk::None), memory: Mutex::default() }
+        static OPENED: AtomicUsize = AtomicUsize::new(0);
+        Pages { disk: disk.unwrap_or(Disk::None), number: OPENED.fetch_add(1, Ordering::Relaxed) }
     }
 
     #[inline]
@@ -65,14 +83,9 @@ impl Pages {
         }
     }
 
-    /// Never waited for long: in a forked child, the thread that held the lock is gone.
-    fn memory(&self) -> Option<MutexGuard<'_, Memory>> {
-        (0..256).find_map(|_| self.memory.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
-    }
-
     fn remember(&self, page: usize, bytes: &[u8]) -> Arc<[u8]> {
-        let bytes: Arc<[u8]> = bytes.into();
-        if let Some(Memory { pages, oldest_first }) = self.memory().as_deref_mut() {
+        let (bytes, page): (Arc<[u8]>, _) = (bytes.into(), (self.number, page));
+        if let Some(Memory { pages, oldest_first }) = memory().as_deref_mut() {
             oldest_first.extend(pages.insert(page, bytes.clone()).is_none().then_some(page));
             oldest_first
                 .drain(..oldest_first.len().saturating_sub(MOST_IN_MEMORY))
@@ -83,7 +96,7 @@ impl Pages {
 
     /// A page that is in no mirror.
     fn get(&self, page: usize) -> Option<Arc<[u8]>> {
-        let remembered = self.memory().and_then(|memory| memory.pages.get(&page).cloned());
+        let remembered = memory().and_then(|memory| memory.pages.get(&(self.number, page)).cloned());
         match &self.disk {
             Disk::Ring(ring) if remembered.is_none() => ring.get(page).map(|bytes| self.remember(page, &bytes)),
             _ => remembered,

@@ -6,6 +6,9 @@
 use std::fs::{self, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::storage::File;
@@ -20,11 +23,14 @@ const USERS: &str = "users";
 pub struct Shelf {
     folder: PathBuf,
     pub limit: u64,
+    /// Whether the last wait for a turn was in vain.
+    is_blocked: Arc<AtomicBool>,
 }
 
 /// A file that stays for as long as this does.
 pub struct Held {
     pub file: fs::File,
+    pub path: PathBuf,
     _users: fs::File,
 }
 
@@ -42,6 +48,10 @@ fn open(path: &Path) -> io::Result<fs::File> {
     fs::OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path)
 }
 
+pub fn remove(path: &Path) -> io::Result<()> {
+    fs::remove_file(path).and_then(|()| fs::remove_file(path.with_extension(USERS)))
+}
+
 struct Stored {
     path: PathBuf,
     bytes: u64,
@@ -51,20 +61,23 @@ struct Stored {
 
 impl Shelf {
     pub fn new(limit: u64) -> Result<Self> {
-        Ok(Shelf { folder: cache::folder(PAGES)?, limit })
+        Ok(Shelf { folder: cache::folder(PAGES)?, limit, is_blocked: Arc::default() })
     }
 
-    /// Gives up after a while, so that a process which was stopped in its turn holds up nobody for long.
+    /// Gives up after a while, and from then on at once, so that a process which was stopped in its turn holds up nobody for long.
     pub fn take_turn(&self) -> io::Result<Turn> {
         const PATIENCE: Duration = Duration::from_secs(2);
         let (file, start) = (open(&self.folder.join("turn"))?, Instant::now());
+        let patience = if self.is_blocked.load(Relaxed) { Duration::ZERO } else { PATIENCE };
         loop {
             match file.try_lock() {
-                Ok(()) => return Ok(Turn(file)),
-                Err(TryLockError::WouldBlock) if start.elapsed() < PATIENCE => {
+                Err(TryLockError::WouldBlock) if start.elapsed() < patience => {
                     std::thread::sleep(Duration::from_micros(100))
                 }
-                Err(error) => return Err(error.into()),
+                locked => {
+                    self.is_blocked.store(locked.is_err(), Relaxed);
+                    return Ok(locked.map(|()| Turn(file))?);
+                }
             }
         }
     }
@@ -83,9 +96,7 @@ impl Shelf {
         for stored in others {
             match left.checked_sub(stored.bytes) {
                 Some(rest) => left = rest,
-                None => {
-                    fs::remove_file(&stored.path).and_then(|()| fs::remove_file(stored.path.with_extension(USERS)))?
-                }
+                None => remove(&stored.path)?,
             }
         }
         let (file, users) = (open(&path)?, open(&path.with_extension(USERS))?);
@@ -97,7 +108,7 @@ impl Shelf {
         } else {
             file.set_len(bytes).and_then(|()| mark_as_new(&file))?;
         }
-        Ok(Some(Held { file, _users: users }))
+        Ok(Some(Held { file, path, _users: users }))
     }
 
     fn stored(&self) -> io::Result<Vec<Stored>> {
