@@ -2,11 +2,14 @@
 
 import asyncio
 import multiprocessing
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 
 @dataclass
@@ -90,6 +93,33 @@ class Proxy:
         self.control.send(self.delay)
         traffic: Traffic = self.control.recv()
         return traffic
+
+
+class FileHandler(BaseHTTPRequestHandler):
+    """Answers requests for ranges of one file."""
+
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+    file: Path
+
+    def do_GET(self) -> None:
+        size, (first, last) = self.file.stat().st_size, self.headers["Range"].removeprefix("bytes=").split("-")
+        start, end = (int(first), min(int(last) + 1, size)) if first else (size - int(last), size)
+        self.send_response_only(206)
+        self.send_header("Content-Range", f"bytes {start}-{end - 1}/{size}")
+        self.send_header("Content-Length", str(end - start))
+        self.end_headers()
+        with self.file.open("rb") as file:
+            self.connection.sendfile(file, start, end - start)
+
+
+@contextmanager
+def serving(file: Path) -> Iterator[int]:
+    """A web server that has one file, and its port. It spares a large file the upload."""
+    FileHandler.file, ThreadingHTTPServer.request_queue_size = file, 1024
+    with ThreadingHTTPServer(("127.0.0.1", 0), FileHandler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_port
+        server.shutdown()
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 """Searching straight from object storage, beside LanceDB, and publishing a store.
 
     remote.py SCRATCH_DIR --data ~/data/minilm [--peer]      first answers, and speed with a warm cache
-    remote.py SCRATCH_DIR --index made-up.lsh                the same for an index of the rows of scale.py
+    remote.py SCRATCH_DIR --index made-up.lsh                the same for rows of scale.py, from a web server
     remote.py SCRATCH_DIR --publish 1000000                  the bytes that new rows cost in a store of so many
 
 The server is SeaweedFS (`weed`, on the PATH), behind a proxy that adds 50 ms to each request and counts them. A first
@@ -99,8 +99,9 @@ def seconds(index: lshdb.Index, queries: Vectors) -> float:
     return min(repeat(lambda: [index.search(query) for query in queries], number=1, repeat=3))
 
 
-def searching(proxy: delay.Proxy, local: lshdb.Index, queries: Vectors, truth: NDArray[Any], pairs: int) -> float:
-    local.pack(url := "s3://bucket/index.lsh")
+def searching(
+    proxy: delay.Proxy, url: str, local: lshdb.Index, queries: Vectors, truth: NDArray[Any], pairs: int
+) -> float:
     first = first_answers(proxy, "lshdb", lambda: lshdb.open(url, lazy=True).search, queries[: 2 * pairs])
 
     def compare(name: str, some: Vectors) -> None:
@@ -110,8 +111,8 @@ def searching(proxy: delay.Proxy, local: lshdb.Index, queries: Vectors, truth: N
 
     shutil.rmtree(os.environ["LSHDB_CACHE"])
     lazy = lshdb.open(url, lazy=True)
-    compare("20 queries again", queries[:20])
-    if local.info()["bytes"] < 1 << 30:
+    compare("100 queries again", queries[:100])
+    if len(queries) > 1000:
         compare(f"{len(queries):,} queries again", queries)
     return first
 
@@ -146,9 +147,10 @@ def main() -> None:
     args = parser.parse_args()
     with (
         tempfile.TemporaryDirectory(dir=args.scratch) as name,
-        seaweed(folder := Path(name)) as port,
+        delay.serving(args.index) if args.index else seaweed(Path(name)) as port,
         delay.in_front_of(port) as proxy,
     ):
+        folder = Path(name)
         settings = {
             "ACCESS_KEY_ID": KEY,
             "SECRET_ACCESS_KEY": SECRET,
@@ -160,13 +162,21 @@ def main() -> None:
         if args.publish:
             publishing(proxy, folder / "store", args.publish)
         elif args.index:
-            local, queries = lshdb.open(args.index), made_up(2 * args.pairs, 1)
-            searching(proxy, local, queries, local.search(queries[:20], exact=True).ids, args.pairs)
+            local, queries = lshdb.open(args.index), made_up(1000, 1)
+            searching(
+                proxy,
+                f"{proxy.origin}/index.lsh",
+                local,
+                queries,
+                local.search(queries[:100], exact=True).ids,
+                args.pairs,
+            )
         else:
             rows, queries, truth = (np.load(args.data / f"{part}.npy") for part in ("base", "queries", "truth"))
             metric: Any = (args.data / "metric").read_text().strip()
             lshdb.build(folder / "index.lsh", rows, metric=metric)
-            own = searching(proxy, lshdb.open(folder / "index.lsh"), queries, truth, args.pairs)
+            (local := lshdb.open(folder / "index.lsh")).pack(url := "s3://bucket/index.lsh")
+            own = searching(proxy, url, local, queries, truth, args.pairs)
             if args.peer:
                 print(
                     f"lshdb answers {lancedb_first_answer(proxy, rows, metric, queries, truth) / own:.1f} times as soon"

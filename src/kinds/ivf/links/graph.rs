@@ -21,6 +21,8 @@ use crate::types::{Position, Result, Route, Stage};
 
 /// In a smaller part the buckets are as fast.
 const FEWEST_ROWS: usize = 30_000;
+/// Linking a row costs more as the buckets grow. In a larger part it would take over ten times as long as all the rest of the build.
+const MOST_ROWS: usize = 3_000_000;
 /// The nearest others that a row's links are chosen from, and the share of those that its search may miss.
 const NEAREST: usize = 32;
 const MISSED: f32 = 0.25;
@@ -51,7 +53,7 @@ pub fn write(model: &dyn Model, centroids: &Centroids, task: Task, job: &Job, wr
     let (part, Job { room, workers, progress }) = (&*task.postings.part, *job);
     let rows = part.manifest.hashed_rows();
     // Under inner product a row's own neighbours say little of what a query finds beside it.
-    let suits = rows >= FEWEST_ROWS && !part.manifest.has_spreads();
+    let suits = (FEWEST_ROWS..=MOST_ROWS).contains(&rows) && !part.manifest.has_spreads();
     let Some(links) = links_per_row(&part.manifest).filter(|_| suits) else { return Ok(false) };
     let (linker, mut forward) = (Linker { model, centroids, task, part, links }, Spill::new(room));
     workers.stream(
