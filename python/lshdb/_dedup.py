@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -127,6 +126,9 @@ def _matched(matcher: _lshdb.Matcher, names: NDArray[Any]) -> Duplicates:
 
 def _ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
     """The same batches, each read on another thread while the one before is worked on."""
+    # Only files need it, and every import of the package would pay for it.
+    from concurrent.futures import ThreadPoolExecutor
+
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, batches, None)
         while (batch := coming.result()) is not None:

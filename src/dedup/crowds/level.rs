@@ -11,7 +11,7 @@ use crate::dedup::components::{Components, Labels};
 use crate::dedup::corpus::{Corpus, Work};
 use crate::dedup::measure::Measurer;
 use crate::dedup::sorter::{Buckets, Sorter};
-use crate::kernels::{Ahead, Kernel};
+use crate::kernels::{Ahead, Kernel, SIGNATURE_BYTES};
 use crate::kinds::{Recentring, Residual, Signed, Symbols};
 use crate::storage::Mapping;
 use crate::storage::spill::Spill;
@@ -105,6 +105,11 @@ impl Level {
         }
     }
 
+    fn equal_words(&self, a: u32, b: u32) -> usize {
+        let [a, b] = [a, b].map(|place| &self.signatures.values::<[[u8; SIGNATURE_BYTES]; 2]>()[place as usize]);
+        (0..SIGNATURE_BYTES).map(|at| u32::from((a[0][at] == b[0][at]) & (a[1][at] == b[1][at]))).sum::<u32>() as usize
+    }
+
     fn places_in_tables(&self, crowd: &Crowd) -> Vec<u32> {
         crowd.places.clone().filter(|&place| !self.is_absorbed[place]).map(|place| place as u32).collect()
     }
@@ -124,7 +129,11 @@ impl Level {
             drawn.extend(sample.iter().zip(&sieve.unequal).map(|(&other, &unequal)| {
                 let share_needed = self.residuals[place as usize].share_needed(self.residuals[other as usize]);
                 let are_faint = self.faint.contains_key(&place) && self.faint.contains_key(&other);
-                Drawn { share_needed, unequal, is_free: are_faint }
+                let equal_in_keys = match planner.symbols {
+                    Symbols::Bits => planner.symbols.count() - usize::from(unequal),
+                    Symbols::Words => self.equal_words(place, other),
+                };
+                Drawn { share_needed, unequal, equal_in_keys, is_free: are_faint }
             }));
         }
         planner.plan(rows, &drawn)
@@ -175,11 +184,12 @@ impl Level {
         let terms: Vec<(usize, u64)> = tables.clone().flat_map(|table| planner.terms(table, plan.terms)).collect();
         // Columns that lie a multiple of a page apart would fight over one cache set.
         let (bytes, stride) = (planner.symbols.bytes(), places.len().next_multiple_of(32) + 16);
+        let terms_in_key = terms.len() / tables.len();
         let mut keys = vec![0u32; tables.len() * stride];
         let signature = |place: u32| &self.signatures[place as usize * bytes..][..bytes];
         for (at, signature) in places.iter().map(|&place| signature(place)).enumerate() {
             let word = |number: usize| u64::from_ne_bytes(signature.as_chunks().0[number]);
-            for (key, terms) in keys[at..].iter_mut().step_by(stride).zip(terms.chunks_exact(plan.terms)) {
+            for (key, terms) in keys[at..].iter_mut().step_by(stride).zip(terms.chunks_exact(terms_in_key)) {
                 let mix = |hash: u64, &(number, bits): &(usize, u64)| {
                     (hash.rotate_left(29) ^ (word(number) & bits) >> bits.trailing_zeros())
                         .wrapping_mul(0x9e37_79b9_7f4a_7c15)
@@ -193,7 +203,7 @@ impl Level {
             let keyed = keys.iter().copied().zip(places.iter().copied());
             let mut buckets = Buckets::default();
             sorter.each_bucket(keyed, places.len(), room.bytes() / 16 / workers.count(), |bucket| {
-                buckets.push(bucket, |place| Ahead::from(signature(place)).fetch());
+                buckets.push(bucket, |place| Ahead::from(&signature(place)[..bytes.min(SIGNATURE_BYTES)]).fetch());
                 if buckets.is_full() { buckets.drain(|it| found.add(&mut sieve, it, crowding, pulse)) } else { Ok(()) }
             })?;
             buckets.drain(|bucket| found.add(&mut sieve, bucket, crowding, pulse))?;
@@ -250,7 +260,7 @@ impl SignatureSieve<'_> {
         self.unequal.resize(others.len(), 0);
         match self.planner.symbols {
             Symbols::Bits => kernel.unequal_bits(signatures.values(), place, others, &mut self.unequal),
-            Symbols::Bytes => kernel.unequal_bytes(signatures.values(), place, others, &mut self.unequal),
+            Symbols::Words => kernel.unequal_bytes(signatures.values(), place, others, &mut self.unequal),
         }
     }
 }
@@ -259,11 +269,11 @@ impl Sieve for SignatureSieve<'_> {
     fn passing(&mut self, place: u32, others: &[u32]) -> &[u32] {
         self.compare(place, others);
         let (residuals, planner) = (&self.level.residuals, self.planner);
-        let own = residuals[place as usize];
         self.passing.clear();
         self.level.kernel.select_codes(&self.unequal, self.limit, 0, &mut self.passing);
         self.passing.retain(|&at| {
-            self.unequal[at as usize] <= planner.limit(own.share_needed(residuals[others[at as usize] as usize]))
+            self.unequal[at as usize]
+                <= planner.limit(residuals[place as usize].share_needed(residuals[others[at as usize] as usize]))
         });
         &self.passing
     }

@@ -22,7 +22,7 @@ const STEPS: usize = 128;
 pub struct Plan {
     pub cut: f64,
     pub tables: usize,
-    /// What a key is made of: each term is one byte, or four bits.
+    /// What a key is made of: each term is one word, or four bits.
     pub terms: usize,
 }
 
@@ -36,6 +36,8 @@ pub struct Drawn {
     pub share_needed: f64,
     /// The symbols in which their signatures differ.
     pub unequal: u16,
+    /// Those that keys would find equal.
+    pub equal_in_keys: usize,
     /// Whether the scan finds them at no cost.
     pub is_free: bool,
 }
@@ -54,8 +56,8 @@ impl Costs {
         match symbols {
             // Keys of bits are short, so most rows have company and are sorted.
             Symbols::Bits => Costs { row_in_table: 30.0, pair_in_bucket: 6.0, pair_by_chance: 0.0, pair_in_scan: 6.0 },
-            Symbols::Bytes => {
-                Costs { row_in_table: 7.0, pair_in_bucket: 4.0, pair_by_chance: 30.0, pair_in_scan: 10.0 }
+            Symbols::Words => {
+                Costs { row_in_table: 12.0, pair_in_bucket: 3.5, pair_by_chance: 30.0, pair_in_scan: 10.0 }
             }
         }
     }
@@ -99,7 +101,7 @@ impl Planner {
                 .map(|before| equal.saturating_sub(before) as f64 / (self.symbols.count() - before) as f64)
                 .product()
         };
-        if self.symbols == Symbols::Bytes { drawn(terms) } else { std::iter::repeat_n(drawn(4), terms).product() }
+        if self.symbols == Symbols::Words { drawn(terms) } else { std::iter::repeat_n(drawn(4), terms).product() }
     }
 
     fn with_tables(&self) -> Vec<Plan> {
@@ -140,20 +142,20 @@ impl Planner {
         let (count, pairs_per_drawn) = (self.symbols.count(), rows as f64 / 2.0 / drawn.len().max(1) as f64);
         // For each cut and for none, what its scan costs; and for each agreement, the pairs that have it and do not pass.
         let (mut scanning, mut strangers) = ([0.0; CUTS.len() + 1], vec![0.0; count + 1]);
-        for &Drawn { share_needed, unequal, is_free } in drawn {
+        for &Drawn { share_needed, unequal, equal_in_keys, is_free } in drawn {
             let (equal, passes) = (count - usize::from(unequal), unequal <= self.limit(share_needed));
             let is_in_vain = passes && (equal as f64) < self.symbols.agreement(share_needed) * count as f64;
             let cost = if is_free { 0.0 } else { costs.pair_in_scan + if is_in_vain { self.measuring } else { 0.0 } };
             scanning[CUTS.partition_point(|&cut| cut <= share_needed)..].iter_mut().for_each(|sum| *sum += cost);
-            strangers[equal] += f64::from(!passes);
+            strangers[equal_in_keys] += f64::from(!passes);
         }
         let alone = pairs_per_drawn * scanning[CUTS.len()];
         if alone < 32.0 * costs.row_in_table {
             return Plan::SCAN;
         }
         let colliding: [f64; MOST_TERMS + 1] = std::array::from_fn(|terms| {
-            // The bytes of strangers agree by chance too, which a sample of this size would seldom show.
-            let by_chance = libm::ldexp(1.0, -8 * terms as i32);
+            // The words of strangers agree by chance too, which a sample of this size would seldom show.
+            let by_chance = libm::ldexp(1.0, -16 * terms as i32);
             let met = strangers.iter().enumerate().filter(|(_, pairs)| **pairs > 0.0);
             met.map(|(equal, pairs)| {
                 pairs * (costs.pair_by_chance * by_chance + costs.pair_in_bucket * self.collision(equal, terms))
@@ -168,13 +170,14 @@ impl Planner {
         plans.filter(|(cost, _)| *cost < alone).min_by(|a, b| a.0.total_cmp(&b.0)).map_or(Plan::SCAN, |(_, plan)| plan)
     }
 
-    /// The terms of a table's key: each the number of eight bytes of a signature, and the bits of those that it takes.
+    /// What a table's key of `count` terms is made of: each the number of eight bytes of a signature, and the bits of those that it takes.
     pub fn terms(&self, table: usize, count: usize) -> Vec<(usize, u64)> {
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
         rng.set_stream(1 + table as u64);
         let symbols = self.symbols.count();
-        if self.symbols == Symbols::Bytes {
-            return sample(&mut rng, symbols, count).iter().map(|byte| (byte / 8, 0xff << (byte % 8 * 8))).collect();
+        if self.symbols == Symbols::Words {
+            let bytes = sample(&mut rng, symbols, count).into_iter().flat_map(|word| [word, symbols + word]);
+            return bytes.map(|byte| (byte / 8, 0xff << (byte % 8 * 8))).collect();
         }
         let mut term = || {
             let bits = sample(&mut rng, 64, 4).iter().fold(0, |bits, bit| bits | 1 << bit);

@@ -47,8 +47,8 @@ impl Residual {
 pub enum Symbols {
     /// The sides of random planes.
     Bits,
-    /// Eight bits of each least hash.
-    Bytes,
+    /// Sixteen bits of each least hash: all the first bytes, which are enough to compare, and then the second, for keys.
+    Words,
 }
 
 impl Symbols {
@@ -57,14 +57,14 @@ impl Symbols {
     }
 
     pub fn bytes(self) -> usize {
-        if self == Symbols::Bits { SIGNATURE_BITS / 8 } else { SIGNATURE_BYTES }
+        if self == Symbols::Bits { SIGNATURE_BITS / 8 } else { 2 * SIGNATURE_BYTES }
     }
 
     /// The least probability that a symbol agrees for two residuals which overlap by this share of their sizes.
     pub fn agreement(self, share: f64) -> f64 {
         match self {
             Symbols::Bits => 1.0 - libm::acos(2.0 * share) / std::f64::consts::PI,
-            Symbols::Bytes => share / (1.0 - share),
+            Symbols::Words => share / (1.0 - share),
         }
     }
 }
@@ -117,7 +117,7 @@ impl SetRecentring {
 
 impl Recentring for SetRecentring {
     fn symbols(&self) -> Symbols {
-        Symbols::Bytes
+        Symbols::Words
     }
 
     fn about(&self, sample: &[&[u8]]) -> Signer<'_> {
@@ -137,7 +137,9 @@ impl Recentring for SetRecentring {
                 out.residuals.push(residual);
                 let mut least = [0; SIGNATURE_BYTES];
                 self.kernel.least_hashes(&self.masks, &self.multipliers, &items, &mut least);
-                out.signatures.extend(least.map(|value| (value.wrapping_mul(0x9e37_79b1) >> 24) as u8));
+                for shift in [24, 16] {
+                    out.signatures.extend(least.map(|value| (value.wrapping_mul(0x9e37_79b1) >> shift) as u8));
+                }
             }
         })
     }
