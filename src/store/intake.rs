@@ -10,6 +10,9 @@ use crate::index::{Index, Match, Matches};
 use crate::storage::spill::Room;
 use crate::types::{Batch, Error, Id, Progress, Records, Reporter, Result, RowKind, Stage, Value, ensure};
 
+/// Each further part costs a new row some microseconds.
+const MOST_PARTS: usize = 8;
+
 /// Takes rows in batches, drops those that are near a row of the index or an earlier row that is kept, and appends the
 /// rest in one commit. Empty rows are like nothing, so no later run could tell that they are there: they are left out.
 ///
@@ -188,9 +191,10 @@ impl Sifted {
         }
         drop(batches);
         let committed = store.commit(transaction)?;
-        // Only the merges that keep the parts few are waited for. Tidying, as `close` does, would rewrite the whole store
-        // for every few batches.
+        // Merges are waited for only once there are many parts, so that each rewrites the newest rows for several batches.
+        // Tidying, as `close` does, would rewrite the whole store for every few.
         if let (Writer::Directory(directory), true) = (&*store.writer, is_own)
+            && directory.state().parts().count() > MOST_PARTS
             && let Err(error) = directory.wait_until(threads, &progress, |_| false)
         {
             log::warn!("the rows are in the store, and the next write resumes merging, which ended: {error}");
