@@ -5,8 +5,8 @@
 
 datatrove    Every `--every`th text, in four gzipped shards, from the files to the files that are kept. The peer runs
              the four stages of its MinHash example with their defaults, on as many workers as there are cores.
-boilerplate  `--rows` pages and ten times as many, alike at about 0.7 by their headers, at a threshold of 0.8. Their words are
-             drawn from the texts. Then as many more against an index of each.
+boilerplate  `--rows` pages and ten times as many, alike at about 0.7 by their headers, at a threshold of 0.8. Their
+             words are drawn from the texts. Then as many more against an index of each.
 large        The texts in as many permuted alphabets as make `--gigabytes`, which keeps their share of duplicates.
 into         A batch into an empty store, and into one that has a hundred such batches.
 contains     Questions cut from the texts and then edited, against an exact count.
