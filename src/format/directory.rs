@@ -101,6 +101,7 @@ impl Entry {
 
 impl Footer {
     /// Where the directory lies in a file that starts and ends with these bytes, if they are sound.
+    #[cfg(feature = "remote")]
     pub fn directory_of(head: &[u8], tail: &[u8], file_bytes: u64) -> Option<Range<u64>> {
         let (first, last) = (head.first_chunk::<ENVELOPE_BYTES>()?, tail.last_chunk::<ENVELOPE_BYTES>()?);
         let header = Header::decode(first, last, file_bytes).ok()?;

@@ -11,6 +11,7 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, abortable};
 use futures_util::{FutureExt, TryStreamExt};
 use tokio::runtime::Runtime;
+use tokio::sync::Semaphore;
 use url::Url;
 
 use super::cache::Entry;
@@ -40,6 +41,19 @@ pub struct Location {
 struct Driver {
     runtime: Option<Runtime>,
     process: u32,
+    /// One for each connection that reads of ranges may have in use.
+    sockets: Semaphore,
+}
+
+/// A quarter of the files that the process may open, since the rest of it needs some too.
+fn spare_sockets() -> usize {
+    const MOST: u64 = 1024;
+    #[cfg(unix)]
+    let files =
+        nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE).map_or(MOST, |limits| limits.0);
+    #[cfg(not(unix))]
+    let files = 4 * MOST;
+    (files / 4).clamp(1, MOST) as usize
 }
 
 /// Some bytes of a file.
@@ -97,7 +111,11 @@ impl Location {
             Server::Web(WebFile { transport, url })
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("reach", &shown)?;
-        let driver = Arc::new(Driver { runtime: Some(runtime), process: std::process::id() });
+        let driver = Arc::new(Driver {
+            runtime: Some(runtime),
+            process: std::process::id(),
+            sockets: Semaphore::new(spare_sockets()),
+        });
         Ok(Location { server, shown, gauge, url: text.to_owned(), driver, in_child: OnceLock::new() })
     }
 
@@ -146,6 +164,12 @@ impl Location {
             Some(in_child) => in_child.here(),
             None => Location::new(self.url.as_ref(), true).map(|new| &**self.in_child.get_or_init(|| new.into())),
         }
+    }
+
+    /// Runs `request` once a socket can be spared.
+    pub async fn in_turn<T>(&self, request: impl Future<Output = T>) -> T {
+        let _socket = self.driver.sockets.acquire().await;
+        request.await
     }
 
     /// In one try. The reply may start before what was asked for, and run past it.

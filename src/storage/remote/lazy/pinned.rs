@@ -124,7 +124,8 @@ impl Pinned {
         let mean = ranges.iter().map(Range::len).sum::<usize>() / ranges.len().max(1);
         let one = |range: Range<usize>| {
             let start = range.start;
-            let bytes = Backoff::eager().retry(move || self.try_to_read(location, range.clone(), takes_copy));
+            let bytes =
+                Backoff::eager().retry(move || location.in_turn(self.try_to_read(location, range.clone(), takes_copy)));
             bytes.map(move |bytes| bytes.map(|bytes| (start, bytes)))
         };
         let replies =

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// Requests that are under way at once, for one round of one file. More would take further round trips.
-pub const MOST_REQUESTS: usize = 192;
+pub const MOST_REQUESTS: usize = 512;
 /// Gaps between pages are bridged, the narrowest first, until there are this few requests.
 const FEW_REQUESTS: usize = 16;
 /// For that, a round may fetch this many pages in vain, less a fifth of those that it needs: the larger it is, the more
@@ -22,7 +22,7 @@ pub fn covering(pages: &[usize]) -> Vec<Range<usize>> {
     for ((gap, before), requests) in gaps.into_iter().zip((FEW_REQUESTS + 1..=runs.len()).rev()) {
         in_vain += gap;
         let spare =
-            if requests > MOST_REQUESTS { 2 * pages.len() } else { SPARE_PAGES.saturating_sub(pages.len() / 5) };
+            if requests > MOST_REQUESTS { pages.len() / 2 } else { SPARE_PAGES.saturating_sub(pages.len() / 5) };
         if in_vain > spare {
             break;
         }
@@ -50,13 +50,13 @@ mod tests {
             let fetched = Vec::from_iter(covering(&pages).into_iter().flatten());
             prop_assert!(fetched.is_sorted_by(|a, b| a < b));
             prop_assert!(pages.iter().all(|page| fetched.binary_search(page).is_ok()));
-            prop_assert!(fetched.len() <= pages.len() + SPARE_PAGES.max(2 * pages.len()));
+            prop_assert!(fetched.len() <= pages.len() + SPARE_PAGES.max(pages.len() / 2));
         }
     }
 
     #[test]
     fn close_pages_share_a_request_and_a_long_run_is_parted() {
-        let scattered = Vec::from_iter((0..1000).map(|page| 2 * page + page / 10 * 9));
+        let scattered = Vec::from_iter((0..800).map(|page| 2 * page + page / 10 * 9));
         assert_eq!(covering(&scattered).len(), MOST_REQUESTS);
         assert_eq!(covering(&Vec::from_iter(0..1100)), [0..512, 512..1024, 1024..1100]);
     }
