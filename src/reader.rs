@@ -48,15 +48,19 @@ impl Reader {
             .get(|| stored().map_or(Ok(Calibration::default()), |stored| stored.record(Calibration::is_sane)))
     }
 
-    /// Reads all that any search needs before it knows its buckets, which from a server takes one round.
-    pub fn load_routing(&self) -> Result<()> {
+    fn request_routing(&self) {
         use format::SegmentKind::{Calibration, Columns, FirstRows, Parameters, Spreads};
+        let small = [Parameters, Calibration, FirstRows, Spreads, Columns]
+            .map(|kind| self.postings.part.segments.find(kind, 0));
+        small.iter().flatten().for_each(|segment| segment.request(0..segment.len()));
+        self.postings.request_starts();
+    }
+
+    /// Reads all that any search needs before it knows its buckets, which from a server takes one round at most.
+    pub fn load_routing(&self) -> Result<()> {
         let load = || {
-            let small = [Parameters, Calibration, FirstRows, Spreads, Columns]
-                .map(|kind| self.postings.part.segments.find(kind, 0));
-            small.iter().flatten().for_each(|segment| segment.request(0..segment.len()));
-            self.postings.request_starts();
-            self.model().and_then(|_| self.calibration()).map(drop)
+            self.request_routing();
+            self.model().and_then(|_| self.calibration()).and_then(|_| self.postings.spreads()).map(drop)
         };
         self.routing.get(load).copied()
     }
@@ -70,11 +74,12 @@ impl Reader {
         let calibration = self.calibration()?;
         let paging = &self.postings.part.segments.source.paging;
         let searched = paging.watch(searches.len(), || self.search_with(calibration, plan, searches));
-        let Some(mask) = searches.first().and_then(Nearest::mask) else { return searched };
-        if rounds::has_missed() {
+        let mask = searches.first().and_then(Nearest::mask);
+        if let Some(mask) = mask.filter(|_| rounds::has_missed()) {
             mask.set().request();
+            self.request_routing();
         }
-        searched.and_then(|()| mask.check())
+        searched.and_then(|()| mask.map_or(Ok(()), Mask::check))
     }
 
     pub fn search_with(&self, calibration: &Calibration, plan: Plan, searches: &mut [Nearest]) -> Result<()> {

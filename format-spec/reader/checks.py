@@ -45,6 +45,8 @@ def verify_index(index: Index) -> None:
     verify_column_indexes(index)
     if index.has("first rows"):
         verify_first_rows(index)
+    if index.has("bucket starts"):
+        verify_bucket_starts(index)
     if index.has("links"):
         verify_links(index)
     verify_calibration(index)
@@ -112,6 +114,12 @@ def verify_blocks(index: Index, family: Voronoi) -> None:
 def verify_first_rows(index: Index) -> None:
     firsts = [0, *accumulate(map(len, index.postings[0]))][:-1]
     require(index.array("first rows", "<u4", len(firsts)).tolist() == firsts, "the first rows are wrong")
+
+
+def verify_bucket_starts(index: Index) -> None:
+    padded = -(-4 * (len(index.postings[0]) + 1) // 64) * 64
+    starts = b"".join(index.segment("postings", table)[:padded] for table in range(len(index.postings)))
+    require(index.segment("bucket starts") == starts, "the bucket starts are wrong")
 
 
 def verify_column_indexes(index: Index) -> None:

@@ -19,6 +19,7 @@ from .search import Content, Neighbour, Row, nearest, query_point
 KINDS = (
     "manifest, metadata, parameters, postings, spreads, codes, vectors, ordinals, ids, id order, fixed efforts, "
     "id filter, column names, payloads, documents, calibration, links, column index, first rows, key filter"
+    ", bucket starts"
 )
 KIND = {name: kind for kind, name in enumerate(KINDS.split(", "), 1)}
 ELEMENTS = {"u8": "u1", "i8": "i1", "f16": "<f2", "bf16": "<u2", "f32": "<f4"}

@@ -63,19 +63,19 @@ def cached(cache):
 
 
 @either_server
-def test_a_first_answer_takes_four_round_trips_and_the_next_two(proxy, url, local, cache, rounds):
+def test_a_first_answer_takes_three_round_trips_and_the_next_two(proxy, url, local, cache, rounds):
     firsts, nexts = [], []
     for first, second in QUERIES[:20].reshape(10, 2, DIM):
         shutil.rmtree(cache)
         with lshdb.open(url, lazy=True) as index:
-            assert len(proxy.take()) == 2
+            assert len(proxy.exchanges) == 2
             assert answer(index, first, route=None) == answer(local, first)
             firsts.append(1 + rounds())
             assert proxy.received() < size(local) / 6
             assert answer(index, second, route=None) == answer(local, second)
             nexts.append(rounds())
             assert all("if-match" in exchange.headers for exchange in proxy.take())
-    assert sorted(firsts)[-2] == 4 and sorted(nexts)[-2] == 2, (firsts, nexts)
+    assert sorted(firsts)[-2] == 3 and sorted(nexts)[-2] == 2, (firsts, nexts)
 
 
 def test_a_batch_shares_its_round_trips(url, local, rounds):
@@ -160,8 +160,9 @@ def test_a_file_larger_than_the_cache_stays_within_it(proxy, url, local, cache, 
     assert sum(path.stat().st_size for path in cached(cache)) <= limit
     fetched = []
     for _ in range(2):
+        index = lshdb.open(url, lazy=True, cache=limit)
         proxy.take()
-        assert answer(lshdb.open(url, lazy=True, cache=limit), QUERIES[9]) == answer(local, QUERIES[9])
+        assert answer(index, QUERIES[9]) == answer(local, QUERIES[9])
         fetched.append(proxy.received())
     assert fetched[1] < fetched[0] / 3 or limit < 4_000_000
 
@@ -300,7 +301,7 @@ def test_a_server_that_ignores_ranges_is_downloaded_from(proxy, url, local):
 
 def test_a_server_that_knows_no_ranges_from_the_end_takes_one_more_request(proxy, url):
     proxy.meddle = lambda exchange, forward: (400, [], b"") if "=-" in exchange.headers["range"] else forward()
-    assert len(lshdb.open(url, lazy=True)) == ROWS and proxy.received() < 20_000
+    assert len(lshdb.open(url, lazy=True)) == ROWS and len(proxy.take()) == 3
 
 
 @pytest.mark.parametrize(("proxy", "has_tags"), [("s3", True), ("http", True), ("http", False)], indirect=["proxy"])
@@ -321,7 +322,7 @@ def test_a_replaced_file_is_an_error_until_a_refresh(proxy, url, local, tmp_path
 def test_a_file_replaced_by_one_of_its_size_is_not_mixed_in_even_without_tags(proxy, tmp_path):
     url, proxy.meddle = f"{proxy.folder}a.lsh", ignoring("if-match")
     for name, sign in [("a.lsh", 1), ("b.lsh", -1)]:
-        lshdb.build(tmp_path / name, sign * made_up(50, 1), metric="l2", payloads={"note": [name * 999] * 50})
+        lshdb.build(tmp_path / name, sign * made_up(50, 1), metric="l2", payloads={"note": [name * 9999] * 50})
     old, new = lshdb.open(tmp_path / "a.lsh"), lshdb.open(tmp_path / "b.lsh")
     assert size(old) == size(new)
     old.pack(url)

@@ -7,7 +7,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 from reader import FormatError, Index, verify
-from reader.checks import key_filter, verify_calibration, verify_first_rows
+from reader.checks import key_filter, verify_bucket_starts, verify_calibration, verify_first_rows
 from reader.index import KIND
 from reader.links import verify_links
 from second_reader import assert_same_answers, golden, resealed
@@ -103,6 +103,7 @@ def test_sketches_links_and_first_rows_are_the_engines(linked):
     index = Index(linked)
     verify_links(index, range(0, 31_000, 61))
     verify_first_rows(index)
+    verify_bucket_starts(index)
     verify_calibration(index)
     assert len(index.calibration.curves) in (3, 5)
 
@@ -117,6 +118,8 @@ def test_a_resealed_sketch_link_or_first_row_is_noticed(linked):
         verify(resealed(linked, "links", halves + 8, struct.pack("<I", 31_000)))
     with pytest.raises(FormatError, match="first rows"):
         verify(resealed(linked, "first rows", 0, b"\1"))
+    with pytest.raises(FormatError, match="bucket starts"):
+        verify_bucket_starts(resealed(linked, "bucket starts", 0, b"\1"))
 
 
 TIMES = [

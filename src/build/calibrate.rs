@@ -94,6 +94,7 @@ pub fn write(reader: &Reader, is_new: bool, given: &[Given], job: &Job, writer: 
         };
         calibration.curves.extend(curves);
     }
+    reader.postings.write_starts(writer)?;
     writer.record(SegmentKind::FixedEfforts, &Vec::<()>::new())?;
     writer.record(SegmentKind::Calibration, &calibration)
 }

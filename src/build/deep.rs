@@ -33,6 +33,7 @@ pub fn verify_deeply(opened: &Arc<Opened>, job @ &Job { workers, progress, .. }:
         if agree.contains(&false) { disagree() } else { progress.report(Stage::Hashing, done, manifest.rows) }
     })?;
     opened.reader.postings.confirm_first_rows()?;
+    opened.reader.postings.confirm_starts()?;
     let confirm = |positions| model.confirm_links(&opened.reader.postings, positions);
     let linked_rows = opened.reader.postings.links.as_ref().map_or(0, |_| manifest.hashed_rows());
     workers.stream(linked_rows, 1024, confirm, |outcome, done| {

@@ -13,7 +13,9 @@ use crate::types::{Result, Rows};
 pub fn recalibrate(from: &Opened, mut writer: Writer, queries: Rows, job: &Job) -> Result<()> {
     let queries: Vec<_> = queries.iter().map(|query| (None, query)).collect();
     let is_kept = |segment: &&Arc<Segment>| {
-        ![SegmentKind::FixedEfforts, SegmentKind::Calibration].iter().any(|&kind| segment.entry().is(kind, 0))
+        ![SegmentKind::FixedEfforts, SegmentKind::Calibration, SegmentKind::BucketStarts]
+            .iter()
+            .any(|&kind| segment.entry().is(kind, 0))
     };
     from.file.segments.iter().filter(is_kept).try_for_each(|segment| writer.copy(segment))?;
     calibrate::write(&from.reader, false, &queries, job, &mut writer)?;

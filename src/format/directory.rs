@@ -38,6 +38,7 @@ named! {
         ColumnIndex = "index",
         FirstRows = "first rows",
         KeyFilter = "key filter",
+        BucketStarts = "bucket starts",
     }
 }
 

@@ -175,9 +175,9 @@ impl Part {
         self.segments.source.is_distant()
     }
 
-    /// Whether a distant part has taken more rounds than its routing and one search's buckets do.
+    /// Whether a distant part has taken as many rounds as a whole search does.
     pub fn has_been_searched(&self) -> bool {
-        self.segments.source.rounds() > 2
+        self.segments.source.rounds() >= 2
     }
 
     /// Whether reads are reaching the disk or a server, so that it pays to request several before waiting for any.

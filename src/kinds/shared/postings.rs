@@ -66,15 +66,22 @@ impl SortedTable<'_> {
 /// One table's postings.
 pub struct Table {
     pub segment: Arc<Segment>,
+    /// The segment that says where each bucket starts, and from which offset on.
+    starts: (Arc<Segment>, usize),
     first_entry: usize,
     entry_bytes: usize,
 }
 
 impl Table {
+    #[inline(always)]
+    fn start_of(&self, bucket: u32) -> Range<usize> {
+        self.starts.1 + bucket as usize * 4..self.starts.1 + bucket as usize * 4 + 8
+    }
+
     /// Hints that [`Table::bucket`] is about to be called.
     #[inline]
     pub fn prefetch_start(&self, bucket: u32) {
-        self.segment.prefetch(bucket as usize * 4..bucket as usize * 4 + 1);
+        self.starts.0.prefetch(self.start_of(bucket));
     }
 
     /// Where in the segment a bucket's entries lie. Reading them bounds the range.
@@ -92,14 +99,14 @@ impl Table {
     /// The numbers of a bucket's entries.
     #[inline(always)]
     pub fn entries(&self, bucket: u32) -> Result<Range<usize>> {
-        let starts = self.segment.read(bucket as usize * 4..bucket as usize * 4 + 8)?;
+        let starts = self.starts.0.read(self.start_of(bucket))?;
         let start = |i: usize| u32::from_le_bytes(starts.as_chunks().0[i]) as usize;
         Ok(start(0)..start(1))
     }
 
     /// Has the disk start on the entries of these buckets.
     pub fn request<'a>(lists: impl Iterator<Item = (&'a Table, u32)> + Clone) -> Result<()> {
-        lists.clone().for_each(|(table, bucket)| table.segment.request(bucket as usize * 4..bucket as usize * 4 + 8));
+        lists.clone().for_each(|(table, bucket)| table.starts.0.request(table.start_of(bucket)));
         lists
             .into_iter()
             .try_for_each(|(table, bucket)| table.bucket(bucket).map(|entries| table.segment.request(entries)))
@@ -136,9 +143,14 @@ impl Postings {
     pub fn new(part: Arc<Part>, layout: Layout) -> Result<Self> {
         let Part { manifest, segments, .. } = &*part;
         let (first_entry, entry_bytes) = (starts_bytes(manifest.shape.buckets), layout.entry_bytes);
+        let copy = segments.find(SegmentKind::BucketStarts, 0).filter(|_| part.is_distant());
+        let copy = copy
+            .map(|_| segments.exactly(SegmentKind::BucketStarts, manifest.shape.tables * first_entry))
+            .transpose()?;
         let table = |table| {
             let segment = segments.need(SegmentKind::Postings, table, |len| len >= first_entry)?;
-            Ok(Table { segment, first_entry, entry_bytes })
+            let starts = copy.clone().map_or_else(|| (segment.clone(), 0), |copy| (copy, table * first_entry));
+            Ok(Table { segment, starts, first_entry, entry_bytes })
         };
         let codes = layout.code_bytes.map(|bytes| segments.exactly(SegmentKind::Codes, manifest.hashed_rows() * bytes));
         let spreads =
@@ -164,8 +176,34 @@ impl Postings {
     pub fn request_starts(&self) {
         const MOST_BYTES: usize = 2 << 20;
         if self.tables.iter().map(|table| table.first_entry).sum::<usize>() <= MOST_BYTES {
-            self.tables.iter().for_each(|table| table.segment.request(0..table.first_entry));
+            self.tables
+                .iter()
+                .for_each(|table| table.starts.0.request(table.starts.1..table.starts.1 + table.first_entry));
         }
+    }
+
+    fn all_starts(&self) -> Result<Vec<u8>> {
+        Ok(self
+            .tables
+            .iter()
+            .map(|table| Ok(table.segment.copy(0..table.first_entry)?.to_vec()))
+            .collect::<Result<Vec<_>>>()?
+            .concat())
+    }
+
+    /// Adds a copy of where the buckets start, if that is small enough to come from a server with the end of the file.
+    pub fn write_starts(&self, writer: &mut Writer) -> Result<()> {
+        const MOST_BYTES: usize = 36 << 10;
+        let has_many = self.part.segments.find(SegmentKind::FirstRows, 0).is_some();
+        let is_small = self.tables.iter().map(|table| table.first_entry).sum::<usize>() <= MOST_BYTES;
+        if has_many && is_small { writer.bytes(SegmentKind::BucketStarts, &self.all_starts()?) } else { Ok(()) }
+    }
+
+    /// Fails unless any such copy agrees with the tables.
+    pub fn confirm_starts(&self) -> Result<()> {
+        let Some(copy) = self.part.segments.find(SegmentKind::BucketStarts, 0) else { return Ok(()) };
+        let agree = *copy.copy(0..copy.len())? == self.all_starts()?;
+        if agree { Ok(()) } else { Err(copy.invalid(0, "they are not those of the tables")) }
     }
 
     pub fn codes(&self) -> Result<&Segment> {

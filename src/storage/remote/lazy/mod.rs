@@ -9,6 +9,7 @@ mod shelf;
 
 use std::io::{self, ErrorKind};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Weak};
@@ -19,9 +20,11 @@ use zerocopy::FromZeros;
 use self::pages::{Pages, pages_of};
 pub use self::pinned::{Ends, Pinned};
 use self::shelf::Shelf;
+use super::cache;
+use super::location::Location;
 use crate::format::BLOCK;
 use crate::storage::{Distant, File, Identity, Io, Mapping, Sealed, Stamp};
-use crate::types::{IoContext, Result};
+use crate::types::{IoContext, Reporter, Result};
 
 /// Once reads have taken this many rounds and a fifth of the file, the rest is fetched too. That takes about as long as
 /// those rounds did, and ends the waiting.
@@ -37,12 +40,24 @@ struct LazyFile {
     is_warming: AtomicBool,
 }
 
-/// Opens a file with a cache of at most `limit` bytes.
-pub fn open(pinned: Pinned, io: Io, limit: u64) -> Result<Sealed> {
-    // With the URL in the key, no server can put bytes in the cache of another's file.
-    let mut key = blake3::Hasher::new();
-    key.update(pinned.header()).update(pinned.shown().as_os_str().as_encoded_bytes());
-    let pages = Pages::new(&Shelf::new(limit)?, key.finalize(), pinned.ends.file_bytes);
+/// The file that is at a location now, with a cache of at most `limit` bytes. `None` if it cannot be read by ranges.
+pub fn open_latest(location: &Location, io: Io, limit: u64, progress: &Reporter) -> Result<Option<Sealed>> {
+    // The ring does not say whose pages it has.
+    let (shelf, names) = (Shelf::new(limit)?, [name_of(&location.shown), ring::name(limit)]);
+    let is_cached = names.iter().any(|name| shelf.has_name_that_starts(name));
+    Pinned::open(location, is_cached, progress, |pinned| open(pinned, io, limit))
+}
+
+/// With this in the name of its pages, no server can put bytes in the cache of another's file.
+fn name_of(url: &Path) -> String {
+    cache::hash(url.as_os_str().as_encoded_bytes())
+}
+
+/// Opens one version of a file.
+pub fn open(mut pinned: Pinned, io: Io, limit: u64) -> Result<Sealed> {
+    let name = format!("{}-{}", name_of(pinned.shown()), cache::hash(pinned.header()));
+    let pages = Pages::new(&Shelf::new(limit)?, &name, pinned.ends.file_bytes);
+    pinned.ends.give_pages(|first, bytes| pages.add(first, bytes));
     let io = if pages.mirror().is_some() { io } else { Io::Pread };
     let (rounds, is_warming) = Default::default();
     let file = Arc::new_cyclic(|this| LazyFile { this: this.clone(), pinned, pages, rounds, is_warming });

@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::mirror::Mirror;
 use super::ring::Ring;
 use super::shelf::Shelf;
@@ -55,13 +57,13 @@ pub fn pages_of(bytes: &Range<usize>) -> Range<usize> {
 }
 
 impl Pages {
-    /// Those of the version of a file that has this `key`. A cache that cannot be used costs speed alone.
-    pub fn new(shelf: &Shelf, key: blake3::Hash, file_bytes: usize) -> Self {
+    /// Those of the version of a file that has this name. A cache that cannot be used costs speed alone.
+    pub fn new(shelf: &Shelf, name: &str, file_bytes: usize) -> Self {
         let open = || -> io::Result<Disk> {
-            if let Some(mirror) = Mirror::new(shelf, &key.to_hex()[..32], file_bytes)? {
+            if let Some(mirror) = Mirror::new(shelf, name, file_bytes)? {
                 return Ok(Disk::Mirror(mirror));
             }
-            let ring = Ring::new(shelf, u64::from_le_bytes(key.as_bytes().as_chunks().0[0]))?;
+            let ring = Ring::new(shelf, xxh3_64(name.as_bytes()))?;
             Ok(ring.map_or(Disk::None, Disk::Ring))
         };
         let disk = open().inspect_err(|error| log::warn!("the cache cannot be used: {error}"));
@@ -128,6 +130,9 @@ impl Pages {
 
     /// Adds some whole pages, from the page `first` on.
     pub fn add(&self, first: usize, bytes: &[u8]) {
+        if bytes.is_empty() {
+            return;
+        }
         let written = match &self.disk {
             Disk::Mirror(mirror) => mirror.add(first, bytes),
             Disk::Ring(ring) => ring.add(first, bytes),

@@ -16,6 +16,9 @@ use crate::types::{Error, Reporter, Result};
 
 /// What is asked for of each end at first. They hold the manifest, and the directory of a file with a hundred columns.
 const END_BYTES: usize = 2 * BLOCK;
+/// The same, for a file that the cache knows nothing of. Up to about a million rows these hold all that routing needs,
+/// which spares a round.
+const FIRST_END_BYTES: [usize; 2] = [768 << 10, 72 << 10];
 /// What may be read and thrown away where a server sends more than was asked for.
 const MOST_SKIPPED: usize = 4 << 20;
 /// How often opening starts again because the file was replaced.
@@ -36,10 +39,30 @@ impl Ends {
         self.head.get(range.clone()).or_else(|| self.tail.get(in_tail(range.start)?..in_tail(range.end)?))
     }
 
+    /// Hands `take` their whole pages, each run with the number of its first, and keeps only what opening reads. The
+    /// others belong in the cache, where they outlast the process and can be mended.
+    pub fn give_pages(&mut self, mut take: impl FnMut(usize, &[u8])) {
+        let tail_start = self.file_bytes - self.tail.len();
+        take(0, &self.head[..self.head.len() / BLOCK * BLOCK]);
+        take(
+            tail_start.div_ceil(BLOCK),
+            self.tail.get(tail_start.next_multiple_of(BLOCK) - tail_start..).unwrap_or_default(),
+        );
+        if let Some(directory) = Footer::directory_of(&self.head, &self.tail, self.file_bytes as u64) {
+            self.tail = self.tail.split_off(
+                (directory.start as usize).saturating_sub(tail_start).min(self.tail.len().saturating_sub(END_BYTES)),
+            );
+            self.head = self.head[..self.head.len().min(END_BYTES)].to_vec();
+        }
+    }
+
     /// `None` unless the file is an index, and its server knows ranges.
-    async fn fetch(location: &Location) -> io::Result<Option<(Ends, Option<String>)>> {
-        let last = async { Excerpt::of(location.ask(Span::Last(END_BYTES).into()).await?, END_BYTES).await };
-        let (head, tail) = join(location.excerpt(0..END_BYTES), last).await;
+    async fn fetch(
+        location: &Location,
+        [head_bytes, tail_bytes]: [usize; 2],
+    ) -> io::Result<Option<(Ends, Option<String>)>> {
+        let last = async { Excerpt::of(location.ask(Span::Last(tail_bytes).into()).await?, tail_bytes).await };
+        let (head, tail) = join(location.excerpt(0..head_bytes), last).await;
         let head = head?;
         let Some(file_bytes) = Header::if_sound(&head.bytes[..ENVELOPE_BYTES.min(head.bytes.len())]) else {
             return Ok(None);
@@ -56,7 +79,7 @@ impl Ends {
         };
         // Some servers know only ranges that count from the start.
         let tail = match tail.ok().filter(is_tail) {
-            None => from(file_bytes.saturating_sub(END_BYTES)).await?,
+            None => from(file_bytes.saturating_sub(tail_bytes)).await?,
             tail => tail,
         };
         let Some(mut tail) = tail else { return Ok(None) };
@@ -65,7 +88,7 @@ impl Ends {
         if let Some(directory) = listed.as_ref().filter(|directory| (directory.start as usize) < tail.start) {
             tail = from(directory.start as usize).await?.ok_or_else(cut)?;
         }
-        if !is_tail(&tail) || head.bytes.len() < END_BYTES.min(file_bytes) {
+        if !is_tail(&tail) || head.bytes.len() < head_bytes.min(file_bytes) {
             return Err(cut());
         }
         Ok(Some((Ends { head: head.bytes, tail: tail.bytes, file_bytes }, head.tag)))
@@ -86,10 +109,15 @@ impl Pinned {
     }
 
     /// What `open` makes of the file that is there now. `None` if it cannot be read by ranges.
-    pub fn open<T>(location: &Location, progress: &Reporter, open: impl Fn(Self) -> Result<T>) -> Result<Option<T>> {
-        let mut restarts = 0;
+    pub fn open<T>(
+        location: &Location,
+        is_cached: bool,
+        progress: &Reporter,
+        open: impl Fn(Self) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let (mut restarts, sizes) = (0, if is_cached { [END_BYTES; 2] } else { FIRST_END_BYTES });
         loop {
-            let found = location.wait_to("fetch", progress, Backoff::brief().retry(|| Ends::fetch(location)))?;
+            let found = location.wait_to("fetch", progress, Backoff::brief().retry(|| Ends::fetch(location, sizes)))?;
             let Some((ends, tag)) = found else { return Ok(None) };
             match open(Pinned { tag, ..Pinned::new(location.again(), ends) }) {
                 // The two ends may be those of two versions, or a reply may have been wrong.

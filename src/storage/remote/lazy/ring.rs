@@ -21,13 +21,18 @@ pub struct Ring {
     key: u64,
 }
 
+/// Its size follows from the limit of the cache, so each limit has its own.
+pub fn name(limit: u64) -> String {
+    format!("ring-{limit}")
+}
+
 impl Ring {
     /// `None` if there is no room for it.
     pub fn new(shelf: &Shelf, key: u64) -> io::Result<Option<Self>> {
         // A quarter is left for files that fit.
         let slots =
             |room: u64| Some(room.min(shelf.limit / 4 * 3) / SLOT as u64).filter(|&slots| slots >= FEWEST_SLOTS);
-        let held = shelf.hold(&format!("ring-{}", shelf.limit), |room| Some(slots(room)? * SLOT as u64))?;
+        let held = shelf.hold(&name(shelf.limit), |room| Some(slots(room)? * SLOT as u64))?;
         let Some(held) = held else { return Ok(None) };
         let slots = held.file.stamp()?.bytes as usize / SLOT;
         Ok((slots > 0).then_some(Ring { held, slots, key }))

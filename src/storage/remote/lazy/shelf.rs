@@ -111,6 +111,11 @@ impl Shelf {
         Ok(Some(Held { file, path, _users: users }))
     }
 
+    pub fn has_name_that_starts(&self, start: &str) -> bool {
+        let mut entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        entries.any(|entry| entry.file_name().as_encoded_bytes().starts_with(start.as_bytes()))
+    }
+
     fn stored(&self) -> io::Result<Vec<Stored>> {
         let mut all = Vec::new();
         for path in fs::read_dir(&self.folder)?.flatten().map(|entry| entry.path()) {
