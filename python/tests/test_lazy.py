@@ -355,7 +355,10 @@ def test_damage_on_the_server_is_named(proxy, url, harm, error):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="it needs Unix's signals")
-def test_a_search_that_waits_for_its_server_hears_ctrl_c(proxy, url, local):
+def test_a_search_that_waits_for_its_server_hears_ctrl_c(proxy, url, local, request):
+    # A script's background job starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     index, first, over = lshdb.open(url, lazy=True), threading.Lock(), threading.Event()
 
     def meddle(*_):
