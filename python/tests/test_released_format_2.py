@@ -1,4 +1,4 @@
-"""What release 0.2.0 wrote opens whole."""
+"""Files with what format 2 adds open whole."""
 
 import shutil
 

@@ -1,4 +1,4 @@
-"""The rows of the indexes in `format-2/`. Release 0.2.0 wrote them, once, by `python -m released.make_format_2`."""
+"""The rows of the indexes in `format-2/`. They were written once, by `python -m released.make_format_2`."""
 
 import shutil
 from pathlib import Path
