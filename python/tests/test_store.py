@@ -4,7 +4,9 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -151,3 +153,17 @@ def test_a_user_who_cannot_write_opens_the_store_of_a_killed_writer():
             assert len(lshdb.open("live", verify=True)) == 1
         """
         run_alone(script, folder)
+
+
+def test_of_those_who_create_a_store_at_once_one_does_and_the_others_are_told(tmp_path):
+    start = threading.Barrier(4, timeout=60)
+
+    def create(path):
+        start.wait()
+        with suppress(lshdb.ExistsError, lshdb.LockedError):
+            lshdb.Store.create(path, dim=2, metric="l2").close()
+
+    with ThreadPoolExecutor(4) as threads:
+        for path in (tmp_path / str(number) for number in range(40)):
+            list(threads.map(create, [path] * 4))
+            assert len(lshdb.open(path)) == 0

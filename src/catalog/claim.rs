@@ -71,7 +71,11 @@ impl Claim {
             path.display()
         );
         let free = (kind == PathKind::Missing).then(|| Place::find(from, path)).transpose().doing("write", path)?;
-        free.iter().try_for_each(|place| place.directory.create_directory(&place.name)).doing("write", path)?;
+        let free = match free.map(|place| place.directory.create_directory(&place.name).map(|()| place)).transpose() {
+            // Another process has just made it. The lock decides whose store it will be.
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => None,
+            made => made.doing("write", path)?,
+        };
         let directory = from.open_directory(path).doing("write", path)?;
         let made = Made(free.map(|place| (directory.clone(), place)));
         let check = || {
