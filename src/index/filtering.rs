@@ -9,7 +9,7 @@ use crate::query::{Found, Select};
 use crate::reader::Member;
 use crate::storage::rounds;
 use crate::types::limits::MAX_COLUMNS;
-use crate::types::{Id, Payload, Position, Result, Value, ensure, is_missing};
+use crate::types::{Id, Payload, Position, Result, Value, ensure, is_missing, lock_if_free};
 
 const REMEMBERED: usize = 16;
 
@@ -136,8 +136,7 @@ impl Index {
 
     /// The same, with masks that suit a purpose. The caller must watch the files, as [`Index::read`] does.
     pub(super) fn filtered_for(&self, filter: &Filter, purpose: Purpose) -> Result<Admitted> {
-        // Never waited for: in a forked child, the thread that held the lock is gone.
-        let recent = || (0..64).find_map(|_| self.0.recent.try_lock().inspect_err(|_| std::thread::yield_now()).ok());
+        let recent = || lock_if_free(&self.0.recent);
         if recent().is_some_and(|recent| !recent.is_empty())
             && let (key, Some(mut recent)) = (filter.key(), recent())
             && let Some(at) = recent.iter().position(|(own, _)| *own == key)

@@ -94,6 +94,11 @@ fn cores() -> usize {
     CORES.load(Ordering::Relaxed)
 }
 
+/// As [`lock`], for a cache that can be done without. It soon gives up: in a forked child, the thread that held it is gone.
+pub fn lock_if_free<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    (0..256).find_map(|_| mutex.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
+}
+
 /// For a lock that guards nothing that a panic could leave half changed.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

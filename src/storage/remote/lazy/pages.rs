@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -13,6 +13,7 @@ use super::ring::Ring;
 use super::shelf::Shelf;
 use crate::format::BLOCK;
 use crate::storage::rounds::ROUND_PAGES;
+use crate::types::lock_if_free;
 
 /// For all files together: room for a few rounds that are full.
 const MOST_IN_MEMORY: usize = 4 * ROUND_PAGES;
@@ -32,11 +33,6 @@ struct Memory {
     oldest_first: VecDeque<(usize, usize)>,
 }
 
-/// Never waited for long: in a forked child, the thread that held the lock is gone.
-fn memory() -> Option<MutexGuard<'static, Memory>> {
-    (0..256).find_map(|_| MEMORY.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
-}
-
 pub struct Pages {
     disk: Disk,
     /// Tells its pages in memory from those of other files.
@@ -45,7 +41,7 @@ pub struct Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        if let Some(Memory { pages, oldest_first }) = memory().as_deref_mut() {
+        if let Some(Memory { pages, oldest_first }) = lock_if_free(&MEMORY).as_deref_mut() {
             oldest_first.retain(|page| page.0 != self.number || pages.remove(page).is_none());
         }
     }
@@ -87,7 +83,7 @@ impl Pages {
 
     fn remember(&self, page: usize, bytes: &[u8]) -> Arc<[u8]> {
         let (bytes, page): (Arc<[u8]>, _) = (bytes.into(), (self.number, page));
-        if let Some(Memory { pages, oldest_first }) = memory().as_deref_mut() {
+        if let Some(Memory { pages, oldest_first }) = lock_if_free(&MEMORY).as_deref_mut() {
             oldest_first.extend(pages.insert(page, bytes.clone()).is_none().then_some(page));
             oldest_first
                 .drain(..oldest_first.len().saturating_sub(MOST_IN_MEMORY))
@@ -98,7 +94,7 @@ impl Pages {
 
     /// A page that is in no mirror.
     fn get(&self, page: usize) -> Option<Arc<[u8]>> {
-        let remembered = memory().and_then(|memory| memory.pages.get(&(self.number, page)).cloned());
+        let remembered = lock_if_free(&MEMORY).and_then(|memory| memory.pages.get(&(self.number, page)).cloned());
         match &self.disk {
             Disk::Ring(ring) if remembered.is_none() => ring.get(page).map(|bytes| self.remember(page, &bytes)),
             _ => remembered,
