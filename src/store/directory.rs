@@ -132,7 +132,7 @@ impl DirectoryWriter {
         let is_behind = old.units.iter().map(Unit::unsealed_weight).sum::<usize>() >= self.policy.most_unsealed_bytes;
         let added = if rows == 0 {
             None
-        } else if group.bytes >= self.policy.direct_bytes || is_behind {
+        } else if is_behind || self.is_direct(group.bytes) {
             let mut part = PartBuilder::new(&old.blueprint, group.history(), self.room())?;
             group.take_rows(|records| add_reporting(&mut part, &records, rows, progress))?;
             let workers = Workers::new(threads, rows.div_ceil(4096))?;
@@ -148,6 +148,12 @@ impl DirectoryWriter {
         drop(catalog);
         self.start_merges(threads);
         Ok(outcomes)
+    }
+
+    /// Whether an append of this size becomes a part at once. A small one is spared the look at the directory.
+    fn is_direct(&self, bytes: usize) -> bool {
+        bytes >= self.policy.published().direct_bytes.min(self.policy.direct_bytes)
+            && bytes >= self.merge_policy().direct_bytes
     }
 
     /// Commits `new`, which a transaction's `change` may have made of `old`, and shows it to readers. Returns the parts

@@ -20,8 +20,8 @@ use crate::types::{Error, IoContext, Reporter, Result, Rows, Stage, Workers, loc
 
 impl DirectoryWriter {
     /// Another process may have published the store since it was opened.
-    fn merge_policy(&self) -> Policy {
-        Policy { is_published: is_published(&*self.claim.directory), ..self.policy }
+    pub fn merge_policy(&self) -> Policy {
+        if is_published(&*self.claim.directory) { self.policy.published() } else { self.policy }
     }
 
     /// Gives a lane the merge that the policy wants while rows keep coming, if it has none.
@@ -205,8 +205,28 @@ impl DirectoryWriter {
         Ok(())
     }
 
-    /// Tidies the store without waiting for a rest, and waits until no merge is due.
-    pub fn settle(self: &Arc<Self>, threads: usize, progress: &Reporter) -> Result<()> {
+    /// Waits for the merges that would replace rows as soon as they had been published: all before the first publish, unless
+    /// rows keep coming, and after it those that train large appends. A merge that fails is no reason not to publish.
+    pub fn settle_to_publish(self: &Arc<Self>, threads: usize, progress: &Reporter) -> Result<()> {
+        let (now, policy) = (self.state().counters.generation, self.merge_policy());
+        let is_enough = |state: &State| {
+            let earlier = state.units.partition_point(|unit| unit.age <= now);
+            (policy.is_published || earlier < state.units.len())
+                && !lock(&self.jobs).sizes(state)[..earlier].iter().any(|&unit| policy.is_untrained(unit))
+        };
+        match self.settle_until(threads, progress, is_enough) {
+            Err(Error::Interrupted) => Err(Error::Interrupted),
+            _ => Ok(()),
+        }
+    }
+
+    /// Tidies the store without waiting for a rest, and waits until no merge is due or `is_enough` holds.
+    pub fn settle_until(
+        self: &Arc<Self>,
+        threads: usize,
+        progress: &Reporter,
+        is_enough: impl Fn(&State) -> bool,
+    ) -> Result<()> {
         let mut jobs = lock(&self.jobs);
         jobs.activity.commits = None;
         let state = self.state();
@@ -219,7 +239,7 @@ impl DirectoryWriter {
             jobs.running.iter().filter(is_overtaken).for_each(|job| job.is_cancelled.store(true, Ordering::Relaxed));
         }
         drop(jobs);
-        self.wait_until(threads, progress, |_| false)
+        self.wait_until(threads, progress, is_enough)
     }
 
     /// Waits while merges run and `is_enough` does not hold. A lane that is backing off tries again at once, and

@@ -6,8 +6,8 @@
 //! Every further part, and every deleted row, slows a search. While rows keep coming, removing that loss is of little
 //! use, as it is soon back. So the lanes merge lazily, and the store is **tidied** when its writer rests or closes.
 //!
-//! Whatever a published store merges is sent again, and fetched by every replica. So it merges only as much as keeps its
-//! parts few, and is not tidied.
+//! Whatever a published store merges is sent again, and fetched by every replica. So it lets many parts of a size
+//! gather before it merges them, and is not tidied.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -16,6 +16,9 @@ use std::time::Duration;
 /// burst of writes small, and flat parts are so cheap to make that they can have a higher one.
 const TRAINED_RATIO: usize = 3;
 const FLAT_RATIO: usize = 6;
+/// In a published store, so many parts of one size are merged at once. A row is sent once more for each such merge.
+const PUBLISHED_FLAT_PARTS: usize = 16;
+const PUBLISHED_TRAINED_PARTS: usize = 8;
 /// At rest, each row that is appended or deleted pays for rewriting this many.
 const RESTING_RATIO: usize = 48;
 /// Fewer stale rows cost a search too little to be worth any merge.
@@ -111,6 +114,16 @@ fn live(units: &[Size]) -> usize {
 }
 
 impl Policy {
+    /// Appends that wait in the catalog are sent again when they are sealed, so in a published store only small ones do.
+    pub fn published(self) -> Self {
+        Policy { is_published: true, direct_bytes: self.seal_bytes / PUBLISHED_FLAT_PARTS, ..self }
+    }
+
+    /// Whether this is a large append that a merge is about to train.
+    pub fn is_untrained(&self, unit: Size) -> bool {
+        unit.form == Form::Flat && unit.live > self.flat_rows
+    }
+
     /// The units that a lane should make into one part.
     pub fn next(&self, lane: Lane, units: &[Size]) -> Option<Range<usize>> {
         let mut start = 0;
@@ -155,17 +168,22 @@ impl Policy {
     fn heavy(&self, units: &[Size]) -> Option<Range<usize>> {
         let end = units.iter().position(Size::is_unsealed).unwrap_or(units.len());
         let is_large = |start: &usize| live(&units[*start..end]) > self.flat_rows;
-        let is_untrained = |unit: Size| unit.form == Form::Flat && unit.live > self.flat_rows;
         let start = (0..end)
             .filter(is_large)
-            .find(|&start| self.is_outgrown(&units[start..end], TRAINED_RATIO) || is_untrained(units[start]));
+            .find(|&start| self.is_outgrown(&units[start..end], TRAINED_RATIO) || self.is_untrained(units[start]));
         start.map(|start| start..end)
     }
 
     /// Whether the first unit should be merged with the others.
     fn is_outgrown(&self, units: &[Size], ratio: usize) -> bool {
-        let ratio = if self.is_published { 1 } else { ratio };
-        units[0].is_wasteful() || units[0].live < ratio * live(&units[1..]) || (units[0].live == 0 && units.len() > 1)
+        let (first, newer) = (units[0], live(&units[1..]));
+        let gathered = if first.form == Form::Indexed { PUBLISHED_TRAINED_PARTS } else { PUBLISHED_FLAT_PARTS };
+        let is_small = if self.is_published {
+            first.live * (gathered - 1) <= newer && newer > 0
+        } else {
+            first.live < ratio * newer
+        };
+        first.is_wasteful() || is_small || (first.live == 0 && units.len() > 1)
     }
 }
 
@@ -216,6 +234,23 @@ mod tests {
         assert_eq!(tidied(&with_tail, 10_000), Some((Lane::Heavy, 0..3)));
         assert_eq!(tidied(&[main, appended(100)], 100), Some((Lane::Light, 1..2)));
         assert_eq!(tidied(&[main, appended(FEWEST_STALE - 1)], 10_000), None);
+    }
+
+    #[test]
+    fn a_published_store_sends_each_row_again_only_a_few_times_and_keeps_few_parts() {
+        let (policy, mut units) = (Policy::DEFAULT.published(), vec![unit(Form::Indexed, 1_000_000)]);
+        let (mut merges, mut sent_again, mut most_parts) = (0, 0, 0);
+        for appends in 1..=1000 {
+            units.push(unit(Form::Flat, 1000));
+            while let Some(job) = [Lane::Light, Lane::Heavy].into_iter().find_map(|lane| policy.next(lane, &units)) {
+                let rows = live(&units[job.clone()]);
+                units.splice(job, [unit(Form::Indexed, rows)]);
+                (merges, sent_again) = (merges + 1, sent_again + rows);
+            }
+            most_parts = most_parts.max(units.len());
+            assert!(merges <= appends / 16 && sent_again <= appends * if appends < 128 { 1000 } else { 2000 });
+        }
+        assert_eq!(most_parts, 30);
     }
 
     /// Grows a store, which rests after every `burst` appends. Returns how often its mean row was merged.

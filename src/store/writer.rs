@@ -323,7 +323,15 @@ impl Store {
     }
 
     /// Sends the last commit to a server, for replicas to open. See [`Index::publish`].
+    ///
+    /// So that no part is sent which is about to be replaced, the first publish [settles](Store::settle) the store, and
+    /// later ones wait until large appends are trained.
     pub fn publish(&self, url: impl AsRef<Path>, options: &PublishOptions) -> Result<Publication> {
+        if let Writer::Directory(directory) = &*self.writer
+            && !directory.claim.is_inherited()
+        {
+            directory.settle_to_publish(self.threads, &self.progress)?;
+        }
         self.index()?.publish(url, options, self.progress.clone())
     }
 
@@ -332,7 +340,7 @@ impl Store {
     pub fn settle(&self) -> Result<()> {
         match &*self.writer {
             Writer::Directory(directory) if !directory.claim.is_inherited() => {
-                directory.settle(self.threads, &self.progress)
+                directory.settle_until(self.threads, &self.progress, |_| false)
             }
             _ => Ok(()),
         }

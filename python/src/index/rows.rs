@@ -8,7 +8,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFrozenSet};
 
-use super::Index;
+use super::{Index, Source, writer_of};
 use crate::arrays::{array, extract_id, extract_shaped_ids, id_array};
 use crate::documents::document_object;
 use crate::errors::{InputError, OrRaise, count, optional_integer};
@@ -136,13 +136,18 @@ impl Index {
         keep: Option<f64>,
         progress: Option<&Bound<PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (index, watcher, mut options) =
-            (self.snapshot()?, Watcher::new(progress)?, lshdb::PublishOptions::default());
+        let (watcher, mut options) = (Watcher::new(progress)?, lshdb::PublishOptions::default());
         let seconds =
             |keep| Duration::try_from_secs_f64(keep).map_err(|_| InputError::new_err(format!("keep cannot be {keep}")));
         (options.force, options.keep) = (force, keep.map_or(Ok(options.keep), seconds)?);
-        let published = watcher.outcome(py.detach(|| index.publish(url, &options, watcher.clone())))?;
-        Ok(pythonize::pythonize(py, &published)?)
+        let published = if let Source::Writer(writer) = &self.source {
+            let store = writer_of(writer)?.progress(watcher.clone());
+            py.detach(|| store.publish(url, &options))
+        } else {
+            let index = self.snapshot()?;
+            py.detach(|| index.publish(url, &options, watcher.clone()))
+        };
+        Ok(pythonize::pythonize(py, &watcher.outcome(published)?)?)
     }
 
     /// Writes every row with its id and payload, in the order in which they came, as Parquet, JSON Lines or `.npy`.
