@@ -145,6 +145,11 @@ impl<'a> Prepared<'a> {
         if !self.index.is_distant() {
             return self.answer_together(search, queries, own, first);
         }
+        if queries.len() > 1
+            && let Some(found) = rounds::if_at_hand(|| self.answer_together(search, queries, own, first))
+        {
+            return found;
+        }
         // Each query goes its own way, and they share the rounds. Those that read every row share the reading instead.
         let together = if search.route()? == Route::Exact { queries.len().max(1) } else { 1 };
         let some = |job: usize| {

@@ -203,6 +203,14 @@ pub fn overlapped<T>(count: usize, job: impl Fn(usize) -> Result<T>) -> Result<V
     Ok(results.into_iter().flatten().collect())
 }
 
+/// The result of a job that needs no round. One that would is given up, and leaves no hints.
+pub fn if_at_hand<T>(job: impl FnOnce() -> T) -> Option<T> {
+    let before = pages_wanted();
+    let result = (MODE.get() == Mode::Waiting).then(|| unless_it_misses(job))?;
+    WANTED.with_borrow_mut(|wanted| wanted.truncate(before));
+    result
+}
+
 /// A job, and what it has cost so far.
 struct Turn {
     number: usize,

@@ -26,17 +26,21 @@ use crate::format::BLOCK;
 use crate::storage::{Distant, File, Identity, Io, Mapping, Sealed, Stamp};
 use crate::types::{IoContext, Reporter, Result};
 
-/// Once reads have taken this many rounds and a fifth of the file, the rest is fetched too. That takes about as long as
-/// those rounds did, and ends the waiting.
-const ROUNDS_BEFORE_WARMING: usize = 64;
+/// A round takes about as long as this many pages do. Once reads have cost as much as the rest of the file would, that is
+/// fetched too: so the waiting ends, and has taken at most twice what the better choice would have from the start.
+const PAGES_PER_ROUND: usize = (2 << 20) / BLOCK;
+/// A few searches are no sign that more will come, however small the file.
+const LEAST_SPENT: usize = 64 * PAGES_PER_ROUND;
 /// What warming fetches at once. It is little enough to leave the link to searches.
-const PAGES_WARMED: usize = (8 << 20) / BLOCK;
+const PAGES_WARMED: usize = (16 << 20) / BLOCK;
 
 struct LazyFile {
     this: Weak<LazyFile>,
     pinned: Pinned,
     pages: Pages,
+    /// The rounds that reads have taken, and the pages in them.
     rounds: AtomicUsize,
+    fetched: AtomicUsize,
     is_warming: AtomicBool,
 }
 
@@ -59,8 +63,8 @@ pub fn open(mut pinned: Pinned, io: Io, limit: u64) -> Result<Sealed> {
     let pages = Pages::new(&Shelf::new(limit)?, &name, pinned.ends.file_bytes);
     pinned.ends.give_pages(|first, bytes| pages.add(first, bytes));
     let io = if pages.mirror().is_some() { io } else { Io::Pread };
-    let (rounds, is_warming) = Default::default();
-    let file = Arc::new_cyclic(|this| LazyFile { this: this.clone(), pinned, pages, rounds, is_warming });
+    let (rounds, fetched, is_warming) = Default::default();
+    let file = Arc::new_cyclic(|this| LazyFile { this: this.clone(), pinned, pages, rounds, fetched, is_warming });
     Sealed::of_distant(file.clone(), file.pinned.shown(), io)
 }
 
@@ -131,8 +135,9 @@ impl Distant for LazyFile {
 
     fn fetch(&self, pages: &[usize]) -> Result<()> {
         self.fetch_pages(pages, |_, _| {})?;
-        let is_well_used = self.pages.mirror().is_some_and(|mirror| 5 * mirror.pages() >= self.all_pages());
-        if self.rounds.fetch_add(1, Relaxed) >= ROUNDS_BEFORE_WARMING && is_well_used {
+        let (rounds, fetched) = (self.rounds.fetch_add(1, Relaxed), self.fetched.fetch_add(pages.len(), Relaxed));
+        let spent = (rounds + 1) * PAGES_PER_ROUND + fetched + pages.len();
+        if self.pages.mirror().is_some_and(|mirror| spent >= LEAST_SPENT.max(self.all_pages() - mirror.pages())) {
             self.warm();
         }
         Ok(())
