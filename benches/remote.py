@@ -16,7 +16,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -95,8 +95,8 @@ def lancedb_first_answer(
     return min(times)
 
 
-def seconds(index: lshdb.Index, queries: Vectors) -> float:
-    return min(repeat(lambda: [index.search(query) for query in queries], number=1, repeat=3))
+def seconds(index: lshdb.Index, calls: Iterable[Vectors]) -> float:
+    return min(repeat(lambda: [index.search(asked) for asked in calls], number=1, repeat=3))
 
 
 def searching(
@@ -104,16 +104,19 @@ def searching(
 ) -> float:
     first = first_answers(proxy, "lshdb", lambda: lshdb.open(url, lazy=True).search, queries[: 2 * pairs])
 
-    def compare(name: str, some: Vectors) -> None:
-        print(f"{name}: recall {recall([lazy.search(query).ids for query in some], truth):.3f}", end="")
-        rounds = [[seconds(index, some) for index in (local, lazy)] for _ in range(9)]
-        print(f", {np.median([own / cached for own, cached in rounds]):.2f} of a local file's speed")
-
-    shutil.rmtree(os.environ["LSHDB_CACHE"])
-    lazy = lshdb.open(url, lazy=True)
-    compare("100 queries again", queries[:100])
-    if len(queries) > 1000:
-        compare(f"{len(queries):,} queries again", queries)
+    for count in (20, 100, 1000):
+        shutil.rmtree(os.environ["LSHDB_CACHE"])
+        with lshdb.open(url, lazy=True) as lazy:
+            some, proxy.delay = queries[:count], DELAY
+            proxy.traffic()
+            reached = recall([lazy.search(query).ids for query in some], truth)
+            print(f"{count:,} queries: recall {reached:.3f}, {proxy.traffic().received / 1e6:.0f} MB. Again,", end="")
+            for name, calls in [("one by one", some), ("as a batch", [some])]:
+                rounds = [[seconds(index, calls) for index in (local, lazy)] for _ in range(9)]
+                print(f" {name} {np.median([own / cached for own, cached in rounds]):.2f}", end="")
+            print(" of a local file's speed")
+    proxy.delay = 0
+    proxy.traffic()
     return first
 
 
@@ -122,7 +125,8 @@ def publishing(proxy: delay.Proxy, path: Path, rows: int) -> None:
     lshdb.open(path.with_suffix(".lsh")).unpack(path)
     with lshdb.Store.open(path) as store:
         store.publish(url := "s3://bucket/live/")
-        replica, ratios = lshdb.open(url), []
+        replica, ratios, speeds, queries = lshdb.open(url), [], [], made_up(200, 0)
+        at_first = lshdb.open(path.with_suffix(".lsh"))
         for batch in range(100):
             store.append(made_up(1000, 2 + batch))
             proxy.traffic()
@@ -131,8 +135,10 @@ def publishing(proxy: delay.Proxy, path: Path, rows: int) -> None:
             if not replica.refresh() or len(replica) != len(store):
                 raise SystemExit("the replica has not followed")
             store.settle()
+            speeds.append(seconds(at_first, queries) / seconds(replica, queries))
     print("sent for each 1,000 rows, in their size:", *(f"{ratio:.1f}" for ratio in ratios))
     print(f"median {np.median(ratios):.1f}, mean {np.mean(ratios):.1f}, most {max(ratios):.1f}")
+    print(f"a replica's speed, in that of the first million: median {np.median(speeds):.2f}, least {min(speeds):.2f}")
 
 
 def main() -> None:

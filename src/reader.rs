@@ -75,8 +75,8 @@ impl Reader {
         let paging = &self.postings.part.segments.source.paging;
         let searched = paging.watch(searches.len(), || self.search_with(calibration, plan, searches));
         let mask = searches.first().and_then(Nearest::mask);
-        if let Some(mask) = mask.filter(|_| rounds::has_missed()) {
-            mask.set().request();
+        if rounds::has_missed() {
+            mask.iter().for_each(|mask| mask.set().request());
             self.request_routing();
         }
         searched.and_then(|()| mask.map_or(Ok(()), Mask::check))

@@ -78,6 +78,24 @@ def test_a_first_answer_takes_three_round_trips_and_the_next_two(proxy, url, loc
     assert sorted(firsts)[-2] == 3 and sorted(nexts)[-2] == 2, (firsts, nexts)
 
 
+def test_an_index_in_steady_use_comes_to_need_no_server(proxy, url, local, caplog):
+    caplog.set_level("INFO", logger="lshdb")
+    index, deadline = lshdb.open(url, lazy=True), time.monotonic() + 60
+    for query in made_up(200, 5):
+        index.search(query)
+    while not any("is warm" in message for message in caplog.messages):
+        assert time.monotonic() < deadline and not index.refresh()
+    proxy.meddle = lambda *_: None
+    assert answer(index, QUERIES, route="exact") == answer(local, QUERIES, route="exact")
+
+
+def test_a_cached_batch_gives_the_same_answers_without_a_request(proxy, url, local):
+    index = lshdb.open(url, lazy=True)
+    assert answer(index, QUERIES[:9]) == answer(local, QUERIES[:9]) and proxy.take()
+    assert answer(index, QUERIES[:9]) == answer(local, QUERIES[:9]) and not proxy.take()
+    assert answer(index, QUERIES[:11]) == answer(local, QUERIES[:11])
+
+
 def test_a_batch_shares_its_round_trips(url, local, rounds):
     assert answer(lshdb.open(url, lazy=True), QUERIES) == answer(local, QUERIES)
     assert rounds() <= 5

@@ -67,16 +67,24 @@ def test_a_replica_follows_each_commit_and_only_what_is_new_travels(proxy, store
     assert content(lshdb.open(proxy.folder.rstrip("/"), lazy=lazy)) == content(store)
 
 
-def test_a_published_store_does_not_merge_what_it_would_have_to_send_again(proxy, store):
-    append(store, 2000, 2)
-    store.settle()
+@pytest.mark.parametrize("count", [300, 1000])
+def test_a_published_store_sends_its_rows_again_only_when_many_parts_have_gathered(proxy, store, count):
     store.publish(proxy.folder)
-    ratios = []
-    for seed in range(8):
-        append(store, 300, seed)
+    replica, ratios = lshdb.open(proxy.folder), []
+    for seed in range(18):
+        append(store, count, seed)
         store.settle()
-        ratios.append(store.publish(proxy.folder)["sent_bytes"] / (300 * DIM * 4))
-    assert max(ratios) < 1.2, ratios
+        ratios.append(store.publish(proxy.folder)["sent_bytes"] / (count * DIM * 4))
+    assert sorted(ratios)[-2] < 1.5 and np.mean(ratios) < 3, ratios
+    assert replica.refresh() and content(replica) == content(store) and len(replica.info()["parts"]) < 6
+
+
+def test_a_large_append_is_trained_before_it_is_sent(proxy, store):
+    for seed in (2, 3):
+        append(store, 20_000, seed)
+        store.publish(proxy.folder)
+        store.settle()
+        assert store.publish(proxy.folder)["sent_files"] == 0
 
 
 def test_an_empty_store_and_one_of_texts_are_published(proxy, tmp_path):
@@ -93,7 +101,7 @@ def test_an_empty_store_and_one_of_texts_are_published(proxy, tmp_path):
 
 def test_the_parts_of_a_lazy_replica_share_their_round_trips(proxy, store, rounds):
     append(store, 12_000, 2)
-    store.settle()
+    store.publish(proxy.folder)
     append(store, 4100, 4)
     store.publish(proxy.folder)
     replica = lshdb.open(proxy.folder, lazy=True)

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::column_index::ColumnIndex;
-use crate::format::{IdKind, Manifest, Meta, SegmentKind, decode_record, id_filter};
+use crate::format::{BLOCK, IdKind, Manifest, Meta, SegmentKind, decode_record, id_filter};
 use crate::kernels::Kernel;
-use crate::storage::{Segment, Source, Verified};
+use crate::storage::{Segment, Source, Verified, rounds};
 use crate::types::limits::{DEFAULT_MEMORY, MAX_COLUMNS};
 use crate::types::{
     Content, Damage, Document, Error, Position, Records, Result, RowKind, Rows, check_sizes, checkpoint,
@@ -175,9 +175,15 @@ impl Part {
         self.segments.source.is_distant()
     }
 
-    /// Whether a distant part has taken as many rounds as a whole search does.
-    pub fn has_been_searched(&self) -> bool {
-        self.segments.source.rounds() >= 2
+    /// Which page of the vectors a row starts in, if reading it would have to wait for a server.
+    pub fn absent_page_of(&self, position: Position) -> Option<usize> {
+        let range = self.rows_range(position as usize..position as usize + 1);
+        (!self.vectors.is_at_hand(range.clone())).then_some(range.start / BLOCK)
+    }
+
+    /// Whether a distant part had taken no round since its opening when this search began.
+    pub fn is_untouched(&self) -> bool {
+        self.segments.source.rounds() <= rounds::misses()
     }
 
     /// Whether reads are reaching the disk or a server, so that it pays to request several before waiting for any.

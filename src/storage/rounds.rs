@@ -26,6 +26,7 @@ const MOST_MISSES: usize = 32;
 thread_local! {
     static WANTED: RefCell<Wanted> = RefCell::default();
     static MODE: Cell<Mode> = const { Cell::new(Mode::Waiting) };
+    static MISSES: Cell<usize> = const { Cell::new(0) };
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -141,6 +142,11 @@ pub fn has_missed() -> bool {
     MODE.get() == Mode::Missed
 }
 
+/// How often this job has missed before.
+pub fn misses() -> usize {
+    MISSES.get()
+}
+
 /// Whether work that does not depend on a failure should go on after it, to find what else the next round should have.
 #[cold]
 pub fn is_worth_going_on() -> bool {
@@ -184,6 +190,7 @@ pub fn overlapped<T>(count: usize, job: impl Fn(usize) -> Result<T>) -> Result<V
         {
             let is_long = turn.misses == MOST_MISSES || turn.pages >= ROUND_PAGES;
             let before = pages_wanted();
+            MISSES.set(turn.misses);
             match if is_long { Some(job(turn.number)) } else { unless_it_misses(|| job(turn.number)) } {
                 Some(result) => {
                     // Its hints were not needed after all.

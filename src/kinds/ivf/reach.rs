@@ -37,6 +37,11 @@ impl<'a> Reach<'a> {
         if measured >= 0.0 { measured.max(self.least * distance) } else { f32::INFINITY }
     }
 
+    /// The same, for results that may be nearer than was guessed. Those can need a wider gap.
+    pub fn rising(self) -> Self {
+        Reach { curve: self.curve.map(Curve::rising), ..self }
+    }
+
     /// The gap for results that are more difficult than a `share` of those measured. It is known before any row is.
     pub fn gap_for_most(&self, share: f32, nearest: f32) -> f32 {
         self.curve.map_or(f32::INFINITY, |curve| self.gap(curve.difficulty_above(share) * nearest, nearest))

@@ -97,6 +97,11 @@ impl<'a> Curve<'a> {
         Some(Curve { bands: calibration.curves.get(number)?, tier, is_rising, level, weight })
     }
 
+    /// The same, but with no effort below that of an easier band.
+    pub fn rising(self) -> Self {
+        Curve { is_rising: true, ..self }
+    }
+
     /// The difficulties at which the middle band starts, and the last.
     pub fn middle_and_last(&self) -> [f32; 2] {
         [(self.bands.len() - 1) / 2, self.bands.len() - 1].map(|band| self.bands[band].difficulty)

@@ -43,6 +43,7 @@ struct Driver {
     process: u32,
     /// One for each connection that reads of ranges may have in use.
     sockets: Semaphore,
+    at_once: usize,
 }
 
 /// A quarter of the files that the process may open, since the rest of it needs some too.
@@ -111,11 +112,8 @@ impl Location {
             Server::Web(WebFile { transport, url })
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("reach", &shown)?;
-        let driver = Arc::new(Driver {
-            runtime: Some(runtime),
-            process: std::process::id(),
-            sockets: Semaphore::new(spare_sockets()),
-        });
+        let (process, at_once) = (std::process::id(), spare_sockets());
+        let driver = Arc::new(Driver { runtime: Some(runtime), process, sockets: Semaphore::new(at_once), at_once });
         Ok(Location { server, shown, gauge, url: text.to_owned(), driver, in_child: OnceLock::new() })
     }
 
@@ -164,6 +162,11 @@ impl Location {
             Some(in_child) => in_child.here(),
             None => Location::new(self.url.as_ref(), true).map(|new| &**self.in_child.get_or_init(|| new.into())),
         }
+    }
+
+    /// The sockets that can be spared.
+    pub fn at_once(&self) -> usize {
+        self.driver.at_once
     }
 
     /// Runs `request` once a socket can be spared.

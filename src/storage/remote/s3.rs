@@ -107,11 +107,16 @@ impl S3Object {
     pub async fn put(&self, file: Bytes, before_completing: impl Future<Output = io::Result<()>>) -> io::Result<()> {
         const PARTS_AT_ONCE: usize = 4;
         let S3Object { store, key, .. } = self;
+        /// The end of a file is read by every opening, so it gets a part of its own: a server that compresses what it stores
+        /// unpacks a whole part for each read.
+        const LAST_PART: usize = 128 << 10;
         // S3 takes 10,000 parts at most.
-        let part_bytes = (file.len() / 9000).max(16 << 20);
-        if file.len() <= part_bytes {
+        let most_bytes = (file.len() / 9000).max(16 << 20);
+        if file.len() <= most_bytes {
             return self.put_over(file, Over::Anything).await;
         }
+        // Some servers want all but the last to be of one size.
+        let part_bytes = (file.len() - LAST_PART) / (file.len() - LAST_PART).div_ceil(most_bytes);
         let id = Backoff::brief().retry(|| async { store.create_multipart(key).await.map_err(failure) }).await?;
         let (id, file) = (self.upload.get_or_init(|| id), &file);
         let put_part = |number: usize| {

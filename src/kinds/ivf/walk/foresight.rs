@@ -17,16 +17,28 @@ use crate::types::{Result, Route};
 
 /// The results that are expected, for each one asked for, when their payloads are requested.
 const FORESEEN_PER_RESULT: usize = 3;
-/// The first round has at least the buckets of a mean search, and at most this many times those.
-const MOST_AT_FIRST: f32 = 6.0;
-/// An index that has been searched before will be again, so what is fetched in vain now is likely to be of use later.
-const MOST_LATER: f32 = 16.0;
-/// Between those bounds it has enough for results more difficult than this share of the measured ones. Those are of all
-/// ranks, so for ten results that is nearly every query. The share grows by the second for each tenfold of results.
-const SHARE_COVERED: [f32; 2] = [0.7, 0.13];
+/// The pages of rows that one round asks for on a guess, and for each result if that is more. Where the codes leave more in
+/// doubt, most would be fetched in vain, and in more requests than can be under way at once.
+const MOST_PAGES: usize = 512;
+const PAGES_PER_RESULT: usize = 16;
+/// For an index that has cost nothing but its opening, and may never be searched again.
+const AT_FIRST: Width = Width { share_covered: 0.7, most_times: 6.0 };
+/// For one that has a round less to spare or is searched again, so that what is fetched in vain may be of use later.
+const LATER: Width = Width { share_covered: 0.8, most_times: 16.0 };
+/// The share that is covered grows by this for each tenfold of results.
+const SHARE_PER_TENFOLD: f32 = 0.13;
 /// The standard errors that are added to an estimate: the first because the best estimates are the luckiest, and the
 /// second over the root of `k`, since the last of a few results varies more than that of many.
 const CAUTION: [f32; 2] = [1.3, 2.0];
+
+/// How many buckets the first round has. It has at least those of a mean search.
+struct Width {
+    /// Enough for results more difficult than this share of the measured ones. Those are of all ranks, so for ten results
+    /// that is nearly every query.
+    share_covered: f32,
+    /// But at most this many times those of a mean search.
+    most_times: f32,
+}
 
 impl Walk {
     /// `scores` are those of all centres, for the only one of `points`.
@@ -62,7 +74,7 @@ impl Walk {
                 break;
             }
             // The walk measures these in this round, even if later ones find better.
-            self.request_rows(searcher, &self.hits.likely, self.bound);
+            self.request_rows(searcher, &self.hits.likely, self.bound, nearest.k());
             if std::mem::take(&mut is_first) {
                 self.keep_centres(searcher, nearest, scores, buffers);
             }
@@ -77,14 +89,20 @@ impl Walk {
     pub(super) fn foresee_rows(&mut self, searcher: &Searcher, nearest: &mut Nearest) {
         if rounds::has_missed() {
             nearest.foreseen = self.guess_results(searcher, nearest);
-            self.request_rows(searcher, &self.hits.least, self.bound(searcher, nearest));
+            self.request_rows(searcher, &self.hits.least, self.bound(searcher, nearest), nearest.k());
         }
     }
 
-    fn request_rows(&self, searcher: &Searcher, estimates: &[f32], bound: f32) {
-        let within =
-            estimates.iter().zip(&self.hits.positions).filter(|&(&estimate, _)| estimate <= bound.min(f32::MAX));
-        searcher.part.request_rows(within.map(|(_, &position)| position));
+    /// Asks for the rows whose estimates are within `bound`, or for the best of them if they would overfill the round.
+    fn request_rows(&self, searcher: &Searcher, estimates: &[f32], bound: f32, k: usize) {
+        let within = estimates.iter().zip(&self.hits.positions);
+        let mut within: Vec<_> = within.filter(|&(&estimate, _)| estimate <= bound.min(f32::MAX)).collect();
+        within.sort_unstable_by(|a, b| a.0.total_cmp(b.0));
+        let (mut pages, most) = (HashSet::new(), MOST_PAGES.max(k.saturating_mul(PAGES_PER_RESULT)));
+        searcher.part.request_rows(within.into_iter().map(|(_, &position)| position).take_while(|&position| {
+            pages.extend(searcher.part.absent_page_of(position));
+            pages.len() <= most
+        }));
     }
 
     fn request_up_to(&self, searcher: &Searcher, scores: &[f32], reach: f32) -> Result<()> {
@@ -108,10 +126,10 @@ impl Walk {
         let rank = if nearest.has_ceiling() && nearest.k() >= rows / 2 { 0 } else { rank };
         let candidates = expected_candidates(task.calibration, rank, task.plan.missed.into()) as f32;
         let usual = candidates * scores.len() as f32 / (rows * tables) as f32;
-        let times = if searcher.part.has_been_searched() { MOST_LATER } else { MOST_AT_FIRST };
-        let [least, most] = [usual, times * usual]
+        let Width { share_covered, most_times } = if searcher.part.is_untouched() { AT_FIRST } else { LATER };
+        let [least, most] = [usual, most_times * usual]
             .map(|buckets| nth_least(scores.iter().copied(), (buckets as usize).saturating_add(1), &mut buffers.ranks));
-        let share = SHARE_COVERED[0] + SHARE_COVERED[1] * libm::log10f(rank.max(10) as f32 / 10.0);
+        let share = share_covered + SHARE_PER_TENFOLD * libm::log10f(rank.max(10) as f32 / 10.0);
         let by_gap = match searcher.allowances {
             [] => self.first + searcher.reach.gap_for_most(share, self.to_nearest),
             _ => most,

@@ -254,7 +254,8 @@ impl Walk {
             (Route::Buckets, Some(Scale::Squared)) => {
                 let typical = searcher.centroids.in_space(Scale::Squared, nearest.typical(0.0));
                 let typical = self.guess.map_or(typical, |guess| guess.typical.min(typical)).max(OF_LAST * self.bound);
-                self.first + searcher.reach.gap(typical, self.to_nearest)
+                let reach = if self.guess.is_some() { searcher.reach.rising() } else { searcher.reach };
+                self.first + reach.gap(typical, self.to_nearest)
             }
             (Route::Buckets, _) => self.bound.max(self.first),
             _ => f32::MAX,

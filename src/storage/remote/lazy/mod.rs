@@ -78,7 +78,8 @@ impl LazyFile {
     }
 
     fn fetch_pages(&self, pages: &[usize], mut take: impl FnMut(usize, &[u8]) + Send) -> Result<()> {
-        let ranges: Vec<_> = ranges::covering(pages).into_iter().map(|pages| self.bytes_of(pages)).collect();
+        let ranges: Vec<_> =
+            ranges::covering(pages, self.pinned.at_once()).into_iter().map(|pages| self.bytes_of(pages)).collect();
         self.pinned.read(&ranges, true, |start, bytes| {
             self.pages.add(start / BLOCK, &bytes);
             take(start, &bytes);

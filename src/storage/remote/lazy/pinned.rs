@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_util::future::join;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 
-use super::ranges::MOST_REQUESTS;
 use crate::format::{BLOCK, ENVELOPE_BYTES, Footer, Header};
 use crate::storage::remote::location::{Excerpt, Location};
 use crate::storage::remote::transport::{Ask, Backoff, Span};
@@ -131,6 +130,11 @@ impl Pinned {
         &self.location.shown
     }
 
+    /// The requests that can be under way together.
+    pub fn at_once(&self) -> usize {
+        self.location.at_once()
+    }
+
     pub fn header(&self) -> &[u8] {
         &self.ends.head[..ENVELOPE_BYTES.min(self.ends.head.len())]
     }
@@ -157,7 +161,7 @@ impl Pinned {
             bytes.map(move |bytes| bytes.map(|bytes| (start, bytes)))
         };
         let replies =
-            stream::iter(ranges.to_vec()).map(one).buffer_unordered((UNDER_WAY / mean.max(1)).clamp(1, MOST_REQUESTS));
+            stream::iter(ranges.to_vec()).map(one).buffer_unordered((UNDER_WAY / mean.max(1)).clamp(1, self.at_once()));
         let all = replies.try_for_each(|(start, bytes)| {
             take(start, bytes);
             std::future::ready(Ok(()))

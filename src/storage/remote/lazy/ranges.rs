@@ -2,18 +2,18 @@
 
 use std::ops::Range;
 
-/// Requests that are under way at once, for one round of one file. More would take further round trips.
-pub const MOST_REQUESTS: usize = 512;
 /// Gaps between pages are bridged, the narrowest first, until there are this few requests.
 const FEW_REQUESTS: usize = 16;
 /// For that, a round may fetch this many pages in vain, less a fifth of those that it needs: the larger it is, the more
 /// its time goes by its bytes.
 const SPARE_PAGES: usize = 128;
+/// To spare a further round trip, it may fetch this many in vain, or half as many as it needs.
+const PAGES_FOR_A_TRIP: usize = 1024;
 /// A longer range is parted, since several connections move more than one.
 const MOST_PAGES: usize = 512;
 
-/// Ranges that cover `pages`, which are in order.
-pub fn covering(pages: &[usize]) -> Vec<Range<usize>> {
+/// Ranges that cover `pages`, which are in order. More than `at_once` would take further round trips.
+pub fn covering(pages: &[usize], at_once: usize) -> Vec<Range<usize>> {
     let mut runs: Vec<Range<usize>> =
         pages.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[run.len() - 1] + 1).collect();
     let mut gaps: Vec<(usize, usize)> = runs.windows(2).map(|pair| pair[1].start - pair[0].end).zip(0..).collect();
@@ -21,8 +21,11 @@ pub fn covering(pages: &[usize]) -> Vec<Range<usize>> {
     let mut in_vain = 0;
     for ((gap, before), requests) in gaps.into_iter().zip((FEW_REQUESTS + 1..=runs.len()).rev()) {
         in_vain += gap;
-        let spare =
-            if requests > MOST_REQUESTS { pages.len() / 2 } else { SPARE_PAGES.saturating_sub(pages.len() / 5) };
+        let spare = if requests > at_once {
+            PAGES_FOR_A_TRIP.max(pages.len() / 2)
+        } else {
+            SPARE_PAGES.saturating_sub(pages.len() / 5)
+        };
         if in_vain > spare {
             break;
         }
@@ -47,17 +50,17 @@ mod tests {
         #[test]
         fn every_page_is_fetched_once_and_few_in_vain(pages in prop::collection::btree_set(0..4000usize, 0..1500)) {
             let pages = Vec::from_iter(pages);
-            let fetched = Vec::from_iter(covering(&pages).into_iter().flatten());
+            let fetched = Vec::from_iter(covering(&pages, 512).into_iter().flatten());
             prop_assert!(fetched.is_sorted_by(|a, b| a < b));
             prop_assert!(pages.iter().all(|page| fetched.binary_search(page).is_ok()));
-            prop_assert!(fetched.len() <= pages.len() + SPARE_PAGES.max(pages.len() / 2));
+            prop_assert!(fetched.len() <= pages.len() + PAGES_FOR_A_TRIP.max(pages.len() / 2));
         }
     }
 
     #[test]
     fn close_pages_share_a_request_and_a_long_run_is_parted() {
         let scattered = Vec::from_iter((0..800).map(|page| 2 * page + page / 10 * 9));
-        assert_eq!(covering(&scattered).len(), MOST_REQUESTS);
-        assert_eq!(covering(&Vec::from_iter(0..1100)), [0..512, 512..1024, 1024..1100]);
+        assert_eq!(covering(&scattered, 512).len(), 512);
+        assert_eq!(covering(&Vec::from_iter(0..1100), 512), [0..512, 512..1024, 1024..1100]);
     }
 }
