@@ -80,8 +80,18 @@ fn a_numeric_id_column_is_never_taken_for_a_dimension() {
 }
 
 #[test]
+fn names_of_groups_above_the_header_are_passed_over_and_a_row_named_total_is_read() {
+    let rows = "a,0.5,1\nb,0.25,1\ntotal,0.5,0.25\n";
+    let clean = vectors_in("rows.csv", format!("id,x0,x1\n{rows}").as_bytes()).unwrap();
+    assert_eq!(clean.len(), 3);
+    for groups in ["Details,Values,", ",Values,", "Details,Values,Values"] {
+        assert_eq!(vectors_in("rows.csv", format!("{groups}\nid,x0,x1\n{rows}").as_bytes()).unwrap(), clean);
+    }
+}
+
+#[test]
 fn a_table_that_could_be_misread_is_refused_with_the_cause() {
-    let cases: [(&[u8], &[&str]); 14] = [
+    let cases: [(&[u8], &[&str]); 15] = [
         (b"id;x0;x1\n1;1,250;2\n", &["line 2", "\"x0\"", "thousands"]),
         (b"id;x0;x1\n1;1,5;2.5\n", &["line 2", "decimal comma"]),
         (b"id,x0,x1\n1,0,5,1,5\n", &["3 columns", "line 2 has 5"]),
@@ -89,6 +99,7 @@ fn a_table_that_could_be_misread_is_refused_with_the_cause() {
         (b"id,x0,x1\n1,0.5,1\n\n2,,1", &["row 1 (line 4)", "\"x0\"", "empty"]),
         (b"id,x0,x1\n1,0.5,1\nid,x0,x1\n2,0.5,1\n", &["line 3 repeats the header"]),
         (b"id,x0,x1\n1,0.5,1\n2,0.5,1\nTotal,1,2\n", &["line 4", "totals"]),
+        (b"id,x0,x1\na,0.5,1\nb,0.25,1\nTotal,0.75,2\n", &["line 4", "totals"]),
         (b"id,x0,x1\n1.23457E+17,0.5,1\n", &["floats", "lost digits"]),
         (b"id,x0,x1\na,0.5,1\n,0.5,1\n", &["line 3", "id is missing"]),
         (b"id,x0,x1\n\"a,0.5,1\nb,0.5,1\n", &["line 2", "quote"]),

@@ -77,21 +77,44 @@ fn is_title(record: &StringRecord, width: usize) -> bool {
     (is_short && Class::of(&record[0]) == Class::Text) || (record[0].starts_with("# ") && record.len() != width)
 }
 
+fn is_data(class: Class) -> bool {
+    class.is_number() || class.is_list()
+}
+
+fn has_usual_name(record: &StringRecord) -> bool {
+    record.iter().any(|name| ["id", "text"].iter().any(|usual| name.trim().eq_ignore_ascii_case(usual)))
+}
+
+fn has_data_in(records: &[StringRecord], column: usize) -> bool {
+    records.iter().any(|row| row.get(column).is_some_and(|cell| is_data(Class::of(cell))))
+}
+
+/// Whether the first record names groups of columns, and the second the columns. A group's name is followed by empty
+/// cells where a spreadsheet had merged them, and is repeated by pandas.
+fn has_groups(records: &[StringRecord]) -> bool {
+    let [groups, names, rows @ ..] = records else { return false };
+    let cell = |record: &StringRecord, column: usize| record.get(column).unwrap_or_default().trim().to_owned();
+    let goes_on = |column: usize| {
+        let group = cell(groups, column);
+        (group.is_empty() || group == cell(groups, column - 1)) && !cell(names, column).is_empty()
+    };
+    let are_words = !(0..names.len()).any(|column| has_data_in(&records[..2], column));
+    let are_names = has_usual_name(names) || (0..names.len()).any(|column| has_data_in(rows, column));
+    are_words && are_names && !has_usual_name(groups) && (1..names.len()).any(goes_on)
+}
+
 /// Whether the first record names the columns. Names are rarely numbers, except that pandas counts them from 0.
 fn has_header(records: &[StringRecord]) -> Result<bool> {
     let [first, rest @ ..] = records else { return Ok(false) };
     let classes: Vec<Class> = first.iter().map(Class::of).collect();
-    let is_data = |class: Class| class.is_number() || class.is_list();
     let doubt =
         "it is not clear whether the first line names the columns or is a row; give --header true or --header false";
-    if first.iter().any(|name| ["id", "text"].iter().any(|usual| name.trim().eq_ignore_ascii_case(usual))) {
+    if has_usual_name(first) {
         return Ok(true);
     }
     if !classes.iter().any(|&class| is_data(class)) {
         let is_prose = |name: &str| name.split_whitespace().count() > 4 && !name.starts_with('#');
-        let is_above_data =
-            |column| rest.iter().any(|row| row.get(column).is_some_and(|cell| is_data(Class::of(cell))));
-        ensure!(!first.iter().any(is_prose) || (0..first.len()).any(is_above_data), "{doubt}");
+        ensure!(!first.iter().any(is_prose) || (0..first.len()).any(|column| has_data_in(rest, column)), "{doubt}");
         return Ok(true);
     }
     let numbers: Vec<Option<u64>> = first
@@ -138,6 +161,7 @@ impl Dialect {
         let usual = usual_width(&records[(start + 1).min(records.len() - 1)..]).0;
         let titles = start + records[start..].iter().take_while(|record| is_title(record, usual)).count();
         let titles = if titles < records.len() { titles } else { start };
+        let titles = titles + usize::from(options.header != Some(false) && has_groups(&records[titles..]));
 
         let first = &records[titles];
         // No column is named in hex, though a bit string may look like a word.

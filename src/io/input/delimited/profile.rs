@@ -11,6 +11,9 @@ use crate::io::table::choice::{Field, Shape};
 use crate::io::table::{Choice, Holds, Kind};
 use crate::types::{Error, Result, ensure};
 
+/// What spreadsheets call a last row of sums.
+const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
+
 pub struct Profile {
     pub(super) dialect: Dialect,
     pub(super) choice: Choice,
@@ -68,11 +71,12 @@ impl Profile {
         let (mut stats, mut rows, mut total) = (vec![ColumnStats::default(); dialect.width], 0, None);
         while table.advance()? {
             stats.iter_mut().zip(&table.record).for_each(|(stats, cell)| stats.add(cell, || table.line()));
-            total = table.record[0].trim().eq_ignore_ascii_case("total").then(|| table.line());
+            let label = table.record[0].trim().trim_end_matches(':');
+            total = TOTALS.iter().any(|usual| label.eq_ignore_ascii_case(usual)).then(|| table.line());
             rows += 1;
         }
-        if let Some(line) =
-            total.filter(|_| stats[0].counts.shape() == Shape::Integer && options.columns.id_type.is_none())
+        if let Some(line) = total.filter(|_| options.columns.id_type.is_none())
+            && (stats[0].counts.shape() == Shape::Integer || ends_with_sums(&dialect, origin)?)
         {
             return Err(Error::Input(format!("line {line} is a row of totals; remove it, or give --id-type string")));
         }
@@ -178,6 +182,23 @@ impl Profile {
         }
         Ok(())
     }
+}
+
+/// Whether most cells of the last row, after its label, are the sums of those above. Among text ids, only that tells a row
+/// of totals from one whose id is that word.
+fn ends_with_sums(dialect: &Dialect, origin: &Origin) -> Result<bool> {
+    let mut table = dialect.table(origin.text(origin.open()?)?)?;
+    let (mut sums, mut last) = (vec![0.0; dialect.width], Vec::<Option<f64>>::new());
+    let mut filled = 0;
+    while table.advance()? {
+        sums.iter_mut().zip(&last).for_each(|(sum, number)| *sum += number.unwrap_or(0.0));
+        let cells = table.record.iter().skip(1).map(str::trim);
+        filled = cells.clone().filter(|cell| !cell.is_empty()).count();
+        last = cells.map(|cell| cell.replace(',', ".").parse().ok().filter(|it: &f64| it.is_finite())).collect();
+    }
+    // A total may be rounded, or be that of numbers which are shown rounded.
+    let is_sum = |(sum, number): &(&f64, Option<f64>)| number.is_some_and(|it| (it - *sum).abs() <= 0.01 * sum.abs());
+    Ok(2 * sums.iter().zip(last).filter(is_sum).count() > filled)
 }
 
 /// Without names, only its values can show that a column at either end holds ids or labels.
