@@ -88,7 +88,8 @@ pub use filter::{Field, Filter};
 pub use format::recipe::*;
 pub use format::{Digest, Meta};
 pub use index::{
-    BitBalance, BucketSizes, Containment, Index, Info, Match, Matches, Neighbors, OpenOptions, PartInfo, SegmentInfo,
+    BitBalance, BucketSizes, Containment, Index, Info, Match, Matcher, Matches, Neighbors, OpenOptions, PartInfo,
+    SegmentInfo,
 };
 #[cfg(feature = "export")]
 pub use io::export::{ExportFormat, ExportOptions, Exported, Scan, ScanFormat, payload_batch};

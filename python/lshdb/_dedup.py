@@ -148,6 +148,8 @@ class _Reading:
             self.can_repeat = all(Path(path).is_file() or Path(path).is_dir() for path in paths)
         elif is_table(rows):
             self.can_repeat = known_length(rows) is not None
+        elif isinstance(rows, np.ndarray):
+            self.can_repeat = not rows.dtype.hasobject
         else:
             # A set may be any iterable, and give its items only once.
             self.can_repeat = isinstance(rows, list | tuple) and set(map(type, rows)) <= {str, set, frozenset}
@@ -233,6 +235,7 @@ def dedup(
 
     With `against`, rows are compared with that index instead of each other, by its metric and shingles. In place of a
     threshold, `contains` then drops the rows that have at least that share of the shingles of one of the index's rows.
+    Those are runs of words, unless `shingle` is given.
 
     With `into`, rows are compared with that store and with each other, and those that are kept are appended in one
     commit, with `payloads` and `upsert` as for `Store.append`. A store is made if the path has none.

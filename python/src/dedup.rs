@@ -3,23 +3,23 @@
 use std::path::PathBuf;
 
 use lshdb::analysis::{self, Review};
-use lshdb::{DedupOptions, Item, Match, Metric, Progress, Rereader, Rows, Shingle, Sketch, Stage, Value};
+use lshdb::{DedupOptions, Match, Metric, Progress, Rereader, Rows, Shingle, Sketch, Stage, Value};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyString};
+use pyo3::types::{PyDict, PyList};
 
 use crate::arrays::{Vectors, array, id_array};
-use crate::documents::{extract_documents, extract_items};
+use crate::documents::extract_documents;
 use crate::errors::{InputError, OrRaise, count};
+use crate::feeding::add_documents;
 use crate::index::Index;
-use crate::members::hash_strings;
 use crate::options::Keywords;
 use crate::progress::Watcher;
 use crate::records::Batch;
 use crate::store::Writer;
-use crate::values::{extract_column, extract_text, located};
+use crate::values::extract_column;
 
 /// Row numbers, −1 for none, and a distance for each.
 type Links<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<f32>>);
@@ -50,6 +50,7 @@ pub struct Deduper {
     open: Option<lshdb::Deduper>,
     watcher: Watcher,
     rows: usize,
+    has_threads: bool,
 }
 
 fn finished() -> PyErr {
@@ -62,7 +63,7 @@ impl Deduper {
     fn new(dim: i128, metric: &str, options: &Bound<PyDict>, progress: Option<&Bound<PyAny>>) -> PyResult<Self> {
         let (options, watcher) = (dedup_options(metric.parse().or_raise()?, None, options)?, Watcher::new(progress)?);
         let deduper = lshdb::Deduper::new(count("dim", dim)?, &options).or_raise()?.progress(watcher.clone());
-        Ok(Deduper { open: Some(deduper), watcher, rows: 0 })
+        Ok(Deduper { open: Some(deduper), watcher, rows: 0, has_threads: options.threads != 1 })
     }
 
     /// Promises that `finish` gets a way to read the rows again.
@@ -74,7 +75,7 @@ impl Deduper {
     fn add(&mut self, py: Python, rows: &Bound<PyAny>) -> PyResult<()> {
         let deduper = self.open.as_mut().ok_or_else(finished)?;
         if let Ok(documents) = rows.cast::<PyList>() {
-            add_documents(deduper, documents, self.rows)?;
+            add_documents(deduper, documents, self.rows, self.has_threads)?;
         } else if let Ok(array) = rows.extract::<PyReadonlyArray2<f32>>()
             && let (true, Ok(values)) = (array.is_c_contiguous(), array.as_slice())
         {
@@ -112,7 +113,7 @@ impl Deduper {
         (rows.into_pyarray(py), keys, codes.into_pyarray(py), limit).into_bound_py_any(py)
     }
 
-    /// Each call of `again` gives the rows anew, as lists of texts and sets.
+    /// Each call of `again` gives the rows anew, as arrays of vectors or lists of texts and sets.
     #[pyo3(signature = (prefer, again=None))]
     fn finish(&mut self, py: Python, prefer: Option<&Bound<PyAny>>, again: Option<Py<PyAny>>) -> PyResult<Joined> {
         let (deduper, prefer, mut raised) = (self.open.take().ok_or_else(finished)?, ranks(prefer)?, None);
@@ -121,7 +122,12 @@ impl Deduper {
                 let mut lists = again.as_ref().ok_or_else(finished)?.bind(py).call0()?.try_iter()?;
                 lists.try_fold(Ok(()), |so_far: lshdb::Result<()>, rows| {
                     so_far.or_raise()?;
-                    let documents = extract_documents(&rows?, 0)?;
+                    let rows = rows?;
+                    if !rows.is_instance_of::<PyList>() {
+                        let vectors = Vectors::extract(&rows, 0)?;
+                        return Ok(py.detach(|| rereader.add(Rows::new(&vectors.values, vectors.dim)?)));
+                    }
+                    let documents = extract_documents(&rows, 0)?;
                     PyResult::Ok(py.detach(|| rereader.add(&documents[..])))
                 })
             };
@@ -144,28 +150,6 @@ fn report_reading(watcher: &Watcher, rows: usize, total: Option<usize>) -> PyRes
     // The length of a stream is not known, and it is always about to end.
     let flow = watcher.report(Stage::Reading, rows as u64, total.unwrap_or(rows) as u64);
     if flow.is_break() { watcher.outcome(Err(lshdb::Error::Interrupted)) } else { Ok(()) }
-}
-
-/// Texts and the strings of sets are hashed where they lie. Runs of texts are shingled on every core.
-fn add_documents(deduper: &mut lshdb::Deduper, documents: &Bound<PyList>, first_row: usize) -> PyResult<()> {
-    let (py, documents) = (documents.py(), Vec::from_iter(documents.iter()));
-    let flush = |deduper: &mut lshdb::Deduper, texts: &mut Vec<&str>| match texts.is_empty() {
-        true => Ok(()),
-        false => py.detach(|| deduper.add_texts(&std::mem::take(texts))).or_raise(),
-    };
-    let mut texts = Vec::new();
-    for (document, row) in documents.iter().zip(first_row..) {
-        let at_row = |error| located(py, error, format_args!("row {row}"));
-        if let Ok(text) = document.cast::<PyString>() {
-            texts.push(extract_text(text).map_err(at_row)?);
-        } else {
-            flush(deduper, &mut texts)?;
-            let one_by_one = || extract_items(document, Item::hash_text, Item::hash_int).map_err(at_row);
-            let items = hash_strings(document).map_or_else(one_by_one, Ok)?;
-            deduper.add_hashed_set(items).or_raise()?;
-        }
-    }
-    flush(deduper, &mut texts)
 }
 
 /// What a join found, by row number.
@@ -209,7 +193,7 @@ impl Joined {
 }
 
 enum Comparison {
-    Search,
+    Search(Box<lshdb::Matcher>),
     Containment(Box<lshdb::Containment>),
     /// `None` once it has been committed.
     Intake(Option<Box<lshdb::Intake>>),
@@ -233,10 +217,16 @@ impl Matcher {
     fn against(index: &Bound<Index>, options: &Bound<PyDict>, progress: Option<&Bound<PyAny>>) -> PyResult<Self> {
         let (py, index, watcher) = (index.py(), index.get().snapshot()?, Watcher::new(progress)?);
         let share: Option<f64> = Keywords(options.copy()?).value("contains")?;
-        let options = dedup_options(index.metric(), index.recipe().shingle, options)?;
-        let comparison = watcher.outcome(py.detach(|| match share {
-            Some(share) => Ok(Comparison::Containment(index.containment(share, &options, watcher.clone())?.into())),
-            None => index.check_compares_by(&options).map(|()| Comparison::Search),
+        let shingle = Keywords(options.copy()?).word("shingle")?;
+        let mut options = dedup_options(index.metric(), index.recipe().shingle, options)?;
+        let comparison = watcher.outcome(py.detach(|| {
+            let Some(share) = share else {
+                index.check_compares_by(&options)?;
+                return Ok(Comparison::Search(index.matcher(&options, false)?.into()));
+            };
+            let containment = index.containment(share, shingle, &options, watcher.clone())?;
+            options.shingle = containment.shingles().first().copied().unwrap_or(options.shingle);
+            Ok(Comparison::Containment(containment.into()))
         }))?;
         Ok(Matcher { comparison, index: Some(index), options, found: Default::default(), watcher, rows: 0 })
     }
@@ -267,15 +257,13 @@ impl Matcher {
     }
 
     fn add(&mut self, py: Python, batch: Batch, total: Option<usize>) -> PyResult<()> {
-        let Matcher { comparison, index, options, found, rows, watcher } = self;
+        let Matcher { comparison, found, rows, watcher, .. } = self;
         let records = batch.records(*rows)?;
-        let more = py.detach(|| match (comparison, index) {
-            (Comparison::Containment(containment), _) => containment.matches(records.batch()?.content(), *rows, false),
-            (Comparison::Intake(Some(intake)), _) => intake.add(records.batch()?).map(|()| Default::default()),
-            (Comparison::Search, Some(index)) => {
-                index.matches_with_progress(records.batch()?.content(), *rows, options, false, watcher.clone())
-            }
-            _ => Err(lshdb::Error::Input("the rows have already been committed".into())),
+        let more = py.detach(|| match comparison {
+            Comparison::Containment(containment) => containment.matches(records.batch()?.content(), *rows, false),
+            Comparison::Intake(Some(intake)) => intake.add(records.batch()?).map(|()| Default::default()),
+            Comparison::Search(matcher) => matcher.matches(records.batch()?.content(), *rows, watcher.clone()),
+            Comparison::Intake(None) => Err(lshdb::Error::Input("the rows have already been committed".into())),
         });
         let more = watcher.outcome(more)?;
         found.rows.extend(more.rows);

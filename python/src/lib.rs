@@ -7,6 +7,7 @@ mod dedup;
 mod documents;
 mod errors;
 mod events;
+mod feeding;
 mod filter;
 mod found;
 mod index;

@@ -1,21 +1,27 @@
 //! The candidates of every table.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::candidates::{Candidates, CodeSieve, Crowding};
-use super::components::{Components, Labels};
+use super::components::Components;
 use super::corpus::{Bits, Corpus, Work};
 use super::sketch::Sketches;
 use super::sorter::{Buckets, Sorter};
 use crate::kernels::Ahead;
-use crate::storage::Mapping;
 use crate::storage::spill::Spill;
 use crate::types::{Result, lock};
 
+/// What some tables gave.
+pub struct Met {
+    /// The pairs of ranks that are worth measuring, in no order.
+    pub pairs: Spill,
+    /// Those that overlap are one.
+    pub crowds: Components,
+}
+
 /// What the threads share.
-struct Shared {
-    pairs: Spill,
-    crowds: Components,
+struct Shared<'a> {
+    met: &'a mut Met,
     sorters: Vec<Sorter>,
 }
 
@@ -26,14 +32,10 @@ pub struct Tables<'a> {
 }
 
 impl Tables<'_> {
-    /// The pairs of ranks that are worth measuring, in no order; and the crowds, of which those that overlap are one.
-    pub fn join(&self, work: &Work) -> Result<(Mapping, Labels)> {
-        let crowds = Components::new(self.corpus.len());
-        let shared = Mutex::new(Shared { pairs: Spill::new(work.room), crowds, sorters: Vec::new() });
+    pub fn join(&self, met: &mut Met, work: &Work) -> Result<()> {
+        let shared = Mutex::new(Shared { met, sorters: Vec::new() });
         let joined = work.workers.map(0..self.sketches.tables, 1, |table| self.join_table(table.start, &shared, work));
-        joined.into_iter().collect::<Result<()>>()?;
-        let Shared { pairs, crowds, .. } = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
-        Ok((pairs.finish()?, crowds.finish()))
+        joined.into_iter().collect()
     }
 
     fn join_table(&self, table: usize, shared: &Mutex<Shared>, &Work { room, workers, pulse }: &Work) -> Result<()> {
@@ -45,7 +47,7 @@ impl Tables<'_> {
             // A pair belongs to the first table in which it shares a bucket, so it is measured once.
             found.pairs.retain(|&[a, b]| (0..table).all(|before| sketches.key(a, before) != sketches.key(b, before)));
             if !found.pairs.is_empty() || !found.crowds.is_empty() {
-                let Shared { pairs, crowds, .. } = &mut *lock(shared);
+                let Met { pairs, crowds } = &mut *lock(shared).met;
                 found.crowds.drain(..).for_each(|crowd| crowds.link(crowd.into_iter().map(|row| corpus.rank(row))));
                 let mut ranks = found.pairs.drain(..).map(|rows| rows.map(|row| corpus.rank(row)));
                 ranks.try_for_each(|[a, b]| pairs.append(&[a.min(b), a.max(b)]))?;

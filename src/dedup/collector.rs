@@ -1,15 +1,18 @@
 //! Taking in the rows of a join. Texts and sets are hashed as they come; vectors wait, as their hashes suit a sample.
 
+use std::collections::BTreeMap;
+
 use zerocopy::IntoBytes;
 
 use super::DedupOptions;
-use super::corpus::{Corpus, Order};
-use super::rows::{Decoder, Fingerprint, Given, Held, Run, share_out};
+use super::corpus::{Corpus, Order, Vectors};
+use super::digest::digest;
+use super::options::SAMPLE_ROWS;
+use super::rows::{Fingerprint, Given, Held, share_out};
 use super::sketch::{Hasher, SketchSpill, Sketches};
 use crate::kernels::Kernel;
-use crate::kinds::JOIN_CODE_BYTES;
 use crate::storage::spill::{Room, Spill};
-use crate::types::{Content, Item, Metric, Normaliser, Result, RowKind, Shingle, Workers, check_sizes, ensure};
+use crate::types::{Content, Metric, Result, RowKind, Shingle, Workers, check_sizes, ensure};
 
 pub struct Collector {
     kernel: Kernel,
@@ -18,7 +21,12 @@ pub struct Collector {
     shingle: Shingle,
     room: Room,
     fingerprints: Spill,
-    vectors: Spill,
+    /// The bytes of the texts and sets so far.
+    bytes: usize,
+    /// Every vector so far, unless they are too many and can be read again.
+    vectors: Option<Spill>,
+    /// The distinct ones with the least hashes. So the sample of a whole is that of the samples of its pieces.
+    sample: BTreeMap<Fingerprint, Vec<f32>>,
     /// For texts and sets, unless only copies are sought.
     sketches: Option<(SketchSpill, Hasher)>,
     /// Every text and set so far, for as long as they may have to be measured from here.
@@ -27,15 +35,6 @@ pub struct Collector {
     pub can_reread: bool,
     /// Sets that came one at a time wait here, to be hashed on every core; and their items in all.
     waiting: (Vec<Vec<u64>>, usize),
-}
-
-/// What a thread makes of some texts and sets.
-#[derive(Default)]
-struct Digested {
-    run: Run,
-    fingerprints: Vec<Fingerprint>,
-    keys: Vec<u32>,
-    codes: Vec<[u8; JOIN_CODE_BYTES]>,
 }
 
 impl Collector {
@@ -49,8 +48,10 @@ impl Collector {
             shingle: options.shingle,
             room: room.clone(),
             fingerprints: Spill::holding(room, room.bytes() / 32),
-            vectors: Spill::new(room),
-            sketches: hasher.map(|hasher| (SketchSpill::new(room, hasher.tables()), hasher)),
+            bytes: 0,
+            vectors: Some(Spill::holding(room, Vectors::most_in_memory(room.bytes()))),
+            sample: BTreeMap::new(),
+            sketches: hasher.map(|hasher| (SketchSpill::new(room, 0..hasher.tables()), hasher)),
             held: is_hashed_now.then(|| Held::new(room, None)),
             can_reread: false,
             waiting: Default::default(),
@@ -68,12 +69,27 @@ impl Collector {
             return self.add_given(&Vec::from_iter(rows.documents().iter().map(Given::from)), workers);
         };
         self.fingerprints.make_room()?;
-        self.vectors.append(vectors.values())?;
+        let most = Vectors::most_in_memory(self.room.bytes());
+        self.vectors.take_if(|all| self.can_reread && all.len() + size_of_val(vectors.values()) >= most);
+        self.vectors.iter_mut().try_for_each(|all| all.append(vectors.values()))?;
         for (row, is_zero) in vectors.iter().zip(self.kernel.are_zero(self.metric, rows)) {
             let fingerprint = if is_zero { Fingerprint::EMPTY } else { Fingerprint::of(row.as_bytes()) };
             self.fingerprints.buffer().extend(fingerprint.as_bytes());
+            let is_among = self.sample.len() < SAMPLE_ROWS
+                || self.sample.last_key_value().is_some_and(|last| fingerprint < *last.0);
+            if is_among && !is_zero {
+                self.sample.entry(fingerprint).or_insert_with(|| row.to_vec());
+            }
+            if self.sample.len() > SAMPLE_ROWS {
+                self.sample.pop_last();
+            }
         }
         Ok(())
+    }
+
+    /// The vectors to plan by, by rising hash.
+    pub fn sample(&self) -> Vec<f32> {
+        self.sample.values().flatten().copied().collect()
     }
 
     pub fn check_takes(&self, what: &str) -> Result<()> {
@@ -98,7 +114,7 @@ impl Collector {
         self.add_waiting(workers).and_then(|()| self.digest_all(rows, workers))
     }
 
-    /// The rows, and their sketches if they have been hashed.
+    /// The rows, and their sketches in the first tables if they have been hashed.
     pub fn finish(
         mut self,
         order: Option<Order>,
@@ -107,62 +123,29 @@ impl Collector {
     ) -> Result<(Corpus, Option<Sketches>)> {
         self.add_waiting(workers)?;
         let Collector { kernel, metric, dim, shingle, held, .. } = self;
-        let (vectors, fingerprints) = (self.vectors.finish()?, self.fingerprints.finish()?);
+        let vectors = self.vectors.map(Spill::finish).transpose()?.map(|values| Vectors { values, places: None });
+        let fingerprints = self.fingerprints.finish()?;
         let corpus = Corpus { kernel, metric, dim, shingle, radius, vectors, held, fingerprints, order };
         Ok((corpus, self.sketches.map(|(spill, hasher)| spill.finish(&hasher)).transpose()?))
     }
 
     fn digest_all(&mut self, rows: &[Given], workers: &Workers) -> Result<()> {
         let (runs, workers) = share_out(rows, &self.room, workers)?;
-        let Collector { shingle, fingerprints, sketches, held, can_reread, .. } = self;
+        let Collector { shingle, fingerprints, sketches, held, can_reread, bytes, .. } = self;
         let (mut sketches, hasher) = sketches.as_mut().map(|(spill, hasher)| (spill, &*hasher)).unzip();
         let is_held = held.is_some();
         let work = |run: std::ops::Range<usize>| digest(&rows[runs[run.start].clone()], *shingle, hasher, is_held);
         workers.stream(runs.len(), 1, work, |digested, _| {
-            held.take_if(|held| *can_reread && !held.has_room_for(digested.run.bytes.len()));
+            let is_narrowed = *can_reread && sketches.as_mut().is_some_and(|spill| spill.keep_within_share_of(*bytes));
+            held.take_if(|held| is_narrowed || (*can_reread && !held.has_room_for(digested.run.bytes.len())));
             // What can fail comes first, so that all of these keep the same number of rows.
             fingerprints.make_room()?;
             sketches.iter_mut().try_for_each(|spill| spill.make_room())?;
             held.as_mut().map_or(Ok(()), |held| held.append(digested.run))?;
-            sketches.iter_mut().for_each(|spill| spill.push(&digested.keys, &digested.codes));
+            sketches.iter_mut().for_each(|spill| spill.push(&digested.sketched));
+            *bytes += digested.fingerprints.iter().map(|it| it.bytes as usize).sum::<usize>();
             fingerprints.buffer().extend(digested.fingerprints.as_bytes());
             Ok(())
         })
     }
-}
-
-fn digest(rows: &[Given], shingle: Shingle, hasher: Option<&Hasher>, is_held: bool) -> Digested {
-    let (mut normaliser, mut decoder, mut items) = (Normaliser::default(), Decoder::new(shingle), Vec::new());
-    let mut out = Digested::default();
-    out.run.bytes.reserve(if is_held { rows.iter().map(|row| row.size() + 1).sum() } else { 0 });
-    for &row in rows {
-        if !is_held {
-            out.run.bytes.clear();
-        }
-        let start = out.run.bytes.len();
-        let row = if hasher.is_none() { without_repeats(row, &mut items) } else { row };
-        out.fingerprints.push(row.encode(&mut normaliser, &mut out.run.bytes));
-        out.run.ends.push(out.run.bytes.len());
-        if let Some(hasher) = hasher {
-            decoder.items(&out.run.bytes[start..], &mut items);
-            hasher.hash(&[items.as_bytes()], &mut |keys, code| {
-                out.keys.extend(keys);
-                out.codes.push(std::array::from_fn(|at| code[at]));
-            });
-        }
-    }
-    out
-}
-
-/// Where the fingerprint alone decides, equal sets must have the same one.
-fn without_repeats<'a>(row: Given<'a>, items: &'a mut Vec<u64>) -> Given<'a> {
-    items.clear();
-    match row {
-        Given::Text(_) => return row,
-        Given::Set(set) => items.extend(set.iter().map(Item::hash)),
-        Given::Hashed(set) => items.extend(set),
-    }
-    items.sort_unstable();
-    items.dedup();
-    Given::Hashed(items)
 }

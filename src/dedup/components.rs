@@ -58,6 +58,20 @@ impl Labels {
         self.of(a).is_some_and(|label| self.of(b) == Some(label))
     }
 
+    /// With every row that some pairs link to these, directly or through others.
+    pub fn closed_over(self, pairs: &[[u32; 2]]) -> Labels {
+        if self.0.is_empty() || pairs.iter().all(|&[a, b]| self.are_linked(a, b)) {
+            return self;
+        }
+        let mut all = Components { rows: self.0.len(), parents: self.0.clone() };
+        pairs.iter().for_each(|&pair| all.link(pair));
+        let (mut all, mut is_reached) = (all.finish(), vec![false; self.0.len()]);
+        self.linked().for_each(|row| is_reached[all.0[row as usize] as usize] = true);
+        let others = all.0.iter_mut().filter(|label| is_reached.get(**label as usize) != Some(&true));
+        others.for_each(|label| *label = UNLINKED);
+        all
+    }
+
     /// The linked rows, rising.
     pub fn linked(&self) -> impl Iterator<Item = u32> {
         (0..self.0.len() as u32).filter(|&row| self.of(row).is_some())

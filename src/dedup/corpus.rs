@@ -2,11 +2,8 @@
 //!
 //! A row's **rank** is its place in the order of preference.
 
-use std::collections::BTreeMap;
-
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::options::SAMPLE_ROWS;
 use super::rows::{Fingerprint, Held};
 use super::sorter::Sorter;
 use crate::kernels::Kernel;
@@ -30,11 +27,24 @@ pub struct Corpus {
     pub dim: usize,
     pub shingle: Shingle,
     pub radius: f32,
-    pub vectors: Mapping,
-    /// The texts and sets that can be measured now.
+    /// The rows that can be measured now, of one kind or the other.
+    pub vectors: Option<Vectors>,
     pub held: Option<Held>,
     pub fingerprints: Mapping,
     pub order: Option<Order>,
+}
+
+pub struct Vectors {
+    pub values: Mapping,
+    /// Where each row is, unless it has them all.
+    pub places: Option<Vec<u32>>,
+}
+
+impl Vectors {
+    /// The bytes of them that stay in a memory of this size. They are copied once all are in.
+    pub fn most_in_memory(memory: usize) -> usize {
+        memory / 4
+    }
 }
 
 /// An order of preference.
@@ -93,9 +103,18 @@ impl Corpus {
         self.fingerprints()[row] == Fingerprint::EMPTY
     }
 
+    /// Whether any rows that have to be measured must be read again.
+    pub fn has_let_go(&self) -> bool {
+        if self.holds_documents() { self.held.is_none() } else { self.vectors.is_none() }
+    }
+
+    /// One that it has.
     #[inline]
     pub fn vector(&self, row: u32) -> &[f32] {
-        &self.vectors.values()[row as usize * self.dim..][..self.dim]
+        self.vectors.as_ref().map_or(&[], |Vectors { values, places }| {
+            let place = places.as_ref().map_or(row, |places| places[row as usize]);
+            &values.values()[place as usize * self.dim..][..self.dim]
+        })
     }
 
     /// As many of the workers as can each hold two of the longest rows as items.
@@ -126,23 +145,6 @@ impl Corpus {
         })?;
         let edges = sort_records(room, workers, edges.finish()?.values(), |copy: &Edge| (copy.earlier, copy.later))?;
         Ok(Copies { distinct, edges })
-    }
-
-    /// The distinct vectors with the least hashes, by rising hash. So the sample of a whole is that of the samples of
-    /// its pieces.
-    pub fn sample(&self) -> Vec<f32> {
-        let mut least = BTreeMap::new();
-        for (fingerprint, row) in self.fingerprints().iter().zip(0..).filter(|_| !self.holds_documents()) {
-            let is_among =
-                least.len() < SAMPLE_ROWS || least.last_key_value().is_some_and(|(last, _)| fingerprint < *last);
-            if is_among && *fingerprint != Fingerprint::EMPTY {
-                least.insert(fingerprint, row);
-            }
-            if least.len() > SAMPLE_ROWS {
-                least.pop_last();
-            }
-        }
-        least.into_values().flat_map(|row| self.vector(row)).copied().collect()
     }
 }
 

@@ -6,9 +6,10 @@ use super::DedupOptions;
 use super::corpus::{Bits, Corpus, Edge, Work};
 use super::crowds::Crowds;
 use super::measure::{Measured, Measurer};
+use super::options::SORTING_SHARE;
 use crate::storage::spill::{Room, Spill, sort_records};
 use crate::storage::{Mapping, ScratchWatch};
-use crate::types::{Progress, Reporter, Result, Stage, Workers};
+use crate::types::{Progress, Pulse, Reporter, Result, Stage, Workers};
 
 /// Two rows, and how far apart they are.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -116,7 +117,8 @@ impl Duplicates {
         self.misses.iter().map(move |edge| Pair { a: row(edge.earlier), b: row(edge.later), distance: edge.distance })
     }
 
-    /// Hands `take` every pair that was found, once, in a fixed order. Where `n` rows are alike, there are about `n²/2`.
+    /// Hands `take` every pair that was found, once. Where `n` rows are alike, there are about `n²/2`. Their order is fixed,
+    /// but for those among more pages under one header than the memory holds.
     pub fn pairs(&self, take: impl FnMut(Pair) -> Result<()>) -> Result<()> {
         self.pairs_with_progress(Reporter::default(), take)
     }
@@ -153,12 +155,22 @@ impl Duplicates {
             let others = rows_like(later);
             rows_like(earlier).try_for_each(|x| others.clone().try_for_each(|y| give(x, y, distance)))
         };
-        self.edges.values().iter().try_for_each(&mut expand)?;
+        let in_crowd = |edge: &Edge| self.crowds.sets.as_ref().is_some_and(|it| it.labels.of(edge.later).is_some());
+        self.edges.values().iter().filter(|edge| !in_crowd(edge)).try_for_each(&mut expand)?;
 
-        let mut scan = self.crowds.scan(corpus.radius);
+        let room = Room::default().within(self.options.memory)?;
+        if let Some(crowds) = &self.crowds.sets {
+            let workers = corpus.measuring(&Workers::new(self.options.threads, usize::MAX)?, &room)?;
+            let (mut sweeps, room) = (crowds.pairs(corpus), room.share(SORTING_SHARE));
+            let mut next = |pulse: &Pulse| sweeps.next(&Work { room: &room, workers: &workers, pulse });
+            while let Some(edges) = progress.watch(Stage::Measuring, 1, &mut next)? {
+                edges.iter().try_for_each(&mut expand)?;
+            }
+        }
+
+        let mut scan = self.crowds.vectors.scan(corpus.radius);
         let ranks = std::mem::take(&mut scan.ranks);
         ranks.iter().for_each(|&rank| scan.keep(rank));
-        let room = Room::default().within(self.options.memory)?;
         let workers = corpus.measuring(&Workers::new(self.options.threads, ranks.len())?, &room)?;
         // Each row of a wave may have an edge to every other row.
         for wave in ranks.chunks((room.bytes() / 64 / ranks.len().max(1)).clamp(workers.count(), 4096)) {
@@ -189,7 +201,7 @@ fn each_rank<T: Send>(
 fn dropped(corpus: &Corpus, edges: &[Edge], copies: &[Edge], crowds: &Crowds, work: &Work) -> Result<Mapping> {
     /// This many rows of crowds are compared with those kept before them on every core, and then with each other.
     const WAVE: usize = 256;
-    let (&Work { room, workers, pulse }, mut scan) = (work, crowds.scan(corpus.radius));
+    let (&Work { room, workers, pulse }, mut scan) = (work, crowds.vectors.scan(corpus.radius));
     let (mut copies, mut edges) = (copies.iter().peekable(), edges.chunk_by(|a, b| a.later == b.later).peekable());
     let (mut kept, mut dropped, mut measurer) = (Bits::new(corpus.len()), Spill::new(room), Measurer::new(corpus));
     let (mut scanned, mut before_wave) = (0, Vec::new());

@@ -9,6 +9,7 @@ mod collector;
 mod components;
 mod corpus;
 mod crowds;
+mod digest;
 mod duplicates;
 mod measure;
 mod options;
@@ -20,26 +21,30 @@ mod sorter;
 
 use std::cmp::Ordering;
 
-use self::buckets::Tables;
+use self::buckets::{Met, Tables};
 use self::collector::Collector;
-use self::components::Labels;
+use self::components::{Components, Labels};
 use self::corpus::{Copies, Corpus, Order, Work};
 use self::crowds::Crowds;
 use self::duplicates::Joined;
 pub use self::duplicates::{Duplicates, Pair};
 use self::measure::Measured;
 pub use self::options::DedupOptions;
+use self::options::SORTING_SHARE;
 pub use self::pieces::Sketch;
+use self::rereading::Read;
 pub use self::rereading::Rereader;
 use self::rows::Given;
-use self::sketch::{Hasher, Sketches};
+use self::sketch::{Hasher, SketchSpill, Sketches};
 use crate::format::Recipe;
 use crate::kernels::Kernel;
 use crate::kinds;
 use crate::storage::spill::{Job, Room, Spill};
 use crate::storage::{Mapping, ScratchWatch};
 use crate::types::limits::MAX_ROWS;
-use crate::types::{Content, Error, Progress, Reporter, Result, Stage, Value, Workers, check_text_size, ensure};
+use crate::types::{
+    Content, Error, Progress, Reporter, Result, RowKind, Rows, Stage, Value, Workers, check_text_size, ensure,
+};
 
 /// Finds the near-duplicates among rows that come in batches. Rows are numbered from 0 as they come.
 ///
@@ -80,8 +85,8 @@ impl Deduper {
         Deduper { progress: Reporter::new(progress), ..self }
     }
 
-    /// Promises that the rows can be read again, by [`Deduper::finish_rereading`]. Texts and sets that do not fit in
-    /// memory are then let go once they are hashed, and the few that have to be measured are asked for again.
+    /// Promises that the rows can be read again, by [`Deduper::finish_rereading`]. Rows that do not fit in memory
+    /// are then let go, and asked for again when they are needed.
     #[must_use]
     pub fn rereading(mut self) -> Self {
         self.collector.can_reread = true;
@@ -136,27 +141,29 @@ impl Deduper {
         scratch.run(|| self.hash(order.map(Order::new), true, scratch)?.join(&mut read, scratch))
     }
 
-    /// Ends the input, and hashes the rows that are not hashed yet: all, or only those that are no copies.
+    /// Ends the input, and hashes the vectors that it holds: all, or only those that are no copies.
     fn hash(self, order: Option<Order>, skips_copies: bool, scratch: ScratchWatch) -> Result<Hashed> {
         let Deduper { options, room, workers, progress, collector, sample } = self;
-        let (corpus, hashed_already) = collector.finish(order, options.radius, &workers)?;
+        let sample = sample.unwrap_or_else(|| collector.sample());
+        let (corpus, first) = collector.finish(order, options.radius, &workers)?;
         let (progress, sorting) = (scratch.stopping(&progress), room.share(SORTING_SHARE));
-        let (copies, sketches) = progress.watch(Stage::Hashing, corpus.len(), |pulse| {
-            let work = Work { room: &sorting, workers: &workers, pulse };
-            let copies = corpus.copies(skips_copies, &work)?;
-            if corpus.holds_documents() {
-                return Ok((copies, hashed_already));
-            }
-            let sample = sample.unwrap_or_else(|| corpus.sample());
-            let hasher = Hasher::new(&options.join(corpus.kernel, corpus.dim, &sample), &options);
-            hasher.hash_vectors(&corpus, &copies.distinct, &work).map(|sketches| (copies, Some(sketches)))
+        let are_copies = corpus.holds_documents() && first.is_none();
+        let (copies, hasher, first) = progress.watch(Stage::Hashing, corpus.len(), |pulse| {
+            let copies = corpus.copies(skips_copies, &Work { room: &sorting, workers: &workers, pulse })?;
+            let hasher =
+                (!are_copies).then(|| Hasher::new(&options.join(corpus.kernel, corpus.dim, &sample), &options));
+            let Some((own, vectors)) = hasher.as_ref().zip(corpus.vectors.as_ref()).filter(|_| first.is_none()) else {
+                return Ok((copies, hasher, first));
+            };
+            let (vectors, mut spill) =
+                (Rows::new(vectors.values.values(), corpus.dim)?, SketchSpill::new(&room, 0..own.tables()));
+            own.hash_vectors(vectors, &copies.distinct, (&mut spill, &workers), |rows| pulse.advance(rows))?;
+            let sketches = spill.finish(own)?;
+            Ok((copies, hasher, Some(sketches)))
         })?;
-        Ok(Hashed { options, room, workers, progress, corpus, copies, sketches })
+        Ok(Hashed { options, room, workers, progress, corpus, copies, hasher, first })
     }
 }
-
-/// A sort gets one of this many parts of the memory, as rows and sketches have the others.
-const SORTING_SHARE: usize = 3;
 
 /// A join whose rows are all in, and hashed.
 struct Hashed {
@@ -167,45 +174,66 @@ struct Hashed {
     corpus: Corpus,
     copies: Copies,
     /// `None` if only copies are sought.
-    sketches: Option<Sketches>,
+    hasher: Option<Hasher>,
+    /// The sketches in the first tables, unless even those take another reading.
+    first: Option<Sketches>,
 }
 
 impl Hashed {
-    fn join(self, read: &mut dyn FnMut(&mut Rereader) -> Result<()>, scratch: ScratchWatch) -> Result<Duplicates> {
-        let Hashed { options, room, workers, progress, mut corpus, copies, sketches } = self;
-        let (sorting, measuring) = (&room.share(SORTING_SHARE), &corpus.measuring(&workers, &room)?);
-        let is_reread = corpus.holds_documents() && corpus.held.is_none() && sketches.is_some();
-        let (pairs, labels): (Mapping, Labels) = match sketches {
-            None => (Spill::new(&room).finish()?, Labels::default()),
-            Some(sketches) => progress.watch(Stage::Searching, sketches.tables, |pulse| {
-                let work = Work { room: sorting, workers: &workers, pulse };
-                let (pairs, labels) =
-                    Tables { corpus: &corpus, distinct: &copies.distinct, sketches: &sketches }.join(&work)?;
+    /// The pairs of ranks that are worth measuring, and the crowds.
+    fn candidates(&mut self, read: &mut Read) -> Result<(Mapping, Labels)> {
+        let Hashed { room, workers, progress, corpus, copies: Copies { distinct, .. }, hasher, first, .. } = self;
+        let (mut met, sorting) =
+            (Met { pairs: Spill::new(room), crowds: Components::new(corpus.len()) }, &room.share(SORTING_SHARE));
+        let Some(hasher) = hasher else { return Ok((met.pairs.finish()?, Labels::default())) };
+        let at_once = first.as_ref().map_or(hasher.tables(), |first| first.tables);
+        for start in (0..hasher.tables()).step_by(at_once) {
+            let sketches = first.take().map(Ok).unwrap_or_else(|| {
+                let mut spill = SketchSpill::new(room, start..hasher.tables().min(start + at_once));
+                rereading::sketch(corpus, (hasher, distinct), &mut spill, read, Job { room, workers, progress })?;
+                spill.finish(hasher)
+            })?;
+            progress.watch(Stage::Searching, sketches.tables, |pulse| {
+                let work = Work { room: sorting, workers, pulse };
+                Tables { corpus, distinct, sketches: &sketches }.join(&mut met, &work)?;
                 drop(sketches);
-                Ok((rereading::in_order(pairs.values(), &labels, corpus.len(), is_reread, &work)?, labels))
-            })?,
-        };
+                // Most pairs are met again in each reading.
+                if start > 0 {
+                    let all = std::mem::replace(&mut met.pairs, Spill::new(room)).finish()?;
+                    met.pairs.append(&rereading::in_order(all.values(), &Labels::default(), 0, false, &work)?[..])?;
+                }
+                Ok(())
+            })?;
+        }
+        progress.watch(Stage::Searching, 1, |pulse| {
+            let (pairs, labels) = (met.pairs.finish()?, met.crowds.finish());
+            let are_vectors = corpus.metric.row_kind() == RowKind::Vectors;
+            let labels = if are_vectors { labels } else { labels.closed_over(pairs.values()) };
+            let work = Work { room: sorting, workers, pulse };
+            Ok((rereading::in_order(pairs.values(), &labels, corpus.len(), corpus.has_let_go(), &work)?, labels))
+        })
+    }
 
+    fn join(mut self, read: &mut Read, scratch: ScratchWatch) -> Result<Duplicates> {
+        let (pairs, labels) = self.candidates(read)?;
+        let Hashed { options, room, workers, progress, mut corpus, copies, .. } = self;
+        let (sorting, measuring) = (&room.share(SORTING_SHARE), &corpus.measuring(&workers, &room)?);
+        let is_reread = corpus.has_let_go();
         let (pairs, mut measured) = (pairs.values(), Measured { edges: Spill::new(&room), misses: Vec::new() });
         let all = std::iter::once(0..pairs.len()).collect();
         let rounds = if is_reread { rereading::rounds(&corpus, pairs, &labels, room.bytes()) } else { all };
         for (number, round) in rounds.iter().enumerate() {
             let pairs = &pairs[round.clone()];
             if is_reread {
-                corpus.held = None;
                 let job = Job { room: &room, workers: &workers, progress: &progress };
-                let mut rereader = Rereader::new(&corpus, pairs, (number + 1 == rounds.len()).then_some(&labels), &job);
-                if !rereader.is_done() {
-                    read(&mut rereader)?;
-                }
-                corpus.held = Some(rereader.finish()?);
+                rereading::hold(&mut corpus, pairs, (number + 1 == rounds.len()).then_some(&labels), read, job)?;
             }
             progress.watch(Stage::Measuring, pairs.len(), |pulse| {
                 measured.add(&corpus, pairs, &Work { room: sorting, workers: measuring, pulse })
             })?;
         }
         let crowds = progress.watch(Stage::Measuring, labels.linked().count(), |pulse| {
-            Crowds::join(&labels, &corpus, &options, &mut measured, &Work { room: sorting, workers: measuring, pulse })
+            Crowds::join(labels, &corpus, &options, &mut measured, &Work { room: sorting, workers: measuring, pulse })
         })?;
         progress.watch(Stage::Grouping, corpus.len(), |pulse| {
             let joined = Joined { options, corpus, copies: copies.edges, crowds, measured };

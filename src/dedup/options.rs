@@ -9,6 +9,8 @@ use crate::types::{Metric, Result, Shingle, ensure};
 const TABLES_SHARE: f64 = 0.7;
 pub const CODES_SHARE: f64 = 0.1;
 pub const CROWDS_SHARE: f64 = 0.2;
+/// A sort, or a crowd, gets one of this many parts of the memory, as rows and sketches have the others.
+pub const SORTING_SHARE: usize = 3;
 /// The vectors by which a join is planned.
 pub const SAMPLE_ROWS: usize = 256;
 

@@ -33,7 +33,7 @@ impl Deduper {
     /// The few vectors by which a join of these rows is planned; none for texts and sets. The sample of several
     /// pieces' samples is that of all their rows.
     pub fn sample(self) -> Result<Vec<f32>> {
-        ScratchWatch::start().run(|| Ok(self.collector.finish(None, self.options.radius, &self.workers)?.0.sample()))
+        Ok(self.collector.sample())
     }
 
     /// Hashes as a join of all pieces would, given their [sample](Deduper::sample).
@@ -45,13 +45,14 @@ impl Deduper {
 
     /// Hashes the rows, and goes no further.
     pub fn sketch(self) -> Result<Sketch> {
+        ensure!(!self.collector.can_reread, "a sketch has every row's keys at once, so it takes no rereading");
         let scratch = ScratchWatch::start();
         scratch.run(|| self.hash(None, false, scratch).map(Sketch::of))
     }
 }
 
 impl Sketch {
-    fn of(Hashed { corpus, sketches, .. }: Hashed) -> Self {
+    fn of(Hashed { corpus, first: sketches, .. }: Hashed) -> Self {
         let rows: Vec<u32> = (0..corpus.len() as u32).filter(|&row| !corpus.is_empty(row as usize)).collect();
         let Some(sketches) = sketches else {
             // Only copies are sought, so a row's fingerprint is its key and its code.

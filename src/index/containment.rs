@@ -18,7 +18,8 @@ const MOST_HOLDERS: usize = 32;
 
 /// An index's texts or sets, made ready by [`Index::containment`] to be looked for inside other rows.
 pub struct Containment {
-    shingle: Shingle,
+    /// Those that any of the rows was cut by.
+    shingles: Vec<Shingle>,
     memory: usize,
     threads: usize,
     rows: Vec<Sought>,
@@ -36,12 +37,33 @@ struct Sought {
     common: Range<usize>,
 }
 
+/// Runs of a few words, or of as many characters as that takes in a text without spaces. A long page has most runs of
+/// five letters by chance, but not these.
+fn shingle_for(text: &str) -> Shingle {
+    /// Longer words, on average, are sentences or sequences.
+    const LONGEST_WORD: usize = 14;
+    let is_ideograph_or_kana = |c: &char| matches!(c, '\u{3040}'..='\u{9fff}' | '\u{20000}'..='\u{3ffff}');
+    let (words, letters) = (text.split_whitespace().count(), text.chars().filter(|c| !c.is_whitespace()));
+    let (ideographs, letters) = (letters.clone().filter(is_ideograph_or_kana).count(), letters.count());
+    if 3 * ideographs > letters {
+        Shingle::Char(8)
+    } else if words < 5 || letters > LONGEST_WORD * words {
+        Shingle::Char(24)
+    } else {
+        Shingle::Word(5)
+    }
+}
+
 impl Index {
     /// Prepares to find the rows that have at least `share` of the items of one of this index's. Of the options, the
-    /// shingle, the threads and the memory count. The index's items must fit in that.
+    /// threads and the memory count. The index's items must fit in that.
+    ///
+    /// Without a `shingle`, texts are cut by the index's if that is of words. If not, each is cut into runs of 5 words; or,
+    /// if it has too few spaces for that, of 24 characters, or of 8 in Chinese and Japanese.
     pub fn containment(
         &self,
         share: f64,
+        shingle: Option<Shingle>,
         options: &DedupOptions,
         progress: impl Progress + 'static,
     ) -> Result<Containment> {
@@ -54,13 +76,24 @@ impl Index {
             share > 0.0 && share <= 1.0,
             "the share that a row contains must be above 0 and at most 1, not {share}"
         );
-        let (shingle, memory, progress) =
-            (options.shingle.check()?, options.memory.unwrap_or(DEFAULT_MEMORY), Reporter::new(progress));
+        let of_words = self.recipe().shingle.filter(|own| matches!(own, Shingle::Word(_)));
+        let shingle = shingle.or(of_words).map(Shingle::check).transpose()?;
+        let (memory, progress) = (options.memory.unwrap_or(DEFAULT_MEMORY), Reporter::new(progress));
         let most = (memory / (Inverted::BYTES_PER_ENTRY + size_of::<u64>())).min(Inverted::MOST_ENTRIES);
-        let (mut shingler, mut own, mut items, mut rows) = (Shingler::new(shingle), Vec::new(), Vec::new(), Vec::new());
+        let (mut shingles, mut shinglers) = (Vec::from_iter(shingle), Vec::from_iter(shingle.map(Shingler::new)));
+        let (mut own, mut items, mut rows) = (Vec::new(), Vec::new(), Vec::new());
         self.records(|records| {
             for (document, id) in records.documents.iter().zip(records.ids.into_iter().flatten()) {
-                shingler.set(document, &mut own);
+                let shingle = shingle.unwrap_or_else(|| match document {
+                    Document::Text(text) => shingle_for(text),
+                    Document::Set(_) => Shingle::Word(5),
+                });
+                let at = shingles.iter().position(|&other| other == shingle).unwrap_or(shingles.len());
+                if at == shingles.len() {
+                    shingles.push(shingle);
+                    shinglers.push(Shingler::new(shingle));
+                }
+                shinglers[at].set(document, &mut own);
                 ensure!(
                     items.len() + own.len() <= most,
                     "the shingles of {} do not fit in a memory of {} MiB; give more, or split the index",
@@ -97,11 +130,16 @@ impl Index {
             drop(all);
             Ok((invert(&items[..end], &rows), common))
         })?;
-        Ok(Containment { shingle, memory, threads: options.threads, rows, holders, common })
+        Ok(Containment { shingles, memory, threads: options.threads, rows, holders, common })
     }
 }
 
 impl Containment {
+    /// Those that the index's rows were cut by, in the order of the first row of each.
+    pub fn shingles(&self) -> &[Shingle] {
+        &self.shingles
+    }
+
     /// Finds those of `rows`, numbered from `first_row`, that contain a stored row. Each is matched with the one that it
     /// has the greatest share of, or with `all_pairs` with every one. A match's distance is the share that it lacks.
     pub fn matches<'a>(&self, rows: impl Into<Content<'a>>, first_row: usize, all_pairs: bool) -> Result<Matches> {
@@ -115,10 +153,15 @@ impl Containment {
     }
 
     fn find(&self, documents: &[Document], first_row: usize, all_pairs: bool) -> Vec<Match> {
-        let (mut shingler, mut items, mut set) = (Shingler::new(self.shingle), Vec::new(), ItemSet::default());
+        let mut shinglers = Vec::from_iter(self.shingles.iter().copied().map(Shingler::new));
+        let (mut own, mut items, mut set) = (Vec::new(), Vec::new(), ItemSet::default());
         let (mut tally, mut matches) = (Tally::default(), Vec::new());
         for (document, row) in documents.iter().zip(first_row..) {
-            shingler.items(document, &mut items);
+            items.clear();
+            for shingler in &mut shinglers {
+                shingler.items(document, &mut own);
+                items.extend_from_slice(&own);
+            }
             set.refill(&items);
             tally.reset(self.rows.len());
             set.items().iter().for_each(|&item| tally.add(self.holders.rows_with(item)));

@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use zerocopy::IntoBytes;
 
 use super::Index;
+use super::landmarks::{FEWEST_NEAR_COPIES, Landmarks};
 use crate::dedup::DedupOptions;
 use crate::query::{Found, Query};
 use crate::types::limits::DEFAULT_MEMORY;
@@ -37,9 +38,18 @@ pub struct Match {
     pub distance: f32,
 }
 
+/// Matches rows that come in batches, as [`Index::matches`] does. What one batch shows of the index makes the next quicker.
+pub struct Matcher {
+    index: Index,
+    options: DedupOptions,
+    all_pairs: bool,
+    landmarks: Landmarks,
+}
+
 impl Index {
     /// Finds those of `rows`, numbered from `first_row`, that are within the options' radius of a stored row.
     /// Each is matched with the nearest one, or with `all_pairs` with every one. Texts are shingled as the index's were.
+    /// A vector or a bit string that is near a stored one with over a thousand near-copies may be matched with that instead.
     pub fn matches<'a>(
         &self,
         rows: impl Into<Content<'a>>,
@@ -59,42 +69,15 @@ impl Index {
         all_pairs: bool,
         progress: impl Progress + 'static,
     ) -> Result<Matches> {
-        let (rows, metric) = (rows.into(), self.metric());
+        self.matcher(options, all_pairs)?.matches(rows, first_row, progress)
+    }
+
+    /// For the same with many batches of rows.
+    pub fn matcher(&self, options: &DedupOptions, all_pairs: bool) -> Result<Matcher> {
+        let metric = self.metric();
         ensure!(options.metric == metric, "the index measures by {metric}, not by {}", options.metric);
         options.check()?;
-        rows.check(self.metric().row_kind(), self.dim(), first_row)?;
-        check_sizes(rows, first_row, DEFAULT_MEMORY)?;
-        let are_empty: Vec<bool> = self.largest().kernel.are_zero(metric, rows).collect();
-        let (empty, filled): (Vec<usize>, Vec<usize>) = (0..rows.len()).partition(|&row| are_empty[row]);
-        let empty_rows = empty.into_iter().map(|row| first_row + row).collect();
-        if self.searchable_rows() == 0 {
-            return Ok(Matches { rows: Vec::new(), empty_rows });
-        }
-        // Each of many copies would measure all the copies that the index has, so only the first is searched for.
-        let (mut firsts, mut is_asked, mut asked) = (HashMap::new(), vec![false; rows.len()], 0);
-        let number_of_search = |&row: &usize| {
-            let vector = rows.slice(row..row + 1).vectors().next();
-            let number = vector.map_or(asked, |vector| *firsts.entry(xxh3_128(vector.as_bytes())).or_insert(asked));
-            (is_asked[row], asked) = (number == asked, asked.max(number + 1));
-            number
-        };
-        let searches: Vec<usize> = filled.iter().map(number_of_search).collect();
-        let query = Query::within(options.radius).recall(options.recall).threads(1);
-        let query = Query { k: (!all_pairs).then_some(1), ..query };
-        let progress = Reporter::new(progress);
-        let search = |rows: Content| self.search_watched(rows, &query, options.threads, &progress);
-        let found = if asked == rows.len() {
-            search(rows)?
-        } else {
-            let mut records = Records::from(crate::Batch::from(rows));
-            records.retain(|row| is_asked[row]);
-            search(records.batch()?.content())?
-        };
-        let near = filled.into_iter().zip(searches).flat_map(|(row, search)| {
-            let near = found[search].ids.iter().zip(&found[search].distances);
-            near.map(move |(id, &distance)| Match { row: first_row + row, id: id.clone(), distance })
-        });
-        Ok(Matches { rows: near.collect(), empty_rows })
+        Ok(Matcher { index: self.clone(), options: options.clone(), all_pairs, landmarks: Landmarks::default() })
     }
 
     fn search_watched(&self, rows: Content, query: &Query, threads: usize, progress: &Reporter) -> Result<Vec<Found>> {
@@ -121,6 +104,105 @@ impl Index {
         ensure!(options.metric == metric, "{path} compares rows by {metric}, so it cannot by {}", options.metric);
         let (own, asked) = (shingle.unwrap_or(options.shingle), options.shingle);
         ensure!(own == asked, "{path} compares rows by shingles of {own}, so it cannot by those of {asked}");
+        Ok(())
+    }
+}
+
+impl Matcher {
+    /// As [`Index::matches_with_progress`].
+    pub fn matches<'a>(
+        &mut self,
+        rows: impl Into<Content<'a>>,
+        first_row: usize,
+        progress: impl Progress + 'static,
+    ) -> Result<Matches> {
+        let (rows, progress, mut all) = (rows.into(), Reporter::new(progress), Matches::default());
+        rows.check(self.options.metric.row_kind(), self.index.dim(), first_row)?;
+        check_sizes(rows, first_row, DEFAULT_MEMORY)?;
+        let has_landmarks = !self.all_pairs && !self.index.holds_documents();
+        let (mut start, last) = (first_row, first_row + rows.len());
+        while start < last {
+            let end = if has_landmarks { Landmarks::end_of_stage(start).min(last) } else { last };
+            let (some, before) = (rows.slice(start - first_row..end - first_row), all.rows.len());
+            self.search(some, start, &progress, &mut all)?;
+            if has_landmarks {
+                self.scout(some, start, &all.rows[before..], &progress)?;
+            }
+            start = end;
+        }
+        Ok(all)
+    }
+
+    fn query(&self, k: Option<usize>) -> Query {
+        Query { k, ..Query::within(self.options.radius).recall(self.options.recall).threads(1) }
+    }
+
+    fn landmark(&self, row: usize, vector: &[f32]) -> Option<Match> {
+        let measure = (!self.landmarks.is_empty()).then(|| (self.index.largest().kernel, self.options.metric))?;
+        self.landmarks.near(measure, row, vector, self.options.radius).map(|(id, distance)| Match { row, id, distance })
+    }
+
+    fn search(&self, rows: Content, first_row: usize, progress: &Reporter, out: &mut Matches) -> Result<()> {
+        let are_empty: Vec<bool> = self.index.largest().kernel.are_zero(self.options.metric, rows).collect();
+        let (empty, filled): (Vec<usize>, Vec<usize>) = (0..rows.len()).partition(|&row| are_empty[row]);
+        out.empty_rows.extend(empty.into_iter().map(|row| first_row + row));
+        if self.index.searchable_rows() == 0 {
+            return Ok(());
+        }
+        // Each of many copies would measure all the copies that the index has, so only the first is searched for.
+        let (mut firsts, mut is_asked, mut asked) = (HashMap::new(), vec![false; rows.len()], 0);
+        let match_or_search = |&row: &usize| {
+            let vector = rows.slice(row..row + 1).vectors().next();
+            if let Some(found) = vector.and_then(|vector| self.landmark(first_row + row, vector)) {
+                return ControlFlow::Break(found);
+            }
+            let number = vector.map_or(asked, |vector| *firsts.entry(xxh3_128(vector.as_bytes())).or_insert(asked));
+            (is_asked[row], asked) = (number == asked, asked.max(number + 1));
+            ControlFlow::Continue(number)
+        };
+        let searches: Vec<ControlFlow<Match, usize>> = filled.iter().map(match_or_search).collect();
+        let query = self.query((!self.all_pairs).then_some(1));
+        let search = |rows: Content| self.index.search_watched(rows, &query, self.options.threads, progress);
+        let found = if asked == 0 {
+            Vec::new()
+        } else if asked == rows.len() {
+            search(rows)?
+        } else {
+            let mut records = Records::from(crate::Batch::from(rows));
+            records.retain(|row| is_asked[row]);
+            search(records.batch()?.content())?
+        };
+        for (row, search) in filled.into_iter().map(|row| first_row + row).zip(searches) {
+            match search {
+                ControlFlow::Break(landmark) => out.rows.push(landmark),
+                ControlFlow::Continue(search) => {
+                    let near = found[search].ids.iter().zip(&found[search].distances);
+                    out.rows.extend(near.map(|(id, &distance)| Match { row, id: id.clone(), distance }));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Looks for landmarks among the matches of some vectors.
+    fn scout(&mut self, rows: Content, first_row: usize, matches: &[Match], progress: &Reporter) -> Result<()> {
+        let (mut scouts, mut records) = (Vec::new(), Records::new(self.index.dim()));
+        for one in matches.iter().filter(|one| Landmarks::is_scout(one.row)) {
+            let vector = rows.slice(one.row - first_row..one.row - first_row + 1).vectors().next().unwrap_or_default();
+            if self.landmark(one.row, vector).is_none() {
+                records.values.extend(vector);
+                scouts.push(one);
+            }
+        }
+        if scouts.is_empty() || self.index.searchable_rows() < FEWEST_NEAR_COPIES {
+            return Ok(());
+        }
+        let query = self.query(Some(FEWEST_NEAR_COPIES));
+        let found = self.index.search_watched(records.batch()?.content(), &query, self.options.threads, progress)?;
+        for (scout, _) in scouts.into_iter().zip(found).filter(|(_, found)| found.ids.len() == FEWEST_NEAR_COPIES) {
+            let stored = self.index.read_briefly(|| self.index.copy_queries(std::slice::from_ref(&scout.id)))?;
+            self.landmarks.add(scout.row, scout.id.clone(), stored.values);
+        }
         Ok(())
     }
 }

@@ -76,6 +76,8 @@ impl Index {
         // Searches share the rows and buckets that they read, so they go in large groups.
         let most = if route == Route::Buckets && !self.holds_documents() {
             (1 << 13) / prepared.goal.k.unwrap_or(0).clamp(16, 1 << 10)
+        } else if route == Route::Buckets {
+            512
         } else {
             256
         };

@@ -11,6 +11,7 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod columns;
+mod counters;
 mod dispatch;
 mod distance;
 mod hamming;
@@ -30,6 +31,7 @@ mod sketch;
 mod tests;
 mod tiles;
 
+pub(crate) use counters::{Bitmap, Counters, Picks};
 pub use distance::{Measure, norm_f64};
 pub use hamming::{WEIGHT_BITS, code_bytes};
 pub use lines::Lines;
@@ -37,7 +39,7 @@ pub use matrix::Matrix;
 pub use panels::{Panels, Points};
 pub use scan::{BLOCK_ROWS, CODE_ALIGN, Cutoff, Hits, SignTable, block_bytes};
 pub use sets::{distance_by_counts, set_distance};
-pub use signatures::{SIGNATURE_BITS, SIGNATURE_BYTES};
+pub use signatures::SIGNATURE_BITS;
 pub use sketch::{SKETCH_ERROR, SketchQuery, sketch_bytes};
 
 use crate::types::{Content, Error, Metric, Result};

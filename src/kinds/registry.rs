@@ -25,7 +25,7 @@ pub fn sketcher(join: &Join) -> Sketcher {
 }
 
 /// How a join takes the rows of a crowd apart.
-pub fn recentring(join: &Join) -> Box<dyn Recentring> {
+pub fn recentring(join: &Join) -> Recentring {
     match join.metric.row_kind() {
         RowKind::Vectors => lsh::join::recentring(join),
         RowKind::Documents => minhash::join::recentring(join),

@@ -67,7 +67,7 @@ fn scan_each(part: &Part, positions: &[Position], searches: &mut [Nearest]) -> R
 pub fn scan_sets(part: &Part, searches: &mut [&mut Nearest]) -> Result<()> {
     searches.iter_mut().for_each(|nearest| nearest.filter_by(FilterMethod::ListRows));
     match searches.first().and_then(|nearest| nearest.mask()) {
-        Some(mask) => sets::scan(part, mask.positions(), searches),
-        None => sets::scan(part, 0..part.manifest.hashed_rows() as Position, searches),
+        Some(mask) => sets::scan(part, mask.positions(), searches, &|_, _| Ok(true)),
+        None => sets::scan(part, 0..part.manifest.hashed_rows() as Position, searches, &|_, _| Ok(true)),
     }
 }

@@ -39,6 +39,12 @@ impl Inverted {
         Inverted { starts, items, rows }
     }
 
+    /// A row that needs to share many items has some that are not among the commonest. So many of those need not be
+    /// counted, which leaves enough that few rows have them by chance.
+    pub fn most_passed_over(needed: usize) -> usize {
+        needed * 3 / 4
+    }
+
     /// Rising.
     #[inline]
     pub fn rows_with(&self, item: u64) -> &[u32] {

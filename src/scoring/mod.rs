@@ -3,12 +3,17 @@
 pub mod exact;
 mod inverted;
 mod nearest;
+mod remainders;
 mod screen;
 mod seen;
-mod sets;
+pub mod sets;
+mod slices;
 mod work;
 
 pub use inverted::{Inverted, Tally};
 pub use nearest::{Nearest, Subject};
+pub use remainders::{Allowance, Overlap, Remainder, Sizes, Subtracter, place_of};
 pub use seen::Seen;
+pub use sets::Spreading;
+pub use slices::{Slices, Slicing};
 pub use work::{FilterMethod, FilterWork, Timing, Work};

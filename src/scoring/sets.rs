@@ -15,17 +15,24 @@ use crate::types::{ItemSet, Position, Result, Shingler};
 /// The items of the queries that share one pass.
 const ITEMS_AT_ONCE: usize = 1 << 20;
 
-/// Items are hashes already.
-#[derive(Default)]
-struct Unchanged(u64);
+/// Hashes keys that are hashes already, or positions, with one multiplication.
+pub type Spreading = BuildHasherDefault<Spreader>;
 
-impl Hasher for Unchanged {
+#[derive(Default)]
+pub struct Spreader(u64);
+
+impl Hasher for Spreader {
     fn finish(&self) -> u64 {
         self.0
     }
 
+    #[inline]
     fn write(&mut self, bytes: &[u8]) {
-        self.0 = bytes.first_chunk().map_or(0, |&item| u64::from_ne_bytes(item));
+        for some in bytes.chunks(8) {
+            let mut word = [0; 8];
+            word[..some.len()].copy_from_slice(some);
+            self.0 = (self.0 ^ u64::from_le_bytes(word)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        }
     }
 }
 
@@ -38,12 +45,17 @@ struct Holders {
     row: Position,
 }
 
-/// Offers each of `searches` the rows at `positions`, which they all admit.
+/// Whether the search with some number takes a row.
+pub type Takes<'a> = &'a dyn Fn(usize, Position) -> Result<bool>;
+
+/// Offers each of `searches` those that it `takes` of the rows at `positions`, which they all admit.
 pub fn scan(
     part: &Part,
     positions: impl Iterator<Item = Position> + Clone,
     mut searches: &mut [&mut Nearest],
+    takes: Takes,
 ) -> Result<()> {
+    let mut done = 0;
     while !searches.is_empty() {
         let mut items = 0;
         let fits = |nearest: &&&mut Nearest| {
@@ -52,8 +64,8 @@ pub fn scan(
         };
         let count = searches.iter().take_while(fits).count();
         let (some, rest) = searches.split_at_mut(count.max(1));
-        pass(part, positions.clone(), some)?;
-        searches = rest;
+        pass(part, positions.clone(), some, &|number, position| takes(done + number, position))?;
+        (done, searches) = (done + some.len(), rest);
     }
     Ok(())
 }
@@ -63,14 +75,19 @@ fn needed(nearest: &Nearest) -> u32 {
     ((1.0 - nearest.bound() - 1e-6) * nearest.items().len() as f64).ceil() as u32
 }
 
-fn pass(part: &Part, positions: impl Iterator<Item = Position>, searches: &mut [&mut Nearest]) -> Result<()> {
+fn pass(
+    part: &Part,
+    positions: impl Iterator<Item = Position>,
+    searches: &mut [&mut Nearest],
+    takes: Takes,
+) -> Result<()> {
     let numbered =
         searches.iter().zip(0..).flat_map(|(nearest, number)| nearest.items().iter().map(move |&it| (it, number)));
     let mut pairs: Vec<(u64, u32)> = numbered.collect();
     pairs.sort_unstable();
     // A sparse table turns most items away at its first probe.
     let room = pairs.len().max(4096);
-    let mut table = HashMap::with_capacity_and_hasher(room, BuildHasherDefault::<Unchanged>::default());
+    let mut table = HashMap::with_capacity_and_hasher(room, Spreading::default());
     let mut numbers = Vec::<u32>::new();
     for same in pairs.chunk_by(|a, b| a.0 == b.0) {
         let (start, is_common) = (numbers.len() as u32, 2 * same.len() > searches.len());
@@ -108,8 +125,10 @@ fn pass(part: &Part, positions: impl Iterator<Item = Position>, searches: &mut [
             if shared >= least[number] {
                 let nearest = &mut *searches[number];
                 let distance = distance_by_counts(shared as usize, nearest.items().len() + distinct.len());
-                nearest.offer_distance(position, distance.into())?;
-                least[number] = needed(nearest);
+                if f64::from(distance) <= nearest.bound() && takes(number, position)? {
+                    nearest.offer_distance(position, distance.into())?;
+                    least[number] = needed(nearest);
+                }
             }
         }
     }

@@ -6,7 +6,7 @@ use super::batches::Batches;
 use super::writer::Writer;
 use super::{BuildOptions, Committed, Store};
 use crate::dedup::{DedupOptions, Deduper};
-use crate::index::{Index, Match, Matches};
+use crate::index::{Index, Match, Matcher, Matches};
 use crate::storage::spill::Room;
 use crate::types::{Batch, Error, Id, Progress, Records, Reporter, Result, RowKind, Stage, Value, ensure};
 
@@ -35,6 +35,7 @@ const MOST_PARTS: usize = 8;
 pub struct Intake {
     index: Index,
     options: DedupOptions,
+    matcher: Matcher,
     deduper: Deduper,
     /// The number of each row that the deduper has: the new rows, and those that the index has just as they are.
     joined: Vec<usize>,
@@ -88,7 +89,8 @@ impl Intake {
         let (progress, ids, matches, joined) = Default::default();
         let sifted =
             Sifted { store: store.clone(), is_own: false, threads: options.threads, progress, batches, ids, matches };
-        Ok(Intake { index, options: options.clone(), deduper, joined, rows: 0, has_ids: false, sifted })
+        let matcher = index.matcher(options, false)?;
+        Ok(Intake { index, options: options.clone(), matcher, deduper, joined, rows: 0, has_ids: false, sifted })
     }
 
     /// Reports the stages of [`Intake::finish`] and [`Sifted::commit`].
@@ -110,13 +112,7 @@ impl Intake {
             batch.ids.is_some() || !self.index.has_text_ids(),
             "the index has string ids, so new rows need ids too"
         );
-        let found = self.index.matches_with_progress(
-            batch.content,
-            first,
-            &self.options,
-            false,
-            self.sifted.progress.clone(),
-        )?;
+        let found = self.matcher.matches(batch.content, first, self.sifted.progress.clone())?;
         // A row that the index has as it is may have been kept by a run whose commit is there already. It takes part, so
         // that the rows which were dropped for it then are dropped now, even if the index's search should miss them.
         let mut is_joined = vec![true; batch.len()];

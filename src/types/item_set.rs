@@ -76,19 +76,6 @@ impl ItemSet {
         }
     }
 
-    /// Replaces `out` with the items that are in this set or in `other`, but not in both.
-    pub fn differences(&self, other: &[u64], out: &mut Vec<u64>) {
-        let mut is_shared = vec![false; self.len];
-        out.clear();
-        for &item in other {
-            match self.find(item) {
-                Some(number) => is_shared[number] = true,
-                None => out.push(item),
-            }
-        }
-        out.extend(self.items().iter().zip(is_shared).filter(|(_, is_shared)| !is_shared).map(|(item, _)| item));
-    }
-
     /// The items that more than half of some sets have. A set may repeat its items.
     pub fn common_to_most(sets: &[impl AsRef<[u64]>]) -> Self {
         let (mut all, total) = (ItemSet::default(), sets.iter().map(|set| set.as_ref().len()).sum());

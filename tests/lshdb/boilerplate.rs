@@ -259,7 +259,7 @@ fn rows_that_contain_a_stored_one_are_those_of_an_exact_count() {
             }
         }
         expected.sort_by(|a, b| a.partial_cmp(b).unwrap());
-        let containment = index.containment(share, &at_least(share), unheard).unwrap();
+        let containment = index.containment(share, None, &at_least(share), unheard).unwrap();
         for all_pairs in [true, false] {
             let found = containment.matches(&rows[..], 5, all_pairs).unwrap();
             assert_eq!(Vec::from_iter(found.rows.into_iter().map(|one| (one.row, one.distance, one.id))), expected);
@@ -267,5 +267,5 @@ fn rows_that_contain_a_stored_one_are_those_of_an_exact_count() {
             expected.dedup_by_key(|one| one.0);
         }
     }
-    assert_refused(index.containment(0.0, &at_least(0.5), unheard).map(drop), &["above 0"]);
+    assert_refused(index.containment(0.0, None, &at_least(0.5), unheard).map(drop), &["above 0"]);
 }

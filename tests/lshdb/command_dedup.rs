@@ -229,6 +229,26 @@ fn marked_rows_are_the_same_but_for_two_columns() {
 }
 
 #[test]
+fn contains_goes_by_runs_of_words_unless_it_is_told_otherwise() {
+    let (folder, dna) = (Folder::new(), "gattacacatgcgtagctagctaacggattc");
+    folder.write("test.txt", format!("which river runs through the city of lima\n秘鲁的首都是哪一座城市呢\n{dna}\n"));
+    let pages = [
+        "the city which runs lima, a river through the city, and the river runs, of lima".to_owned(),
+        "quiz: which river runs through the city of lima or near it".to_owned(),
+        "今天的问题秘鲁的首都是哪一座城市呢请在下面回答".to_owned(),
+        format!("ccccc{dna}ggggg"),
+    ];
+    folder.write("pages.txt", pages.join("\n"));
+    folder.run("build test.txt -o test.lsh").succeeds();
+    let dropped = |options: &str| {
+        let lines = folder.run(&format!("dedup pages.txt --against test.lsh --contains 0.75{options}")).succeeds();
+        Vec::from_iter(lines.iter().map(|line| [&line["id"], &line["duplicate_of"]].map(|it| it.as_u64().unwrap())))
+    };
+    assert_eq!(dropped(""), [[1, 0], [2, 1], [3, 2]]);
+    assert_eq!(dropped(" --shingle char:5+"), [[0, 0], [1, 0], [2, 1], [3, 2]]);
+}
+
+#[test]
 fn contains_finds_a_question_inside_a_page() {
     let folder = Folder::new();
     folder.write("test.txt", "what is the capital of peru\nhow many legs has a spider got\n");

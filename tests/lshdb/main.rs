@@ -8,6 +8,7 @@ mod answers;
 mod bad_input;
 mod boilerplate;
 mod conformance;
+mod crowds;
 mod damage;
 mod dedup;
 mod determinism;

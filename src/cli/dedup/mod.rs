@@ -12,8 +12,8 @@ use indicatif::HumanCount;
 use lshdb::analysis::{self, Review};
 use lshdb::input::ReadOptions;
 use lshdb::table::Payloads;
+use lshdb::{Containment, Content, Shingle, Sifted, Stage, without_secrets};
 use lshdb::{DedupOptions, Deduper, Duplicates, Error, Index, Intake, Matches, Metric, Pair, Records, Result, RowKind};
-use lshdb::{Shingle, Sifted, Stage, without_secrets};
 
 use self::outputs::{Copy, Verdict};
 use self::report::{Labels, Report};
@@ -42,7 +42,7 @@ pub struct Arguments {
     /// Needed for files of vectors: cosine or l2; for bit strings, hamming
     #[arg(long, value_parser = one_of(Metric::ALL, Metric::name))]
     metric: Option<Metric>,
-    /// For texts: char:N+, char:N or word:N [default: the index's, or char:5+]
+    /// For texts: char:N+, char:N or word:N [default: the index's, or char:5+; with --contains, runs of words]
     #[arg(long)]
     shingle: Option<Shingle>,
     /// The odds that a pair right at the threshold is found
@@ -147,6 +147,9 @@ enum Found {
     Into(Box<Sifted>),
 }
 
+/// Takes some rows, and the number of the first.
+type MatchRows = dyn FnMut(Content, usize) -> Result<Matches>;
+
 /// One run, as far as the rows have been read.
 struct Run<'a> {
     rows: &'a Rows,
@@ -165,7 +168,7 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     let other = arguments.against.as_ref().map(Index::open).transpose()?.or(store);
     let reading = arguments.reading(other.as_ref(), common)?;
     let rows = Rows::open(&arguments.inputs, arguments.ids.as_deref(), arguments.prefer.clone(), reading)?;
-    let options = arguments.options(&rows, other.as_ref(), common)?;
+    let mut options = arguments.options(&rows, other.as_ref(), common)?;
     if let Origin::Files(files) = &rows.origin {
         other.iter().try_for_each(|index| check_fit(&files.source, index))?;
         let named_files = files.source.paths().filter(|path| path.is_file());
@@ -173,9 +176,6 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
         if let Some(names) = files.source.left_out().filter(|_| arguments.into.is_some()) {
             note(format_args!("note: columns left out: {names}; --payload stores them"));
         }
-    }
-    if arguments.contains.is_some() && !matches!(options.shingle, Shingle::Word(_)) {
-        note("note: a long text has most runs of a few characters by chance; for words, give --shingle word:5");
     }
     let progress = Interruptible::install();
     let copy = |path: &Option<PathBuf>, is_marked| {
@@ -185,10 +185,22 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<()> {
     let page = |path| analysis::Report::beside(path, other.as_ref().or(rows.index()), arguments.force);
     let page = arguments.report.as_ref().map(page).transpose()?;
 
+    let contained = arguments.contains.zip(other.as_ref());
+    let prepare =
+        |(share, index): (f64, &Index)| index.containment(share, arguments.shingle, &options, progress.clone());
+    let containment = contained.map(prepare).transpose()?;
+    if let Some([first, others @ ..]) = containment.as_ref().map(Containment::shingles) {
+        options.shingle = *first;
+        if !others.is_empty() {
+            let others = Vec::from_iter(others.iter().map(Shingle::to_string)).join(" and ");
+            progress.note(format_args!("note: by their spaces, some of the index's rows are cut by {others} instead"));
+        }
+    }
+
     let mut run = Run { rows: &rows, options: &options, progress, labels: Labels::new(&options), counts: Vec::new() };
     let found = match (&arguments.into, other) {
         (Some(path), _) => run.for_store(path)?,
-        (None, Some(index)) => run.against(index, arguments.contains, arguments.pairs)?,
+        (None, Some(index)) => run.against(index, containment, arguments.pairs)?,
         (None, None) => run.among_themselves()?,
     };
     // Files are written before any result, so that a reader who stops early, as `head` does, cannot prevent them; and
@@ -240,17 +252,20 @@ impl Run<'_> {
         Ok(Found::Among(Box::new(found?)))
     }
 
-    fn against(&mut self, index: Index, contains: Option<f64>, all_pairs: bool) -> Result<Found> {
+    fn against(&mut self, index: Index, containment: Option<Containment>, all_pairs: bool) -> Result<Found> {
         const ROWS_AT_ONCE: usize = 2048;
         let (options, mut all) = (self.options, Matches::default());
-        let containment = contains.map(|share| index.containment(share, options, self.progress.clone())).transpose()?;
+        let mut matches: Box<MatchRows> = match containment {
+            Some(containment) => Box::new(move |rows, first| containment.matches(rows, first, all_pairs)),
+            None => {
+                let mut matcher = index.matcher(options, all_pairs)?;
+                Box::new(move |rows, first| matcher.matches(rows, first, without_bar))
+            }
+        };
         self.read(|records, first| {
             for start in (0..records.len()).step_by(ROWS_AT_ONCE) {
                 let piece = records.batch()?.content().slice(start..records.len().min(start + ROWS_AT_ONCE));
-                let found = match &containment {
-                    Some(containment) => containment.matches(piece, first + start, all_pairs)?,
-                    None => index.matches_with_progress(piece, first + start, options, all_pairs, without_bar)?,
-                };
+                let found = matches(piece, first + start)?;
                 all.rows.extend(found.rows);
                 all.empty_rows.extend(found.empty_rows);
                 Interruptible::check_quietly()?;

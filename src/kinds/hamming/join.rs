@@ -5,7 +5,8 @@ use rand_chacha::ChaCha8Rng;
 use xxhash_rust::xxh3::xxh3_64;
 use zerocopy::FromBytes;
 
-use crate::kinds::shared::{JOIN_CODE_BYTES, Join, KeepSketch, Recentring, SetRecentring, SetRows, Sketcher};
+use crate::kinds::shared::{JOIN_CODE_BYTES, Join, KeepSketch, Recentring, SetRows, Sketcher};
+use crate::scoring::Allowance;
 
 pub fn sketcher(join: &Join) -> Sketcher {
     let (bits, mut rng) = (8 * join.dim, ChaCha8Rng::seed_from_u64(join.seed));
@@ -32,7 +33,7 @@ pub fn sketcher(join: &Join) -> Sketcher {
 }
 
 /// A bit string is the set of the places of its ones.
-pub fn recentring(join: &Join) -> Box<dyn Recentring> {
+pub fn recentring(join: &Join) -> Recentring {
     let items = |row: &[u8], out: &mut Vec<u64>| {
         out.clear();
         for (&byte, first) in <[f32]>::ref_from_bytes(row).unwrap_or_default().iter().zip((0u64..).step_by(8)) {
@@ -40,8 +41,6 @@ pub fn recentring(join: &Join) -> Box<dyn Recentring> {
             out.extend(ones.map(|place| xxh3_64(&(first + place).to_le_bytes())));
         }
     };
-    Box::new(SetRecentring::new(
-        join,
-        SetRows { items, fixed: join.radius.floor() / 2.0, per_item: 0.0, keeps_faint: false },
-    ))
+    let allowance = Allowance { fixed: join.radius.floor() / 2.0, per_item: 0.0 };
+    Recentring::Sets(SetRows { items, allowance, distance: |differences, _| differences as f32 })
 }

@@ -10,7 +10,7 @@ use super::axes::gaussian;
 use super::pstable::band;
 use crate::kernels::{Kernel, Matrix, SIGNATURE_BITS, norm_f64};
 use crate::kinds::shared::probability::band_probability;
-use crate::kinds::shared::{JOIN_CODE_BYTES, Join, KeepSketch, Recentring, Residual, Signer, Sketcher, Symbols};
+use crate::kinds::shared::{JOIN_CODE_BYTES, Join, KeepSketch, Recentring, Residual, Signer, Signing, Sketcher};
 use crate::types::Metric;
 
 /// Under l2, a band is this many radii wide.
@@ -108,12 +108,13 @@ struct CentredPlanes {
     normals: Matrix,
 }
 
-pub fn recentring(join: &Join) -> Box<dyn Recentring> {
+pub fn recentring(join: &Join) -> Recentring {
     let normals = gaussian(SIGNATURE_BITS * join.dim, &mut ChaCha8Rng::seed_from_u64(!join.seed));
     // With room for the rounding of a distance.
     let is_cosine = join.metric == Metric::Cosine;
     let allowance = if is_cosine { join.radius + 1e-6 } else { (1.0 + 1e-5) * join.radius * join.radius / 2.0 };
-    Box::new(CentredPlanes { kernel: join.kernel, is_cosine, allowance, normals: Matrix::pack(&normals, join.dim) })
+    let normals = Matrix::pack(&normals, join.dim);
+    Recentring::Vectors(Box::new(CentredPlanes { kernel: join.kernel, is_cosine, allowance, normals }))
 }
 
 impl CentredPlanes {
@@ -124,11 +125,7 @@ impl CentredPlanes {
     }
 }
 
-impl Recentring for CentredPlanes {
-    fn symbols(&self) -> Symbols {
-        Symbols::Bits
-    }
-
+impl Signing for CentredPlanes {
     fn about(&self, sample: &[&[u8]]) -> Signer<'_> {
         let mut centre = vec![0.0; self.normals.width()];
         for row in sample {

@@ -1,47 +1,75 @@
-//! Rows that have much in common, kept as their [residuals](crate::kinds::Residual): how each differs from the items that
-//! most of them have. That gives a query's exact distance to all of them, in time that follows what it shares beyond those.
+//! Rows that have much in common, kept as their [remainders](Remainder). That gives a query's exact distance to all of them,
+//! in time that follows what it shares beyond their centre.
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::lists::Lists;
-use crate::kernels::distance_by_counts;
+use super::measure::{allowance, distance};
 use crate::part::Part;
-use crate::scoring::{Inverted, Nearest, Seen, Tally};
-use crate::types::{ItemSet, Position, Result, Shingler};
+use crate::scoring::{Inverted, Nearest, Overlap, Remainder, Sizes, Slices, Slicing, Subtracter, Tally};
+use crate::types::{ItemSet, Position, Result, Shingler, checkpoint};
 
 /// The rows that make the centre, and the items past which fewer do.
 const CENTRE_ROWS: usize = 15;
 const CENTRE_ITEMS: usize = 1 << 20;
 
-/// The sizes of a set and of its residual.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Sizes {
-    residual: usize,
-    set: usize,
-}
-
-impl Sizes {
-    /// The distance between two sets whose residuals share `overlap` items.
-    fn distance(self, other: Sizes, overlap: usize) -> f64 {
-        let (both, differences) = (self.set + other.set, self.residual + other.residual - 2 * overlap);
-        distance_by_counts((both - differences) / 2, both).into()
-    }
-}
+/// The lists of fewer members are short in any case.
+const FEWEST_SLICED: usize = 512;
 
 pub struct Crowd {
     centre: ItemSet,
-    /// A **member** is a row with all its copies. This has each one's sizes, and where its rows are in `by_member`.
+    /// A **member** is a row with all its copies. This has each one's sizes, which rise, and where its rows are in `by_member`.
     members: Vec<(Sizes, Range<usize>)>,
-    holders: Inverted,
+    /// Where remainders share many items by chance, these serve most queries, and `holders` is made only once one needs it.
+    sliced: Option<(Slices, Vec<Remainder>)>,
+    holders: OnceLock<Option<Inverted>>,
     /// Every row, with its member: by member, and by sizes. Then both are by id, which settles ties.
     by_member: Vec<(Position, u32)>,
     by_sizes: Vec<(Position, u32)>,
     /// Where those of each sizes are in `by_sizes`.
     classes: Vec<(Sizes, Range<usize>)>,
     pub bytes: usize,
+}
+
+/// One query in one crowd.
+struct Visit<'a, 'n> {
+    lists: &'a Lists<'a>,
+    nearest: &'a mut Nearest<'n>,
+    /// The members before this one are done.
+    next: usize,
+    /// Those that have been compared item by item.
+    compared: usize,
+}
+
+impl Visit<'_, '_> {
+    fn bound(&self) -> f64 {
+        self.nearest.bound().min(self.lists.radius)
+    }
+
+    /// Of some rows at one distance, offers the first that are candidates.
+    fn offer<'r>(&mut self, mut rows: impl Iterator<Item = &'r (Position, u32)>, distance: f64) -> Result<()> {
+        let mut offered = 0;
+        while let Some(&(position, _)) = rows.next().filter(|_| offered < self.nearest.k() && distance <= self.bound())
+        {
+            if self.nearest.admits(position) && self.lists.has_candidate(position)? {
+                self.nearest.offer_distance(position, distance)?;
+                offered += 1;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn distance_by(own: Sizes, other: Sizes, overlap: usize) -> f64 {
+    distance(own.differences(other, overlap), own.set + other.set).into()
+}
+
+fn invert(remainders: &[Remainder]) -> Inverted {
+    Inverted::new(remainders.iter().zip(0..).flat_map(|(own, member)| own.items.iter().map(move |&it| (it, member))))
 }
 
 impl Crowd {
@@ -64,32 +92,34 @@ impl Crowd {
     pub fn new(part: &Part, centre: ItemSet, positions: &[Position], most_bytes: usize) -> Result<Self> {
         /// What a row takes here, and in the map of rows to crowds.
         const ROW_BYTES: usize = 96;
-        let (mut shingler, mut own, mut items) =
-            (Shingler::new(part.manifest.recipe.shingle()), ItemSet::default(), Vec::new());
-        let (mut numbers, mut sizes, mut residuals, mut rows) = (HashMap::new(), Vec::new(), Vec::new(), Vec::new());
-        let bytes =
-            |entries: usize, rows: usize| Inverted::BYTES_PER_ENTRY * entries + ROW_BYTES * rows + 32 * centre.len();
+        let (mut shingler, mut subtracter) = (Shingler::new(part.manifest.recipe.shingle()), Subtracter::default());
+        let (mut numbers, mut remainders, mut rows) = (HashMap::new(), Vec::new(), Vec::new());
+        let (mut items, mut entries) = (Vec::new(), 0);
+        let bytes = |of_items: usize, rows: usize| of_items + ROW_BYTES * rows + 32 * centre.len();
         part.request_rows(positions.iter().copied());
         for &position in positions {
-            let (row, next) = (part.row(position)?, sizes.len() as u32);
-            let member = *numbers.entry(xxh3_128(&row)).or_insert(next);
-            if member == next {
+            let (row, next) = (part.row(position)?, remainders.len() as u32);
+            let number = *numbers.entry(xxh3_128(&row)).or_insert(next);
+            if number == next {
                 shingler.items(&part.document(position, &row)?, &mut items);
-                own.refill(&items);
-                centre.differences(own.items(), &mut items);
-                sizes.push(Sizes { residual: items.len(), set: own.len() });
-                residuals.extend_from_slice(&items);
+                let remainder = subtracter.remainder(&centre, &items);
+                entries += remainder.items.len();
+                remainders.push((number, remainder));
             }
-            rows.push((part.id(position)?, position, member));
-            if bytes(residuals.len(), rows.len()) > most_bytes {
+            rows.push((part.id(position)?, position, number));
+            checkpoint()?;
+            if bytes(Inverted::BYTES_PER_ENTRY * entries, rows.len()) > most_bytes {
                 break;
             }
         }
-        let owners = sizes.iter().zip(0..).flat_map(|(sizes, member)| std::iter::repeat_n(member, sizes.residual));
-        let holders = Inverted::new(residuals.iter().copied().zip(owners));
+        remainders.sort_unstable_by_key(|(number, remainder)| (remainder.sizes(), *number));
+        let mut member_of = vec![0; remainders.len()];
+        remainders.iter().zip(0..).for_each(|((number, _), member)| member_of[*number as usize] = member);
+        let remainders: Vec<Remainder> = remainders.into_iter().map(|(_, remainder)| remainder).collect();
+        let sizes: Vec<Sizes> = remainders.iter().map(Remainder::sizes).collect();
         rows.sort_unstable();
         let mut by_member: Vec<(Position, u32)> =
-            rows.into_iter().map(|(_, position, member)| (position, member)).collect();
+            rows.into_iter().map(|(_, position, number)| (position, member_of[number as usize])).collect();
         let mut by_sizes = by_member.clone();
         by_member.sort_by_key(|row| row.1);
         by_sizes.sort_by_key(|row| sizes[row.1 as usize]);
@@ -103,72 +133,129 @@ impl Crowd {
         };
         let (members, classes) =
             (runs(&by_member, &|a, b| a == b), runs(&by_sizes, &|a, b| sizes[a as usize] == sizes[b as usize]));
-        let bytes = bytes(residuals.len(), by_member.len());
-        Ok(Crowd { centre, members, holders, by_member, by_sizes, classes, bytes })
+        let (sliced, holders, of_items) = match Crowd::slices(part, &remainders) {
+            Some(slices) => {
+                let bytes = slices.bytes() + size_of::<u64>() * entries;
+                (Some((slices, remainders)), OnceLock::new(), bytes)
+            }
+            None => (None, Some(invert(&remainders)).into(), Inverted::BYTES_PER_ENTRY * entries),
+        };
+        let bytes = bytes(of_items, by_member.len());
+        Ok(Crowd { centre, members, sliced, holders, by_member, by_sizes, classes, bytes })
+    }
+
+    /// `None` if lists cost less.
+    fn slices(part: &Part, remainders: &[Remainder]) -> Option<Slices> {
+        let usual = allowance(1.0 - part.manifest.recipe.threshold());
+        let sample = remainders.iter().step_by(remainders.len().div_ceil(Slicing::MOST_SAMPLED).max(8));
+        let cheapest = || Slicing::cheapest(part.kernel, usual, &Vec::from_iter(sample), usize::MAX);
+        let mut slices = Slices::new(part.kernel, (remainders.len() >= FEWEST_SLICED).then(cheapest)??, usual);
+        remainders.iter().for_each(|remainder| slices.push(remainder));
+        Some(slices)
     }
 
     pub fn positions(&self) -> impl Iterator<Item = Position> + Clone {
         self.by_member.iter().map(|row| row.0)
     }
 
-    /// Offers `nearest` those of the query's candidates here that could be among its results, and marks them as `seen`.
-    pub fn search(&self, lists: &Lists, nearest: &mut Nearest, seen: &mut Seen, tally: &mut Tally) -> Result<()> {
+    /// Offers each search those of its candidates here that could be among its results. `reserve` says whether the crowd
+    /// may take some more bytes.
+    pub fn search<'a, 'n: 'a>(
+        &self,
+        searches: impl Iterator<Item = (&'a Lists<'a>, &'a mut Nearest<'n>)>,
+        tally: &mut Tally,
+        reserve: &dyn Fn(usize) -> bool,
+    ) -> Result<()> {
+        let mut visits =
+            Vec::from_iter(searches.map(|(lists, nearest)| Visit { lists, nearest, next: 0, compared: 0 }));
+        let mut subtracter = Subtracter::default();
+        let asked = Vec::from_iter(visits.iter().map(|it| subtracter.remainder(&self.centre, it.nearest.items())));
+        let holders = || {
+            let made = self.holders.get_or_init(|| {
+                let entries: usize = self.members.iter().map(|(sizes, _)| sizes.remainder).sum();
+                self.sliced.as_ref().filter(|_| reserve(Inverted::BYTES_PER_ENTRY * entries)).map(|it| invert(&it.1))
+            });
+            made.as_ref()
+        };
+        self.scan(&mut visits, &asked, || holders().is_some())?;
+        let unfinished = visits.iter_mut().zip(&asked).filter(|(visit, _)| visit.next < self.members.len());
+        for (visit, own) in unfinished {
+            holders().map_or(Ok(()), |holders| self.count(holders, visit, own, tally))?;
+        }
+        Ok(())
+    }
+
+    /// Goes through the slices, if there are any. A visit for which they rule out too few is left unfinished, if it `may_count`.
+    fn scan(&self, visits: &mut [Visit], asked: &[Remainder], may_count: impl Fn() -> bool) -> Result<()> {
+        let Some((slices, remainders)) = &self.sliced else { return Ok(()) };
+        let (probes, mut overlap) = (slices.probes(asked.iter()), Overlap::default());
+        let most_compared = 128 + remainders.len() / 64;
+        for tile in slices.tiles_of(0..remainders.len()) {
+            let rows = tile * slices.tile_rows()..remainders.len().min((tile + 1) * slices.tile_rows());
+            checkpoint()?;
+            for (query, (visit, probe)) in visits.iter_mut().zip(&probes).enumerate() {
+                'tile: while rows.contains(&visit.next) {
+                    let (bound, first) = (visit.bound(), visit.next);
+                    for member in slices.passing(tile, probe, allowance(bound)).filter(|&member| member >= first) {
+                        if visit.compared >= most_compared && may_count() {
+                            break 'tile;
+                        }
+                        (visit.next, visit.compared) = (member + 1, visit.compared + 1);
+                        let (own, other) = (probe.remainder, &remainders[member]);
+                        let distance = distance_by(own.sizes(), other.sizes(), overlap.of((query, own), other));
+                        visit.offer(self.by_member[self.members[member].1.clone()].iter(), distance)?;
+                        // A tighter bound rules out more of the tile.
+                        if visit.bound() < bound {
+                            continue 'tile;
+                        }
+                    }
+                    visit.next = rows.end;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Finishes a visit by counting the members in the lists of its items.
+    fn count(&self, holders: &Inverted, visit: &mut Visit, remainder: &Remainder, tally: &mut Tally) -> Result<()> {
         /// A longer list of holders is worth passing over.
         const LONG: usize = 16;
-        let mut residual = Vec::new();
-        self.centre.differences(nearest.items(), &mut residual);
-        let own = Sizes { residual: residual.len(), set: nearest.items().len() };
-        // No set with a residual of this size is nearer than one that has the whole centre.
-        let at_best = |residual: usize| Sizes { residual, set: self.centre.len() + residual };
-        let per_item = (nearest.bound().min(1.0) + 1e-6) / (2.0 - nearest.bound().min(1.0));
-        let needed =
-            |other: Sizes| ((own.residual + other.residual) as f64 - per_item * (own.set + other.set) as f64) / 2.0;
-        let least_needed = needed(at_best(self.classes[0].0.residual)).max(0.0) as usize;
+        let (own, first, allowed) = (remainder.sizes(), visit.next as u32, allowance(visit.bound()));
+        // No set with a remainder of this size is nearer than one that has the whole centre.
+        let at_best = |remainder: usize| Sizes { remainder, set: self.centre.len() + remainder };
+        let needed = |other: Sizes| allowed.excess(own) + allowed.excess(other);
+        let least_needed = needed(at_best(self.members[visit.next].0.remainder)).max(0.0) as usize;
 
-        // A row that needs many items has some that are not among the commonest, so those need not be counted for all.
-        let mut holders: Vec<&[u32]> = residual.iter().map(|&item| self.holders.rows_with(item)).collect();
+        let mut holders: Vec<&[u32]> = remainder.items.iter().map(|&item| holders.rows_with(item)).collect();
         holders.retain(|members| !members.is_empty());
         holders.sort_unstable_by_key(|members| std::cmp::Reverse(members.len()));
-        let (common, rare) = holders.split_at(holders.partition_point(|it| it.len() > LONG).min(least_needed * 3 / 4));
+        let long = holders.partition_point(|members| members.len() > LONG);
+        let (common, rare) = holders.split_at(long.min(Inverted::most_passed_over(least_needed)));
         tally.reset(self.members.len());
         tally.add_where_at_least(least_needed - common.len(), rare);
         let measure = |(member, count): (u32, usize)| {
             let sizes = self.members[member as usize].0;
-            ((count + common.len()) as f64 >= needed(sizes)).then(|| {
+            (member >= first && (count + common.len()) as f64 >= needed(sizes)).then(|| {
                 let more = common.iter().filter(|members| members.binary_search(&member).is_ok()).count();
-                (own.distance(sizes, count + more), member)
+                (distance_by(own, sizes, count + more), member)
             })
         };
         let mut sharing: Vec<(f64, u32)> = tally.iter().filter_map(measure).collect();
         sharing.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-
-        let mut offer = |rows: &mut dyn Iterator<Item = &(Position, u32)>, distance: f64, nearest: &mut Nearest| {
-            let mut offered = 0;
-            while let Some(&(position, _)) =
-                rows.next().filter(|_| offered < nearest.k() && distance <= nearest.bound())
-            {
-                if nearest.admits(position) && lists.has_candidate(position)? && seen.insert(position) {
-                    nearest.offer_distance(position, distance)?;
-                    offered += 1;
-                }
-            }
-            Ok(())
-        };
         for (distance, member) in sharing {
-            offer(&mut self.by_member[self.members[member as usize].1.clone()].iter(), distance, nearest)?;
+            visit.offer(self.by_member[self.members[member as usize].1.clone()].iter(), distance)?;
         }
         // The others share only what the centre has, so their sizes give their distances.
         for (sizes, rows) in self.classes.iter().take_while(|_| least_needed == 0) {
-            let differences = (own.residual + sizes.residual) as f64;
-            if 2.0 * differences / ((own.set + at_best(sizes.residual).set) as f64 + differences)
-                > nearest.bound() + 1e-6
-            {
+            let differences = (own.remainder + sizes.remainder) as f64;
+            let both = (own.set + at_best(sizes.remainder).set) as f64;
+            if 2.0 * differences / (both + differences) > visit.bound() + 1e-6 {
                 break;
             }
             // Sizes that leave no room for that many differences are those of rows that were counted.
-            if own.residual + sizes.residual <= own.set + sizes.set {
-                let mut apart = self.by_sizes[rows.clone()].iter().filter(|row| tally.of(row.1) == 0);
-                offer(&mut apart, own.distance(*sizes, 0), nearest)?;
+            if own.remainder + sizes.remainder <= own.set + sizes.set {
+                let apart = self.by_sizes[rows.clone()].iter().filter(|row| row.1 >= first && tally.of(row.1) == 0);
+                visit.offer(apart, distance_by(own, *sizes, 0))?;
             }
         }
         Ok(())

@@ -5,14 +5,16 @@
 //! always the best of the query's candidates.
 
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use super::crowd::Crowd;
 use super::lists::{List, Lists};
 use super::signature::{Permutations, Signature};
-use crate::scoring::{Nearest, Seen, Tally};
+use crate::scoring::{Nearest, Seen, Spreading};
 use crate::types::limits::DEFAULT_MEMORY;
-use crate::types::{Position, Result};
+use crate::types::{Position, Result, lock};
 
 /// What the crowds of a part may take. Rows that do not fit are measured each time.
 const MOST_BYTES: usize = DEFAULT_MEMORY / 2;
@@ -20,22 +22,30 @@ const MOST_BYTES: usize = DEFAULT_MEMORY / 2;
 const MOST_MEASURED: usize = 24;
 /// It also takes the rows that are nearest its centre, up to so many for each candidate, as later queries will have those.
 const ROWS_PER_CANDIDATE: usize = 16;
+/// A crowd is **large** if it has so many candidates, and one of at most so many of the part's rows. Looking at every row's
+/// code then costs little beside reading its rows.
+const FEWEST_IF_LARGE: usize = 512;
+const MOST_ROWS_PER_CANDIDATE: usize = 256;
 /// Rows whose codes differ in a greater share of their bits have too little in common with the query.
 const MOST_UNLIKE: f64 = 0.31;
 /// A list is noted if crowds have this many of its rows each.
 const FEWEST_NOTED: usize = 16;
 
 #[derive(Default)]
-pub struct Crowds(RwLock<Known>);
+pub struct Crowds {
+    known: RwLock<Known>,
+    /// Held while a large crowd is made.
+    making: Mutex<()>,
+}
 
 #[derive(Default)]
 struct Known {
     crowds: Vec<Arc<Crowd>>,
     /// The number of the crowd of each row that is in one.
-    owners: HashMap<Position, usize>,
+    owners: HashMap<Position, usize, Spreading>,
     /// By table and key, the lists that need not be read again.
-    lists: HashMap<(usize, u64), Contents>,
-    bytes: usize,
+    lists: HashMap<(usize, u64), Contents, Spreading>,
+    bytes: AtomicUsize,
 }
 
 /// The crowds that have most of a list's rows, and its other rows.
@@ -64,14 +74,15 @@ fn most_unlike(lists: &Lists) -> u16 {
 }
 
 impl Crowds {
-    /// Offers `nearest` the best of its candidates. Returns false if measuring all rows costs less.
+    /// Offers `nearest` those of its candidates that are in no crowd, and returns the crowds that have the others. `None`
+    /// if measuring all rows costs less.
     pub fn search(
         &self,
         lists: &Lists,
         permutations: &Permutations,
         nearest: &mut Nearest,
-        (seen, tally): (&mut Seen, &mut Tally),
-    ) -> Result<bool> {
+        seen: &mut Seen,
+    ) -> Result<Option<Vec<Arc<Crowd>>>> {
         let part = &*lists.postings.part;
         let gathered = loop {
             let gathered = self.gather(lists, seen)?;
@@ -81,28 +92,32 @@ impl Crowds {
             if candidates > MOST_MEASURED && gathered.has_room {
                 self.add_crowd(lists, permutations, alike.collect(), seen)?;
             } else if candidates > MOST_MEASURED.max(part.manifest.hashed_rows() / 16) {
-                return Ok(false);
+                return Ok(None);
             } else {
                 drop(alike);
                 break gathered;
             }
         };
         nearest.lap(|timing| &mut timing.scanning);
-        seen.reset(part.manifest.hashed_rows());
-        gathered.crowds.iter().try_for_each(|crowd| crowd.search(lists, nearest, seen, tally))?;
         part.request_rows(gathered.others_within(lists.limit).filter(|&position| nearest.admits(position)));
         for position in gathered.others_within(lists.limit) {
-            if nearest.admits(position) && seen.insert(position) {
+            if nearest.admits(position) {
                 nearest.visit(position)?;
             }
         }
         nearest.lap(|timing| &mut timing.measuring);
-        Ok(true)
+        Ok(Some(gathered.crowds))
+    }
+
+    /// Sets some more bytes aside, if there is room for them.
+    pub fn reserve(&self, more: usize) -> bool {
+        let add = |bytes: usize| Some(bytes + more).filter(|&bytes| bytes <= MOST_BYTES);
+        self.known.read().unwrap_or_else(PoisonError::into_inner).bytes.fetch_update(Relaxed, Relaxed, add).is_ok()
     }
 
     fn gather(&self, lists: &Lists, seen: &mut Seen) -> Result<Gathered> {
         let (known, mut numbers, mut noted) =
-            (self.0.read().unwrap_or_else(PoisonError::into_inner), Vec::new(), Vec::new());
+            (self.known.read().unwrap_or_else(PoisonError::into_inner), Vec::new(), Vec::new());
         seen.reset(lists.postings.part.manifest.hashed_rows());
         for list @ &List { table, key, .. } in &lists.all {
             let mut contents = Contents::default();
@@ -117,7 +132,7 @@ impl Crowds {
             seen.insert_all(contents.rows.into_iter());
         }
         let mut distances = Vec::new();
-        lists.postings.distances_of(lists.code, seen.positions(), &mut distances)?;
+        lists.postings.distances_of(&lists.code, seen.positions(), &mut distances)?;
         let mut others: Vec<(u16, Position)> = distances.into_iter().zip(seen.positions().iter().copied()).collect();
         others.retain(|(distance, position)| {
             let owner = known.owners.get(position);
@@ -128,15 +143,15 @@ impl Crowds {
         numbers.sort_unstable();
         numbers.dedup();
         let crowds = numbers.into_iter().map(|number| known.crowds[number].clone()).collect();
-        let has_room = known.bytes < MOST_BYTES;
+        let has_room = known.bytes.load(Relaxed) < MOST_BYTES;
         drop(known);
         if !noted.is_empty() {
-            self.0.write().unwrap_or_else(PoisonError::into_inner).lists.extend(noted);
+            self.known.write().unwrap_or_else(PoisonError::into_inner).lists.extend(noted);
         }
         Ok(Gathered { crowds, others, has_room })
     }
 
-    /// No lock is held while it is made. If another thread has taken some of the rows meanwhile, the work is lost.
+    /// If another thread has taken some of the rows meanwhile, the work is lost. So large ones are made one at a time.
     fn add_crowd(
         &self,
         lists: &Lists,
@@ -145,22 +160,44 @@ impl Crowds {
         seen: &mut Seen,
     ) -> Result<()> {
         let (part, mut signature) = (&*lists.postings.part, Signature::default());
+        let fewest = FEWEST_IF_LARGE.max(part.manifest.hashed_rows() / MOST_ROWS_PER_CANDIDATE);
+        let making = (rows.len() >= fewest && !part.is_distant()).then(|| lock(&self.making));
+        let known = || self.known.read().unwrap_or_else(PoisonError::into_inner);
+        let (is_taken, room) = {
+            let Known { owners, bytes, .. } = &*known();
+            (rows.iter().any(|row| owners.contains_key(row)), MOST_BYTES.saturating_sub(bytes.load(Relaxed)))
+        };
+        if is_taken {
+            return Ok(());
+        }
         let make = || {
-            // A page shares only some of its keys with its header, but nearly every page under it shares one.
             let centre = Crowd::centre_of(part, &rows)?;
             permutations.hash(part.kernel, part.manifest.shape, centre.items(), &mut signature);
-            let own = self.gather(&Lists::open(lists.postings, &signature.keys, &signature.code, 0)?, seen)?;
-            rows.extend(own.others_within(most_unlike(lists)).take(rows.len() * ROWS_PER_CANDIDATE));
+            let most = rows.len() * ROWS_PER_CANDIDATE;
+            if making.is_some() {
+                let (codes, mut near) = (lists.postings.codes()?, Vec::new());
+                let mut distances = vec![0; part.manifest.hashed_rows()];
+                part.kernel.hamming(&signature.code, &codes.read(0..codes.len())?, &mut distances);
+                part.kernel.select_codes(&distances, most_unlike(lists), 0, &mut near);
+                let known = known();
+                near.retain(|row| !known.owners.contains_key(row));
+                near.sort_by_key(|&row| distances[row as usize]);
+                rows.extend(near.into_iter().take(most));
+            } else {
+                // A page shares only some of its keys with its header, but nearly every page under it shares one.
+                let own = self.gather(&Lists::open(lists.postings, &signature.keys, &signature.code, 0, 0.0)?, seen)?;
+                rows.extend(own.others_within(most_unlike(lists)).take(most));
+            }
             rows.sort_unstable();
             rows.dedup();
             // Making one takes about twice the memory that keeping it does.
-            Crowd::new(part, centre, &rows, MOST_BYTES / 4)
+            Crowd::new(part, centre, &rows, room.min(MOST_BYTES / if making.is_some() { 2 } else { 4 }))
         };
         let crowd = part.vectors.read_to_keep(make)?;
-        let Known { crowds, owners, bytes, .. } = &mut *self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let Known { crowds, owners, bytes, .. } = &mut *self.known.write().unwrap_or_else(PoisonError::into_inner);
         if crowd.positions().all(|position| !owners.contains_key(&position)) {
             owners.extend(crowd.positions().map(|position| (position, crowds.len())));
-            *bytes += crowd.bytes;
+            bytes.fetch_add(crowd.bytes, Relaxed);
             crowds.push(Arc::new(crowd));
         }
         Ok(())

@@ -8,11 +8,12 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use zerocopy::FromBytes;
 
+use super::measure::{allowance, distance};
 use super::signature::{Permutations, Signature, bands_for};
 use crate::format::Shape;
 use crate::kernels::Kernel;
 use crate::kinds::shared::probability::tables_for;
-use crate::kinds::shared::{JOIN_CODE_BYTES, Join, KeepSketch, Recentring, SetRecentring, SetRows, Sketcher};
+use crate::kinds::shared::{JOIN_CODE_BYTES, Join, KeepSketch, Recentring, SetRows, Sketcher};
 
 fn items(row: &[u8]) -> &[u64] {
     <[u64]>::ref_from_bytes(row).unwrap_or_default()
@@ -35,14 +36,9 @@ pub fn sketcher(&Join { kernel, radius, recall, seed, .. }: &Join) -> Sketcher {
     Sketcher { tables, differs: radius / 2.0, sketch: Box::new(sketch) }
 }
 
-pub fn recentring(join: &Join) -> Box<dyn Recentring> {
-    // A distance is rounded to float32 before it is held to the radius.
-    let radius = join.radius * (1.0 + 1e-6);
+pub fn recentring(join: &Join) -> Recentring {
     let items = |row: &[u8], out: &mut Vec<u64>| items(row).clone_into(out);
-    Box::new(SetRecentring::new(
-        join,
-        SetRows { items, fixed: 0.0, per_item: radius / (2.0 - radius), keeps_faint: true },
-    ))
+    Recentring::Sets(SetRows { items, allowance: allowance(join.radius), distance })
 }
 
 struct Bins {

@@ -16,13 +16,15 @@ pub struct List {
 pub struct Lists<'a> {
     pub postings: &'a Postings,
     pub all: Vec<List>,
-    pub code: &'a [u8],
+    pub code: Vec<u8>,
     pub limit: u16,
+    /// No further row is wanted of these lists.
+    pub radius: f64,
 }
 
 impl<'a> Lists<'a> {
     /// Leaves out those of the keys that no row has.
-    pub fn open(postings: &'a Postings, keys: &[u64], code: &'a [u8], limit: u16) -> Result<Self> {
+    pub fn open(postings: &'a Postings, keys: &[u64], code: &[u8], limit: u16, radius: f64) -> Result<Self> {
         let (shape, tables) = (postings.part.manifest.shape, postings.tables_that_may_hold(keys)?);
         let buckets = tables.iter().map(|&table| (&postings.tables[table], shape.bucket_of(keys[table])));
         if postings.part.is_cold() {
@@ -31,7 +33,8 @@ impl<'a> Lists<'a> {
         let list = |(&table, (own, bucket)): (&usize, (&Table, u32))| {
             Ok(List { table, key: keys[table], entries: own.bucket(bucket)? })
         };
-        Ok(Lists { postings, all: tables.iter().zip(buckets).map(list).collect::<Result<_>>()?, code, limit })
+        let all = tables.iter().zip(buckets).map(list).collect::<Result<_>>()?;
+        Ok(Lists { postings, all, code: code.to_vec(), limit, radius })
     }
 
     pub fn add_positions(&self, list: &List, out: &mut Vec<Position>) -> Result<()> {
@@ -43,7 +46,7 @@ impl<'a> Lists<'a> {
     pub fn has_candidate(&self, position: Position) -> Result<bool> {
         let (start, mut distance) = (position as usize * self.code.len(), [0]);
         self.postings.part.kernel.hamming(
-            self.code,
+            &self.code,
             &self.postings.codes()?.read(start..start + self.code.len())?,
             &mut distance,
         );

@@ -1,10 +1,12 @@
 //! The `minhash` family (Broder, 1997): the least of a random hash over two sets is the same with a probability equal
 //! to their Jaccard similarity. A band of such values makes a key, and one bit of each the code (Li and König, 2010).
 
+mod codes;
 mod crowd;
 mod crowds;
 pub mod join;
 mod lists;
+mod measure;
 mod search;
 mod signature;
 
@@ -19,7 +21,7 @@ use super::shared::probability::tables_for;
 use super::shared::{Code, Demand, Hashes, Key, Layout, Plan, Trainer, bits_for, check_shape};
 use crate::format::{Calibration, Manifest, Recipe, Shape, decode_parameters, encode_record};
 use crate::kernels::Kernel;
-use crate::scoring::{Nearest, exact};
+use crate::scoring::Nearest;
 use crate::types::limits::{MAX_CODE_BITS, MAX_KEY_BITS, MAX_TABLES};
 use crate::types::{Content, Result, Route, RowKind, Shingle, Shingler, ensure};
 
@@ -145,17 +147,7 @@ impl Model for Drawn {
     }
 
     fn search(&self, task: Task, searches: &mut [Nearest]) -> Result<Vec<usize>> {
-        // These share one pass over the rows.
-        let mut exhaustive = Vec::new();
-        for nearest in searches {
-            if !SCRATCH
-                .with_borrow_mut(|scratch| search::search(task, &self.permutations, &self.crowds, nearest, scratch))?
-            {
-                nearest.restart();
-                nearest.work.route = Route::Exact;
-                exhaustive.push(nearest);
-            }
-        }
-        exact::scan_sets(&task.postings.part, &mut exhaustive).map(|()| Vec::new())
+        let search = |scratch: &mut _| search::search(task, &self.permutations, &self.crowds, searches, scratch);
+        SCRATCH.with_borrow_mut(search).map(|()| Vec::new())
     }
 }

@@ -19,6 +19,6 @@ pub use hashes::{Code, Hashes, Key};
 pub use join::{JOIN_CODE_BYTES, Join, KeepSketch, Sketcher};
 pub use plan::{Costs, Demand, Plan, SCATTERED_CODE_COST, expected_candidates};
 pub use postings::{Layout, Postings, SortedTable, Table};
-pub use residual::{FAINT, Recentring, Residual, SetRecentring, SetRows, Signed, Signer, Symbols};
+pub use residual::{Recentring, Residual, SetRows, Signed, Signer, Signing};
 pub use space::Space;
 pub use trainer::{SMALLEST_SAMPLE, Trainer, bits_for, cannot_serve, check_shape};

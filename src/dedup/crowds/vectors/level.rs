@@ -1,25 +1,24 @@
 //! Crowds that share no row, each with the residuals of its rows about its own centre.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 
 use zerocopy::IntoBytes;
 
-use super::plan::{Drawn, Plan, Planner};
+use super::plan::{Drawn, FIRST_BITS, Plan, Planner};
 use crate::dedup::candidates::{Candidates, Crowding, Sieve};
 use crate::dedup::components::{Components, Labels};
 use crate::dedup::corpus::{Corpus, Work};
-use crate::dedup::measure::Measurer;
+use crate::dedup::crowds::sample::spread;
 use crate::dedup::sorter::{Buckets, Sorter};
-use crate::kernels::{Ahead, Kernel, SIGNATURE_BYTES};
-use crate::kinds::{Recentring, Residual, Signed, Symbols};
+use crate::kernels::{Ahead, Kernel, SIGNATURE_BITS};
+use crate::kinds::{Residual, Signed, Signing};
 use crate::storage::Mapping;
 use crate::storage::spill::Spill;
 use crate::types::Result;
 
-/// The rows that make a centre, and the bytes past which fewer do.
-const CENTRE_ROWS: usize = 15;
-const CENTRE_BYTES: usize = 512 << 10;
+/// The rows that make a centre. A mean has every row's noise in it, so it takes many.
+const CENTRE_ROWS: usize = 128;
 /// Each run of this many rows works out their centre for itself.
 const ROWS_SIGNED_AT_ONCE: usize = 512;
 
@@ -38,20 +37,13 @@ pub struct Level {
     /// Whether an earlier row is near it by the centre alone. It is then dropped at once, and tables would be wasted on it.
     is_absorbed: Vec<bool>,
     signatures: Mapping,
-    pub faint: HashMap<u32, Box<[u32]>>,
     /// The crowds within the crowds. The next level finds their pairs.
     pub inner_crowds: Labels,
 }
 
-/// `count` of some things, spread evenly.
-fn spread(all: Range<usize>, count: usize) -> impl Iterator<Item = usize> + Clone {
-    let count = count.min(all.len());
-    (0..count).map(move |at| all.start + (2 * at + 1) * all.len() / (2 * count))
-}
-
 impl Level {
     /// Takes the residuals of crowds, each given as its ranks. They have no plans yet.
-    pub fn new(groups: &[Vec<u32>], corpus: &Corpus, recentring: &dyn Recentring, work: &Work) -> Result<Self> {
+    pub fn new(groups: &[Vec<u32>], corpus: &Corpus, signing: &dyn Signing, work: &Work) -> Result<Self> {
         let (mut crowds, mut end) = (Vec::new(), 0);
         for group in groups {
             crowds.push(Crowd { places: end..end + group.len(), plan: Plan::SCAN });
@@ -59,12 +51,11 @@ impl Level {
         }
         let runs = groups.iter().flat_map(|all| all.chunks(ROWS_SIGNED_AT_ONCE).map(move |some| (&all[..], some)));
         let runs: Vec<(&[u32], &[u32])> = runs.collect();
-        let (mut residuals, mut faint) = (Vec::with_capacity(end), HashMap::new());
+        let mut residuals = Vec::with_capacity(end);
         let mut signatures = Spill::holding(work.room, work.room.bytes() / 4);
-        let sign = |run: Range<usize>| sign(runs[run.start], corpus, recentring, work);
+        let sign = |run: Range<usize>| sign(runs[run.start], corpus, signing, work);
         work.workers.stream(runs.len(), 1, sign, |signed, _| {
             let signed = signed?;
-            faint.extend(signed.faint.into_iter().map(|(row, items)| ((residuals.len() + row) as u32, items)));
             residuals.extend(signed.residuals);
             signatures.append(&signed.signatures[..])
         })?;
@@ -85,7 +76,6 @@ impl Level {
             residuals,
             is_absorbed,
             signatures,
-            faint,
             inner_crowds: Labels::default(),
         })
     }
@@ -105,9 +95,8 @@ impl Level {
         }
     }
 
-    fn equal_words(&self, a: u32, b: u32) -> usize {
-        let [a, b] = [a, b].map(|place| &self.signatures.values::<[[u8; SIGNATURE_BYTES]; 2]>()[place as usize]);
-        (0..SIGNATURE_BYTES).map(|at| u32::from((a[0][at] == b[0][at]) & (a[1][at] == b[1][at]))).sum::<u32>() as usize
+    pub fn first_bits(&self, place: u32) -> &[u8] {
+        &self.signatures[place as usize * (SIGNATURE_BITS / 8)..][..FIRST_BITS / 8]
     }
 
     fn places_in_tables(&self, crowd: &Crowd) -> Vec<u32> {
@@ -127,13 +116,12 @@ impl Level {
         for (at, &place) in sample.iter().enumerate() {
             sieve.compare(place, &sample[..at]);
             drawn.extend(sample.iter().zip(&sieve.unequal).map(|(&other, &unequal)| {
-                let share_needed = self.residuals[place as usize].share_needed(self.residuals[other as usize]);
-                let are_faint = self.faint.contains_key(&place) && self.faint.contains_key(&other);
-                let equal_in_keys = match planner.symbols {
-                    Symbols::Bits => planner.symbols.count() - usize::from(unequal),
-                    Symbols::Words => self.equal_words(place, other),
-                };
-                Drawn { share_needed, unequal, equal_in_keys, is_free: are_faint }
+                let [a, b] = [place, other].map(|place| self.residuals[place as usize]);
+                Drawn {
+                    share_needed: a.share_needed(b),
+                    least_share: a.share_needed(a).min(b.share_needed(b)),
+                    unequal,
+                }
             }));
         }
         planner.plan(rows, &drawn)
@@ -183,7 +171,7 @@ impl Level {
         let (places, plan) = (self.places_in_tables(crowd), crowd.plan);
         let terms: Vec<(usize, u64)> = tables.clone().flat_map(|table| planner.terms(table, plan.terms)).collect();
         // Columns that lie a multiple of a page apart would fight over one cache set.
-        let (bytes, stride) = (planner.symbols.bytes(), places.len().next_multiple_of(32) + 16);
+        let (bytes, stride) = (SIGNATURE_BITS / 8, places.len().next_multiple_of(32) + 16);
         let terms_in_key = terms.len() / tables.len();
         let mut keys = vec![0u32; tables.len() * stride];
         let signature = |place: u32| &self.signatures[place as usize * bytes..][..bytes];
@@ -203,7 +191,7 @@ impl Level {
             let keyed = keys.iter().copied().zip(places.iter().copied());
             let mut buckets = Buckets::default();
             sorter.each_bucket(keyed, places.len(), room.bytes() / 16 / workers.count(), |bucket| {
-                buckets.push(bucket, |place| Ahead::from(&signature(place)[..bytes.min(SIGNATURE_BYTES)]).fetch());
+                buckets.push(bucket, |place| Ahead::from(signature(place)).fetch());
                 if buckets.is_full() { buckets.drain(|it| found.add(&mut sieve, it, crowding, pulse)) } else { Ok(()) }
             })?;
             buckets.drain(|bucket| found.add(&mut sieve, bucket, crowding, pulse))?;
@@ -216,30 +204,12 @@ impl Level {
 }
 
 /// The residuals of `some` of a crowd's ranks.
-fn sign((all, some): (&[u32], &[u32]), corpus: &Corpus, recentring: &dyn Recentring, work: &Work) -> Result<Signed> {
-    let (mut measurer, mut signed, mut bytes) = (Measurer::new(corpus), Signed::default(), 0);
-    let has_room = |rank: &u32| {
-        let before = bytes;
-        bytes += corpus.size(*rank);
-        before < CENTRE_BYTES
-    };
-    let sample = spread(0..all.len(), CENTRE_ROWS).map(|at| all[at]).take_while(has_room);
-    if !corpus.holds_documents() {
-        let vector = |rank: u32| corpus.vector(corpus.row(rank)).as_bytes();
-        // A mean has every row's noise in it, so it takes more of them.
-        let mut signer = recentring.about(&Vec::from_iter(spread(0..all.len(), 128).map(|at| vector(all[at]))));
-        for ranks in some.chunks(32) {
-            signer(&Vec::from_iter(ranks.iter().map(|&rank| vector(rank))), &mut signed);
-            work.pulse.advance(ranks.len())?;
-        }
-        return Ok(signed);
-    }
-    let sample = sample.map(|rank| measurer.items(rank).map(<[u64]>::to_vec)).collect::<Result<Vec<_>>>()?;
-    let mut signer = recentring.about(&Vec::from_iter(sample.iter().map(|items| items.as_bytes())));
-    drop(sample);
-    for &rank in some {
-        signer(&[measurer.items(rank)?.as_bytes()], &mut signed);
-        work.pulse.advance(1)?;
+fn sign((all, some): (&[u32], &[u32]), corpus: &Corpus, signing: &dyn Signing, work: &Work) -> Result<Signed> {
+    let (vector, mut signed) = (|rank: u32| corpus.vector(corpus.row(rank)).as_bytes(), Signed::default());
+    let mut signer = signing.about(&Vec::from_iter(spread(0..all.len(), CENTRE_ROWS).map(|at| vector(all[at]))));
+    for ranks in some.chunks(32) {
+        signer(&Vec::from_iter(ranks.iter().map(|&rank| vector(rank))), &mut signed);
+        work.pulse.advance(ranks.len())?;
     }
     Ok(signed)
 }
@@ -248,7 +218,7 @@ fn sign((all, some): (&[u32], &[u32]), corpus: &Corpus, recentring: &dyn Recentr
 pub struct SignatureSieve<'a> {
     level: &'a Level,
     planner: &'a Planner,
-    /// No pair that differs in more symbols passes.
+    /// No pair that differs in more bits passes.
     limit: u16,
     unequal: Vec<u16>,
     passing: Vec<u32>,
@@ -258,10 +228,7 @@ impl SignatureSieve<'_> {
     fn compare(&mut self, place: u32, others: &[u32]) {
         let Level { kernel, signatures, .. } = self.level;
         self.unequal.resize(others.len(), 0);
-        match self.planner.symbols {
-            Symbols::Bits => kernel.unequal_bits(signatures.values(), place, others, &mut self.unequal),
-            Symbols::Words => kernel.unequal_bytes(signatures.values(), place, others, &mut self.unequal),
-        }
+        kernel.unequal_bits(signatures.values(), place, others, &mut self.unequal);
     }
 }
 

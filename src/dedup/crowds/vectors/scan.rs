@@ -3,7 +3,6 @@
 //! They may be all pairs. So rows go by in order, and each is compared only with those that were kept, which are few
 //! where the rows are alike.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use super::level::{Crowd, Level};
@@ -11,49 +10,22 @@ use super::plan::Planner;
 use crate::dedup::candidates::Sieve;
 use crate::dedup::corpus::Edge;
 use crate::dedup::measure::Measurer;
-use crate::scoring::Tally;
 use crate::types::{Pulse, Result};
 
 /// The places of the kept rows of one crowd. Each list rises.
 #[derive(Default)]
 struct Kept {
-    /// Those with a surplus, the faint ones, and the others. Two with a surplus are a pair for the tables.
+    /// Those with a surplus, and the others. Two with a surplus are a pair for the tables.
     outer: List,
-    faint: List,
     inner: List,
-    /// The numbers of the faint ones that have each item.
-    holders: HashMap<u32, Holders>,
 }
 
 #[derive(Default)]
 struct List {
     places: Vec<u32>,
-    /// Those of the places, or a little less, side by side so that a vector instruction can pick among them.
-    surpluses: Vec<f32>,
-}
-
-/// Most items have one, which needs no list.
-enum Holders {
-    One(u32),
-    Many(Vec<u32>),
-}
-
-impl Holders {
-    fn push(&mut self, number: u32) {
-        match self {
-            Holders::One(first) => *self = Holders::Many(vec![*first, number]),
-            Holders::Many(all) => all.push(number),
-        }
-    }
-
-    fn within(&self, numbers: &Range<usize>) -> &[u32] {
-        let all = match self {
-            Holders::One(only) => std::slice::from_ref(only),
-            Holders::Many(all) => all,
-        };
-        let before = |number: usize| all.partition_point(|&other| (other as usize) < number);
-        &all[before(numbers.start)..before(numbers.end)]
-    }
+    /// Those of the places, side by side so that vector instructions can go through them.
+    first_bits: Vec<u8>,
+    sizes: Vec<f32>,
 }
 
 pub struct LevelScan<'a> {
@@ -114,29 +86,16 @@ impl<'a> LevelScan<'a> {
     pub fn keep(&mut self, rank: u32) {
         let Some((place, crowd)) = self.find(rank) else { return };
         let (surplus, kept) = (self.level.surplus(self.level.crowds[crowd].plan, place), &mut self.kept[crowd]);
-        let list = match self.level.faint.get(&place) {
-            Some(items) => {
-                let number = kept.faint.places.len() as u32;
-                for &item in items {
-                    kept.holders.entry(item).and_modify(|holders| holders.push(number)).or_insert(Holders::One(number));
-                }
-                &mut kept.faint
-            }
-            None if surplus > 0.0 => &mut kept.outer,
-            None => &mut kept.inner,
-        };
+        let list = if surplus > 0.0 { &mut kept.outer } else { &mut kept.inner };
         list.places.push(place);
-        list.surpluses.push((surplus as f32).next_down());
+        list.first_bits.extend(self.level.first_bits(place));
+        list.sizes.push(self.level.residuals[place as usize].relative_size());
     }
 
     pub fn search(&self, search: &mut Search) -> Result<()> {
         let Some((place, crowd)) = self.find(search.rank) else { return Ok(()) };
         let kept = &self.kept[crowd];
         self.compare(place, crowd, &kept.inner, search)?;
-        match self.level.faint.get(&place) {
-            Some(items) => self.count_overlaps(place, items, kept, search)?,
-            None => self.compare(place, crowd, &kept.faint, search)?,
-        }
         if self.is_outer(place, crowd) { Ok(()) } else { self.compare(place, crowd, &kept.outer, search) }
     }
 
@@ -151,13 +110,18 @@ impl<'a> LevelScan<'a> {
         let (level, plan, among) =
             (self.level, self.level.crowds[crowd].plan, self.among(&others.places, &search.among));
         let (mut sieve, mut own, surplus) = (level.sieve(self.planner, 0.0), Vec::new(), level.surplus(plan, place));
-        for (places, surpluses) in
-            others.places[among.clone()].chunks(AT_ONCE).zip(others.surpluses[among].chunks(AT_ONCE))
-        {
+        let (bits, size) = (level.first_bits(place), level.residuals[place as usize].relative_size());
+        let (mut unequal, mut margins) = ([0; AT_ONCE], [0.0; AT_ONCE]);
+        for start in among.clone().step_by(AT_ONCE) {
+            let some = start..among.end.min(start + AT_ONCE);
+            let places = &others.places[some.clone()];
             if !search.among.contains(&level.ranks[places[0] as usize]) {
                 break;
             }
-            level.kernel.select(surpluses, (-surplus as f32).next_up(), &mut own);
+            let (unequal, margins) = (&mut unequal[..some.len()], &mut margins[..some.len()]);
+            level.kernel.hamming(bits, &others.first_bits[some.start * bits.len()..some.end * bits.len()], unequal);
+            level.kernel.margins(unequal, &others.sizes[some], size, self.planner.line, Planner::LEAST_SHARE, margins);
+            level.kernel.select(margins, 0.0, &mut own);
             own.retain_mut(|other| {
                 *other = places[*other as usize];
                 surplus + level.surplus(plan, *other) <= 0.0 && !level.inner_crowds.are_linked(place, *other)
@@ -168,27 +132,5 @@ impl<'a> LevelScan<'a> {
                 .try_for_each(|&at| search.offer(level.ranks[own[at as usize] as usize]))?;
         }
         search.pulse.check()
-    }
-
-    /// Signatures would pass too many faint pairs, so their residuals are compared item by item.
-    fn count_overlaps(&self, place: u32, items: &[u32], kept: &Kept, search: &mut Search) -> Result<()> {
-        let (numbers, mut tally) = (self.among(&kept.faint.places, &search.among), Tally::default());
-        if numbers.is_empty() {
-            return Ok(());
-        }
-        let holders = items.iter().filter_map(|item| kept.holders.get(item)).map(|holders| holders.within(&numbers));
-        for holders in holders.filter(|holders| !holders.is_empty()) {
-            tally.make_room(numbers.end);
-            tally.add(holders);
-        }
-        let Level { residuals, ranks, inner_crowds, .. } = self.level;
-        let sharing = tally.iter().map(|(number, shared)| (kept.faint.places[number as usize], shared as f64));
-        let is_near = |&(other, shared): &(u32, f64)| {
-            shared >= residuals[place as usize].excess + residuals[other as usize].excess
-                && !inner_crowds.are_linked(place, other)
-        };
-        let mut near: Vec<u32> = sharing.filter(is_near).map(|(other, _)| ranks[other as usize]).collect();
-        near.sort_unstable();
-        near.into_iter().try_for_each(|rank| search.offer(rank))
     }
 }
