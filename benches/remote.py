@@ -84,8 +84,9 @@ def lancedb_first_answer(
 
         return search
 
-    for kind in ("IVF_PQ", "IVF_RQ", "IVF_SQ"):
-        lancedb.connect("s3://bucket/lance").create_table(kind, data).create_index(metric=metric, index_type=kind)
+    for kind in ("IvfPq", "IvfRq", "IvfSq"):
+        table = lancedb.connect("s3://bucket/lance").create_table(kind, data)
+        table.create_index("vector", config=getattr(lancedb.index, kind)(distance_type=metric))
         for probes, refine in product((5, 10, 20, 40), (0, 2, 5, 10)):
             search = start(kind, probes, refine)
             if (reached := recall([search(query) for query in queries[:100]], truth)) >= RECALL:

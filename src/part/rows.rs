@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::column_index::ColumnIndex;
-use crate::format::{BLOCK, IdKind, Manifest, Meta, SegmentKind, decode_record, id_filter};
+use crate::format::{IdKind, Manifest, Meta, SegmentKind, decode_record, id_filter};
 use crate::kernels::Kernel;
 use crate::storage::{Segment, Source, Verified, rounds};
 use crate::types::limits::{DEFAULT_MEMORY, MAX_COLUMNS};
@@ -126,7 +126,7 @@ impl Part {
     }
 
     #[inline]
-    fn rows_range(&self, rows: Range<usize>) -> Range<usize> {
+    pub fn rows_range(&self, rows: Range<usize>) -> Range<usize> {
         rows.start * self.manifest.row_bytes()..rows.end * self.manifest.row_bytes()
     }
 
@@ -173,12 +173,6 @@ impl Part {
     #[inline]
     pub fn is_distant(&self) -> bool {
         self.segments.source.is_distant()
-    }
-
-    /// Which page of the vectors a row starts in, if reading it would have to wait for a server.
-    pub fn absent_page_of(&self, position: Position) -> Option<usize> {
-        let range = self.rows_range(position as usize..position as usize + 1);
-        (!self.vectors.is_at_hand(range.clone())).then_some(range.start / BLOCK)
     }
 
     /// Whether a distant part had taken no round since its opening when this search began.

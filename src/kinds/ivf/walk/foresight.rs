@@ -17,10 +17,12 @@ use crate::types::{Result, Route};
 
 /// The results that are expected, for each one asked for, when their payloads are requested.
 const FORESEEN_PER_RESULT: usize = 3;
-/// The pages of rows that one round asks for on a guess, and for each result if that is more. Where the codes leave more in
-/// doubt, most would be fetched in vain, and in more requests than can be under way at once.
-const MOST_PAGES: usize = 512;
-const PAGES_PER_RESULT: usize = 16;
+/// The places in which one round asks for rows on a guess, and for each result if that is more. Where the codes leave more
+/// in doubt, most would be fetched in vain, and in more requests than can be under way at once.
+const MOST_PLACES: usize = 448;
+const PLACES_PER_RESULT: usize = 16;
+/// Rows that lie within so many bytes tend to share a request.
+const PLACE_BYTES: usize = 16 << 10;
 /// For an index that has cost nothing but its opening, and may never be searched again.
 const AT_FIRST: Width = Width { share_covered: 0.7, most_times: 6.0 };
 /// For one that has a round less to spare or is searched again, so that what is fetched in vain may be of use later.
@@ -98,10 +100,11 @@ impl Walk {
         let within = estimates.iter().zip(&self.hits.positions);
         let mut within: Vec<_> = within.filter(|&(&estimate, _)| estimate <= bound.min(f32::MAX)).collect();
         within.sort_unstable_by(|a, b| a.0.total_cmp(b.0));
-        let (mut pages, most) = (HashSet::new(), MOST_PAGES.max(k.saturating_mul(PAGES_PER_RESULT)));
-        searcher.part.request_rows(within.into_iter().map(|(_, &position)| position).take_while(|&position| {
-            pages.extend(searcher.part.absent_page_of(position));
-            pages.len() <= most
+        let (part, mut places) = (searcher.part, HashSet::new());
+        part.request_rows(within.into_iter().map(|(_, &position)| position).take_while(|&position| {
+            let row = part.rows_range(position as usize..position as usize + 1);
+            places.extend((!part.vectors.is_at_hand(row.clone())).then_some(row.start / PLACE_BYTES));
+            places.len() <= MOST_PLACES.max(k.saturating_mul(PLACES_PER_RESULT))
         }));
     }
 

@@ -28,7 +28,7 @@ use crate::types::{IoContext, Reporter, Result};
 
 /// A round takes about as long as this many pages do. Once reads have cost as much as the rest of the file would, that is
 /// fetched too: so the waiting ends, and has taken at most twice what the better choice would have from the start.
-const PAGES_PER_ROUND: usize = (2 << 20) / BLOCK;
+const PAGES_PER_ROUND: usize = (4 << 20) / BLOCK;
 /// A few searches are no sign that more will come, however small the file.
 const LEAST_SPENT: usize = 64 * PAGES_PER_ROUND;
 /// What warming fetches at once. It is little enough to leave the link to searches.
