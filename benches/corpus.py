@@ -6,7 +6,8 @@
 datatrove    Every `--every`th text, in four gzipped shards, from the files to the files that are kept. The peer runs
              the four stages of its MinHash example with their defaults, on as many workers as there are cores.
 boilerplate  `--rows` pages and ten times as many, alike at about 0.7 by their headers, at a threshold of 0.8. Their
-             words are drawn from the texts. Then as many more against an index of each.
+             words are drawn from the texts. Then as many more against an index of each, as queries, and into a store.
+points       The same for vectors and bit strings about one point: near-copies, and rows just beyond the threshold.
 large        The texts in as many permuted alphabets as make `--gigabytes`, which keeps their share of duplicates.
 into         A batch into an empty store, and into one that has a hundred such batches.
 contains     Questions cut from the texts and then edited, against an exact count.
@@ -29,6 +30,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+
+import numpy as np
 
 WORDS = ("--threshold", "0.8", "--shingle", "word:5")
 
@@ -92,6 +95,22 @@ def datatrove(texts: list[str], folder: Path, args: argparse.Namespace) -> None:
     print(f"{peer / own:.0f} times as fast")
 
 
+def growth(name: str, files: list[tuple[Path, Path]], built: tuple[str, ...], near: tuple[str, ...]) -> None:
+    """Each of `files` has some rows, and as many others. `built` are the options of an index, and `near` the threshold."""
+    spent, index, store = defaultdict(list), files[0][0].with_name("index.lsh"), files[0][0].with_name("store")
+    options = built if near[1] in built else built + near
+    for first, second in files:
+        spent["dedup"].append(run("dedup", first, *options, times=3)[0])
+        run("build", first, "-o", index, "--force", *built)
+        spent["--against"].append(run("dedup", second, *options, "--against", index, times=2)[0])
+        spent["search"].append(run("search", index, second, *near, times=2)[0])
+        run("dedup", first, *options, "--into", store)
+        spent["--into"].append(run("dedup", second, *options, "--into", store)[0])
+        shutil.rmtree(store)
+    ratios = (f"{job} {few:.2f} s and {many:.2f} s, {many / few:.1f} times" for job, (few, many) in spent.items())
+    print(f"{name}: {'; '.join(ratios)}", flush=True)
+
+
 def boilerplate(texts: list[str], folder: Path, args: argparse.Namespace) -> None:
     rng = random.Random(1)
     words = [word for text in texts[:: max(1, len(texts) // 2000)] for word in text.split() if word.isalpha()]
@@ -99,22 +118,33 @@ def boilerplate(texts: list[str], folder: Path, args: argparse.Namespace) -> Non
     def prose(characters: int) -> str:
         return " ".join(rng.choices(words, k=characters // 3))[:characters]
 
-    for name, pages_per_header in [("one header", 1 << 60), ("a header for each 200 pages", 200)]:
+    cases = [("one header", 1 << 60, (180, 180)), ("a header for each 200 pages", 200, (180, 180))]
+    for name, pages_per_header, lengths in [*cases, ("one header, and bodies of 60 to 300", 1 << 60, (60, 300))]:
         files = []
         for rows in (args.rows, 10 * args.rows):
             headers = [prose(820) for _ in range(max(1, rows // pages_per_header))]
-            pages = [f"{rng.choice(headers)} {prose(180)}" for _ in range(2 * rows)]
+            pages = [f"{rng.choice(headers)} {prose(rng.randint(*lengths))}" for _ in range(2 * rows)]
             files.append(
                 (write(folder / f"{rows}.jsonl", pages[:rows]), write(folder / f"{rows}b.jsonl", pages[rows:]))
             )
         for shingle in ("char:5+", "word:5"):
-            options, index = ("--threshold", "0.8", "--shingle", shingle), folder / "index.lsh"
-            within, against = [run("dedup", first, *options, times=3)[0] for first, _ in files], []
-            for first, second in files:
-                run("build", first, "-o", index, "--force", *options)
-                against.append(run("dedup", second, *options, "--against", index)[0])
-            for job, (few, many) in [("dedup", within), ("--against", against)]:
-                print(f"{name}, {shingle}, {job}: {few:.3f} s and {many:.3f} s, {many / few:.1f} times", flush=True)
+            growth(f"{name}, {shingle}", files, ("--threshold", "0.8", "--shingle", shingle), ("--threshold", "0.8"))
+
+
+def points(_: list[str], folder: Path, args: argparse.Namespace) -> None:
+    rng = np.random.default_rng(1)
+    centre = rng.choice([-1.0, 1.0], 256)
+    for name, cosine, flipped in [("near-copies", 0.99, 0.02), ("just beyond the threshold", 0.85, 0.12)]:
+        files = defaultdict(list)
+        for rows in (args.rows, 10 * args.rows):
+            vectors = centre[:128] * cosine**0.5 + rng.normal(size=(2 * rows, 128)) * (1 - cosine) ** 0.5
+            bits = np.packbits((centre > 0) ^ (rng.random((2 * rows, 256)) < flipped), axis=1)
+            for metric, both in [("cosine", vectors.astype(np.float32)), ("hamming", bits)]:
+                files[metric].append((folder / f"{metric}{rows}.npy", folder / f"{metric}{rows}b.npy"))
+                for path, half in zip(files[metric][-1], np.split(both, 2), strict=True):
+                    np.save(path, half)
+        for metric, near in [("cosine", ("--threshold", "0.92")), ("hamming", ("--radius", "24"))]:
+            growth(f"{name}, {metric}", files[metric], ("--metric", metric), near)
 
 
 def large(texts: list[str], folder: Path, args: argparse.Namespace) -> None:
@@ -183,7 +213,7 @@ def contains(texts: list[str], folder: Path, _: argparse.Namespace) -> None:
     print(f"{spent:.2f} s")
 
 
-JOBS = {job.__name__: job for job in (datatrove, boilerplate, large, into, contains)}
+JOBS = {job.__name__: job for job in (datatrove, boilerplate, points, large, into, contains)}
 
 
 def main() -> None:

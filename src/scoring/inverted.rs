@@ -1,5 +1,7 @@
 //! For each item, the rows that have it.
 
+use super::remainders::Remainder;
+
 /// Items are hashes, so their highest bits say about where each is in their order.
 pub struct Inverted {
     /// Where the items with each value of those bits start, and where the last end.
@@ -37,6 +39,11 @@ impl Inverted {
             }
         }
         Inverted { starts, items, rows }
+    }
+
+    /// Of some remainders, numbered as they come.
+    pub fn of<'a>(rows: impl Iterator<Item = &'a Remainder> + Clone) -> Self {
+        Inverted::new(rows.zip(0..).flat_map(|(row, number)| row.items.iter().map(move |&item| (item, number))))
     }
 
     /// A row that needs to share many items has some that are not among the commonest. So many of those need not be

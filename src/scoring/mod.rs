@@ -8,6 +8,7 @@ mod screen;
 mod seen;
 pub mod sets;
 mod slices;
+mod trial;
 mod work;
 
 pub use inverted::{Inverted, Tally};
@@ -16,4 +17,5 @@ pub use remainders::{Allowance, Overlap, Remainder, Sizes, Subtracter, place_of}
 pub use seen::Seen;
 pub use sets::Spreading;
 pub use slices::{Slices, Slicing};
+pub use trial::Trial;
 pub use work::{FilterMethod, FilterWork, Timing, Work};

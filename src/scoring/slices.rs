@@ -6,7 +6,6 @@
 
 use std::ops::Range;
 
-use super::Inverted;
 use super::remainders::{Allowance, Remainder, place_of};
 use crate::kernels::{Bitmap, Counters, Kernel, Picks, prefetch_at};
 
@@ -16,15 +15,12 @@ const MOST_COLUMNS: usize = 1 << 17;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Slicing {
-    rows_per_lane: usize,
-    columns: u32,
+    pub(super) rows_per_lane: usize,
+    pub(super) columns: u32,
 }
 
 impl Slicing {
-    /// The most remainders that are worth showing to [`Slicing::cheapest`].
-    pub const MOST_SAMPLED: usize = 2048;
-
-    fn new(rows_per_lane: usize, columns_per_item: usize, items: usize) -> Self {
+    pub(super) fn new(rows_per_lane: usize, columns_per_item: usize, items: usize) -> Self {
         let columns = (rows_per_lane * columns_per_item * items).clamp(1, MOST_COLUMNS).next_multiple_of(256);
         Slicing { rows_per_lane, columns: columns as u32 }
     }
@@ -32,51 +28,6 @@ impl Slicing {
     /// One for few rows, of about so many items each.
     pub fn plain(items: usize) -> Self {
         Slicing::new(1, 14, items)
-    }
-
-    /// Tries some on a sample, for queries that each meet `rows` rows. `None` if lists of each item's rows cost less.
-    pub fn cheapest(kernel: Kernel, allowance: Allowance, sample: &[&Remainder], rows: usize) -> Option<Self> {
-        /// The rows in a lane, and the columns for each of their items.
-        const TRIED: [(usize, usize); 7] = [(1, 10), (1, 20), (1, 48), (2, 14), (3, 14), (4, 14), (8, 24)];
-        /// More would not stay in the second level of the cache.
-        const MOST_CACHED: u32 = 10 << 10;
-        const ONE_QUERY_IN: usize = 16;
-        let items = sample.iter().map(|it| it.items.len()).sum::<usize>().div_ceil(sample.len().max(1));
-        let queries: Vec<&Remainder> = sample.iter().copied().step_by(ONE_QUERY_IN).collect();
-        let members = sample.chunks(ONE_QUERY_IN).flat_map(|some| &some[1..]).copied();
-        let (pairs, size) = ((queries.len() * (sample.len() - queries.len())).max(1) as f64, items as f64);
-
-        let passing = |slicing: Slicing| {
-            let mut slices = Slices::new(kernel, slicing, allowance);
-            members.clone().for_each(|member| slices.push(member));
-            let passing = |probe: &Probe| {
-                (0..slices.tiles.len()).map(|tile| slices.passing(tile, probe, allowance).count()).sum::<usize>()
-            };
-            (slicing, slices.probes(queries.iter().copied()).iter().map(passing).sum::<usize>())
-        };
-        let tried = TRIED.into_iter().map(|(rows, columns)| Slicing::new(rows, columns, items));
-        let tried = Vec::from_iter(tried.filter(|it| it.rows_per_lane == 1 || it.columns <= MOST_CACHED).map(passing));
-        // Those that pass even the finest are mostly near, and cost as much however they are found.
-        let near = tried.iter().map(|&(_, passed)| passed).min()?;
-        // Nanoseconds for a pair, roughly.
-        let cost = |(slicing, passed): (Slicing, usize)| {
-            let column = 0.6 + f64::from(slicing.columns) / 24_000.0;
-            let scanning = column * (size + 30.0) / (Bitmap::LANES * slicing.rows_per_lane) as f64;
-            (scanning + (100.0 + 2.0 * size) * (passed - near) as f64 / pairs, slicing)
-        };
-        let (least, slicing) = tried.into_iter().map(cost).min_by(|a, b| a.0.total_cmp(&b.0))?;
-
-        let entries = members.clone().zip(0..).flat_map(|(row, number)| row.items.iter().map(move |&it| (it, number)));
-        let holders = Inverted::new(entries);
-        let least_excess = members.map(|it| allowance.excess(it.sizes())).fold(f64::INFINITY, f64::min);
-        let read = |query: &&Remainder| {
-            let mut lengths: Vec<usize> = query.items.iter().map(|&item| holders.rows_with(item).len()).collect();
-            lengths.sort_unstable();
-            let needed = (allowance.excess(query.sizes()) + least_excess).max(0.0) as usize;
-            lengths.iter().rev().skip(Inverted::most_passed_over(needed)).sum::<usize>()
-        };
-        let listing = 30.0 * size / rows as f64 + 10.0 * queries.iter().map(read).sum::<usize>() as f64 / pairs;
-        (least < listing).then_some(slicing)
     }
 }
 
@@ -117,13 +68,17 @@ impl Slices {
         self.tiles.len() * (size_of::<Tile>() + self.slicing.columns as usize * size_of::<Bitmap>())
     }
 
-    pub fn tile_rows(&self) -> usize {
+    fn tile_rows(&self) -> usize {
         Bitmap::LANES * self.slicing.rows_per_lane
     }
 
-    /// The tiles that have some rows.
-    pub fn tiles_of(&self, rows: Range<usize>) -> Range<usize> {
-        rows.start / self.tile_rows()..rows.end.div_ceil(self.tile_rows())
+    /// The tiles that have any of the rows from this one on.
+    pub fn tiles_from(&self, row: usize) -> Range<usize> {
+        row / self.tile_rows()..self.tiles.len()
+    }
+
+    pub fn rows_of(&self, tile: usize) -> Range<usize> {
+        tile * self.tile_rows()..self.rows.min((tile + 1) * self.tile_rows())
     }
 
     pub fn push(&mut self, remainder: &Remainder) {

@@ -92,9 +92,9 @@ fn a_large_crowd_has_the_pairs_and_the_groups_of_brute_force_in_any_memory() {
 
 #[test]
 fn searches_in_a_large_crowd_find_what_exact_ones_do() {
-    for sizes in [40..48, 20..60] {
-        let (folder, mut stored) = (Folder::new(), pages(&bodies(3300, 600, sizes)));
-        let asked = stored.split_off(3000);
+    for (rows, sizes) in [(3000, 40..48), (3000, 20..60), (26_000, 36..60)] {
+        let (folder, mut stored) = (Folder::new(), pages(&bodies(rows + 300, 600, sizes)));
+        let asked = stored.split_off(rows);
         folder.index_of("a.lsh", &stored[..], &minhash());
         let open = || Index::open(folder.path("a.lsh")).unwrap();
         for query in [Query::within(0.2), Query::nearest(1).radius(0.2), Query::nearest(3).radius(0.28)] {
@@ -105,7 +105,7 @@ fn searches_in_a_large_crowd_find_what_exact_ones_do() {
                 found.iter().zip(&exact).filter(|(own, all)| (&own.ids, &own.distances) == (&all.ids, &all.distances));
             assert!(same.count() >= 295 && exact.iter().filter(|all| !all.ids.is_empty()).count() > 5);
             assert!(found.iter().all(|it| it.work.route == Route::Buckets && it.work.rows_read <= 24));
-            for number in [9, 109, 299] {
+            for number in [9, 109, 299].into_iter().take(9000 / rows) {
                 assert_eq!(open().search_document(&asked[number], &query).unwrap().ids, found[number].ids);
             }
         }

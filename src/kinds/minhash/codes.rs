@@ -14,7 +14,7 @@ const DEARER: usize = 512;
 /// From a server, this many.
 const DEARER_IF_DISTANT: usize = 4;
 
-/// The rows that give a first bound take about this many bytes.
+/// The rows that give a first bound take at most about this many bytes.
 const FIRST_BYTES: usize = 32 << 10;
 
 /// What a search has yet to measure.
@@ -126,7 +126,13 @@ impl Scratch {
             list(near, candidates);
             candidates.truncate(first);
         }
-        measure(part, nearest, candidates, recall)?;
+        let few = candidates.len().min(2 * k + 2);
+        measure(part, nearest, &candidates[..few], recall)?;
+        // A bound that half of all strangers pass is worth some more rows to improve.
+        if 2 * usize::from(limit(part, nearest.bound(), recall)) < part.manifest.shape.code_bits {
+            candidates.truncate(few);
+        }
+        measure(part, nearest, &candidates[few..], recall)?;
 
         let (done, most) = (candidates.last().copied(), limit(part, nearest.bound(), recall));
         select(most, near);

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::lists::Lists;
 use super::measure::{allowance, distance};
 use crate::part::Part;
-use crate::scoring::{Inverted, Nearest, Overlap, Remainder, Sizes, Slices, Slicing, Subtracter, Tally};
+use crate::scoring::{Inverted, Nearest, Overlap, Remainder, Sizes, Slices, Subtracter, Tally, Trial};
 use crate::types::{ItemSet, Position, Result, Shingler, checkpoint};
 
 /// The rows that make the centre, and the items past which fewer do.
@@ -19,13 +19,16 @@ const CENTRE_ITEMS: usize = 1 << 20;
 
 /// The lists of fewer members are short in any case.
 const FEWEST_SLICED: usize = 512;
+/// Long remainders need to share more, so they can be sliced more coarsely. The members are cut into bands for that.
+const MOST_BANDS: usize = 6;
+const FEWEST_IN_BAND: usize = 12 << 10;
 
 pub struct Crowd {
     centre: ItemSet,
     /// A **member** is a row with all its copies. This has each one's sizes, which rise, and where its rows are in `by_member`.
     members: Vec<(Sizes, Range<usize>)>,
     /// Where remainders share many items by chance, these serve most queries, and `holders` is made only once one needs it.
-    sliced: Option<(Slices, Vec<Remainder>)>,
+    sliced: Option<(Vec<Slices>, Vec<Remainder>)>,
     holders: OnceLock<Option<Inverted>>,
     /// Every row, with its member: by member, and by sizes. Then both are by id, which settles ties.
     by_member: Vec<(Position, u32)>,
@@ -66,10 +69,6 @@ impl Visit<'_, '_> {
 
 fn distance_by(own: Sizes, other: Sizes, overlap: usize) -> f64 {
     distance(own.differences(other, overlap), own.set + other.set).into()
-}
-
-fn invert(remainders: &[Remainder]) -> Inverted {
-    Inverted::new(remainders.iter().zip(0..).flat_map(|(own, member)| own.items.iter().map(move |&it| (it, member))))
 }
 
 impl Crowd {
@@ -135,23 +134,29 @@ impl Crowd {
             (runs(&by_member, &|a, b| a == b), runs(&by_sizes, &|a, b| sizes[a as usize] == sizes[b as usize]));
         let (sliced, holders, of_items) = match Crowd::slices(part, &remainders) {
             Some(slices) => {
-                let bytes = slices.bytes() + size_of::<u64>() * entries;
+                let bytes = slices.iter().map(Slices::bytes).sum::<usize>() + size_of::<u64>() * entries;
                 (Some((slices, remainders)), OnceLock::new(), bytes)
             }
-            None => (None, Some(invert(&remainders)).into(), Inverted::BYTES_PER_ENTRY * entries),
+            None => (None, Some(Inverted::of(remainders.iter())).into(), Inverted::BYTES_PER_ENTRY * entries),
         };
         let bytes = bytes(of_items, by_member.len());
         Ok(Crowd { centre, members, sliced, holders, by_member, by_sizes, classes, bytes })
     }
 
-    /// `None` if lists cost less.
-    fn slices(part: &Part, remainders: &[Remainder]) -> Option<Slices> {
-        let usual = allowance(1.0 - part.manifest.recipe.threshold());
-        let sample = remainders.iter().step_by(remainders.len().div_ceil(Slicing::MOST_SAMPLED).max(8));
-        let cheapest = || Slicing::cheapest(part.kernel, usual, &Vec::from_iter(sample), usize::MAX);
-        let mut slices = Slices::new(part.kernel, (remainders.len() >= FEWEST_SLICED).then(cheapest)??, usual);
-        remainders.iter().for_each(|remainder| slices.push(remainder));
-        Some(slices)
+    /// Those of each band. `None` if lists cost less.
+    fn slices(part: &Part, remainders: &[Remainder]) -> Option<Vec<Slices>> {
+        let (usual, count) = (allowance(1.0 - part.manifest.recipe.threshold()), remainders.len());
+        let trial = |some: Range<usize>| Trial::new((part.kernel, usual), (some, count), 8, |at| &remainders[at]);
+        let whole = (count >= FEWEST_SLICED).then(|| trial(0..count))?;
+        let (_, for_all) = Some(whole.cheapest()).filter(|(cost, _)| *cost < whole.listing(usize::MAX))?;
+        let each = count.div_ceil((count / FEWEST_IN_BAND).clamp(1, MOST_BANDS));
+        let band = |(members, start): (&[Remainder], usize)| {
+            let slicing = if each == count { for_all } else { trial(start..start + members.len()).cheapest().1 };
+            let mut slices = Slices::new(part.kernel, slicing, usual);
+            members.iter().for_each(|remainder| slices.push(remainder));
+            slices
+        };
+        Some(remainders.chunks(each).zip((0..).step_by(each)).map(band).collect())
     }
 
     pub fn positions(&self) -> impl Iterator<Item = Position> + Clone {
@@ -173,7 +178,10 @@ impl Crowd {
         let holders = || {
             let made = self.holders.get_or_init(|| {
                 let entries: usize = self.members.iter().map(|(sizes, _)| sizes.remainder).sum();
-                self.sliced.as_ref().filter(|_| reserve(Inverted::BYTES_PER_ENTRY * entries)).map(|it| invert(&it.1))
+                self.sliced
+                    .as_ref()
+                    .filter(|_| reserve(Inverted::BYTES_PER_ENTRY * entries))
+                    .map(|it| Inverted::of(it.1.iter()))
             });
             made.as_ref()
         };
@@ -187,30 +195,34 @@ impl Crowd {
 
     /// Goes through the slices, if there are any. A visit for which they rule out too few is left unfinished, if it `may_count`.
     fn scan(&self, visits: &mut [Visit], asked: &[Remainder], may_count: impl Fn() -> bool) -> Result<()> {
-        let Some((slices, remainders)) = &self.sliced else { return Ok(()) };
-        let (probes, mut overlap) = (slices.probes(asked.iter()), Overlap::default());
-        let most_compared = 128 + remainders.len() / 64;
-        for tile in slices.tiles_of(0..remainders.len()) {
-            let rows = tile * slices.tile_rows()..remainders.len().min((tile + 1) * slices.tile_rows());
-            checkpoint()?;
-            for (query, (visit, probe)) in visits.iter_mut().zip(&probes).enumerate() {
-                'tile: while rows.contains(&visit.next) {
-                    let (bound, first) = (visit.bound(), visit.next);
-                    for member in slices.passing(tile, probe, allowance(bound)).filter(|&member| member >= first) {
-                        if visit.compared >= most_compared && may_count() {
-                            break 'tile;
+        let Some((bands, remainders)) = &self.sliced else { return Ok(()) };
+        let (most_compared, mut overlap, mut done) = (128 + remainders.len() / 64, Overlap::default(), 0);
+        for slices in bands {
+            let (probes, start) = (slices.probes(asked.iter()), done);
+            for tile in slices.tiles_from(0) {
+                let rows = done..start + slices.rows_of(tile).end;
+                checkpoint()?;
+                for (query, (visit, probe)) in visits.iter_mut().zip(&probes).enumerate() {
+                    'tile: while rows.contains(&visit.next) {
+                        let (bound, first) = (visit.bound(), visit.next);
+                        let passing = slices.passing(tile, probe, allowance(bound)).map(|row| start + row);
+                        for member in passing.filter(|&member| member >= first) {
+                            if visit.compared >= most_compared && may_count() {
+                                break 'tile;
+                            }
+                            (visit.next, visit.compared) = (member + 1, visit.compared + 1);
+                            let (own, other) = (probe.remainder, &remainders[member]);
+                            let distance = distance_by(own.sizes(), other.sizes(), overlap.of((query, own), other));
+                            visit.offer(self.by_member[self.members[member].1.clone()].iter(), distance)?;
+                            // A tighter bound rules out more of the tile.
+                            if visit.bound() < bound {
+                                continue 'tile;
+                            }
                         }
-                        (visit.next, visit.compared) = (member + 1, visit.compared + 1);
-                        let (own, other) = (probe.remainder, &remainders[member]);
-                        let distance = distance_by(own.sizes(), other.sizes(), overlap.of((query, own), other));
-                        visit.offer(self.by_member[self.members[member].1.clone()].iter(), distance)?;
-                        // A tighter bound rules out more of the tile.
-                        if visit.bound() < bound {
-                            continue 'tile;
-                        }
+                        visit.next = rows.end;
                     }
-                    visit.next = rows.end;
                 }
+                done = rows.end;
             }
         }
         Ok(())

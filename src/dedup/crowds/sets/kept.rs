@@ -5,10 +5,9 @@ use std::ops::Range;
 
 use super::chains::Chains;
 use crate::dedup::corpus::{Corpus, Edge};
-use crate::dedup::crowds::sample::spread;
 use crate::kernels::Kernel;
 use crate::kinds::SetRows;
-use crate::scoring::{Overlap, Remainder, Slices, Slicing};
+use crate::scoring::{Overlap, Remainder, Slices, Slicing, Trial};
 use crate::types::{Pulse, Result};
 
 /// Fewer rows need no index. With more, it is chosen anew whenever they have grown by a factor.
@@ -84,10 +83,14 @@ impl Kept {
         let (allowance, size) = (self.sets.allowance, self.items.div_ceil(self.len()).max(1));
         let rows = (self.len() + to_come).min(GROWTH * self.len());
         let most_items = (self.most_bytes / (Chains::BYTES_PER_ITEM + size_of::<u64>())).min(Chains::MOST_ITEMS);
-        let sample = spread(0..self.len(), (rows / 8).min(Slicing::MOST_SAMPLED)).map(|at| &self.rows[at].1);
-        let cheapest = || Slicing::cheapest(self.kernel, allowance, &Vec::from_iter(sample), (self.len() + rows) / 2);
-        let slicing = if rows < FEWEST_PLANNED { Some(Slicing::plain(size)) } else { cheapest() };
-        self.finder = match (slicing.or((self.items > most_items).then(|| Slicing::plain(size))), &self.finder) {
+        let mut slicing = Some(Slicing::plain(size));
+        if rows >= FEWEST_PLANNED {
+            let (all, step) = ((0..self.len(), self.len()), 8 * self.len() / rows);
+            let trial = Trial::new((self.kernel, allowance), all, step, |at| &self.rows[at].1);
+            let (cost, cheapest) = trial.cheapest();
+            slicing = (self.items > most_items || cost < trial.listing((self.len() + rows) / 2)).then_some(cheapest);
+        }
+        self.finder = match (slicing, &self.finder) {
             (Some(slicing), Finder::Slices(slices)) if slices.slicing == slicing => return false,
             (Some(slicing), _) => Finder::Slices(Slices::new(self.kernel, slicing, allowance)),
             (None, _) => Finder::Chains(Chains::new(allowance, rows.saturating_mul(size).min(most_items))),
@@ -155,7 +158,7 @@ impl Search<'_> {
         let probes = slices.probes(self.asked.iter().map(|row| &row.1)).into_iter().enumerate();
         let probes = probes.map(|(query, probe)| (query, among(query), probe));
         let mut probes: Vec<_> = probes.collect();
-        for tile in slices.tiles_of(first..self.kept.len()) {
+        for tile in slices.tiles_from(first) {
             self.pulse.check()?;
             for (query, among, probe) in &mut probes {
                 let passing = slices.passing(tile, probe, self.kept.sets.allowance);
@@ -163,7 +166,7 @@ impl Search<'_> {
                     among.end = 0;
                 }
             }
-            probes.retain(|(_, among, _)| among.end > (tile + 1) * slices.tile_rows());
+            probes.retain(|(_, among, _)| among.end > slices.rows_of(tile).end);
         }
         Ok(())
     }
