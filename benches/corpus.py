@@ -96,7 +96,7 @@ def datatrove(texts: list[str], folder: Path, args: argparse.Namespace) -> None:
 
 
 def growth(name: str, files: list[tuple[Path, Path]], built: tuple[str, ...], near: tuple[str, ...]) -> None:
-    """Each of `files` has some rows, and as many others. `built` are the options of an index, and `near` the threshold."""
+    """Each of `files` is some rows, and as many others. `built` are an index's options, and `near` the threshold."""
     spent, index, store = defaultdict(list), files[0][0].with_name("index.lsh"), files[0][0].with_name("store")
     options = built if near[1] in built else built + near
     for first, second in files:

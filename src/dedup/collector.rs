@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use zerocopy::IntoBytes;
 
 use super::DedupOptions;
-use super::corpus::{Corpus, Order, Vectors};
+use super::corpus::{Corpus, Order};
 use super::digest::digest;
 use super::options::SAMPLE_ROWS;
 use super::rows::{Fingerprint, Given, Held, share_out};
 use super::sketch::{Hasher, SketchSpill, Sketches};
+use super::vectors::VectorSpill;
 use crate::kernels::Kernel;
 use crate::storage::spill::{Room, Spill};
 use crate::types::{Content, Metric, Result, RowKind, Shingle, Workers, check_sizes, ensure};
@@ -24,7 +25,7 @@ pub struct Collector {
     /// The bytes of the texts and sets so far.
     bytes: usize,
     /// Every vector so far, unless they are too many and can be read again.
-    vectors: Option<Spill>,
+    vectors: Option<VectorSpill>,
     /// The distinct ones with the least hashes. So the sample of a whole is that of the samples of its pieces.
     sample: BTreeMap<Fingerprint, Vec<f32>>,
     /// For texts and sets, unless only copies are sought.
@@ -49,7 +50,7 @@ impl Collector {
             room: room.clone(),
             fingerprints: Spill::holding(room, room.bytes() / 32),
             bytes: 0,
-            vectors: Some(Spill::holding(room, Vectors::most_in_memory(room.bytes()))),
+            vectors: Some(VectorSpill::new(room)),
             sample: BTreeMap::new(),
             sketches: hasher.map(|hasher| (SketchSpill::new(room, 0..hasher.tables()), hasher)),
             held: is_hashed_now.then(|| Held::new(room, None)),
@@ -69,8 +70,7 @@ impl Collector {
             return self.add_given(&Vec::from_iter(rows.documents().iter().map(Given::from)), workers);
         };
         self.fingerprints.make_room()?;
-        let most = Vectors::most_in_memory(self.room.bytes());
-        self.vectors.take_if(|all| self.can_reread && all.len() + size_of_val(vectors.values()) >= most);
+        self.vectors.take_if(|all| self.can_reread && !all.has_room_for(vectors.values()));
         self.vectors.iter_mut().try_for_each(|all| all.append(vectors.values()))?;
         for (row, is_zero) in vectors.iter().zip(self.kernel.are_zero(self.metric, rows)) {
             let fingerprint = if is_zero { Fingerprint::EMPTY } else { Fingerprint::of(row.as_bytes()) };
@@ -123,7 +123,7 @@ impl Collector {
     ) -> Result<(Corpus, Option<Sketches>)> {
         self.add_waiting(workers)?;
         let Collector { kernel, metric, dim, shingle, held, .. } = self;
-        let vectors = self.vectors.map(Spill::finish).transpose()?.map(|values| Vectors { values, places: None });
+        let vectors = self.vectors.map(|all| all.finish(None)).transpose()?;
         let fingerprints = self.fingerprints.finish()?;
         let corpus = Corpus { kernel, metric, dim, shingle, radius, vectors, held, fingerprints, order };
         Ok((corpus, self.sketches.map(|(spill, hasher)| spill.finish(&hasher)).transpose()?))

@@ -6,6 +6,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::rows::{Fingerprint, Held};
 use super::sorter::Sorter;
+use super::vectors::Vectors;
 use crate::kernels::Kernel;
 use crate::storage::Mapping;
 use crate::storage::spill::{Room, Spill, sort_records};
@@ -32,19 +33,6 @@ pub struct Corpus {
     pub held: Option<Held>,
     pub fingerprints: Mapping,
     pub order: Option<Order>,
-}
-
-pub struct Vectors {
-    pub values: Mapping,
-    /// Where each row is, unless it has them all.
-    pub places: Option<Vec<u32>>,
-}
-
-impl Vectors {
-    /// The bytes of them that stay in a memory of this size. They are copied once all are in.
-    pub fn most_in_memory(memory: usize) -> usize {
-        memory / 4
-    }
 }
 
 /// An order of preference.
@@ -111,10 +99,7 @@ impl Corpus {
     /// One that it has.
     #[inline]
     pub fn vector(&self, row: u32) -> &[f32] {
-        self.vectors.as_ref().map_or(&[], |Vectors { values, places }| {
-            let place = places.as_ref().map_or(row, |places| places[row as usize]);
-            &values.values()[place as usize * self.dim..][..self.dim]
-        })
+        self.vectors.as_ref().map_or(&[], |vectors| vectors.get(row, self.dim))
     }
 
     /// As many of the workers as can each hold two of the longest rows as items.

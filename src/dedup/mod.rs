@@ -18,6 +18,7 @@ mod rereading;
 mod rows;
 mod sketch;
 mod sorter;
+mod vectors;
 
 use std::cmp::Ordering;
 
@@ -156,7 +157,7 @@ impl Deduper {
                 return Ok((copies, hasher, first));
             };
             let (vectors, mut spill) =
-                (Rows::new(vectors.values.values(), corpus.dim)?, SketchSpill::new(&room, 0..own.tables()));
+                (Rows::new(vectors.values(), corpus.dim)?, SketchSpill::new(&room, 0..own.tables()));
             own.hash_vectors(vectors, &copies.distinct, (&mut spill, &workers), |rows| pulse.advance(rows))?;
             let sketches = spill.finish(own)?;
             Ok((copies, hasher, Some(sketches)))

@@ -10,10 +10,11 @@ use std::ops::Range;
 use zerocopy::IntoBytes;
 
 use super::components::{Components, Labels};
-use super::corpus::{Bits, Corpus, Vectors, Work};
+use super::corpus::{Bits, Corpus, Work};
 use super::digest::digest;
 use super::rows::{Fingerprint, Given, Held, Run, share_out};
 use super::sketch::{Hasher, SketchSpill};
+use super::vectors::VectorSpill;
 use crate::storage::Mapping;
 use crate::storage::spill::{Item, Job, Sorted, Spill};
 use crate::types::{Content, Document, Normaliser, Result, Rows, Stage, ensure};
@@ -51,7 +52,7 @@ pub fn rounds(corpus: &Corpus, pairs: &[[u32; 2]], crowds: &Labels, memory: usiz
     let input: usize = corpus.fingerprints().iter().map(|fingerprint| fingerprint.bytes as usize).sum();
     let most = match corpus.holds_documents() {
         true => Held::most_in_memory(memory) + input / INPUT_PER_SPILLED,
-        false => Vectors::most_in_memory(memory).max(input / INPUT_PER_SPILLED),
+        false => VectorSpill::most_in_memory(memory).max(input / INPUT_PER_SPILLED),
     };
     let take = |rank: u32, taken: &mut Bits| {
         let is_new = !taken.contains(rank);
@@ -87,7 +88,7 @@ pub struct Rereader<'a> {
 enum Taker<'a> {
     /// With the crowds, where their rows are too many for the memory, and are compressed.
     Documents(&'a mut Held, Option<&'a Labels>),
-    Vectors(&'a mut Spill, &'a Bits),
+    Vectors(&'a mut VectorSpill, &'a Bits),
     /// With the rows that take part.
     Sketches(&'a mut SketchSpill, &'a Hasher, &'a Bits),
 }
@@ -109,11 +110,11 @@ pub fn hold(corpus: &mut Corpus, pairs: &[[u32; 2]], crowds: Option<&Labels>, re
         Rereader::run(corpus, Taker::Documents(&mut held, crowds), read, job)?;
         corpus.held = Some(held);
     } else {
-        let mut values = Spill::holding(job.room, Vectors::most_in_memory(job.room.bytes()));
+        let mut values = VectorSpill::new(job.room);
         Rereader::run(corpus, Taker::Vectors(&mut values, &is_wanted), read, job)?;
         let mut places = vec![0; corpus.len()];
         wanted.into_iter().zip(0..).for_each(|(row, place)| places[row as usize] = place);
-        corpus.vectors = Some(Vectors { values: values.finish()?, places: Some(places) });
+        corpus.vectors = Some(values.finish(Some(places))?);
     }
     Ok(())
 }

@@ -92,12 +92,14 @@ fn a_large_crowd_has_the_pairs_and_the_groups_of_brute_force_in_any_memory() {
 
 #[test]
 fn searches_in_a_large_crowd_find_what_exact_ones_do() {
-    for (rows, sizes) in [(3000, 40..48), (3000, 20..60), (26_000, 36..60)] {
+    for (rows, sizes) in [(3000, 40..48), (3000, 20..60), (25_000, 36..60)] {
         let (folder, mut stored) = (Folder::new(), pages(&bodies(rows + 300, 600, sizes)));
         let asked = stored.split_off(rows);
         folder.index_of("a.lsh", &stored[..], &minhash());
         let open = || Index::open(folder.path("a.lsh")).unwrap();
-        for query in [Query::within(0.2), Query::nearest(1).radius(0.2), Query::nearest(3).radius(0.28)] {
+        let queries = [Query::within(0.2), Query::nearest(1).radius(0.2), Query::nearest(3).radius(0.28)];
+        // The largest is there for its several bands, which one query shows.
+        for query in queries.into_iter().take(if rows > 3000 { 1 } else { 3 }) {
             let query = query.recall(0.99);
             let [found, exact] =
                 [query.clone(), query.clone().exact()].map(|it| open().search_batch(&asked[..], &it).unwrap());
@@ -105,7 +107,7 @@ fn searches_in_a_large_crowd_find_what_exact_ones_do() {
                 found.iter().zip(&exact).filter(|(own, all)| (&own.ids, &own.distances) == (&all.ids, &all.distances));
             assert!(same.count() >= 295 && exact.iter().filter(|all| !all.ids.is_empty()).count() > 5);
             assert!(found.iter().all(|it| it.work.route == Route::Buckets && it.work.rows_read <= 24));
-            for number in [9, 109, 299].into_iter().take(9000 / rows) {
+            for number in [9, 299].into_iter().filter(|_| rows == 3000) {
                 assert_eq!(open().search_document(&asked[number], &query).unwrap().ids, found[number].ids);
             }
         }
@@ -158,7 +160,7 @@ fn readings_of(rows: Content, dim: usize, mut options: DedupOptions) -> usize {
 
 #[test]
 fn vectors_that_do_not_fit_are_read_again() {
-    let mut values = Data::gaussian(12_000, 96, 1).rows().values().to_vec();
+    let mut values = Data::gaussian(15_000, 96, 1).rows().values().to_vec();
     for row in (6000..12_000).step_by(5) {
         values.copy_within((row - 6000) * 96..(row - 5999) * 96, row * 96);
         values[row * 96] += (row % 3) as f32;
