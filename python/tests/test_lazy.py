@@ -78,6 +78,13 @@ def test_a_first_answer_takes_three_round_trips_and_the_next_two(proxy, url, loc
     assert sorted(firsts)[-2] == 3 and sorted(nexts)[-2] == 2, (firsts, nexts)
 
 
+@pytest.mark.parametrize("proxy", ["s3"], indirect=True)
+def test_an_upload_says_that_it_is_plain_bytes_so_that_no_server_compresses_it(proxy, local):
+    local.pack(f"{proxy.folder}a.lsh")
+    kinds = [exchange.headers.get("content-type") for exchange in proxy.take() if exchange.method == "PUT"]
+    assert len(kinds) > 1 and set(kinds) == {"application/octet-stream"}
+
+
 def test_an_index_in_steady_use_comes_to_need_no_server(proxy, url, local, caplog):
     caplog.set_level("INFO", logger="lshdb")
     index, deadline = lshdb.open(url, lazy=True), time.monotonic() + 60

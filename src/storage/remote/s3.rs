@@ -28,6 +28,9 @@ use crate::types::{Error, Result, ensure};
 
 pub struct S3Object {
     store: AmazonS3,
+    /// The same, but its requests say that they hold plain bytes. A server that has to guess, as SeaweedFS does, may store
+    /// a file compressed, and then unpacks megabytes for each range that is read.
+    for_sending: AmazonS3,
     key: object_store::path::Path,
     /// Set once an upload in parts has begun.
     upload: OnceLock<MultipartId>,
@@ -47,15 +50,20 @@ impl S3Object {
         ensure!(!key.is_empty() && !key.ends_with('/'), "{shown} names no file");
         ensure!(key.len() <= 1024, "a key in S3 has at most 1,024 bytes, and this one has {}", key.len());
         let unusable = |error: &dyn std::fmt::Display| Error::Input(format!("{shown} cannot be used: {error}"));
-        let store = from_environment()?
-            .with_bucket_name(bucket)
-            .with_http_connector(Connection { transport, replace, is_to_metadata_service: false })
-            // Our own retries sign each request afresh, and have no deadline that a slow link could pass.
-            .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
-            .with_disable_bulk_delete(true)
-            .build();
+        let connection = Connection { transport, replace, is_to_metadata_service: false };
+        let store = |options| {
+            let builder = from_environment(options)?
+                .with_bucket_name(bucket)
+                .with_http_connector(connection.clone())
+                // Our own retries sign each request afresh, and have no deadline that a slow link could pass.
+                .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
+                .with_disable_bulk_delete(true);
+            builder.build().map_err(|error| unusable(&error))
+        };
+        let plain_bytes = [(header::CONTENT_TYPE, HeaderValue::from_static("application/octet-stream"))];
         Ok(S3Object {
-            store: store.map_err(|error| unusable(&error))?,
+            store: store(ClientOptions::new())?,
+            for_sending: store(ClientOptions::new().with_default_headers(plain_bytes.into_iter().collect()))?,
             key: object_store::path::Path::parse(key).map_err(|error| unusable(&error))?,
             upload: OnceLock::new(),
         })
@@ -67,7 +75,8 @@ impl S3Object {
     }
 
     pub fn again(&self) -> Self {
-        S3Object { store: self.store.clone(), key: self.key.clone(), upload: OnceLock::new() }
+        let (store, for_sending, key) = (self.store.clone(), self.for_sending.clone(), self.key.clone());
+        S3Object { store, for_sending, key, upload: OnceLock::new() }
     }
 
     pub async fn get(&self, Ask { span, tag, .. }: Ask<'_>) -> io::Result<Reply> {
@@ -95,7 +104,7 @@ impl S3Object {
             Over::Anything => PutMode::Overwrite,
             Over::Version(tag) => PutMode::Update(UpdateVersion { e_tag: Some(tag.to_owned()), version: None }),
         };
-        let put = || async { self.store.put_opts(&self.key, file.clone().into(), mode.clone().into()).await };
+        let put = || async { self.for_sending.put_opts(&self.key, file.clone().into(), mode.clone().into()).await };
         Backoff::brief().retry(|| async { put().await.map(drop).map_err(failure) }).await
     }
 
@@ -106,24 +115,19 @@ impl S3Object {
     /// Sends a large file in parts, each of which is retried by itself.
     pub async fn put(&self, file: Bytes, before_completing: impl Future<Output = io::Result<()>>) -> io::Result<()> {
         const PARTS_AT_ONCE: usize = 4;
-        let S3Object { store, key, .. } = self;
-        /// The end of a file is read by every opening, so it gets a part of its own: a server that compresses what it stores
-        /// unpacks a whole part for each read.
-        const LAST_PART: usize = 128 << 10;
+        let S3Object { store, for_sending, key, .. } = self;
         // S3 takes 10,000 parts at most.
-        let most_bytes = (file.len() / 9000).max(16 << 20);
-        if file.len() <= most_bytes {
+        let part_bytes = (file.len() / 9000).max(16 << 20);
+        if file.len() <= part_bytes {
             return self.put_over(file, Over::Anything).await;
         }
-        // Some servers want all but the last to be of one size.
-        let part_bytes = (file.len() - LAST_PART) / (file.len() - LAST_PART).div_ceil(most_bytes);
         let id = Backoff::brief().retry(|| async { store.create_multipart(key).await.map_err(failure) }).await?;
         let (id, file) = (self.upload.get_or_init(|| id), &file);
         let put_part = |number: usize| {
             let part = file.slice(number * part_bytes..file.len().min((number + 1) * part_bytes));
             Backoff::patient().retry(move || {
                 let part = part.clone().into();
-                async move { store.put_part(key, id, number, part).await.map_err(failure) }
+                async move { for_sending.put_part(key, id, number, part).await.map_err(failure) }
             })
         };
         let parts = stream::iter(0..file.len().div_ceil(part_bytes)).map(put_part).buffered(PARTS_AT_ONCE);

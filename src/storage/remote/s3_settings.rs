@@ -2,6 +2,7 @@
 
 use http::Uri;
 use object_store::ClientConfigKey::AllowHttp;
+use object_store::ClientOptions;
 use object_store::aws::AmazonS3Builder;
 use object_store::aws::AmazonS3ConfigKey::{self, *};
 use url::Url;
@@ -9,13 +10,13 @@ use url::Url;
 use crate::types::{Error, Result, ensure};
 
 /// No message shows a value, since any of them may be a secret in the wrong place.
-pub fn from_environment() -> Result<AmazonS3Builder> {
+pub fn from_environment(options: ClientOptions) -> Result<AmazonS3Builder> {
     let allow_http = std::env::var("AWS_ALLOW_HTTP").unwrap_or_default().to_ascii_lowercase();
     let allows_http = ["1", "true", "on", "yes", "y"].contains(&&*allow_http);
     let forbids_http = ["", "0", "false", "off", "no", "n"].contains(&&*allow_http);
     ensure!(allows_http || forbids_http, "AWS_ALLOW_HTTP must be true or false");
 
-    let mut builder = AmazonS3Builder::new();
+    let mut builder = AmazonS3Builder::new().with_client_options(options);
     for (name, value) in std::env::vars_os() {
         let Some(name) = name.to_str().filter(|name| name.starts_with("AWS_")) else { continue };
         let Ok(key) = name.to_ascii_lowercase().parse::<AmazonS3ConfigKey>() else { continue };
