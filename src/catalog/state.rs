@@ -11,7 +11,7 @@ use crate::build::{Blueprint, History};
 use crate::part::Mask;
 use crate::reader::{Member, Opened};
 use crate::storage::Sealed;
-use crate::types::{Id, Records, Result};
+use crate::types::{Id, Records, Result, kept_or_made};
 
 #[derive(Clone)]
 pub struct State {
@@ -144,7 +144,9 @@ impl Unit {
         let row = match &self.content {
             Content::Part(part) => part.opened.part.position_of(id)?,
             Content::Unsealed(unsealed) => {
-                unsealed.rows_by_id.get_or_init(|| unsealed.ids().iter().cloned().zip(0..).collect()).get(id).copied()
+                kept_or_made(&unsealed.rows_by_id, || unsealed.ids().iter().cloned().zip(0..).collect())
+                    .get(id)
+                    .copied()
             }
         };
         Ok(row.filter(|&row| !self.tombstones.rows.contains(row)))
@@ -159,7 +161,7 @@ impl Unit {
 
     pub(super) fn member(&self, part: &StoredPart) -> Member {
         let Tombstones { rows, mask } = &*self.tombstones;
-        let mask = || mask.get_or_init(|| Arc::new(Mask::new(&part.opened.part.manifest, true, rows))).clone();
+        let mask = || kept_or_made(mask, || Arc::new(Mask::new(&part.opened.part.manifest, true, rows))).clone();
         Member { opened: part.opened.clone(), mask: (!rows.is_empty()).then(mask) }
     }
 

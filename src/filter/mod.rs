@@ -23,7 +23,7 @@ pub(crate) use self::subject::resolve;
 use crate::format::{decode_record, encode_record};
 use crate::reader::Member;
 use crate::types::limits::MAX_FILTER_NESTING;
-use crate::types::{Error, Id, Result};
+use crate::types::{Error, Id, Result, kept_or_made};
 
 /// Which rows a search may return. It is cheap to clone. Write it in SQL, or build it from [`Filter::column`] with `&`,
 /// `|` and `!`.
@@ -98,7 +98,7 @@ impl Filter {
 
     /// The same for equal conditions.
     pub(crate) fn key(&self) -> [u8; 32] {
-        *self.0.key.get_or_init(|| blake3::hash(&encode_record(&self.0.condition)).into())
+        *kept_or_made(&self.0.key, || blake3::hash(&encode_record(&self.0.condition)).into())
     }
 
     /// The filter as bytes, to send to another process of the same release.

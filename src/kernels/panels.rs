@@ -9,6 +9,7 @@ use super::lines::Lines;
 use super::portable::{portable, scale_dots};
 use super::tiles::{Chosen, QUAD};
 use super::{Kernel, LANES};
+use crate::types::kept_or_made;
 
 /// Panels keep 7 bits a value, because AVX2's byte multiply saturates on 8 by 8.
 const PANEL_RANGE: f32 = 63.0;
@@ -121,7 +122,7 @@ impl Panels {
             packed
         };
         let all_fit = || self.width().is_multiple_of(2 * QUAD) && self.values.chunks(4096).all(fits);
-        self.nibbles.get_or_init(|| all_fit().then(pack)).as_ref()
+        kept_or_made(&self.nibbles, || all_fit().then(pack)).as_ref()
     }
 
     fn pack_within(kernel: Kernel, vectors: &[f32], width: usize, range: f32) -> Self {

@@ -64,7 +64,7 @@ pub(crate) use value_order::is_missing;
 #[cfg(feature = "input")]
 pub(crate) use value_time::parse_time;
 pub(crate) use value_time::starts_with_year;
-pub(crate) use workers::{Workers, lock, lock_if_free};
+pub(crate) use workers::{Workers, kept_or_made, lock, lock_if_free};
 
 /// Where a row lies in its file. Rows are kept in bucket order, so this is neither its id nor its place in the input.
 pub(crate) type Position = u32;

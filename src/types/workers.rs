@@ -1,6 +1,6 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rayon::prelude::*;
 
@@ -92,6 +92,15 @@ fn cores() -> usize {
         CORES.store(std::thread::available_parallelism().map_or(1, usize::from), Ordering::Relaxed);
     }
     CORES.load(Ordering::Relaxed)
+}
+
+/// As `get_or_init`, but threads that come at once each make the value. So a forked child never waits for one that is gone.
+#[inline]
+pub fn kept_or_made<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+    cell.get().unwrap_or_else(|| {
+        let made = make();
+        cell.get_or_init(|| made)
+    })
 }
 
 /// As [`lock`], for a cache that can be done without. It soon gives up: in a forked child, the thread that held it is gone.

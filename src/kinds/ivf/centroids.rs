@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::format::Manifest;
 use crate::kernels::{Kernel, Panels, Points};
 use crate::kinds::shared::{Space, Trainer, kmeans};
-use crate::types::Result;
+use crate::types::{Result, kept_or_made};
 
 const ROTATION_ROUNDS: usize = 4;
 
@@ -56,7 +56,7 @@ impl Centroids {
 
     /// The mean of each panel of centres, and its squared length.
     pub fn means(&self, kernel: Kernel) -> &(Panels, Vec<f32>) {
-        self.means.get_or_init(|| {
+        kept_or_made(&self.means, || {
             // They only rank the panels, for which their error matters little.
             let means = Panels::pack_coarsely(kernel, &self.centres.means(kernel), self.centres.width());
             let squares = kmeans::squares(kernel, &means);
