@@ -211,10 +211,12 @@ impl Clients {
         lacking == 0
     }
 
-    /// Cuts off all that are past the timeout. The grace lets one whose body is late get its status first.
-    pub fn cut_overdue(&self) {
-        let (now, longest) = (Instant::now(), self.patience + self.grace());
-        self.open().values().filter(|client| client.stall(now) > longest).for_each(|client| self.cut_off(client));
+    /// Cuts off all that were past the timeout some time ago, and so have had the time to get their status.
+    pub fn cut_overdue(&self, then: Instant) {
+        self.open()
+            .values()
+            .filter(|client| client.stall(then) > self.patience)
+            .for_each(|client| self.cut_off(client));
     }
 
     fn cut_off(&self, client: &Client) {

@@ -24,8 +24,9 @@ pub async fn serve(listener: TcpListener, server: Arc<Server>, mut stopped: watc
     let (open, service) = (GracefulShutdown::new(), server.service.clone());
     tokio::spawn(async move {
         loop {
+            let then = std::time::Instant::now();
             tokio::time::sleep(service.clients.grace()).await;
-            service.clients.cut_overdue();
+            service.clients.cut_overdue(then);
         }
     });
     tokio::select! {
