@@ -112,7 +112,7 @@ def searching(
             proxy.traffic()
             reached = recall([lazy.search(query).ids for query in some], truth)
             print(f"{count:,} queries: recall {reached:.3f}, {proxy.traffic().received / 1e6:.0f} MB. Again,", end="")
-            for name, calls in [("one by one", some), ("as a batch", [some])]:
+            for name, calls in [("one by one", list(some)), ("as a batch", [some])]:
                 rounds = [[seconds(index, calls) for index in (local, lazy)] for _ in range(9)]
                 print(f" {name} {np.median([own / cached for own, cached in rounds]):.2f}", end="")
             print(" of a local file's speed")

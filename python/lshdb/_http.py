@@ -66,7 +66,7 @@ class Transport:
         self._has_answered = False
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Transport, (self.url, self.token, self.timeout, self.retry)
+        return Transport, (self.url, self.token, self.timeout, self.retry), {"_has_answered": self._has_answered}
 
     def close(self) -> None:
         self.is_closed = True

@@ -57,9 +57,12 @@ def _term(layout: Layout, term: MetadataFilter) -> Filter:
     return (has_own & own) | (~has_own & Conditions([SOURCE], has_metadata=False).test([SOURCE], operator, value))
 
 
-def _filter(layout: Layout, filters: MetadataFilters) -> Filter:
-    terms = [_filter(layout, it) if isinstance(it, MetadataFilters) else _term(layout, it) for it in filters.filters]
-    if not terms or filters.condition in (None, "and"):
+def _filter(layout: Layout, filters: MetadataFilters) -> Filter | None:
+    """None if there is no term in it, however deep."""
+    given = (_filter(layout, it) if isinstance(it, MetadataFilters) else _term(layout, it) for it in filters.filters)
+    if not (terms := [term for term in given if term is not None]):
+        return None
+    if filters.condition in (None, "and"):
         return all_of(terms)
     return any_of(terms) if filters.condition == "or" else ~any_of(terms)
 
@@ -71,8 +74,8 @@ def _chosen(
     sources: Sequence[str] | None = None,
 ) -> Filter | None:
     terms = [] if node_ids is None else [layout.among(node_ids)]
-    if filters is not None and filters.filters:
-        terms.append(_filter(layout, filters))
+    if filters is not None and (chosen := _filter(layout, filters)) is not None:
+        terms.append(chosen)
     if sources is not None:
         terms.append(Filter(f'"{SOURCE}" IN (?)', [list(sources)]) if SOURCE in layout.columns else any_of([]))
     return all_of(terms) if terms else None

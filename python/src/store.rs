@@ -123,6 +123,10 @@ impl Writer {
         Ok(writer_of(&self.0)?.metric().name())
     }
 
+    fn _is_awaited(&self) -> PyResult<bool> {
+        Ok(writer_of(&self.0)?.is_awaited())
+    }
+
     fn _changes(&self) -> PyResult<Changes> {
         Ok(Changes { open: Some(writer_of(&self.0)?.transaction()), rows: 0 })
     }

@@ -307,7 +307,7 @@ def test_threads_and_forked_children_share_a_client(serve):
     with ThreadPoolExecutor(4) as pool:
         ids = [id for some in pool.map(append_ten, [store] * 3 + [pickle.loads(pickle.dumps(store))]) for id in some]
     for child in children:
-        child.join()
+        child.join(120)
     assert (len(set(ids)), len(store)) == (40, 70)
 
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import multiprocessing
+import os
 import pickle
 import shutil
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import numpy as np
@@ -200,17 +202,58 @@ def add_some(store, name, start):
 def test_processes_and_threads_write_to_one_folder(path, rows):
     store, context = VectorStore(path, EMBEDDING), multiprocessing.get_context("fork")
     store.add_embeddings(("old", vector) for vector in np.random.default_rng(1).standard_normal((rows, 8)))
-    start = context.Barrier(4)
+    start = context.Barrier(4, timeout=120)
     processes = [context.Process(target=add_some, args=(store, name, start)) for name in "pq"]
     threads = [threading.Thread(target=add_some, args=(VectorStore(path, EMBEDDING), name, start)) for name in "st"]
     for worker in processes + threads:
         worker.start()
     for worker in processes + threads:
-        worker.join()
+        worker.join(240)
     assert [process.exitcode for process in processes] == [0, 0]
     assert len(store.index) == rows + 40
     store.close()
     lshdb.Store.open(path).close()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="only Unix tells a writer that another waits")
+def test_a_process_that_keeps_writing_lets_another_have_its_turn(path):
+    store = VectorStore(path, EMBEDDING)
+    store.add_embeddings(("old", vector) for vector in np.random.default_rng(1).standard_normal((6000, 8)))
+    script = f"import lshdb; lshdb.Store.open({str(path)!r}, wait=60).append([[1.0] * 8], ids=['other'])"
+    is_over = threading.Event()
+
+    def keep_writing(name):
+        while not is_over.is_set():
+            store.add_texts([name], ids=[name])
+
+    with ThreadPoolExecutor(3) as threads:
+        writers = threads.map(keep_writing, "abc")
+        status = subprocess.run([sys.executable, "-c", script], check=False).returncode
+        is_over.set()
+    assert (status, list(writers), len(store.index)) == (0, [None] * 3, 6004)
+
+
+@pytest.mark.parametrize("condition", [{"$and": []}, {"$nor": []}, {"$and": [{}]}, {"$or": [{"$and": []}]}])
+def test_a_filter_without_any_condition_deletes_nothing(path, condition):
+    store = VectorStore(path, EMBEDDING)
+    store.add_texts(["one"])
+    with pytest.raises(lshdb.InputError, match="at least one condition"):
+        store.delete(filter=condition)
+    assert len(store.index) == 1
+
+
+def test_embeddings_of_two_lengths_make_no_store(path):
+    store = VectorStore(path, EMBEDDING)
+    with pytest.raises(lshdb.InputError, match="from 2 to 8"):
+        store.add_embeddings([("a", [1.0, 2.0]), ("b", [1.0] * 8)])
+    assert store.add_texts(["c"], ids=["c"]) == ["c"]
+
+
+def test_more_ids_than_a_request_holds_are_got_through_a_client(serve):
+    store = VectorStore(serve(dim=8, metric="cosine"), EMBEDDING)
+    store.add_texts(["one", "two"], ids=["a", "b"])
+    ids = ["b", *(f"{number:0100}" for number in range(50_000)), "a"]
+    assert [document.page_content for document in store.get_by_ids(ids)] == ["two", "one"]
 
 
 def test_a_script_that_never_closes_leaves_a_merged_store(path):

@@ -145,6 +145,7 @@ def test_a_store_is_empty_then_reopened_changed_and_cleared(path):
     assert found(index) == "bcd"
     store.delete_nodes()
     store.delete_nodes([])
+    store.delete_nodes(filters=MetadataFilters(filters=[MetadataFilters(filters=[], condition="or")]))
     asyncio.run(store.adelete_nodes(["b", "c"], MetadataFilters(filters=[where("year", ">", 0)])))
     assert [it.node_id for it in store.get_nodes()] == ["b", "d"]
     store.clear()

@@ -87,6 +87,15 @@ def test_a_large_append_is_trained_before_it_is_sent(proxy, store):
         assert store.publish(proxy.folder)["sent_files"] == 0
 
 
+def test_a_store_whose_parts_were_refused_is_still_tidied(proxy, store):
+    proxy.meddle = lambda it, forward: (403, [], b"") if it.method == "PUT" else forward()
+    with pytest.raises(lshdb.DiskError, match="403"):
+        store.publish(proxy.folder)
+    append(store, 1000, 2)
+    store.settle()
+    assert len(store.info()["parts"]) == 1
+
+
 def test_an_empty_store_and_one_of_texts_are_published(proxy, tmp_path):
     with lshdb.Store.create(tmp_path / "texts", metric="jaccard") as store:
         store.publish(url := f"{proxy.folder}texts?signature=hush")

@@ -15,8 +15,8 @@ mod write;
 
 pub use claim::Claim;
 pub use members::part_in_memory;
-pub use names::{CATALOG, PartName, is_part, is_published, survey};
-pub use published::{Publication, PublishOptions, Replica, publish};
+pub use names::{CATALOG, PartName, is_part, survey};
+pub use published::{Publication, PublishOptions, Replica, is_published, publish};
 pub use read::{load, load_damaged};
 pub use receipts::{Receipt, Receipts, Request};
 pub use state::{Change, Content, Counters, State, StoredPart, Unit, Unsealed};

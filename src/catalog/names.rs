@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::storage::{Directory, PathKind, SCRATCH_SUFFIX};
+use crate::storage::{Directory, SCRATCH_SUFFIX};
 use crate::types::{IoContext, Result};
 
 pub const CATALOG: &str = "catalog.redb";
@@ -53,11 +53,6 @@ pub(super) fn is_sweepable(name: &OsStr) -> bool {
     let name = name.to_str().unwrap_or_default();
     let published = name.strip_prefix('.').and_then(|name| name.strip_suffix(".lshdb-draft")).unwrap_or(name);
     [NEXT_CATALOG, JOURNAL].contains(&name) || name.ends_with(SCRATCH_SUFFIX) || is_part(published.as_ref())
-}
-
-/// Whether the store in a directory has been sent to a server.
-pub fn is_published(directory: &dyn Directory) -> bool {
-    directory.kind(NOTE.as_ref()).is_ok_and(|kind| kind == PathKind::File)
 }
 
 /// What a directory holds.

@@ -16,6 +16,11 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 struct Turn(Option<File>);
 
 impl Turn {
+    fn at(path: &Path) -> Self {
+        // Where locks are mandatory, one on a file would keep its readers out.
+        Turn((cfg!(unix) && (path.is_dir() || path.is_file())).then(|| File::open(path).ok()).flatten())
+    }
+
     fn has_come(&self) -> bool {
         !matches!(self.0.as_ref().map(File::try_lock), Some(Err(TryLockError::WouldBlock)))
     }
@@ -28,6 +33,11 @@ impl Drop for Turn {
     }
 }
 
+/// Whether anyone is waiting for the index at `path`.
+pub fn has_queue(path: &Path) -> bool {
+    !Turn::at(path).has_come()
+}
+
 /// Repeats `attempt` while another writer holds the lock of the index at `path`, for at most `wait`.
 pub fn until_unlocked<T>(
     path: &Path,
@@ -35,9 +45,7 @@ pub fn until_unlocked<T>(
     progress: &Reporter,
     attempt: impl Fn() -> Result<T>,
 ) -> Result<T> {
-    // Where locks are mandatory, one on a file would keep its readers out.
-    let has_queue = cfg!(unix) && !wait.is_zero() && (path.is_dir() || path.is_file());
-    let (began, turn) = (Instant::now(), Turn(has_queue.then(|| File::open(path).ok()).flatten()));
+    let (began, turn) = (Instant::now(), if wait.is_zero() { Turn(None) } else { Turn::at(path) });
     loop {
         let waited = began.elapsed();
         if waited >= wait {

@@ -8,7 +8,7 @@ use super::changes::Origin;
 use super::directory::{Budget, DirectoryWriter};
 use super::file::FileWriter;
 use super::policy::Policy;
-use super::waiting::until_unlocked;
+use super::waiting::{has_queue, until_unlocked};
 use super::{BuildOptions, Committed, SaveOptions, Transaction};
 use crate::build::{Blueprint, Built, History, thin_queries};
 use crate::catalog::{Claim, State};
@@ -20,7 +20,7 @@ use crate::storage::spill::Room;
 use crate::storage::{Directory, OsDirectory, PathKind};
 use crate::types::{
     Batch, Column, Error, Id, IoContext, Metric, Progress, Reporter, Result, Rows, Workers, check_is_local, ensure,
-    lock,
+    is_url, lock,
 };
 
 /// The writer of an index. A write is durable when it returns, and the next [`Store::index`] shows it.
@@ -329,6 +329,7 @@ impl Store {
     pub fn publish(&self, url: impl AsRef<Path>, options: &PublishOptions) -> Result<Publication> {
         if let Writer::Directory(directory) = &*self.writer
             && !directory.claim.is_inherited()
+            && is_url(url.as_ref())
         {
             directory.settle_to_publish(self.threads, &self.progress)?;
         }
@@ -344,6 +345,11 @@ impl Store {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Whether another writer is [waiting](Store::open_waiting) for this one to close. Only Unix can tell.
+    pub fn is_awaited(&self) -> bool {
+        has_queue(self.writer.path())
     }
 
     /// Why a merge in the background failed, until one succeeds in its place. The store has lost nothing, and tries

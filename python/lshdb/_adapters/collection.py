@@ -7,7 +7,8 @@ otherwise, each further column is a key of it too.
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import partial
+from operator import length_hint
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 import numpy as np
@@ -27,6 +28,8 @@ Chooser = Callable[["Layout"], Filter | None]
 
 NODE, SOURCE = "_node", "_ref_doc_id"
 """The columns that only LlamaIndex has."""
+
+_IDS_AT_ONCE = 10_000
 
 
 class Options(TypedDict, total=False):
@@ -67,10 +70,14 @@ class Layout:
         self.index, self._text_column, self.columns = index, text_column, index.columns
         self._keys = [name for name in self.columns if name not in (text_column, METADATA, NODE, SOURCE)]
         self.conditions = Conditions(self._keys, METADATA in self.columns)
+        self._are_integers: bool | None = None
 
-    @cached_property
+    @property
     def _has_integer_ids(self) -> bool:
-        return self.index.ids_where(Filter.ids([])).dtype != object and len(self.index) > 0
+        # Before Python 3.12 `cached_property` holds a lock, which a forked child could wait for for ever.
+        if self._are_integers is None:
+            self._are_integers = self.index.ids_where(Filter.ids([])).dtype != object and len(self.index) > 0
+        return self._are_integers
 
     def ids(self, ids: Sequence[str]) -> list[Any]:
         """A framework's ids are texts. Where the index has integers, those that spell one are converted."""
@@ -83,6 +90,11 @@ class Layout:
 
     def among(self, ids: Sequence[str]) -> Filter:
         return Filter.ids([id for id in self.ids(ids) if isinstance(id, int) == self._has_integer_ids])
+
+    def among_each(self, ids: Sequence[str]) -> list[Filter]:
+        """The same in pieces, each of which fits in a request to the service."""
+        listed = self.ids(ids)
+        return [self.among(listed[start : start + _IDS_AT_ONCE]) for start in range(0, len(listed), _IDS_AT_ONCE)]
 
     def row(self, id: Any, payload: Mapping[str, Any]) -> Row:
         if self._text_column not in payload:
@@ -160,6 +172,9 @@ class Collection:
         if len(vectors) != len(ids):
             raise InputError(f"there are {len(ids)} texts but {len(vectors)} embeddings")
         if len(ids):
+            # Before a store is made with the length of the first.
+            if len(lengths := set(map(length_hint, vectors))) > 1:
+                raise InputError(f"the embeddings differ in length, from {min(lengths)} to {max(lengths)}")
             with self._writer(np.size(vectors[0])) as store:
                 layout = Layout(store, self._text_column)
                 store.append(
@@ -187,9 +202,9 @@ class Collection:
     def get(self, ids: Sequence[str] | None, choose: Chooser) -> list[Row]:
         """The rows that have these ids, in their order, or any ids; and that a filter admits."""
         while (layout := self._layout()) is not None:
-            where = ~Filter.ids([]) if ids is None else layout.among(ids)
-            chosen = choose(layout)
-            present = layout.index.ids_where(where if chosen is None else where & chosen).tolist()
+            chosen, present = choose(layout), []
+            for where in [~Filter.ids([])] if ids is None else layout.among_each(ids):
+                present += layout.index.ids_where(where if chosen is None else where & chosen).tolist()
             # Another thread or client may delete one between the two calls.
             with suppress(MissingIdError):
                 rows = {

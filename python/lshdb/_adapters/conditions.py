@@ -96,7 +96,11 @@ class Conditions:
 
         def term(key: str, value: Any) -> Filter:
             if key in ("$and", "$or", "$nor", "$not"):
-                parts = map(self.of_dict, [value] if isinstance(value, Mapping) else _listed(key, value))
+                conditions = [value] if isinstance(value, Mapping) else _listed(key, value)
+                # It would admit every row, which a delete must not do by accident.
+                if not any(conditions) and (conditions or key != "$or"):
+                    raise InputError(f"{key} takes at least one condition")
+                parts = map(self.of_dict, conditions)
                 return all_of(parts) if key == "$and" else any_of(parts) if key == "$or" else ~any_of(parts)
             if key.startswith("$"):
                 raise InputError(f"a filter has no operator {key!r} in place of a key; it has $and, $or, $nor and $not")

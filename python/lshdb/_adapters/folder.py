@@ -20,6 +20,8 @@ _FIRST_FILES = {".writer.lshdb-lock", ".unfinished.lshdb-store", ".catalog.redb.
 # The merges of a store of up to this many rows take milliseconds, so a write waits for them and leaves nothing running.
 _FEW_ROWS = 5000
 _LONGEST_REST = 1.0
+# A process that keeps writing lets another have its turn after so many seconds.
+_TURN = 1.0
 
 
 class Folder:
@@ -35,7 +37,7 @@ class Folder:
         self._writer: Store | None = None
         self._releaser: threading.Thread | None = None
         self._closed = threading.Condition(self._writing)
-        self._rests_at = 0.0
+        self._rests_at = self._opened_at = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return folder_at, (self.path,)
@@ -65,13 +67,15 @@ class Folder:
     @contextmanager
     def writer(self, create: Callable[[str], Store], wait: float) -> Iterator[Store]:
         """The writer for one write. If there is no store yet, `create` makes it."""
+        deadline = time.monotonic() + wait
         with self._writing:
             exists = self._exists()
             if not exists:
                 self._close(wait=False)
             is_new = self._writer is None
-            writer = self._writer = self._writer if self._writer is not None else self._open(exists, create, wait)
-            began, is_sound = time.monotonic(), False
+            if self._writer is None:
+                self._writer, self._opened_at = self._open(exists, create, deadline), time.monotonic()
+            writer, began, is_sound = self._writer, time.monotonic(), False
             try:
                 yield writer
                 is_sound = True
@@ -81,14 +85,14 @@ class Folder:
             finally:
                 # A load of many batches keeps its writer, since tidying after each would multiply the merging.
                 self._rests_at = (now := time.monotonic()) + min(now - began, _LONGEST_REST)
-                if not is_sound or len(writer) <= _FEW_ROWS or os.path.isfile(self.path):
+                is_over = now - self._opened_at >= _TURN and writer._is_awaited()
+                if not is_sound or is_over or len(writer) <= _FEW_ROWS or os.path.isfile(self.path):
                     self._close(wait=is_sound)
                 elif is_new:
                     self._releaser = threading.Thread(target=self._release, args=(writer,), name="lshdb", daemon=False)
                     self._releaser.start()
 
-    def _open(self, exists: bool, create: Callable[[str], Store], wait: float) -> Store:
-        deadline = time.monotonic() + wait
+    def _open(self, exists: bool, create: Callable[[str], Store], deadline: float) -> Store:
         while not exists:
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
             try:
@@ -98,7 +102,7 @@ class Folder:
                 if not (exists := self._exists()) and time.monotonic() > deadline:
                     raise
                 time.sleep(0.005)
-        return Store.open(self.path, wait=wait)
+        return Store.open(self.path, wait=max(deadline - time.monotonic(), 0))
 
     def _close(self, wait: bool) -> None:
         writer, self._writer = self._writer, None

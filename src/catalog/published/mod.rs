@@ -5,5 +5,6 @@ mod note;
 mod publisher;
 mod replica;
 
+pub use note::is_published;
 pub use publisher::{Publication, PublishOptions, publish};
 pub use replica::Replica;

@@ -35,25 +35,30 @@ pub struct Note {
     _lock: Lock,
 }
 
+fn read(directory: &dyn Directory) -> Result<Vec<Attempt>> {
+    let read = directory.open(NOTE.as_ref()).and_then(|file| {
+        let mut bytes = vec![0; file.stamp()?.bytes as usize];
+        file.read_at(0, &mut bytes).map(|()| bytes)
+    });
+    let bytes = match read {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        read => read.doing("read", &directory.path_of(NOTE.as_ref()))?,
+    };
+    // Without the note a publish is refused, which is safe.
+    let sound = bytes.split_first_chunk().filter(|(sum, record)| crc32fast::hash(record).to_le_bytes() == **sum);
+    Ok(sound.and_then(|(_, record)| decode_record(record)).unwrap_or_default())
+}
+
+/// Whether a commit of the store in a directory has been sent to a server.
+pub fn is_published(directory: &dyn Directory) -> bool {
+    read(directory).is_ok_and(|attempts| attempts.iter().any(|attempt| attempt.id.is_some()))
+}
+
 impl Note {
     /// Keeps out any other publisher of this directory.
     pub fn open(directory: Arc<dyn Directory>) -> Result<Self> {
         let lock = Lock::take(Place { directory: directory.clone(), name: PUBLISHER.into() }, None, directory.path())?;
-        let read = directory.open(NOTE.as_ref()).and_then(|file| {
-            let mut bytes = vec![0; file.stamp()?.bytes as usize];
-            file.read_at(0, &mut bytes).map(|()| bytes)
-        });
-        let bytes = match read {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            read => read.doing("read", &directory.path_of(NOTE.as_ref()))?,
-        };
-        // Without the note a publish is refused, which is safe.
-        let sound = bytes.split_first_chunk().filter(|(sum, record)| crc32fast::hash(record).to_le_bytes() == **sum);
-        Ok(Note {
-            attempts: sound.and_then(|(_, record)| decode_record(record)).unwrap_or_default(),
-            directory,
-            _lock: lock,
-        })
+        Ok(Note { attempts: read(&*directory)?, directory, _lock: lock })
     }
 
     pub fn has_made(&self, id: CommitId) -> bool {
