@@ -16,6 +16,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import product
@@ -61,6 +62,8 @@ def first_answers(proxy: delay.Proxy, name: str, start: Callable[[], Search], qu
             f"{np.median(it):.3g} / {np.quantile(it, 0.95):.3g} / {max(it):.3g}" for it in own.T
         )
         print(f"{name}, {which} (median / 95% / most): {ms} ms; {trips} trips; {requests} requests; {megabytes} MB")
+        print("  answers by their trips:", dict(sorted(Counter(own[:, 1].astype(int).tolist()).items())), end="")
+        print(f"; over 5 MB: {np.sum(own[:, 3] > 5)}, and over 20: {np.sum(own[:, 3] > 20)}")
     return float(np.median(costs[::2], axis=0)[0])
 
 
@@ -84,9 +87,9 @@ def lancedb_first_answer(
 
         return search
 
-    for kind in ("IvfPq", "IvfRq", "IvfSq"):
-        table = lancedb.connect("s3://bucket/lance").create_table(kind, data)
-        table.create_index("vector", config=getattr(lancedb.index, kind)(distance_type=metric))
+    for kind in ("IVF_PQ", "IVF_RQ", "IVF_SQ"):
+        # The newer form of this call, with `config`, makes indexes that answer later.
+        lancedb.connect("s3://bucket/lance").create_table(kind, data).create_index(metric=metric, index_type=kind)
         for probes, refine in product((5, 10, 20, 40), (0, 2, 5, 10)):
             search = start(kind, probes, refine)
             if (reached := recall([search(query) for query in queries[:100]], truth)) >= RECALL:
@@ -105,13 +108,16 @@ def searching(
 ) -> float:
     first = first_answers(proxy, "lshdb", lambda: lshdb.open(url, lazy=True).search, queries[: 2 * pairs])
 
-    for count in (20, 100, 1000):
+    for count in (20, 100):
         shutil.rmtree(os.environ["LSHDB_CACHE"])
         with lshdb.open(url, lazy=True) as lazy:
             some, proxy.delay = queries[:count], DELAY
             proxy.traffic()
             reached = recall([lazy.search(query).ids for query in some], truth)
-            print(f"{count:,} queries: recall {reached:.3f}, {proxy.traffic().received / 1e6:.0f} MB. Again,", end="")
+            # Steady use has the rest of the file fetched, and the cache is warm once that has ended.
+            while proxy.traffic().requests:
+                time.sleep(1)
+            print(f"{count:,} queries: recall {reached:.3f}. Again,", end="")
             for name, calls in [("one by one", list(some)), ("as a batch", [some])]:
                 rounds = [[seconds(index, calls) for index in (local, lazy)] for _ in range(9)]
                 print(f" {name} {np.median([own / cached for own, cached in rounds]):.2f}", end="")
