@@ -6,7 +6,7 @@
 datatrove    Every `--every`th text, in four gzipped shards, from the files to the files that are kept. The peer runs
              the four stages of its MinHash example with their defaults, on as many workers as there are cores.
 boilerplate  `--rows` pages and ten times as many, alike at about 0.7 by their headers, at a threshold of 0.8. Their
-             words are drawn from the texts. Then as many more against an index of each, as queries, and into a store.
+             words are drawn from the texts. Then as many more: against an index, as queries, and into a store.
 points       The same for vectors and bit strings about one point: near-copies, and rows just beyond the threshold.
 large        The texts in as many permuted alphabets as make `--gigabytes`, which keeps their share of duplicates.
 into         A batch into an empty store, and into one that has a hundred such batches.
@@ -103,7 +103,7 @@ def growth(name: str, files: list[tuple[Path, Path]], built: tuple[str, ...], ne
         spent["dedup"].append(run("dedup", first, *options, times=3)[0])
         run("build", first, "-o", index, "--force", *built)
         spent["--against"].append(run("dedup", second, *options, "--against", index, times=2)[0])
-        spent["search"].append(run("search", index, second, *near, times=2)[0])
+        spent["search"].append(run("search", index, second, *near, "-k", "10", times=2)[0])
         run("dedup", first, *options, "--into", store)
         spent["--into"].append(run("dedup", second, *options, "--into", store)[0])
         shutil.rmtree(store)
