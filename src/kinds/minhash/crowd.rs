@@ -11,7 +11,7 @@ use super::lists::Lists;
 use super::measure::{allowance, distance};
 use crate::part::Part;
 use crate::scoring::{Inverted, Nearest, Overlap, Remainder, Sizes, Slices, Subtracter, Tally, Trial};
-use crate::types::{ItemSet, Position, Result, Shingler, checkpoint};
+use crate::types::{ItemSet, Position, Result, Shingler, checkpoint, kept_or_made};
 
 /// The rows that make the centre, and the items past which fewer do.
 const CENTRE_ROWS: usize = 15;
@@ -176,7 +176,7 @@ impl Crowd {
         let mut subtracter = Subtracter::default();
         let asked = Vec::from_iter(visits.iter().map(|it| subtracter.remainder(&self.centre, it.nearest.items())));
         let holders = || {
-            let made = self.holders.get_or_init(|| {
+            let made = kept_or_made(&self.holders, || {
                 let entries: usize = self.members.iter().map(|(sizes, _)| sizes.remainder).sum();
                 self.sliced
                     .as_ref()
