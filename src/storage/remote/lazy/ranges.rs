@@ -7,8 +7,10 @@ const FEW_REQUESTS: usize = 16;
 /// For that, a round may fetch this many pages in vain, less a fifth of those that it needs: the larger it is, the more
 /// its time goes by its bytes.
 const SPARE_PAGES: usize = 128;
-/// To spare a further round trip, it may fetch this many in vain, or half as many as it needs.
-const PAGES_FOR_A_TRIP: usize = 1024;
+/// To open connections for more requests than this takes about as long as a round trip.
+const MANY_REQUESTS: usize = 384;
+/// To spare that, or a further round trip, a round may fetch this many pages in vain.
+const PAGES_FOR_A_TRIP: usize = 768;
 /// A longer range is parted, since several connections move more than one.
 const MOST_PAGES: usize = 512;
 
@@ -21,8 +23,8 @@ pub fn covering(pages: &[usize], at_once: usize) -> Vec<Range<usize>> {
     let mut in_vain = 0;
     for ((gap, before), requests) in gaps.into_iter().zip((FEW_REQUESTS + 1..=runs.len()).rev()) {
         in_vain += gap;
-        let spare = if requests > at_once {
-            PAGES_FOR_A_TRIP.max(pages.len() / 2)
+        let spare = if requests > at_once.min(MANY_REQUESTS) {
+            PAGES_FOR_A_TRIP
         } else {
             SPARE_PAGES.saturating_sub(pages.len() / 5)
         };
@@ -53,14 +55,15 @@ mod tests {
             let fetched = Vec::from_iter(covering(&pages, 512).into_iter().flatten());
             prop_assert!(fetched.is_sorted_by(|a, b| a < b));
             prop_assert!(pages.iter().all(|page| fetched.binary_search(page).is_ok()));
-            prop_assert!(fetched.len() <= pages.len() + PAGES_FOR_A_TRIP.max(pages.len() / 2));
+            prop_assert!(fetched.len() <= pages.len() + PAGES_FOR_A_TRIP);
         }
     }
 
     #[test]
     fn close_pages_share_a_request_and_a_long_run_is_parted() {
         let scattered = Vec::from_iter((0..800).map(|page| 2 * page + page / 10 * 9));
-        assert_eq!(covering(&scattered, 512).len(), 512);
+        assert_eq!(covering(&scattered, 256).len(), 256);
+        assert_eq!(covering(&scattered, 1024).len(), MANY_REQUESTS);
         assert_eq!(covering(&Vec::from_iter(0..1100), 512), [0..512, 512..1024, 1024..1100]);
     }
 }
