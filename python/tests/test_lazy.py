@@ -158,6 +158,15 @@ def test_other_kinds_of_index_are_searched_in_few_round_trips(proxy, path, round
     assert rounds() <= 12
 
 
+@pytest.mark.parametrize("asked", [{"exact": True, "route": None}, {}, {"where": "odd"}])
+def test_a_search_that_measures_all_texts_fetches_them_together(proxy, path, rounds, asked):
+    texts = [" ".join(map(str, words)) for words in np.random.default_rng(3).integers(9999, size=(6000, 100))]
+    lshdb.build(path, texts, shingle="word:3", payloads={"odd": np.arange(len(texts)) % 2 == 1})
+    lshdb.open(path).pack(url := f"{proxy.folder}a.lsh")
+    assert answer(lshdb.open(url, lazy=True), texts[7], **asked) == answer(lshdb.open(path), texts[7], **asked)
+    assert rounds() <= (3 if "exact" in asked else 12)
+
+
 def test_the_cache_outlasts_its_process_and_the_commands_are_lazy(proxy, url, local, command, tmp_path):
     np.save(tmp_path / "query.npy", QUERIES[0])
     expected = command(f"search {local.path} query.npy --route buckets").stdout

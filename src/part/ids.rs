@@ -18,7 +18,7 @@ impl Part {
     }
 
     #[inline]
-    fn blob_range(&self, segment: &Segment, position: Position) -> Result<Range<usize>> {
+    pub(super) fn blob_range(&self, segment: &Segment, position: Position) -> Result<Range<usize>> {
         let ends = segment.read(position as usize * 8..position as usize * 8 + 16)?;
         let place = |i: usize| {
             (u64::from_le_bytes(ends.as_chunks().0[i]) as usize).saturating_add((self.manifest.rows + 1) * 8)

@@ -18,5 +18,5 @@ pub use copier::Copier;
 pub use keyed::Keyed;
 pub use mask::{Filtering, Mask, Occupancy};
 pub use row_set::{RowSet, RowTest};
-pub use rows::{Lazy, Part};
+pub use rows::{DISTANT_BYTES_AHEAD, Lazy, Part};
 pub use selected::Selected;

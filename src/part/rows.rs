@@ -12,6 +12,9 @@ use crate::types::{
     Content, Damage, Document, Error, Position, Records, Result, RowKind, Rows, check_sizes, checkpoint,
 };
 
+/// What a scan asks of a server in one round.
+pub const DISTANT_BYTES_AHEAD: usize = 32 << 20;
+
 /// The segments of one file, by what they hold.
 pub struct Segments {
     pub source: Arc<Source>,
@@ -202,6 +205,23 @@ impl Part {
             }
             self.vectors.request(position as usize * width..(position as usize + 1) * width);
         }
+    }
+
+    /// Asks a server for the next documents of a scan, with their ids. Returns for how many it has asked.
+    pub fn request_documents(&self, positions: impl Iterator<Item = Position> + Clone) -> Result<usize> {
+        if !self.is_distant() {
+            return Ok(usize::MAX);
+        }
+        let count = (DISTANT_BYTES_AHEAD * self.manifest.rows / self.vectors.len().max(1)).max(1);
+        // The places of those after them come too, which spares the next call a round.
+        for position in positions.clone().take(2 * count) {
+            self.vectors.request(position as usize * 8..position as usize * 8 + 16);
+        }
+        for position in positions.take(count) {
+            self.vectors.request(self.blob_range(&self.vectors, position)?);
+            self.prefetch_id(position);
+        }
+        Ok(count)
     }
 
     #[inline(always)]

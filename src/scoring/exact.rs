@@ -2,13 +2,12 @@
 
 use super::screen::Screen;
 use super::{FilterMethod, Nearest, sets};
-use crate::part::Part;
+use crate::part::{DISTANT_BYTES_AHEAD, Part};
 use crate::types::{Position, Result, RowKind, checkpoint};
 
 /// Rows are taken this many bytes at a time, so that they stay in the cache from one query to the next.
 const TILE_BYTES: usize = 128 << 10;
 const TILES_AHEAD: usize = 8;
-const DISTANT_BYTES_AHEAD: usize = 32 << 20;
 /// With fewer queries, rounding a row costs more than the screen saves.
 const FEWEST_SCREENED: usize = 24;
 

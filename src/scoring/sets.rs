@@ -77,7 +77,7 @@ fn needed(nearest: &Nearest) -> u32 {
 
 fn pass(
     part: &Part,
-    positions: impl Iterator<Item = Position>,
+    mut positions: impl Iterator<Item = Position> + Clone,
     searches: &mut [&mut Nearest],
     takes: Takes,
 ) -> Result<()> {
@@ -101,8 +101,13 @@ fn pass(
     drop(pairs);
     let mut least: Vec<u32> = searches.iter().map(|nearest| needed(nearest)).collect();
     let (mut shingler, mut items) = (Shingler::new(part.manifest.recipe.shingle()), Vec::new());
-    let (mut shared, mut distinct, mut rows) = (vec![0u32; searches.len()], ItemSet::default(), 0);
-    for position in positions {
+    let (mut shared, mut distinct, mut rows) = (vec![0u32; searches.len()], ItemSet::default(), 0usize);
+    let mut requested = 0;
+    while let Some(position) = positions.next() {
+        if rows == requested {
+            let rest = std::iter::once(position).chain(positions.clone());
+            requested = rows.saturating_add(part.request_documents(rest)?);
+        }
         rows += 1;
         shingler.items(&part.document(position, &part.row(position)?)?, &mut items);
         shared.fill(0);
