@@ -240,7 +240,8 @@ mod tests {
     fn a_published_store_sends_each_row_again_only_a_few_times_and_keeps_few_parts() {
         let (policy, mut units) = (Policy::DEFAULT.published(), vec![unit(Form::Indexed, 1_000_000)]);
         let (mut merges, mut sent_again, mut most_parts) = (0, 0, 0);
-        for appends in 1..=1000 {
+        // The last of these leaves the first part, seven of 128 appends, seven of 16 and fifteen of one.
+        for appends in 1..1024 {
             units.push(unit(Form::Flat, 1000));
             while let Some(job) = [Lane::Light, Lane::Heavy].into_iter().find_map(|lane| policy.next(lane, &units)) {
                 let rows = live(&units[job.clone()]);
