@@ -117,7 +117,10 @@ def test_touching_renaming_or_removing_a_file_during_a_call_is_no_error(tmp_path
     run(script, tmp_path)
 
 
-@pytest.mark.parametrize("job", ["lshdb.build('a.lsh', ", "lshdb.dedup(threshold=0.9, rows="], ids=["build", "dedup"])
+# A dedup holds its vectors in memory, unless they take over a third of it.
+@pytest.mark.parametrize(
+    "job", ["lshdb.build('a.lsh', ", "lshdb.dedup(threshold=0.9, memory='16M', rows="], ids=["build", "dedup"]
+)
 def test_a_temporary_file_that_cannot_be_read_back_fails_its_job(tmp_path, job):
     script = f"""
         import pyarrow as pa
