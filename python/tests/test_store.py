@@ -162,8 +162,10 @@ def test_of_those_who_create_a_store_at_once_one_does_and_the_others_are_told(tm
         start.wait()
         with suppress(lshdb.ExistsError, lshdb.LockedError):
             lshdb.Store.create(path, dim=2, metric="l2").close()
+            return "created"
+        return "told"
 
     with ThreadPoolExecutor(4) as threads:
         for path in (tmp_path / str(number) for number in range(40)):
-            list(threads.map(create, [path] * 4))
+            assert sorted(threads.map(create, [path] * 4)) == ["created", "told", "told", "told"]
             assert len(lshdb.open(path)) == 0

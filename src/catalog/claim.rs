@@ -7,7 +7,7 @@ use std::sync::Arc;
 use redb::ConcurrencyMode;
 
 use super::names::{LOCK, NEXT_CATALOG, UNFINISHED, is_sweepable};
-use super::read::checked;
+use super::read::{check_is_store, checked};
 use super::tables::{commit, io_error};
 use super::{CATALOG, PartName, Receipts, State, StoredPart, survey};
 use crate::reader::Opened;
@@ -53,11 +53,16 @@ impl Drop for Claim {
 }
 
 impl Claim {
-    pub(super) fn take(directory: Arc<dyn Directory>) -> Result<Self> {
+    fn take(directory: Arc<dyn Directory>) -> Result<Self> {
         let access = directory.access(CATALOG.as_ref()).doing("open", directory.path())?;
         let place = Place { directory: directory.clone(), name: LOCK.into() };
         let lock = Lock::take(place, access.as_ref(), directory.path())?;
         Ok(Claim { directory, lock, is_first: false, made: Made(None) })
+    }
+
+    pub fn of_store(directory: Arc<dyn Directory>) -> Result<Self> {
+        check_is_store(&*directory)?;
+        Claim::take(directory)
     }
 
     /// Claims a place for a new store: a path that is free, an empty directory, what an unfinished build left, or with
@@ -77,7 +82,7 @@ impl Claim {
             made => made.doing("write", path)?,
         };
         let directory = from.open_directory(path).doing("write", path)?;
-        let made = Made(free.map(|place| (directory.clone(), place)));
+        let mut made = Made(free.map(|place| (directory.clone(), place)));
         let check = || {
             let found = survey(&*directory)?;
             ensure!(
@@ -90,7 +95,12 @@ impl Claim {
         };
         // Before the lock, so that no file is made among a stranger's; and after it, when nothing can change.
         check()?;
-        let mut claim = Claim::take(directory.clone())?;
+        let taken = Claim::take(directory.clone());
+        if matches!(taken, Err(Error::Locked { .. })) {
+            // The directory is a rival's now, even at a moment when it is empty.
+            made.0 = None;
+        }
+        let mut claim = taken?;
         claim.made = made;
         let (is_store, found) = check()?;
         claim.is_first = !is_store;
@@ -152,6 +162,13 @@ impl Claim {
     /// Puts a new catalog of this state in place, atomically and durably.
     pub fn publish(&self, state: &State) -> Result<()> {
         self.publish_with(state, &Receipts::default())
+    }
+
+    /// Publishes a new store and keeps its lock, so that no rival comes between its making and its first writer.
+    pub fn into_store(mut self, state: &State) -> Result<Self> {
+        self.publish(state)?;
+        (self.is_first, self.made.0) = (false, None);
+        Ok(self)
     }
 
     pub(super) fn publish_with(&self, state: &State, receipts: &Receipts) -> Result<()> {

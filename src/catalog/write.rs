@@ -8,7 +8,7 @@ use redb::{ConcurrencyMode, Database};
 use super::claim::REMOVED;
 use super::journal::{self, Journal};
 use super::names::JOURNAL;
-use super::read::{check_is_store, checked, open_part};
+use super::read::{checked, open_part};
 use super::tables::{self, Copied, commit, io_error, unreadable};
 use super::{CATALOG, Change, Claim, Receipt, Receipts, State};
 use crate::storage::{Directory, File, Io};
@@ -93,10 +93,10 @@ impl Drop for Catalog {
 }
 
 impl Catalog {
-    /// Takes the writer's lock, recovers from any crash, and returns the last commit.
-    pub fn open(directory: Arc<dyn Directory>) -> Result<(Self, State)> {
-        check_is_store(&*directory)?;
-        let (claim, path) = (Claim::take(directory.clone())?, directory.path());
+    /// Recovers from any crash, and returns the last commit.
+    pub fn open(claim: Claim) -> Result<(Self, State)> {
+        let directory = claim.directory.clone();
+        let path = directory.path();
         // A killed writer may have renamed a catalog into place and not synced it. Nothing may build on that.
         directory.sync_directory().doing("sync", path)?;
         let mut open = Open::new(&*directory)?;

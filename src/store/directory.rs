@@ -52,8 +52,8 @@ pub struct DirectoryWriter {
 }
 
 impl DirectoryWriter {
-    pub fn open(root: Arc<dyn Directory>, directory: Arc<dyn Directory>, policy: Policy) -> Result<Arc<Self>> {
-        let (catalog, state) = Catalog::open(directory)?;
+    pub fn open(root: Arc<dyn Directory>, claim: Claim, policy: Policy) -> Result<Arc<Self>> {
+        let (catalog, state) = Catalog::open(claim)?;
         Ok(Arc::new(DirectoryWriter {
             root,
             policy,

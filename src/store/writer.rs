@@ -115,24 +115,23 @@ impl Store {
         Workers::new(options.threads, 1).and_then(|_| Room::default().within(options.memory))?;
         ensure!(options.params.is_none(), "a store trains its own parameters as it grows");
         let state = State::new(blueprint, History { next_id: options.first_id, ..History::default() });
-        let claim = Claim::for_new_store(&*root, path, options.force)?;
-        let directory = claim.publish(&state).map(|()| claim.directory.clone())?;
-        drop(claim);
-        Store::in_directory(root, directory, policy)?.threads(options.threads).memory(options.memory)
+        let claim = Claim::for_new_store(&*root, path, options.force)?.into_store(&state)?;
+        Store::in_directory(root, claim, policy)?.threads(options.threads).memory(options.memory)
     }
 
     pub(super) fn open_on(root: Arc<dyn Directory>, path: &Path, policy: Policy) -> Result<Self> {
         check_is_local(path)?;
         if root.kind(path).doing("open", path)? == PathKind::Directory {
-            return Store::in_directory(root.clone(), root.open_directory(path).doing("open", path)?, policy);
+            let claim = Claim::of_store(root.open_directory(path).doing("open", path)?)?;
+            return Store::in_directory(root, claim, policy);
         }
         let file = FileWriter::open(root, path)?;
         let index = lock(&file.seen).clone();
         Ok(Store::new(file.origin()?, index.dim(), index.recipe(), Writer::File(file)))
     }
 
-    fn in_directory(root: Arc<dyn Directory>, directory: Arc<dyn Directory>, policy: Policy) -> Result<Self> {
-        let writer = DirectoryWriter::open(root, directory, policy)?;
+    fn in_directory(root: Arc<dyn Directory>, claim: Claim, policy: Policy) -> Result<Self> {
+        let writer = DirectoryWriter::open(root, claim, policy)?;
         let Blueprint { dim, recipe, .. } = *writer.state().blueprint;
         Ok(Store::new(writer.origin()?, dim, recipe, Writer::Directory(writer)))
     }
